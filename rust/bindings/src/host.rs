@@ -1,0 +1,128 @@
+//! The pipeline's calls back into Python, each for a block at a time.
+
+use std::io::{self, Read};
+
+use numpy::PyReadonlyArray1;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use tokbale_core::encode::Unencodable;
+use tokbale_core::pack::Host;
+use tokbale_core::read::{Block, Column, Fault, Kind, Opener, Table};
+use tokbale_core::{Error, Result};
+
+use crate::errors::raised;
+
+fn attached<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T> {
+    Python::attach(call).map_err(|error| Error::Host(Box::new(error)))
+}
+
+/// A `tokbale.packing.host.Host`.
+pub struct PyHost(pub Py<PyAny>);
+
+impl Opener for PyHost {
+    fn open_stream(&self, source: u64) -> Result<Box<dyn Read + Send>> {
+        let next = attached(|py| self.0.call_method1(py, "open_stream", (source,)))?;
+        Ok(Box::new(Chunks { next, chunk: None }))
+    }
+
+    fn open_table(&self, source: u64) -> Result<Box<dyn Table>> {
+        Ok(Box::new(Batches(attached(|py| {
+            self.0.call_method1(py, "open_table", (source,))
+        })?)))
+    }
+}
+
+#[derive(FromPyObject)]
+enum Ids {
+    Failure(String),
+    Ids(Vec<u32>),
+}
+
+impl Host for PyHost {
+    fn transform(&self, texts: &[&str]) -> Result<Vec<Option<String>>> {
+        attached(|py| self.0.call_method1(py, "transform", (texts,))?.extract(py))
+    }
+
+    fn encode(&self, texts: &[&str]) -> Result<Vec<Result<Vec<u32>, Unencodable>>> {
+        let all: Vec<Ids> =
+            attached(|py| self.0.call_method1(py, "encode", (texts,))?.extract(py))?;
+        let outcome = |ids| match ids {
+            Ids::Failure(cause) => Err(cause.into()),
+            Ids::Ids(ids) => Ok(ids),
+        };
+        Ok(all.into_iter().map(outcome).collect())
+    }
+}
+
+/// A function that gives bytes, and None at the end.
+struct Chunks {
+    next: Py<PyAny>,
+    chunk: Option<io::Cursor<PyBackedBytes>>,
+}
+
+impl Read for Chunks {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        loop {
+            if let Some(chunk) = &mut self.chunk
+                && let count @ 1.. = chunk.read(out)?
+            {
+                return Ok(count);
+            }
+            let next =
+                attached(|py| Ok(self.next.call0(py)?.extract::<Option<PyBackedBytes>>(py)?));
+            self.chunk = next.map_err(io::Error::other)?.map(io::Cursor::new);
+            if self.chunk.is_none() {
+                return Ok(0);
+            }
+        }
+    }
+}
+
+/// A function that gives a `tokbale.sources.arrow.Batch`. At the end it gives None, or the
+/// reason why the rest cannot be read.
+struct Batches(Py<PyAny>);
+
+type PyColumn<'py> = (
+    String,
+    PyReadonlyArray1<'py, i64>,
+    PyReadonlyArray1<'py, u8>,
+    Option<PyReadonlyArray1<'py, bool>>,
+);
+
+fn column<'a>((kind, offsets, data, valid): &'a PyColumn) -> PyResult<Column<'a>> {
+    let kind = match &**kind {
+        "missing" => Kind::Missing,
+        "text" => Kind::Text,
+        "number" => Kind::Number,
+        "bool" => Kind::Bool,
+        "list" => Kind::List,
+        _ => Kind::Object,
+    };
+    let valid = valid.as_ref().map(|valid| valid.as_slice()).transpose()?;
+    Ok(Column {
+        kind,
+        offsets: offsets.as_slice()?,
+        data: data.as_slice()?,
+        valid,
+    })
+}
+
+impl Table for Batches {
+    fn next(&mut self, block: &mut Block) -> Result<bool> {
+        attached(|py| {
+            let batch = self.0.bind(py).call0()?;
+            if let Ok(cause) = batch.extract::<Option<String>>() {
+                block.fault = cause.map(|cause| Fault {
+                    cause,
+                    skippable: true,
+                });
+                return Ok(false);
+            }
+            let (rows, columns, names): (usize, Vec<PyColumn>, Vec<String>) = batch.extract()?;
+            let columns = columns.iter().map(column).collect::<PyResult<Vec<_>>>()?;
+            py.detach(|| block.set_table(rows, &columns, names))
+                .map_err(|error| raised(py, error))?;
+            Ok(true)
+        })
+    }
+}

@@ -1,0 +1,41 @@
+//! Reusable bytes.
+
+use std::ops::Range;
+
+/// A buffer larger than this served a giant document, and is not kept for the next block.
+const KEPT_BYTES: usize = 16 << 20;
+
+/// Bytes that stay initialised between blocks, so that refilling them costs no clearing.
+#[derive(Default)]
+pub struct Buffer {
+    bytes: Vec<u8>,
+    pub len: usize,
+}
+
+impl Buffer {
+    pub fn clear(&mut self) {
+        self.len = 0;
+        if self.bytes.len() > KEPT_BYTES {
+            self.bytes = Vec::new();
+        }
+    }
+
+    pub fn filled(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+
+    /// `count` writable bytes after the filled ones.
+    pub fn spare(&mut self, count: usize) -> &mut [u8] {
+        let end = self.len + count;
+        if self.bytes.len() < end {
+            self.bytes.resize(end, 0);
+        }
+        &mut self.bytes[self.len..end]
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> Range<usize> {
+        self.spare(bytes.len()).copy_from_slice(bytes);
+        self.len += bytes.len();
+        self.len - bytes.len()..self.len
+    }
+}

@@ -1,0 +1,102 @@
+//! Loads the `tokenizers` 1.x engine, and refuses the cases where its ids would not be 0.23's.
+
+use serde_json::{Map, Value, json};
+use tk_encode::normalizers::replace::ReplacePattern;
+use tk_encode::pipeline::{PipelineNormalizer, PipelineTokenizer};
+
+use super::bpe::Bpe;
+use super::{Unencodable, Vocabulary};
+
+pub struct Loaded {
+    pub engine: PipelineTokenizer,
+    pub bpe: Option<Bpe>,
+    /// The engine has no `add_prefix_space`, so the caller adds the space.
+    pub prefix_space: bool,
+}
+
+pub fn load(
+    vocabulary: &Vocabulary,
+    own_bpe: bool,
+    has_normalized_added: bool,
+) -> Result<Loaded, Unencodable> {
+    let mut file = vocabulary.settings.clone();
+    for unused in ["truncation", "padding", "post_processor", "decoder"] {
+        file[unused] = Value::Null;
+    }
+    file["model"]["dropout"] = Value::Null;
+    file["added_tokens"] = json!(vocabulary.added);
+    let first = &file["pre_tokenizer"];
+    let prefix_space = first["type"] == "ByteLevel" && first["add_prefix_space"] == true;
+    if prefix_space {
+        file["pre_tokenizer"]["add_prefix_space"] = false.into();
+    }
+
+    // Older files leave the model's type to be told from these two.
+    let is_scored = vocabulary.vocab_json.get().starts_with('[');
+    file["model"]["vocab"] = if is_scored { json!([]) } else { json!({}) };
+    if let Some(merges) = &vocabulary.merges_json {
+        file["model"]["merges"] = serde_json::from_str(if own_bpe { "[]" } else { merges.get() })?;
+    }
+    tk_convert::canonicalize_value(&mut file)?;
+
+    let mut bpe = None;
+    let mut vocab = vocabulary.vocab_json.get().to_owned();
+    if own_bpe && file["model"]["type"] == "BPE" {
+        bpe = Some(Bpe::new(vocabulary, &file["model"])?);
+        // The engine then needs only a model that knows the ids of the added tokens.
+        let added = vocabulary
+            .added
+            .iter()
+            .map(|token| (token.content.clone(), json!(token.id)));
+        vocab = Value::Object(added.collect::<Map<_, _>>()).to_string();
+        file["model"] = json!({"type": "WordLevel", "unk_token": ""});
+    }
+    // The vocabulary goes in as the file spells it: printing its scores again could round them.
+    const PLACE: &str = "\u{0}vocab\u{0}";
+    file["model"]["vocab"] = PLACE.into();
+    let engine = tk_serialize::from_json(&file.to_string().replacen(
+        &json!(PLACE).to_string(),
+        &vocab,
+        1,
+    ))?;
+    check(&engine, vocabulary, has_normalized_added)?;
+    Ok(Loaded {
+        engine,
+        bpe,
+        prefix_space,
+    })
+}
+
+fn check(
+    engine: &PipelineTokenizer,
+    vocabulary: &Vocabulary,
+    has_normalized_added: bool,
+) -> Result<(), String> {
+    let numbered = engine.get_added_vocabulary().get_added_tokens_decoder();
+    if let Some(token) = vocabulary
+        .added
+        .iter()
+        .find(|token| !numbered.contains_key(&token.id))
+    {
+        return Err(format!(
+            "it numbers the added token {:?} differently",
+            token.content
+        ));
+    }
+    for normalizer in engine.get_normalizers() {
+        match normalizer {
+            PipelineNormalizer::Metaspace(_) if has_normalized_added => {
+                return Err("it applies Metaspace before it finds normalised added tokens".into());
+            }
+            PipelineNormalizer::Replace(replace) => {
+                if let ReplacePattern::Regex(pattern) = replace.pattern()
+                    && pattern.replace("[^", "").contains(['^', '$'])
+                {
+                    return Err(format!("it reads the anchors of {pattern:?} differently"));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

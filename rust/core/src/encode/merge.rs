@@ -1,0 +1,148 @@
+//! Applies BPE merges to a word's symbols: always the lowest rank, and of those the leftmost.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// A merge's rank above the id it makes, so that the least comes first.
+pub type Merge = u64;
+pub const NO_MERGE: Merge = u64::MAX;
+
+/// Up to this many symbols, scanning for the least rank beats a heap.
+const SHORT: usize = 32;
+const GONE: u32 = u32::MAX;
+
+#[derive(Default)]
+pub struct Scratch {
+    pub ids: Vec<u32>,
+    /// The merge of each symbol with the next.
+    pub merges: Vec<Merge>,
+    links: Vec<(usize, usize)>,
+    heap: BinaryHeap<Reverse<u64>>,
+}
+
+/// Open addressing, at most a third full: most pairs asked for have no merge.
+pub struct Merges {
+    slots: Vec<(u64, Merge)>,
+    shift: u32,
+}
+
+impl Merges {
+    pub fn with_capacity(count: usize) -> Self {
+        let slots = (count * 3 + 2).next_power_of_two();
+        Self {
+            slots: vec![(u64::MAX, NO_MERGE); slots],
+            shift: 64 - slots.ilog2(),
+        }
+    }
+
+    #[inline(always)]
+    fn slot(&self, left: u32, right: u32) -> (usize, u64) {
+        let pair = u64::from(left) << 32 | u64::from(right);
+        let mut slot = (pair.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> self.shift) as usize;
+        while self.slots[slot].0 != pair && self.slots[slot].1 != NO_MERGE {
+            slot = (slot + 1) & (self.slots.len() - 1);
+        }
+        (slot, pair)
+    }
+
+    pub fn insert(&mut self, left: u32, right: u32, rank: u32, id: u32) {
+        let (slot, pair) = self.slot(left, right);
+        self.slots[slot] = (pair, u64::from(rank) << 32 | u64::from(id));
+    }
+
+    #[inline(always)]
+    pub fn get(&self, left: u32, right: u32) -> Merge {
+        self.slots[self.slot(left, right).0].1
+    }
+
+    /// Merges `scratch.ids[from..]`, whose neighbours' merges are in `scratch.merges`.
+    pub fn apply(&self, scratch: &mut Scratch, from: usize) {
+        scratch.merges.push(NO_MERGE);
+        match scratch.ids.len() - from {
+            0..=1 => {}
+            2..=SHORT => self.by_scanning(scratch, from),
+            _ => self.by_heap(scratch, from),
+        }
+        scratch.merges.clear();
+    }
+
+    fn by_scanning(&self, scratch: &mut Scratch, from: usize) {
+        let (ids, merges) = (&mut scratch.ids[from..], &mut scratch.merges[..]);
+        // A bit for each symbol still there; merging clears one instead of moving the rest.
+        let mut alive = u64::MAX >> (64 - ids.len());
+        loop {
+            let ranked = merges
+                .iter()
+                .zip(0..)
+                .map(|(merge, at)| merge & !0xffff_ffff | at);
+            let at = ranked.min().unwrap_or(0) as u32 as usize;
+            if merges[at] == NO_MERGE {
+                break;
+            }
+            let after = |alive: u64| at + 1 + (alive >> (at + 1)).trailing_zeros() as usize;
+            ids[at] = merges[at] as u32;
+            merges[after(alive)] = NO_MERGE;
+            alive ^= 1 << after(alive);
+            merges[at] = ids
+                .get(after(alive))
+                .map_or(NO_MERGE, |&right| self.get(ids[at], right));
+            if let Some(before) = (alive & ((1 << at) - 1)).checked_ilog2() {
+                merges[before as usize] = self.get(ids[before as usize], ids[at]);
+            }
+        }
+        let mut kept = 0;
+        while alive != 0 {
+            ids[kept] = ids[alive.trailing_zeros() as usize];
+            alive &= alive - 1;
+            kept += 1;
+        }
+        scratch.ids.truncate(from + kept);
+    }
+
+    fn by_heap(&self, scratch: &mut Scratch, from: usize) {
+        let Scratch {
+            ids: all,
+            merges,
+            links,
+            heap,
+        } = scratch;
+        let ids = &mut all[from..];
+        let ranked = |merge: Merge, at: usize| {
+            (merge != NO_MERGE).then_some(Reverse(merge & !0xffff_ffff | at as u64))
+        };
+        links.clear();
+        links.extend((0..ids.len()).map(|at| (at.wrapping_sub(1), at + 1)));
+        heap.extend(
+            merges
+                .iter()
+                .zip(0..)
+                .filter_map(|(&merge, at)| ranked(merge, at)),
+        );
+        while let Some(top) = heap.pop() {
+            let at = top.0 as u32 as usize;
+            if ranked(merges[at], at) != Some(top) {
+                continue;
+            }
+            let (before, joined) = links[at];
+            let after = links[joined].1;
+            ids[at] = merges[at] as u32;
+            (ids[joined], merges[joined], merges[at]) = (GONE, NO_MERGE, NO_MERGE);
+            links[at].1 = after;
+            if after < ids.len() {
+                links[after].0 = at;
+                merges[at] = self.get(ids[at], ids[after]);
+                heap.extend(ranked(merges[at], at));
+            }
+            if before < ids.len() {
+                merges[before] = self.get(ids[before], ids[at]);
+                heap.extend(ranked(merges[before], before));
+            }
+        }
+        let mut kept = from;
+        for at in from..all.len() {
+            all[kept] = all[at];
+            kept += usize::from(all[at] != GONE);
+        }
+        all.truncate(kept);
+    }
+}

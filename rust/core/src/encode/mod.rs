@@ -1,0 +1,273 @@
+//! Text to ids, equal to those of `tokenizers` 0.23 with no markers added.
+//!
+//! The `tokenizers` 1.x engine finds added tokens, normalises, splits, and runs WordPiece, Unigram
+//! and WordLevel. In front of it stands a large word cache, and beside it our own BPE merges.
+
+mod bpe;
+mod cache;
+mod engine;
+mod merge;
+mod split;
+mod vocabulary;
+mod words;
+
+use std::borrow::Cow;
+
+use tk_encode::pipeline::{
+    Model, PipelineModelScratch, PipelineNormalizer, PipelineToken, PipelineTokenizer, Segment,
+    Span, SpecialSegmentIterator, normalize_all,
+};
+
+pub use cache::CacheSize;
+pub use vocabulary::Vocabulary;
+
+use self::bpe::Bpe;
+use self::cache::WordCache;
+use self::split::Splitter;
+use self::words::Words;
+use crate::buffer::Buffer;
+use crate::error::without_panics;
+use crate::token::Dtype;
+use crate::{Error, Result};
+
+/// Why one text cannot be encoded.
+pub type Unencodable = Box<dyn std::error::Error + Send + Sync>;
+
+pub struct Tokenizer {
+    engine: PipelineTokenizer,
+    bpe: Option<Bpe>,
+    splitter: Splitter,
+    /// Present where each whitespace-delimited word encodes on its own.
+    words: Option<Words>,
+    parse_special: bool,
+    prefix_space: bool,
+    /// Whether an added token can match in raw text, and in normalised text.
+    has_added: [bool; 2],
+    ascii_is_normal: bool,
+    pub dtype: Dtype,
+}
+
+/// One thread's working memory.
+pub struct Scratch {
+    cache: WordCache,
+    words: Vec<Span>,
+    splitting: split::Scratch,
+    model: ModelScratch,
+}
+
+struct ModelScratch {
+    merging: merge::Scratch,
+    engine: PipelineModelScratch,
+    tokens: Vec<PipelineToken>,
+}
+
+impl Tokenizer {
+    /// Fails with the reason when the engine cannot give exact ids for this tokenizer.
+    pub fn load(vocabulary: &Vocabulary, parse_special: bool) -> Result<Self> {
+        without_panics(|| {
+            Self::build(vocabulary, parse_special, true)
+                .map_err(|why| Error::Tokenizer(why.to_string()))
+        })
+    }
+
+    fn build(
+        vocabulary: &Vocabulary,
+        parse_special: bool,
+        own_bpe: bool,
+    ) -> Result<Self, Unencodable> {
+        let has_added = [false, true].map(|normalized| {
+            let mut added = vocabulary.added.iter();
+            added.any(|token| token.normalized == normalized && (parse_special || !token.special))
+        });
+        let loaded = engine::load(vocabulary, own_bpe, has_added[1])?;
+        let engine = loaded.engine;
+        let ascii_is_normal = engine.get_normalizers().iter().all(|normalizer| {
+            use PipelineNormalizer::{NFC, NFD, NFKC, NFKD};
+            matches!(normalizer, NFC(_) | NFD(_) | NFKC(_) | NFKD(_))
+        });
+        Ok(Self {
+            splitter: Splitter::new(&engine)?,
+            words: Words::new(&engine).filter(|_| !has_added[1]),
+            engine,
+            bpe: loaded.bpe,
+            parse_special,
+            prefix_space: loaded.prefix_space,
+            has_added,
+            ascii_is_normal,
+            dtype: Dtype::holding(vocabulary.largest_id),
+        })
+    }
+
+    pub fn scratch(&self, size: CacheSize) -> Result<Scratch> {
+        Ok(Scratch {
+            cache: WordCache::new(size).map_err(Error::io("the word cache"))?,
+            words: Vec::new(),
+            splitting: split::Scratch::default(),
+            model: ModelScratch {
+                merging: merge::Scratch::default(),
+                engine: self.engine.get_model().init_scratch(),
+                tokens: Vec::new(),
+            },
+        })
+    }
+
+    /// Appends the ids of `text` to `out`, as `self.dtype`.
+    pub fn encode(
+        &self,
+        text: &str,
+        scratch: &mut Scratch,
+        out: &mut Buffer,
+    ) -> Result<(), Unencodable> {
+        let Scratch {
+            cache,
+            words,
+            splitting,
+            model,
+        } = scratch;
+        self.between_added_tokens(text, false, out, |text, offset, out| {
+            let Some(by_whitespace) = &self.words else {
+                return self.pre_tokenize(text, offset, splitting, out, |text, spans, out| {
+                    cache.encode(text, spans, out, |word, out| {
+                        self.run_model(word, model, out)
+                    })
+                });
+            };
+            by_whitespace.find(text, words);
+            cache.encode(text, words, out, |word, out| {
+                self.pre_tokenize(word, offset, splitting, out, |text, spans, out| {
+                    spans
+                        .iter()
+                        .try_for_each(|span| self.run_model(&text[span.range()], model, out))
+                })
+            })
+        })
+    }
+
+    /// Stores the added tokens of `text`, and hands each stretch between them to `encode`.
+    fn between_added_tokens(
+        &self,
+        text: &str,
+        normalized: bool,
+        out: &mut Buffer,
+        mut encode: impl FnMut(&str, usize, &mut Buffer) -> Result<(), Unencodable>,
+    ) -> Result<(), Unencodable> {
+        if !self.has_added[usize::from(normalized)] && !text.is_empty() {
+            return encode(text, 0, out);
+        }
+        let added = self.engine.get_added_vocabulary();
+        for segment in SpecialSegmentIterator::new(text, added, normalized, !self.parse_special) {
+            match segment {
+                Segment::SpecialToken(id) => self.dtype.store(&[id], out),
+                Segment::Text { text, input_offset } => encode(text, input_offset, out)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn pre_tokenize(
+        &self,
+        text: &str,
+        offset: usize,
+        scratch: &mut split::Scratch,
+        out: &mut Buffer,
+        mut encode: impl FnMut(&str, &[Span], &mut Buffer) -> Result<(), Unencodable>,
+    ) -> Result<(), Unencodable> {
+        let normalizers = self.engine.get_normalizers();
+        let text = match normalizers.is_empty() || self.ascii_is_normal && text.is_ascii() {
+            true => Cow::Borrowed(text),
+            false => normalize_all(normalizers, text, offset)?,
+        };
+        self.between_added_tokens(&text, true, out, |text, _, out| {
+            let text = match self.prefix_space && !text.starts_with(' ') {
+                true => Cow::Owned(format!(" {text}")),
+                false => Cow::Borrowed(text),
+            };
+            let spans = self
+                .splitter
+                .split(&self.engine, self.bpe.as_ref(), &text, scratch)?;
+            encode(&text, spans, out)
+        })
+    }
+
+    fn run_model(
+        &self,
+        word: &str,
+        scratch: &mut ModelScratch,
+        out: &mut Buffer,
+    ) -> Result<(), Unencodable> {
+        let ids = match &self.bpe {
+            Some(bpe) => bpe.encode(word, &mut scratch.merging)?,
+            None => {
+                scratch.tokens.clear();
+                let model = self.engine.get_model();
+                model.tokenize_pipeline(word, &mut scratch.engine, &mut scratch.tokens)?;
+                PipelineToken::cast_slice(&scratch.tokens)
+            }
+        };
+        self.dtype.store(ids, out);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tk_encode::utils::byte_level::BYTES_CHAR_LOOKUP;
+
+    use super::*;
+
+    /// A byte-level BPE whose merges join random tokens made of a few bytes.
+    fn random_bpe(random: &mut fastrand::Rng, alphabet: &str) -> Vocabulary {
+        let mut tokens: Vec<String> = BYTES_CHAR_LOOKUP.iter().map(char::to_string).collect();
+        let mut joinable: Vec<String> = alphabet
+            .bytes()
+            .map(|byte| tokens[usize::from(byte)].clone())
+            .collect();
+        let mut merges = Vec::new();
+        for _ in 0..random.usize(5..200) {
+            let pair = [(); 2].map(|()| joinable[random.usize(..joinable.len())].clone());
+            if pair.concat().len() < 12 && !tokens.contains(&pair.concat()) {
+                tokens.push(pair.concat());
+                joinable.push(pair.concat());
+                merges.push(pair);
+            }
+        }
+        let vocab: serde_json::Map<_, _> = tokens
+            .into_iter()
+            .zip((0..).map(|id: u32| json!(id)))
+            .collect();
+        let file = json!({
+            "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
+            "model": {"type": "BPE", "vocab": vocab, "merges": merges, "ignore_merges": random.bool()},
+        });
+        Vocabulary::parse(&file.to_string()).unwrap()
+    }
+
+    #[test]
+    fn own_merges_and_cache_agree_with_the_engine() {
+        let (mut random, alphabet) = (fastrand::Rng::with_seed(5), "aab cé");
+        let letters: Vec<char> = alphabet.chars().collect();
+        for _ in 0..30 {
+            let vocabulary = random_bpe(&mut random, alphabet);
+            let ours = Tokenizer::build(&vocabulary, false, true).unwrap();
+            let oracle = Tokenizer::build(&vocabulary, false, false).unwrap().engine;
+            // So small a cache evicts all the time.
+            let mut scratch = ours.scratch(CacheSize(4)).unwrap();
+            for _ in 0..100 {
+                let kinds = random.usize(1..=letters.len());
+                let text: String = (0..random.usize(..200))
+                    .map(|_| letters[random.usize(..kinds)])
+                    .collect();
+                let (mut tokens, mut found, mut expected) =
+                    (Vec::new(), Buffer::default(), Buffer::default());
+                oracle
+                    .encode_into(&text, &Default::default(), &mut tokens)
+                    .unwrap();
+                ours.dtype
+                    .store(PipelineToken::cast_slice(&tokens), &mut expected);
+                ours.encode(&text, &mut scratch, &mut found).unwrap();
+                assert_eq!(found.filled(), expected.filled(), "{text:?}");
+            }
+        }
+    }
+}

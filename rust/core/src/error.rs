@@ -1,0 +1,115 @@
+//! Everything that can go wrong, with its place.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}: {source}", path.display())]
+    Io {
+        path: PathBuf,
+        source: std::io::Error,
+    },
+    #[error("{} {}: {}", .0.counted_in, .0.number, .0.cause)]
+    Record(BadRecord),
+    #[error("{0}")]
+    Source(String),
+    #[error("{0}")]
+    Tokenizer(String),
+    #[error("{0}")]
+    Argument(String),
+    #[error("{what} {index} is out of range: there are {len}")]
+    Index {
+        what: &'static str,
+        index: i128,
+        len: u64,
+    },
+    #[error("{}: {damage}", path.display())]
+    Damaged { path: PathBuf, damage: Damage },
+    #[error("row {row}, column {column}: {cause}")]
+    Row {
+        row: usize,
+        column: usize,
+        cause: String,
+    },
+    #[error("cancelled")]
+    Cancelled,
+    /// Raised by the embedding program's own code, and handed back to it untouched.
+    #[error(transparent)]
+    Host(Box<dyn std::error::Error + Send + Sync>),
+    #[error("internal error, please report it: {0}")]
+    Internal(String),
+}
+
+/// A record that cannot be packed. `number` counts from 1 within the segment that starts at byte
+/// `start` of the source, because the lines before it may be another machine's work.
+#[derive(Clone, Debug, Serialize)]
+pub struct BadRecord {
+    pub source: u64,
+    pub start: u64,
+    pub counted_in: &'static str,
+    pub number: u64,
+    pub cause: String,
+}
+
+/// What is wrong with a file of a bale. Documents are numbered within their split.
+#[derive(Debug, thiserror::Error)]
+pub enum Damage {
+    #[error("the file is missing")]
+    Missing,
+    #[error("the file has {found} bytes where the manifest says {expected}")]
+    Size { found: u64, expected: u64 },
+    #[error("the SHA-256 differs from the manifest's")]
+    Checksum,
+    #[error("document {document}: its offsets fall or overrun the tokens")]
+    Offsets { document: u64 },
+    #[error("document {document}: token {position} has id {id}, outside a vocabulary of {limit}")]
+    Id {
+        document: u64,
+        position: u64,
+        id: u64,
+        limit: u64,
+    },
+    #[error("document {document}: its {marker} marker is missing")]
+    Marker { document: u64, marker: &'static str },
+}
+
+impl Error {
+    pub fn io(path: impl AsRef<Path>) -> impl FnOnce(std::io::Error) -> Self {
+        move |source| Self::Io {
+            path: path.as_ref().into(),
+            source,
+        }
+    }
+
+    pub fn damaged(path: &Path, damage: Damage) -> Self {
+        Self::Damaged {
+            path: path.into(),
+            damage,
+        }
+    }
+}
+
+/// `index` as a position below `len`.
+pub fn check_index(what: &'static str, index: impl Into<i128>, len: u64) -> Result<u64> {
+    let index = index.into();
+    match u64::try_from(index) {
+        Ok(position) if position < len => Ok(position),
+        _ => Err(Error::Index { what, index, len }),
+    }
+}
+
+/// Runs `work`, turning a panic (ours or a dependency's) into an error.
+pub fn without_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let message = match payload.downcast_ref::<String>() {
+            Some(text) => text,
+            None => *payload.downcast_ref::<&str>().unwrap_or(&"panic"),
+        };
+        Err(Error::Internal(message.into()))
+    })
+}

@@ -1,0 +1,70 @@
+//! A keyed permutation in constant memory: a Feistel network, walked until it lands in range.
+
+const ROUNDS: u64 = 8;
+/// Narrower networks reach too few of the permutations of a short list.
+const LEAST_BITS: u32 = 8;
+
+/// SplitMix64's output for the state `key + value`, spaced by its increment.
+fn derive(key: u64, value: u64) -> u64 {
+    let mut mixed = key.wrapping_add(value.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    mixed ^ mixed >> 31
+}
+
+fn permute(len: u64, key: u64, mut value: u64) -> u64 {
+    let bits = (64 - (len - 1).leading_zeros()).max(LEAST_BITS);
+    loop {
+        let (mut high_bits, mut low_bits) = (bits / 2, bits - bits / 2);
+        for round in 0..ROUNDS {
+            let (high, low) = (value >> low_bits, value & ((1 << low_bits) - 1));
+            let scrambled = (high ^ derive(derive(key, round), low)) & ((1 << high_bits) - 1);
+            value = low << high_bits | scrambled;
+            (high_bits, low_bits) = (low_bits, high_bits);
+        }
+        if value < len {
+            return value;
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Shuffle {
+    len: u64,
+    key: u64,
+    block: Option<u64>,
+}
+
+impl Shuffle {
+    /// `words` make the key. With `block`, runs of that many are shuffled, and then each within.
+    pub fn new(len: u64, words: &[u64], block: Option<u64>) -> Self {
+        let key = words.iter().fold(0, |key, &word| derive(key, word));
+        Self {
+            len,
+            key,
+            block: block.filter(|block| (1..len).contains(block)),
+        }
+    }
+
+    /// `position` is below the length.
+    pub fn at(&self, position: u64) -> u64 {
+        let Some(block) = self.block else {
+            return permute(self.len, self.key, position);
+        };
+        // The short last run takes its turn at a keyed place among the whole ones.
+        let (whole, short) = (self.len / block, self.len % block);
+        let short_start = derive(self.key, ROUNDS) % (whole + 1) * block;
+        let (run, size, offset) = match position.checked_sub(short_start) {
+            Some(offset) if offset < short => (whole, short, offset),
+            past => {
+                let position = position - past.map_or(0, |_| short);
+                (
+                    permute(whole, self.key, position / block),
+                    block,
+                    position % block,
+                )
+            }
+        };
+        run * block + permute(size, derive(self.key, ROUNDS + 1 + run), offset)
+    }
+}

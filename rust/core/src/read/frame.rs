@@ -1,0 +1,27 @@
+//! The contract of the formats that are framed from a byte stream.
+
+use super::block::Frames;
+
+/// Finds the whole records at the start of `data`.
+pub trait Framer: Send {
+    /// Returns the bytes used. The rest comes again, with more behind it, unless `at_end`.
+    /// An error ends the source after the records framed so far.
+    fn frame(&mut self, data: &[u8], at_end: bool, out: &mut Frames) -> Result<usize, String>;
+}
+
+pub struct JsonLines;
+
+impl Framer for JsonLines {
+    fn frame(&mut self, data: &[u8], at_end: bool, _: &mut Frames) -> Result<usize, String> {
+        if at_end {
+            return Ok(data.len());
+        }
+        // A last CR may be half of a CRLF.
+        let settled = data.strip_suffix(b"\r").unwrap_or(data);
+        Ok(memchr::memrchr2(b'\n', b'\r', settled).map_or(0, |end| end + 1))
+    }
+}
+
+pub fn count_lines(data: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', data).count() as u64
+}

@@ -1,0 +1,328 @@
+//! Checks one JSON record and takes the wanted fields from it, without building the rest.
+//! It accepts what Python's `json` does, `NaN` and `Infinity` included.
+
+use super::block::{Cell, Kind};
+use super::json_string;
+use crate::buffer::Buffer;
+
+pub const MAX_DEPTH: usize = 512;
+pub const ENDS_EARLY: &str = "broken JSON: it ends early";
+
+#[derive(Debug)]
+pub struct Problem {
+    pub at: usize,
+    pub cause: &'static str,
+}
+
+impl Problem {
+    pub fn new(at: usize, cause: &'static str) -> Self {
+        Self { at, cause }
+    }
+}
+
+/// One cell for each wanted field.
+#[derive(Default)]
+pub struct Found {
+    pub data: Buffer,
+    pub cells: Vec<Cell>,
+    /// The fields found under their exact name, which another letter case no longer replaces.
+    exact: u64,
+}
+
+/// The fields, as bits, whose first `matched` bytes name the object being read.
+#[derive(Clone, Copy, Default)]
+struct Path {
+    fields: u64,
+    exact: u64,
+    matched: usize,
+}
+
+struct Parser<'a> {
+    json: &'a [u8],
+    at: usize,
+    fields: &'a [String],
+    found: &'a mut Found,
+    top_keys: Option<Vec<String>>,
+}
+
+/// A record that is no object stands for its first field.
+pub fn parse(json: &[u8], fields: &[String], found: &mut Found) -> Result<(), Problem> {
+    let mut parser = Parser::new(json, fields, found);
+    parser.record()?;
+    match parser.peek() {
+        None => Ok(()),
+        Some(_) => Err(parser.expected("broken JSON: more follows the record")),
+    }
+}
+
+/// Where the first value of `json` ends.
+pub fn value_end(json: &[u8]) -> Result<usize, Problem> {
+    let mut found = Found::default();
+    let mut parser = Parser::new(json, &[], &mut found);
+    parser.value(0, false, Path::default())?;
+    Ok(parser.at)
+}
+
+pub fn keys(json: &[u8]) -> Vec<String> {
+    let mut found = Found::default();
+    let mut parser = Parser::new(json, &[], &mut found);
+    parser.top_keys = Some(Vec::new());
+    // The keys up to a fault are still worth listing.
+    let _ = parser.value(0, false, Path::default());
+    parser.top_keys.unwrap_or_default()
+}
+
+fn bits(mut set: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        lowest
+    })
+}
+
+impl<'a> Parser<'a> {
+    fn new(json: &'a [u8], fields: &'a [String], found: &'a mut Found) -> Self {
+        found.data.clear();
+        found.cells.clear();
+        found.cells.resize(fields.len(), Cell::default());
+        found.exact = 0;
+        Self {
+            json,
+            at: 0,
+            fields,
+            found,
+            top_keys: None,
+        }
+    }
+
+    fn record(&mut self) -> Result<(), Problem> {
+        let all = u64::MAX >> (64 - self.fields.len().clamp(1, 64));
+        let path = Path {
+            fields: all,
+            exact: all,
+            matched: 0,
+        };
+        let cell = self.value(0, true, path)?;
+        if cell.kind != Kind::Object {
+            self.found.cells[0] = cell;
+        }
+        Ok(())
+    }
+
+    fn peek(&mut self) -> Option<u8> {
+        while let Some(b' ' | b'\t' | b'\n' | b'\r') = self.json.get(self.at) {
+            self.at += 1;
+        }
+        self.json.get(self.at).copied()
+    }
+
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    fn expected(&self, cause: &'static str) -> Problem {
+        let ended = self.at >= self.json.len();
+        Problem::new(self.at, if ended { ENDS_EARLY } else { cause })
+    }
+
+    fn value(&mut self, depth: usize, keep: bool, path: Path) -> Result<Cell, Problem> {
+        if depth > MAX_DEPTH {
+            return Err(self.expected("JSON nested deeper than the limit of 512 levels"));
+        }
+        let start = self.found.data.len;
+        let kind = match self.peek() {
+            Some(b'"') => {
+                self.at = match keep {
+                    true => json_string::unescape(self.json, self.at + 1, &mut self.found.data)?,
+                    false => json_string::skip(self.json, self.at + 1)?,
+                };
+                Kind::Text
+            }
+            Some(b'{') => self.object(depth, path).map(|()| Kind::Object)?,
+            Some(b'[') => self.list(depth).map(|()| Kind::List)?,
+            _ => self.literal(keep)?,
+        };
+        let range = start..self.found.data.len;
+        Ok(Cell { kind, range })
+    }
+
+    fn literal(&mut self, keep: bool) -> Result<Kind, Problem> {
+        let rest = &self.json[self.at..];
+        let in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+        let word = &rest[..rest.iter().take_while(in_word).count()];
+        let kind = match word {
+            b"null" => Kind::Null,
+            b"true" | b"false" => Kind::Bool,
+            b"NaN" | b"Infinity" | b"-Infinity" => Kind::Number,
+            _ if is_number(word) => Kind::Number,
+            _ if self.at > 0 && word.len() == rest.len() => {
+                return Err(Problem::new(self.json.len(), ENDS_EARLY));
+            }
+            _ => return Err(self.expected("broken JSON: expected a value")),
+        };
+        if keep {
+            self.found.data.push(word);
+        }
+        self.at += word.len();
+        Ok(kind)
+    }
+
+    fn list(&mut self, depth: usize) -> Result<(), Problem> {
+        self.at += 1;
+        let mut open = !self.eat(b']');
+        while open {
+            self.value(depth + 1, false, Path::default())?;
+            open = self.eat(b',');
+            if !open && !self.eat(b']') {
+                return Err(self.expected("broken JSON: expected `,` or `]`"));
+            }
+        }
+        Ok(())
+    }
+
+    fn object(&mut self, depth: usize, path: Path) -> Result<(), Problem> {
+        self.at += 1;
+        let mut open = !self.eat(b'}');
+        while open {
+            let (here, below) = self.key(depth, path)?;
+            if !self.eat(b':') {
+                return Err(self.expected("broken JSON: expected `:`"));
+            }
+            let cell = self.value(depth + 1, here.fields != 0, below)?;
+            for field in bits(here.fields & (here.exact | !self.found.exact)) {
+                self.found.cells[field] = cell.clone();
+            }
+            self.found.exact |= here.exact;
+            open = self.eat(b',');
+            if !open && !self.eat(b'}') {
+                return Err(self.expected("broken JSON: expected `,` or `}`"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a key. Returns the fields that it completes, and those that go on below it.
+    fn key(&mut self, depth: usize, path: Path) -> Result<(Path, Path), Problem> {
+        if !self.eat(b'"') {
+            return Err(self.expected("broken JSON: expected a quoted key"));
+        }
+        let (start, mark) = (self.at, self.found.data.len);
+        self.at = json_string::skip(self.json, start)?;
+        let mut key = &self.json[start..self.at - 1];
+        if key.contains(&b'\\')
+            && json_string::unescape(self.json, start, &mut self.found.data).is_ok()
+        {
+            key = &self.found.data.filled()[mark..];
+        }
+        if let (0, Some(keys)) = (depth, &mut self.top_keys) {
+            keys.push(String::from_utf8_lossy(key).into());
+        }
+        let (mut here, mut below) = (Path::default(), Path::default());
+        below.matched = path.matched + key.len() + 1;
+        for field in bits(path.fields) {
+            let name = &self.fields[field].as_bytes()[path.matched..];
+            let (side, head) = match name.split_at_checked(key.len()) {
+                Some((head, [])) => (&mut here, head),
+                Some((head, [b'.', ..])) => (&mut below, head),
+                _ => continue,
+            };
+            side.fields |= u64::from(head.eq_ignore_ascii_case(key)) << field;
+            side.exact |= (u64::from(head == key) << field) & path.exact;
+        }
+        self.found.data.len = mark;
+        Ok((here, below))
+    }
+}
+
+fn is_number(word: &[u8]) -> bool {
+    fn after_digits(text: &[u8]) -> Option<&[u8]> {
+        let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        (count > 0).then(|| &text[count..])
+    }
+    let rest = match word.strip_prefix(b"-").unwrap_or(word) {
+        [b'0', rest @ ..] => Some(rest),
+        digits => after_digits(digits),
+    };
+    let rest = match rest {
+        Some([b'.', fraction @ ..]) => after_digits(fraction),
+        other => other,
+    };
+    let rest = match rest {
+        Some([b'e' | b'E', b'+' | b'-', power @ ..] | [b'e' | b'E', power @ ..]) => {
+            after_digits(power)
+        }
+        other => other,
+    };
+    rest.is_some_and(<[u8]>::is_empty)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn take(json: &[u8], field: &str) -> Result<Option<Vec<u8>>, Problem> {
+        let mut found = Found::default();
+        parse(json, &[field.into()], &mut found)?;
+        let Cell { kind, range } = found.cells[0].clone();
+        Ok((kind == Kind::Text).then(|| found.data.filled()[range].to_vec()))
+    }
+
+    #[test]
+    fn agrees_with_serde_on_mutated_records() {
+        let sound = r#"{"id":-12.5e3,"m":{"a":[1,true,null,{},[]],"b":"x\"y"},"text":"a\n\u00e9 a long run of plain text é\\","z":0}"#;
+        let alphabet = br#"{}[]",:\ tnu019.e-x"#;
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut accepted = 0;
+        for _ in 0..50_000 {
+            let mut json: Vec<char> = sound.chars().collect();
+            for _ in 0..random.usize(1..3) {
+                let at = random.usize(..json.len());
+                let letter = char::from(alphabet[random.usize(..alphabet.len())]);
+                match random.u8(..3) {
+                    0 => json[at] = letter,
+                    1 => json.insert(at, letter),
+                    _ => drop(json.remove(at)),
+                }
+            }
+            let json: String = json.into_iter().collect();
+            let ours = take(json.as_bytes(), "text");
+            match serde_json::from_str::<serde_json::Value>(&json) {
+                Ok(value) => {
+                    let text = value["text"].as_str().map(|text| text.as_bytes().to_vec());
+                    assert_eq!(ours.unwrap(), text, "{json}");
+                    accepted += 1;
+                }
+                Err(error) if error.to_string().contains("out of range") => {}
+                Err(_) => assert!(ours.is_err(), "{json}"),
+            }
+        }
+        assert!(accepted > 5000);
+    }
+
+    #[test]
+    fn every_prefix_ends_early() {
+        let json = br#"{"a":[1.5e3,true],"text":"x\u00e9\n","b":"\u0041"}"#;
+        for end in 1..json.len() {
+            assert_eq!(
+                take(&json[..end], "text").unwrap_err().cause,
+                ENDS_EARLY,
+                "{end}"
+            );
+        }
+    }
+
+    #[test]
+    fn finds_nested_dotted_and_recased_fields() {
+        let text = |json: &str, field| take(json.as_bytes(), field).unwrap().unwrap();
+        assert_eq!(text(r#"{"a":{"b":"x"},"b":"y"}"#, "a.b"), b"x");
+        assert_eq!(text(r#"{"a.b":"x"}"#, "a.b"), b"x");
+        assert_eq!(text(r#"{"TEXT":"x"}"#, "text"), b"x");
+        assert_eq!(text(r#"{"text":"x","Text":"y"}"#, "text"), b"x");
+        assert_eq!(
+            text(r#"{"te\u0078t":"\ud83d\ude00"}"#, "text"),
+            "😀".as_bytes()
+        );
+    }
+}

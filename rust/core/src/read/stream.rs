@@ -1,0 +1,162 @@
+//! A source's bytes: opened, decompressed, digested and decoded to UTF-8.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use twox_hash::XxHash3_128;
+
+use super::transcode::Utf16;
+use super::{Opener, Segment};
+use crate::control::Control;
+use crate::{Error, Result};
+
+pub type Stream<'a> = Box<dyn Read + Send + 'a>;
+
+/// The count and hash of the bytes that have passed.
+#[derive(Clone, Default)]
+pub struct Digest(Arc<Mutex<(u64, XxHash3_128)>>);
+
+impl Digest {
+    pub fn update(&self, bytes: &[u8]) {
+        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        state.0 += bytes.len() as u64;
+        state.1.write(bytes);
+    }
+
+    pub fn so_far(&self) -> (u64, u128) {
+        let state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        (state.0, state.1.finish_128())
+    }
+}
+
+/// Fills each read to the brim, and shows it to `watch`. Pipes and networks give short reads at
+/// whim; behind this, block cuts depend on the content alone.
+struct Filled<R, F> {
+    inner: R,
+    watch: F,
+    delayed: Option<io::Error>,
+}
+
+fn filled<'a>(inner: impl Read + Send + 'a, watch: impl FnMut(&[u8]) + Send + 'a) -> Stream<'a> {
+    Box::new(Filled {
+        inner,
+        watch,
+        delayed: None,
+    })
+}
+
+impl<R: Read, F: FnMut(&[u8])> Read for Filled<R, F> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let mut count = 0;
+        if self.delayed.is_none() {
+            (count, self.delayed) = fill(&mut self.inner, out);
+            (self.watch)(&out[..count]);
+        }
+        self.delayed.take_if(|_| count == 0).map_or(Ok(count), Err)
+    }
+}
+
+/// Reads until `out` is full, the input ends, or it fails.
+pub fn fill(reader: &mut impl Read, out: &mut [u8]) -> (usize, Option<io::Error>) {
+    let mut count = 0;
+    while count < out.len() {
+        match reader.read(&mut out[count..]) {
+            Ok(0) => break,
+            Ok(more) => count += more,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return (count, Some(error)),
+        }
+    }
+    (count, None)
+}
+
+/// Wraps a file's errors in ours, which tells them from a decompressor's complaints about data.
+struct NamedFile<'a>(io::Take<File>, &'a str);
+
+impl Read for NamedFile<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.0
+            .read(out)
+            .map_err(|error| io::Error::new(error.kind(), Error::io(self.1)(error)))
+    }
+}
+
+struct Failed(Option<io::Error>);
+
+impl Read for Failed {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        self.0.take().map_or(Ok(0), Err)
+    }
+}
+
+/// The first `count` bytes, and the stream with them put back. An error waits for its turn.
+pub fn peek(mut stream: Stream<'_>, count: usize) -> (Vec<u8>, Stream<'_>) {
+    let mut head = vec![0; count];
+    let (found, error) = fill(&mut stream, &mut head);
+    head.truncate(found);
+    let again = Cursor::new(head.clone());
+    match found < count {
+        true => (head, Box::new(again.chain(Failed(error)))),
+        false => (head, Box::new(again.chain(stream))),
+    }
+}
+
+pub fn open_raw<'a>(
+    segment: &'a Segment,
+    opener: &dyn Opener,
+    control: &'a Control,
+) -> Result<Stream<'a>> {
+    let watch = |bytes: &[u8]| control.advance(bytes.len() as u64, 0);
+    let Some(path) = &segment.path else {
+        return Ok(filled(opener.open_stream(segment.source)?, watch));
+    };
+    let mut file = File::open(path).map_err(Error::io(&segment.name))?;
+    file.seek(SeekFrom::Start(segment.start))
+        .map_err(Error::io(&segment.name))?;
+    let length = segment
+        .end
+        .map_or(u64::MAX, |end| end.saturating_sub(segment.start));
+    Ok(filled(NamedFile(file.take(length), &segment.name), watch))
+}
+
+pub const MAGIC_BYTES: usize = 10;
+
+/// Every member or frame of the archive that starts with `magic`, or the stream as it is.
+pub fn decompress<'a>(magic: &[u8], stream: Stream<'a>) -> io::Result<Stream<'a>> {
+    let buffered = |stream| io::BufReader::with_capacity(1 << 17, stream);
+    Ok(match magic {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(stream))),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            let mut decoder = zstd::Decoder::with_buffer(buffered(stream))?;
+            // Dumps made with `--long=31` are common.
+            decoder.window_log_max(31)?;
+            Box::new(decoder)
+        }
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(
+            liblzma::bufread::XzDecoder::new_multi_decoder(buffered(stream)),
+        ),
+        [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..]
+            if rest == b"1AY&SY" || rest == b"\x17rE8P\x90" =>
+        {
+            Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(stream)))
+        }
+        _ => stream,
+    })
+}
+
+/// Digests `stream`, then drops its byte order mark and decodes UTF-16.
+pub fn decode(stream: Stream<'_>, digest: Digest) -> Stream<'_> {
+    let (mark, mut stream) = peek(filled(stream, move |bytes| digest.update(bytes)), 3);
+    let (length, big_endian) = match mark[..] {
+        [0xef, 0xbb, 0xbf] => (3, None),
+        [0xff, 0xfe, ..] => (2, Some(false)),
+        [0xfe, 0xff, ..] => (2, Some(true)),
+        _ => (0, None),
+    };
+    fill(&mut stream, &mut [0; 3][..length]);
+    match big_endian {
+        Some(big_endian) => Box::new(Utf16::new(stream, big_endian)),
+        None => stream,
+    }
+}

@@ -1,0 +1,279 @@
+//! The documents of one split, across its shards, or of a caller's arrays.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use twox_hash::XxHash3_128;
+
+use super::shard::{Memory, Shard, ShardFiles};
+use crate::control::Control;
+use crate::error::{Damage, check_index};
+use crate::token::{Dtype, Markers};
+use crate::{Error, Result};
+
+/// Neighbouring documents of one shard: all of them, unless some are left out.
+struct Run {
+    shard: Arc<Shard>,
+    /// Its documents and tokens, numbered within the shard.
+    documents: Range<u64>,
+    tokens: Range<u64>,
+    /// Where they start within the split.
+    first_document: u64,
+    first_token: u64,
+}
+
+pub struct Documents {
+    runs: Vec<Run>,
+    pub dtype: Dtype,
+    pub markers: Markers,
+    pub pad: u32,
+    pub len: u64,
+    pub tokens: u64,
+}
+
+/// The contents of a run. Documents and token positions are numbered within the split.
+pub struct RunView<'a> {
+    run: &'a Run,
+    tokens: &'a [u8],
+    offsets: &'a [[u8; 8]],
+    dtype: Dtype,
+}
+
+impl Documents {
+    fn new(dtype: Dtype, markers: Markers, pad: u32) -> Self {
+        Self {
+            runs: Vec::new(),
+            dtype,
+            markers,
+            pad,
+            len: 0,
+            tokens: 0,
+        }
+    }
+
+    fn push(&mut self, shard: Arc<Shard>, documents: Range<u64>, tokens: Range<u64>) {
+        let (first_document, first_token) = (self.len, self.tokens);
+        self.len += documents.end - documents.start;
+        self.tokens += tokens.end - tokens.start;
+        self.runs.push(Run {
+            shard,
+            documents,
+            tokens,
+            first_document,
+            first_token,
+        });
+    }
+
+    fn push_whole(&mut self, shard: Shard) {
+        let ShardFiles {
+            documents, tokens, ..
+        } = shard.files;
+        self.push(Arc::new(shard), 0..documents, 0..tokens);
+    }
+
+    /// Opens no file.
+    pub fn from_files(files: Vec<ShardFiles>, dtype: Dtype, markers: Markers, pad: u32) -> Self {
+        let mut documents = Self::new(dtype, markers, pad);
+        files
+            .into_iter()
+            .for_each(|files| documents.push_whole(Shard::on_disk(files)));
+        documents
+    }
+
+    /// `offsets` is little-endian `u64`, from 0 to the token count.
+    pub fn from_memory(
+        tokens: Memory,
+        offsets: Memory,
+        dtype: Dtype,
+        markers: Markers,
+        pad: u32,
+    ) -> Self {
+        let mut documents = Self::new(dtype, markers, pad);
+        documents.push_whole(Shard::in_memory(tokens, offsets, dtype));
+        documents
+    }
+
+    /// The same documents, but for those numbered in `excluded`, which rises.
+    pub fn without(&self, excluded: &[u64]) -> Result<Self> {
+        let mut kept = Self::new(self.dtype, self.markers, self.pad);
+        let mut excluded = excluded.iter().copied().peekable();
+        for (index, run) in self.runs.iter().enumerate() {
+            let (mut document, mut token) = (run.documents.start, run.tokens.start);
+            let end = run.first_document + (run.documents.end - run.documents.start);
+            while let Some(gone) = excluded.next_if(|&gone| gone < end) {
+                let span = self.with_run(index, |view| view.span(gone))?;
+                let in_shard = |token: u64| token - run.first_token + run.tokens.start;
+                let gone = gone - run.first_document + run.documents.start;
+                kept.push(
+                    run.shard.clone(),
+                    document..gone,
+                    token..in_shard(span.start),
+                );
+                (document, token) = (gone + 1, in_shard(span.end));
+            }
+            kept.push(
+                run.shard.clone(),
+                document..run.documents.end,
+                token..run.tokens.end,
+            );
+        }
+        Ok(kept)
+    }
+
+    /// The documents whose ids between the markers are those of a document in one of `others`.
+    pub fn shared_with(&self, others: &[&Self], control: &Control) -> Result<Vec<u64>> {
+        let mut known = HashSet::new();
+        for other in others {
+            other.hash_texts(control, |_, hash| _ = known.insert(hash))?;
+        }
+        let mut shared = Vec::new();
+        self.hash_texts(control, |document, hash| {
+            shared.extend(known.contains(&hash).then_some(document))
+        })?;
+        Ok(shared)
+    }
+
+    fn hash_texts(&self, control: &Control, mut visit: impl FnMut(u64, u128)) -> Result<()> {
+        let [before, after] =
+            [self.markers.bos, self.markers.eos].map(|id| u64::from(id.is_some()));
+        self.walk(0..self.len, |view, document| {
+            let span = view.span(document)?;
+            let text = span.end.min(span.start + before)..span.end.saturating_sub(after);
+            visit(
+                document,
+                XxHash3_128::oneshot(view.stored(text.start..text.end.max(text.start))),
+            );
+            control.check()
+        })
+    }
+
+    fn with_run<R>(&self, index: usize, read: impl FnOnce(&RunView) -> Result<R>) -> Result<R> {
+        let run = &self.runs[index];
+        run.shard.with_contents(self.dtype, |tokens, offsets| {
+            let offsets =
+                &offsets.as_chunks().0[run.documents.start as usize..=run.documents.end as usize];
+            read(&RunView {
+                run,
+                tokens,
+                offsets,
+                dtype: self.dtype,
+            })
+        })
+    }
+
+    pub fn with_document<R>(
+        &self,
+        document: u64,
+        read: impl FnOnce(&RunView) -> Result<R>,
+    ) -> Result<R> {
+        check_index("document", document, self.len)?;
+        self.with_run(
+            self.runs
+                .partition_point(|run| run.first_document <= document)
+                - 1,
+            read,
+        )
+    }
+
+    pub fn with_token<R>(&self, token: u64, read: impl FnOnce(&RunView) -> Result<R>) -> Result<R> {
+        check_index("token", token, self.tokens)?;
+        self.with_run(
+            self.runs.partition_point(|run| run.first_token <= token) - 1,
+            read,
+        )
+    }
+
+    fn walk(
+        &self,
+        documents: Range<u64>,
+        mut visit: impl FnMut(&RunView, u64) -> Result<()>,
+    ) -> Result<()> {
+        let mut next = documents.start;
+        while next < documents.end {
+            next = self.with_document(next, |view| {
+                let end = view.documents_end().min(documents.end);
+                (next..end).try_for_each(|document| visit(view, document))?;
+                Ok(end)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Calls `visit` with the number and token range of each of `documents`.
+    pub fn for_each(
+        &self,
+        documents: Range<u64>,
+        mut visit: impl FnMut(u64, Range<u64>) -> Result<()>,
+    ) -> Result<()> {
+        self.walk(documents, |view, document| {
+            visit(document, view.span(document)?)
+        })
+    }
+
+    /// Calls `visit` with the stored bytes of each of the documents at `indices`.
+    pub fn visit(&self, indices: &[i64], mut visit: impl FnMut(&[u8])) -> Result<()> {
+        indices.iter().try_for_each(|&index| {
+            let document = check_index("document", index, self.len)?;
+            self.with_document(document, |view| {
+                view.span(document).map(|span| visit(view.stored(span)))
+            })
+        })
+    }
+}
+
+impl RunView<'_> {
+    fn documents_end(&self) -> u64 {
+        self.run.first_document + (self.run.documents.end - self.run.documents.start)
+    }
+
+    pub fn tokens_end(&self) -> u64 {
+        self.run.first_token + (self.run.tokens.end - self.run.tokens.start)
+    }
+
+    pub fn bad_offsets(&self, document: u64) -> Error {
+        Error::damaged(
+            &self.run.shard.files.offsets_path,
+            Damage::Offsets { document },
+        )
+    }
+
+    /// The tokens of `document`, checked to lie in this run.
+    #[inline]
+    pub fn span(&self, document: u64) -> Result<Range<u64>> {
+        let (index, all) = (
+            (document - self.run.first_document) as usize,
+            &self.run.tokens,
+        );
+        if let Some(&[start, end]) = self.offsets.get(index..index + 2)
+            && let (start, end) = (u64::from_le_bytes(start), u64::from_le_bytes(end))
+            && [all.start, start, end, all.end].is_sorted()
+            && (index > 0 || start == all.start)
+            && (index + 2 < self.offsets.len() || end == all.end)
+        {
+            return Ok(self.run.first_token + (start - all.start)
+                ..self.run.first_token + (end - all.start));
+        }
+        Err(self.bad_offsets(document))
+    }
+
+    fn in_shard(&self, token: u64) -> u64 {
+        token - self.run.first_token + self.run.tokens.start
+    }
+
+    /// The document that holds `token`.
+    pub fn document_at(&self, token: u64) -> u64 {
+        let token = self.in_shard(token);
+        let started = self
+            .offsets
+            .partition_point(|&offset| u64::from_le_bytes(offset) <= token);
+        self.run.first_document + started.saturating_sub(1) as u64
+    }
+
+    /// The bytes of `tokens`, which lie within this run.
+    #[inline]
+    pub fn stored(&self, tokens: Range<u64>) -> &[u8] {
+        let byte = |token: u64| self.in_shard(token) as usize * self.dtype.bytes();
+        &self.tokens[byte(tokens.start)..byte(tokens.end)]
+    }
+}

@@ -1,0 +1,7 @@
+//! Checks of rows and of whole shards.
+
+mod scan;
+mod shard;
+
+pub use scan::{Rules, validate_rows};
+pub use shard::{ShardCheck, verify_shard};
