@@ -1,0 +1,39 @@
+# Each target sets up what it needs. Environments and Cargo's output live in a cache outside the
+# clone: $TOKBALE_DEV_CACHE, by default ~/.cache/tokbale-dev.
+PYTHON ?= python3
+ENVIRONMENT = $(PYTHON) scripts/environment.py
+export CARGO_TARGET_DIR ?= $(shell $(ENVIRONMENT) cargo)
+
+# $(call within,NAME) enters an environment, and $(call built,NAME,PROFILE) also builds into it.
+within = VIRTUAL_ENV="$$($(ENVIRONMENT) $(1))" && export VIRTUAL_ENV PATH="$$VIRTUAL_ENV/bin:$$PATH"
+built = $(call within,$(1)) && $(ENVIRONMENT) $(1) --build $(2)
+
+.PHONY: demo test lint format bench compare wheel check-wheel
+
+demo:
+	@$(call built,demo,checked) && python examples/demo.py
+
+test: lint
+	$(call within,test) && cargo test --locked --profile checked -p tokbale-core
+	$(call built,test,checked) && python -m mypy.stubtest tokbale._native && pytest $(ARGS)
+
+lint:
+	cargo fmt --check
+	$(call within,test) && cargo clippy --locked --all-targets -- -D warnings
+	$(call within,test) && ruff format --check && ruff check && mypy
+
+format:
+	cargo fmt
+	$(call within,test) && ruff check --fix-only && ruff format
+
+bench:
+	$(call built,bench,release) && pytest benches $(ARGS)
+
+compare:
+	$(call built,bench,release) && python benches/compare.py $(ARGS)
+
+wheel:
+	$(call within,wheel) && python scripts/build_wheel.py
+
+check-wheel: wheel
+	$(call within,wheel) && python scripts/check_install.py

@@ -1,0 +1,85 @@
+"""Tokenize a corpus once into a bale, then serve exact, resumable training batches from it.
+
+The names here, `tokbale.kernels` and `tokbale.torch` are the public interface.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tokbale._native import version as __version__
+from tokbale.errors import (
+    ArgumentError,
+    BaleError,
+    DataError,
+    Error,
+    FileError,
+    FolderError,
+    TokbaleWarning,
+    TokenizerError,
+    ValidationError,
+)
+
+if TYPE_CHECKING:
+    from tokbale import kernels
+    from tokbale.bale import Bale, open
+    from tokbale.curriculum import Curriculum, Stage
+    from tokbale.documents import Documents
+    from tokbale.export.arrays import load_arrays
+    from tokbale.mixing import Mixture, mix
+    from tokbale.packing.api import pack
+    from tokbale.rows import Rows
+    from tokbale.sources.objects import Texts
+    from tokbale.tokenizer.encoder import Encoder
+else:
+    # Loaded on first use: a worker needs no packer, and packing needs no numpy.
+    _HOMES = {
+        "Bale": "bale",
+        "Curriculum": "curriculum",
+        "Documents": "documents",
+        "Encoder": "tokenizer.encoder",
+        "Mixture": "mixing",
+        "Rows": "rows",
+        "Stage": "curriculum",
+        "Texts": "sources.objects",
+        "load_arrays": "export.arrays",
+        "mix": "mixing",
+        "open": "bale",
+        "pack": "packing.api",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name in ("kernels", "torch"):
+            return import_module(f"tokbale.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tokbale' has no attribute {name!r}")
+        return getattr(import_module(f"tokbale.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "ArgumentError",
+    "Bale",
+    "BaleError",
+    "Curriculum",
+    "DataError",
+    "Documents",
+    "Encoder",
+    "Error",
+    "FileError",
+    "FolderError",
+    "Mixture",
+    "Rows",
+    "Stage",
+    "Texts",
+    "TokbaleWarning",
+    "TokenizerError",
+    "ValidationError",
+    "__version__",
+    "kernels",
+    "load_arrays",
+    "mix",
+    "open",
+    "pack",
+]

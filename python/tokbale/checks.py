@@ -1,0 +1,74 @@
+"""Checks of plain arguments, with messages that name them."""
+
+import math
+import operator
+import re
+from collections.abc import Collection, Mapping
+from numbers import Real
+from typing import Any
+
+from tokbale.errors import ArgumentError, OutOfRangeError
+
+_SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
+
+
+def integer(name: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int:
+    try:
+        number = None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or not least <= number <= most:
+        bounds = f"from {least} to {most}" if most < 2**63 - 1 else f"of at least {least}"
+        raise ArgumentError(f"{name} must be a whole number {bounds}, not {value!r}")
+    return number
+
+
+def count(name: str, value: Any, most: int = 2**63 - 1) -> int:
+    """A positive integer, which may be written `1e9`, `"10M"` or `"1.5B"`."""
+    if isinstance(value, str):
+        found = re.fullmatch(
+            r"(\d+)(?:\.(\d+))?(?:e(\d\d?))?([kmbgt]?)", value.lower().replace("_", "")
+        )
+        if found:
+            whole, fraction, power, suffix = found.groups("")
+            scaled = int(whole + fraction) * 10 ** int(power or 0) * _SUFFIXES[suffix]
+            number, rest = divmod(scaled, 10 ** len(fraction))
+            value = value if rest else number
+    elif isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return integer(name, value, 1, most)
+
+
+def number(name: str, value: Any, below: float = math.inf) -> float:
+    """A real number from 0 up to, but not including, `below`."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < below:
+        bounds = (
+            "a finite number of at least 0" if below == math.inf else f"from 0 to below {below:g}"
+        )
+        raise ArgumentError(f"{name} must be {bounds}, not {value!r}")
+    return float(value)
+
+
+def choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ArgumentError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    return value
+
+
+def position(what: str, index: Any, length: int) -> int:
+    """`index` into a sequence of `length`, counting from the end if it is negative."""
+    if not hasattr(index, "__index__"):
+        raise ArgumentError(f"a {what}'s index must be an integer, not {index!r}")
+    found = operator.index(index)
+    if not -length <= found < length:
+        raise OutOfRangeError(f"{what} {found} is out of range: there are {length}")
+    return found % length
+
+
+def differences(old: Any, new: Any, path: str = "") -> list[str]:
+    """Each place where two nests of dicts differ, as "name was X and is now Y"."""
+    if isinstance(old, Mapping) and isinstance(new, Mapping) and old.keys() == new.keys():
+        return [
+            line for key in old for line in differences(old[key], new[key], f"{path} {key}".strip())
+        ]
+    return [] if old == new else [f"{path} was {old!r:.200} and is now {new!r:.200}"]

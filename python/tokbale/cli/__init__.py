@@ -1,0 +1,55 @@
+"""The `tokbale` command: 0 is success, 1 bad or missing data, 2 bad usage or a refused folder."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from tokbale.cli.arguments import parser
+from tokbale.errors import ArgumentError, Error, FolderError, TokbaleWarning
+from tokbale.terminal import inert, styled
+
+_INTERRUPTED = 130
+
+
+def _complain(kind: str, colour: str, message: object) -> None:
+    print(
+        styled(f"{kind}:", colour, sys.stderr),
+        inert(str(message), keep="\n" * (kind == "warning")),
+        file=sys.stderr,
+    )
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    _complain("warning", "33", message)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            options = vars(parser().parse_args(argv))
+            with warnings.catch_warnings():
+                warnings.simplefilter("always", TokbaleWarning)
+                warnings.showwarning = _show_warning
+                import_module(f"tokbale.cli.{options.pop('command')}").run(**options)
+        finally:
+            sys.stdout.flush()
+    except Error as error:
+        _complain("error", "31", error)
+        return 2 if isinstance(error, ArgumentError | FolderError) else 1
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # The reader has what it wanted. Python would flush into the same pipe again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (OSError, MemoryError) as error:
+        _complain("error", "31", str(error) or "out of memory")
+        return 1
+    return 0

@@ -1,0 +1,165 @@
+import json
+import textwrap
+from typing import Any
+
+from tokbale.bale import Bale
+from tokbale.terminal import inert, plural, short, table
+
+_COLUMNS = 80
+_LABEL = 13
+_SOURCES_SHOWN = 8
+_BAR = 40
+_LENGTHS_AT_ONCE = 1 << 20
+_REASONS = {
+    "error": "bad records, skipped",
+    "where": "did not match --where",
+    "transform": "dropped by transform",
+    "blank": "blank",
+    "min_chars": "shorter than --min-chars",
+    "no_tokens": "encoded to no ids",
+    "duplicate": "repeats, under --dedup",
+    "holdout": "also in a held-out source",
+    "limit": "past a split's limit",
+}
+
+
+def run(folder: str, as_json: bool = False, seq_len: int | None = None) -> None:
+    bale = Bale(folder)
+    info = bale.info()
+    if seq_len is not None:
+        info["layouts"] = _layouts(bale, seq_len)
+    if as_json:
+        print(json.dumps(info, indent=2))
+        return
+    sections = [_overview(folder, info), _splits(info), _account(info), _histogram(bale)]
+    if seq_len is not None:
+        sections.append(_comparison(info["layouts"], seq_len))
+    print("\n\n".join(sections))
+
+
+def _labelled(label: str, text: str) -> str:
+    first, rest = label.ljust(_LABEL), " " * _LABEL
+    return textwrap.fill(
+        inert(text), _COLUMNS, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+    )
+
+
+def _overview(folder: str, info: dict[str, Any]) -> str:
+    tokenizer, sources = info["tokenizer"], info["sources"]
+    trained = (
+        f" on {plural(tokenizer['trained_on'], 'document')}" if tokenizer["trained_on"] else ""
+    )
+    markers = [
+        f"{label} none" if info[role] is None else f"{label} {token or 'id'} ({info[role]})"
+        for label, (role, token) in zip(
+            ("BOS", "EOS", "pad"), tokenizer["markers"].items(), strict=True
+        )
+    ]
+    lines = [
+        ("bale", folder),
+        ("fingerprint", info["fingerprint"]),
+        (
+            "tokenizer",
+            f"{tokenizer['source']}{trained}, {info['vocab_size']:,} ids as {info['dtype']}",
+        ),
+        ("markers", ", ".join(markers)),
+    ]
+    for number, source in enumerate(sources[:_SOURCES_SHOWN]):
+        facts = [
+            source["size"] is not None and short(source["size"], "B"),
+            source.get("revision", "")[:12],
+            source.get("license"),
+        ]
+        held = source["holdout"] is not None and "held out for " + ", ".join(
+            info["settings"]["holdout"][source["holdout"]]
+        )
+        known = ", ".join(filter(None, [*facts, held]))
+        lines.append(("" if number else "sources", source["name"] + f" ({known})" * bool(known)))
+    if len(sources) > _SOURCES_SHOWN:
+        lines.append(("", f"and {len(sources) - _SOURCES_SHOWN:,} more; --json lists all"))
+    documents, tokens = (
+        sum(split[count] for split in info["splits"].values()) for count in ("documents", "tokens")
+    )
+    text_tokens = tokens - documents * sum(info[role] is not None for role in ("bos", "eos"))
+    lines.append(
+        (
+            "text",
+            f"{short(info['text_bytes'], 'B')}, {info['text_bytes'] / text_tokens:.2f} bytes a token",
+        )
+    )
+    return "\n".join(_labelled(*line) for line in lines)
+
+
+def _splits(info: dict[str, Any]) -> str:
+    lines = [
+        (name, f"{split['documents']:,}", f"{split['tokens']:,}")
+        for name, split in info["splits"].items()
+    ]
+    return table([("split", "documents", "tokens"), *lines])
+
+
+def _account(info: dict[str, Any]) -> str:
+    lines = [
+        ("documents read", f"{info['read']:,}"),
+        ("  written", f"{info['read'] - sum(info['dropped'].values()):,}"),
+    ]
+    lines += [
+        (f"  {_REASONS.get(reason, reason)}", f"{count:,}")
+        for reason, count in info["dropped"].items()
+    ]
+    return "\n".join(
+        [table(lines), *(_labelled("  skipped", example) for example in info["skipped"])]
+    )
+
+
+def _histogram(bale: Bale) -> str:
+    import numpy as np
+
+    counts = np.zeros(64, np.int64)
+    for documents in map(bale.__getitem__, bale.splits):
+        for start in range(0, len(documents), _LENGTHS_AT_ONCE):
+            lengths = documents.lengths(
+                np.arange(start, min(start + _LENGTHS_AT_ONCE, len(documents)))
+            )
+            # Bucket b holds the lengths above 2^(b-1), up to 2^b.
+            counts += np.bincount(np.frexp(lengths - 1)[1], minlength=64)
+    used = np.flatnonzero(counts).tolist()
+    buckets = range(used[0], used[-1] + 1)
+    lines = [
+        (f"  {2**bucket // 2 + 1:,} to {2**bucket:,}", f"{counts[bucket]:,}") for bucket in buckets
+    ]
+    bars = ["", *("#" * -(-_BAR * int(counts[bucket]) // int(counts.max())) for bucket in buckets)]
+    rows = table([("length in tokens", "documents"), *lines]).splitlines()
+    return "\n".join(f"{row}  {bar}".rstrip() for row, bar in zip(rows, bars, strict=True))
+
+
+def _layouts(bale: Bale, seq_len: int) -> dict[str, dict[str, int]]:
+    from tokbale.rows import LAYOUTS, LaidOutRows, RowSettings
+
+    return {
+        layout: LaidOutRows(bale["train"], RowSettings.checked(seq_len, layout)).stats._asdict()
+        for layout in LAYOUTS
+    }
+
+
+def _comparison(layouts: dict[str, dict[str, int]], seq_len: int) -> str:
+    def line(label: str, key: str) -> list[str]:
+        return [label, *(f"{stats[key]:,}" for stats in layouts.values())]
+
+    padding = [
+        "  padding",
+        *(
+            f"{stats['padding'] / max(stats['rows'] * seq_len, 1):.2%}"
+            for stats in layouts.values()
+        ),
+    ]
+    header = [f"train in rows of {seq_len:,}", *layouts]
+    return table(
+        [
+            header,
+            line("  rows", "rows"),
+            padding,
+            line("  documents cut", "documents_cut"),
+            line("  tokens left over", "tokens_dropped"),
+        ]
+    )

@@ -1,0 +1,73 @@
+import sys
+
+from tokbale import checks, manifest
+from tokbale.bale import Bale
+from tokbale.documents import Documents
+from tokbale.errors import ArgumentError
+from tokbale.rows import LaidOutRows, RowSettings
+from tokbale.terminal import inert, plural, styled
+from tokbale.tokenizer.engine import Engine
+from tokbale.tokenizer.finding import find
+
+
+def run(
+    folder: str,
+    split: str = "train",
+    doc: int | None = None,
+    row: int | None = None,
+    seq_len: int | None = None,
+    layout: str | None = None,
+) -> None:
+    if (row is None) != (seq_len is None) or (row is None and layout):
+        raise ArgumentError("--row needs --seq-len, and --doc takes neither that nor --layout")
+    bale = Bale(folder)
+    documents, printer = bale[split], _Printer(bale)
+    if row is None or seq_len is None:
+        doc = checks.position("document", doc, len(documents))
+        printer.piece(documents, doc, documents[doc].tolist())
+        return
+    rows = LaidOutRows(documents, RowSettings.checked(seq_len, layout or "stream"))
+    row = checks.position("row", row, len(rows))
+    ids = rows[row].tolist()
+    printer.heading(
+        f"row {row:,} of {len(rows):,} in {split}, {rows.settings.layout}, {plural(len(ids), 'token')} wide",
+        "=",
+    )
+    for piece in rows._pieces(row):
+        printer.piece(documents, piece.document, ids[: piece.tokens])
+        ids = ids[piece.tokens :]
+    if ids:
+        printer.heading(f"padding: {len(ids):,} x {printer.token(bale.pad)}")
+
+
+class _Printer:
+    """Corpus text is set behind a bar, so that nothing in it can pass for a heading or a marker."""
+
+    def __init__(self, bale: Bale) -> None:
+        self._bale = bale
+        self._tokenizer = Engine(find(bale.path / manifest.TOKENIZER)).python
+
+    def token(self, id: int) -> str:
+        return inert(self._tokenizer.id_to_token(id) or f"id {id}")
+
+    def heading(self, text: str, rule: str = "-") -> None:
+        print(styled(f"{rule * 2} {inert(text)}", "1", sys.stdout))
+
+    def piece(self, documents: Documents, number: int, ids: list[int]) -> None:
+        source, line = documents.origin(number)
+        length = int(documents.lengths([number])[0])
+        size = (
+            plural(length, "token")
+            if length == len(ids)
+            else f"{len(ids):,} of its {length:,} tokens"
+        )
+        self.heading(f"document {number:,}, {size}, from {source}:{line}")
+        has_bos = ids[0] == self._bale.bos
+        has_eos = len(ids) > has_bos and ids[-1] == self._bale.eos
+        if has_bos:
+            print(styled(f"BOS {self.token(ids[0])}", "36", sys.stdout))
+        if body := ids[has_bos : len(ids) - has_eos]:
+            for text in self._tokenizer.decode(body, skip_special_tokens=False).split("\n"):
+                print("|", inert(text, keep="\t"))
+        if has_eos:
+            print(styled(f"EOS {self.token(ids[-1])}", "36", sys.stdout))

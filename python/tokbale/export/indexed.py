@@ -1,0 +1,79 @@
+"""Formats with an index of documents: Megatron's and datatrove's."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tokbale import manifest
+from tokbale.buffers import Array
+from tokbale.errors import ArgumentError, warn
+from tokbale.export.output import write_file
+from tokbale.export.request import Request
+from tokbale.terminal import short
+
+# Megatron has no uint32. Below 2^31 its int32 has the same bytes.
+_MEGATRON_CODES = {"uint16": 8, "uint32": 4}
+
+
+def _filled_splits(request: Request) -> Iterator[str]:
+    for split in request.bale.splits:
+        if len(request.bale[split]):
+            yield split
+        else:
+            warn(f"the split {split} is empty, and is not exported")
+
+
+def _ends(request: Request, split: str) -> Iterator[Array]:
+    total = 0
+    for lengths in request.lengths(split):
+        ends = total + np.cumsum(lengths)
+        total = int(ends[-1])
+        yield ends
+
+
+def _int32(lengths: Array) -> Array:
+    if lengths.max() >= 2**31:
+        raise ArgumentError("Megatron holds documents of under 2^31 tokens")
+    return lengths.astype(np.int32)
+
+
+def write_megatron(request: Request, folder: Path) -> None:
+    bale, size = request.bale, manifest.ID_BYTES[request.bale.dtype]
+    if bale.vocab_size > 2**31:
+        raise ArgumentError(
+            f"Megatron holds ids below 2^31, and this vocabulary has {bale.vocab_size:,}"
+        )
+    for split in _filled_splits(request):
+        count = len(bale[split])
+        write_file(folder / f"{split}.bin", request.document_tokens(split))
+        write_file(
+            folder / f"{split}.idx",
+            [
+                b"MMIDIDX\0\0"
+                + struct.pack("<QBQQ", 1, _MEGATRON_CODES[bale.dtype], count, count + 1)
+            ],
+            map(_int32, request.lengths(split)),
+            (
+                (ends - lengths) * size
+                for ends, lengths in zip(_ends(request, split), request.lengths(split), strict=True)
+            ),
+            (
+                np.arange(start, min(start + 2**16, count + 1), dtype=np.int64)
+                for start in range(0, count + 1, 2**16)
+            ),
+        )
+
+
+def write_datatrove(request: Request, folder: Path) -> None:
+    bale = request.bale
+    source = bale._manifest["tokenizer"]["source"]
+    # nanotron loads this name, so a tokenizer that is not on the Hub is named by its path.
+    name = source if "/" in source and "@" not in source else bale.path / manifest.TOKENIZER
+    for split in _filled_splits(request):
+        tokens = bale[split].tokens
+        write_file(folder / f"{split}.ds", request.document_tokens(split))
+        write_file(folder / f"{split}.ds.index", _ends(request, split))
+        metadata = f"{name}|{manifest.ID_BYTES[bale.dtype]}\n{tokens}\n{short(tokens, 'T')}"
+        write_file(folder / f"{split}.ds.metadata", [metadata.encode(errors="surrogateescape")])

@@ -1,0 +1,107 @@
+"""What the packer needs of a source."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, BinaryIO
+
+from tokbale.errors import DataError, file_errors
+
+CHUNK_BYTES = 1 << 18
+
+
+class Source:
+    """One file or object. It opens nothing until it is read."""
+
+    # A local file that the extension opens by itself.
+    path: str | None = None
+    # Set where the source knows better than its name and content.
+    format: str | None = None
+    # It can be read only once, and by this process alone.
+    is_one_shot = False
+    # Reading it runs the caller's code.
+    is_users_code = False
+
+    def __init__(
+        self, name: str, size: int | None = None, stamp: str | None = None, **facts: Any
+    ) -> None:
+        """Equal stamps vouch for equal content. `facts` go into the manifest."""
+        self.name = name.encode(errors="backslashreplace").decode()
+        self.size, self.stamp, self.facts = size, stamp, facts
+        self.holdout: int | None = None
+
+    def chunks(self) -> Generator[bytes, None, None]:
+        """The bytes from start to end."""
+        with file_errors(self.name), self.seekable() as file:
+            while chunk := file.read(CHUNK_BYTES):
+                yield chunk
+
+    def seekable(self) -> AbstractContextManager[BinaryIO]:
+        raise DataError(
+            f"{self.name}: Parquet and Arrow cannot be read from a pipe. Give the file's path"
+        )
+
+    def tables(self, fields: list[str]) -> Iterator[tuple[Any, list[str], float]]:
+        """Arrow tables with the columns behind `fields`, all column names, and the share read."""
+        from tokbale.sources import arrow
+
+        return arrow.file_tables(self, fields)
+
+    def has_changed(self) -> bool:
+        """Whether it was changed since it was found, where that is cheap to tell."""
+        return False
+
+
+class LocalFile(Source):
+    def __init__(self, name: str, status: os.stat_result) -> None:
+        super().__init__(name, status.st_size, _stamp(status))
+        self._location = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+        # The extension takes paths as JSON text.
+        is_text = self._location.encode(errors="replace").decode() == self._location
+        self.path = self._location if is_text else None
+
+    def seekable(self) -> BinaryIO:
+        return open(self._location, "rb")
+
+    def has_changed(self) -> bool:
+        try:
+            return _stamp(os.stat(self._location)) != self.stamp
+        except OSError:
+            return True
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+class Pipe(Source):
+    """Standard input, or with `location` a named pipe."""
+
+    is_one_shot = True
+
+    def __init__(self, location: str | None = None) -> None:
+        super().__init__(location or "<stdin>")
+        self._location = location
+
+    def chunks(self) -> Generator[bytes, None, None]:
+        # Unbuffered, since a thread left waiting in a buffered read would block Python's exit.
+        with (
+            file_errors(self.name),
+            open(
+                self._location or sys.stdin.fileno(), "rb", 0, closefd=bool(self._location)
+            ) as pipe,
+        ):
+            while chunk := pipe.read(CHUNK_BYTES):
+                yield chunk
+
+
+def local(name: str) -> Source:
+    try:
+        status = os.stat(name)
+    except FileNotFoundError:
+        raise DataError(f"{name}: no such file or folder") from None
+    return LocalFile(name, status) if stat.S_ISREG(status.st_mode) else Pipe(name)

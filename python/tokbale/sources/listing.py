@@ -1,0 +1,79 @@
+"""Which files of a folder or glob are data, wherever they are stored."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from tokbale.errors import ArgumentError, DataError
+from tokbale.terminal import plural
+
+Notify = Callable[[str], None]
+
+_METADATA = re.compile(
+    r"(readme|licen[sc]e|citation)([.-][\w-]{1,8})?(\.md)?"
+    r"|(dataset_infos?|dataset_dict|state|metadata|croissant)\.json|_success|(_common)?_metadata|thumbs\.db|desktop\.ini",
+    re.IGNORECASE,
+)
+_DATA_FILE = re.compile(
+    r"\.(jsonl?|ndjson|parquet|arrow|csv|tsv|txt|gz|zst|xz|bz2)$", re.IGNORECASE
+)
+_SPLIT_WORD = re.compile(
+    r"(?<![a-z])(train(?:ing)?|test(?:ing)?|eval|val(?:id(?:ation)?)?|dev)(?![a-z])", re.IGNORECASE
+)
+
+
+def is_glob(pattern: str) -> bool:
+    return any(character in pattern for character in "*?[")
+
+
+def fixed_part(pattern: str) -> str:
+    """The folders of `pattern` before the first with a wildcard, with their last slash."""
+    return re.split(r"[^/]*[*?[]", pattern, maxsplit=1)[0]
+
+
+def matcher(pattern: str) -> re.Pattern[str]:
+    from fsspec.utils import glob_translate
+
+    return re.compile(glob_translate(pattern))
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".")
+
+
+def data_files(
+    given: str, root: str, paths: Iterable[str], notify: Notify, one_split: bool
+) -> list[str]:
+    """The data among `paths`, sorted. They are relative to `root`, and `given` is the argument."""
+    kept, passed = [], []
+    for path in sorted(paths):
+        parts = path.split("/")
+        is_data = not any(map(is_hidden, parts)) and not _METADATA.fullmatch(parts[-1])
+        (kept if is_data else passed).append(path)
+    if passed:
+        names = ", ".join(passed[:4]) + ", ..." * (len(passed) > 4)
+        notify(f"{given}: passing over {plural(len(passed), 'hidden or metadata file')}: {names}")
+    if not kept:
+        raise DataError(f"{given}: no data files found")
+    if one_split:
+        _refuse_several_splits(given, root, kept)
+    return kept
+
+
+def _refuse_several_splits(given: str, root: str, paths: list[str]) -> None:
+    examples: dict[str, tuple[str, re.Match[str]]] = {}
+    named = 0
+    for path in filter(_DATA_FILE.search, paths):
+        if found := _SPLIT_WORD.search(path):
+            examples.setdefault(found[0].lower()[:3], (path, found))
+            named += 1
+    if len(examples) < 2 or ("tra" not in examples and named < len(paths)):
+        return
+    path, found = examples.get("tra") or next(iter(examples.values()))
+    folder, slash, start = path[: found.start()].rpartition("/")
+    ending = "*/**" if "/" in path[found.end() :] else "*"
+    pattern = f"{root.rstrip('/') + '/' if root else ''}{folder}{slash}{'*' * bool(start)}{found[0]}{ending}"
+    listed = " and ".join(path for path, _ in examples.values())
+    raise ArgumentError(
+        f"{given}: its files are named for several splits ({listed}), and test data must not slip "
+        f"into train. Name one split, as in '{pattern}', and give another with --holdout"
+    )

@@ -1,0 +1,124 @@
+"""Sources that are Python objects."""
+
+import json
+import threading
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from typing import IO, Any
+
+from tokbale.errors import ArgumentError
+from tokbale.sources.base import CHUNK_BYTES, Source
+
+_DATASET_ROWS = 1000
+
+
+class Texts:
+    """Marks an iterable of strings, or of dicts with a text field, as documents and not paths."""
+
+    def __init__(
+        self, items: Iterable[str | Mapping[str, Any] | None], *, name: str = "<texts>"
+    ) -> None:
+        if isinstance(items, str | bytes | Mapping) or not (
+            hasattr(items, "__iter__") or hasattr(items, "__getitem__")
+        ):
+            raise ArgumentError(
+                f"Texts takes an iterable of strings or dicts, not {type(items).__name__}"
+            )
+        self.items, self.name = items, name
+
+
+class Items(Source):
+    """Goes to the extension as JSONL, so that items meet the same rules as a file's records."""
+
+    format = "jsonl"
+    is_one_shot = is_users_code = True
+
+    def __init__(self, texts: Texts, fields: list[str]) -> None:
+        super().__init__(texts.name)
+        self._items = texts.items
+        self._wanted = {
+            name.lower() for field in fields for name in (field, field.partition(".")[0])
+        }
+
+    def chunks(self) -> Generator[bytes, None, None]:
+        encode = json.JSONEncoder(ensure_ascii=False, default=_plain, skipkeys=True).encode
+        lines: list[str] = []
+        size = 0
+        for item in self._items:
+            if isinstance(item, Mapping):
+                # The other keys stay, to be listed if the text field is missing.
+                item = {
+                    key: value if str(key).lower() in self._wanted else None
+                    for key, value in item.items()
+                }
+            lines.append(encode(item) + "\n")
+            size += len(lines[-1])
+            if size >= CHUNK_BYTES // 4:
+                yield _utf8(lines)
+                lines, size = [], 0
+        yield _utf8(lines)
+
+
+def _utf8(lines: list[str]) -> bytes:
+    """A lone surrogate becomes its JSON escape, which the reader reports with its place."""
+    return "".join(lines).encode(errors="backslashreplace")
+
+
+def _plain(value: Any) -> Any:
+    """A numpy value as Python's. Anything else is an object, and so no text."""
+    return (
+        value.tolist()
+        if hasattr(value, "tolist")
+        else dict(value)
+        if isinstance(value, Mapping)
+        else {}
+    )
+
+
+class DatasetRows(Source):
+    """A `datasets.Dataset`, read as Arrow."""
+
+    format = "table"
+
+    def __init__(self, dataset: Any) -> None:
+        super().__init__("<dataset>")
+        self._dataset = dataset
+
+    def tables(self, fields: list[str]) -> Iterator[tuple[Any, list[str], float]]:
+        from tokbale.sources import arrow
+
+        names = self._dataset.column_names
+        chosen = self._dataset.select_columns(arrow.columns_for(fields, names))
+        for table in chosen.with_format("arrow").iter(_DATASET_ROWS):
+            yield table, names, 0
+
+
+class Replayed(Source):
+    """A one-shot source that can be read twice: what has been read is kept in `spool`."""
+
+    is_one_shot = True
+
+    def __init__(self, source: Source, spool: IO[bytes]) -> None:
+        super().__init__(source.name)
+        self.format, self.is_users_code, self.holdout = (
+            source.format,
+            source.is_users_code,
+            source.holdout,
+        )
+        self._live, self._spool, self._kept = source.chunks(), spool, 0
+        # A read that the first pass gave up on may still be under way.
+        self._lock = threading.Lock()
+
+    def chunks(self) -> Generator[bytes, None, None]:
+        position = 0
+        while True:
+            with self._lock:
+                self._spool.seek(position)
+                if position < self._kept:
+                    chunk = self._spool.read(CHUNK_BYTES)
+                else:
+                    chunk = next(filter(None, self._live), b"")
+                    self._kept += self._spool.write(chunk)
+            if not chunk:
+                return
+            position += len(chunk)
+            yield chunk

@@ -1,0 +1,114 @@
+"""Text for people: safe printing, figures, tables and progress."""
+
+import os
+import shutil
+import sys
+import time
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TextIO
+
+_BIDI_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+_LOG_SECONDS = 30.0
+
+
+def inert(text: str, keep: str = "") -> str:
+    """`text` with whatever could steer a terminal spelled out, apart from the characters in `keep`."""
+    if text.isprintable():
+        return text
+    return "".join(
+        character.encode("unicode_escape").decode()
+        if character not in keep
+        and (
+            unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
+            or character in _BIDI_CONTROLS
+        )
+        else character
+        for character in text
+    )
+
+
+def styled(text: str, code: str, stream: TextIO) -> str:
+    if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+        return f"\x1b[{code}m{text}\x1b[0m"
+    return text
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def short(count: float, unit: str = "") -> str:
+    """Three figures and an SI prefix: `12.3 MB`."""
+    prefix = 0
+    while count >= 999.5 and prefix < 5:
+        count, prefix = count / 1000, prefix + 1
+    return f"{count:.3g}{' ' * bool(unit)}{' kMGTP'[prefix].strip()}{unit}"
+
+
+def table(lines: Sequence[Sequence[str]], indent: str = "") -> str:
+    """The first column is set left, and the others right."""
+    cells = [[inert(cell) for cell in line] for line in lines]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return "\n".join(
+        indent + "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
+        for name, *rest in cells
+    )
+
+
+class Reporter:
+    """Notices and progress on stderr: a bar on a terminal, and elsewhere a line now and then."""
+
+    def __init__(self, quiet: bool) -> None:
+        self.quiet = quiet or sys.stderr is None
+        self._is_terminal = not self.quiet and sys.stderr.isatty()
+        self._has_bar = False
+        self.begin("", None)
+
+    def _write(self, text: str) -> None:
+        # Work goes on when nobody is listening any more.
+        with suppress(BrokenPipeError):
+            print(text, end="", file=sys.stderr, flush=True)
+
+    def say(self, message: str) -> None:
+        if not self.quiet:
+            self.clear()
+            self._write(inert(message, keep="\n") + "\n")
+
+    def begin(self, label: str, total: int | None) -> None:
+        self._label, self._total = label, total
+        self._started = self._drawn = time.monotonic()
+
+    def tick(self, bytes_read: int, tokens: int) -> None:
+        now = time.monotonic()
+        if self.quiet or now - self._drawn < (0.1 if self._is_terminal else _LOG_SECONDS):
+            return
+        from tqdm import tqdm
+
+        self._drawn = now
+        done = min(bytes_read, self._total) if self._total else bytes_read
+        rate = short(done / (now - self._started), "B/s")
+        figures = short(done, "B") + f", {short(tokens)} tokens" * bool(tokens) + f", {rate}"
+        shape = (
+            "{percentage:3.0f}% |{bar}| {unit}, {remaining} left"
+            if self._total
+            else "{unit}, {elapsed}"
+        )
+        columns = min(shutil.get_terminal_size().columns, 100) - 1
+        line = tqdm.format_meter(
+            done,
+            self._total or 0,
+            now - self._started,
+            columns,
+            ascii=" #",
+            unit=figures,
+            bar_format=f"{self._label} {shape}",
+        )
+        self._has_bar = self._is_terminal
+        self._write(f"\r{line:{columns}}" if self._is_terminal else f"{line}\n")
+
+    def clear(self) -> None:
+        if self._has_bar:
+            self._has_bar = False
+            self._write("\r" + " " * (min(shutil.get_terminal_size().columns, 100) - 1) + "\r")

@@ -1,0 +1,126 @@
+"""Chooses BOS, EOS and the pad token."""
+
+from enum import Enum
+from typing import Any, Literal, NamedTuple
+
+from tokbale.errors import ArgumentError, warn
+from tokbale.tokenizer.engine import Engine
+
+
+class _Automatic(Enum):
+    AUTO = "auto"
+
+    def __repr__(self) -> str:
+        return "auto"
+
+
+AUTO = _Automatic.AUTO
+Choice = str | None | Literal[_Automatic.AUTO]
+
+# The special tokens of a tokenizer that tokbale trains, at ids 0 to 3.
+PAD, UNK, BOS, EOS = OWN_TOKENS = ("[PAD]", "[UNK]", "[BOS]", "[EOS]")
+
+_CONFIG_FILES = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "config.json",
+    "generation_config.json",
+)
+_CHAT_MARKERS = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<|end|>", "<|return|>")
+_ENDS_OF_TEXT = ("<|endoftext|>", "<|end_of_text|>")
+
+
+class Markers(NamedTuple):
+    """Each token as its text. Without a pad token, id 0 pads."""
+
+    bos: str | None
+    eos: str | None
+    pad: str | None
+
+    def ids(self, engine: Engine) -> dict[str, Any]:
+        found = {
+            role: token and engine.vocabulary.id_of(token) for role, token in self._asdict().items()
+        }
+        return {**found, "pad": found["pad"] or 0}
+
+
+def for_trained(bos: Choice, eos: Choice, pad: Choice, extra: list[str]) -> Markers:
+    markers = Markers(
+        BOS if bos is AUTO else bos,
+        EOS if eos is AUTO else eos,
+        PAD if pad in (AUTO, None) else pad,
+    )
+    for role, token in markers._asdict().items():
+        if token is not None and token not in (*OWN_TOKENS, *extra):
+            raise ArgumentError(
+                f"the trained tokenizer will have no {token!r} for --{role}. Add it with --special-token"
+            )
+    return markers
+
+
+def choose(engine: Engine, bos: Choice, eos: Choice, pad: Choice) -> Markers:
+    for role, token in (("bos", bos), ("eos", eos), ("pad", pad)):
+        if token not in (AUTO, None) and (
+            not isinstance(token, str) or engine.vocabulary.id_of(token) is None
+        ):
+            raise ArgumentError(
+                f"--{role} takes a token's text, and {engine.file.name} has no {token!r}. {_candidates(engine)}"
+            )
+    is_own = [engine.vocabulary.id_of(token) for token in OWN_TOKENS] == [0, 1, 2, 3]
+    if eos is AUTO:
+        eos = _configured(engine, "eos") or (EOS if is_own else _only_special_token(engine))
+        plain_end = next((token for token in _ENDS_OF_TEXT if token in engine.special_tokens), None)
+        if eos in _CHAT_MARKERS and plain_end:
+            warn(f"EOS is the chat marker {eos}. For pretraining you may want --eos '{plain_end}'")
+    if bos is AUTO:
+        first = _first_id(engine.settings.get("post_processor"))
+        bos = (BOS if is_own else None) if first is None else engine.vocabulary.token_of(first)
+    if pad is AUTO or pad is None:
+        stored = (engine.settings.get("padding") or {}).get("pad_token", "")
+        pad = _configured(engine, "pad") or _known(engine, stored) or (PAD if is_own else eos)
+    return Markers(bos, eos, pad)
+
+
+def _known(engine: Engine, token: Any) -> str | None:
+    return token if isinstance(token, str) and engine.vocabulary.id_of(token) is not None else None
+
+
+def _configured(engine: Engine, role: str) -> str | None:
+    for name in _CONFIG_FILES:
+        config = engine.file.config(name)
+        token, id = config.get(f"{role}_token"), config.get(f"{role}_token_id")
+        token = token.get("content") if isinstance(token, dict) else token
+        id = id[0] if isinstance(id, list) and id else id
+        if token is None and isinstance(id, int) and 0 <= id < engine.vocab_size:
+            token = engine.vocabulary.token_of(id)
+        if known := _known(engine, token):
+            return known
+    return None
+
+
+def _only_special_token(engine: Engine) -> str:
+    if len(engine.special_tokens) != 1:
+        raise ArgumentError(
+            f"{engine.file.name} names no EOS. Choose one with --eos, or say --eos none. {_candidates(engine)}"
+        )
+    return engine.special_tokens[0]
+
+
+def _candidates(engine: Engine) -> str:
+    tokens = engine.special_tokens
+    listed = ", ".join(tokens[:12]) + f" and {len(tokens) - 12} more" * (len(tokens) > 12)
+    return f"Its special tokens are {listed}" if tokens else "It has no special tokens"
+
+
+def _first_id(processor: dict[str, Any] | None) -> int | None:
+    """The id that a post-processor puts before a single text."""
+    match processor:
+        case {"processors": [*steps]}:
+            return next(
+                (id for step in reversed(steps) if (id := _first_id(step)) is not None), None
+            )
+        case {"cls": [_, int(id)]}:
+            return id
+        case {"single": [{"SpecialToken": {"id": name}}, *_], "special_tokens": dict(tokens)}:
+            return next(iter(tokens.get(name, {}).get("ids", [])), None)
+    return None
