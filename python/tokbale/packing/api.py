@@ -85,9 +85,7 @@ def pack(
         format=None if format is None else checks.choice("format", format, options.FORMATS),
         separator=separator,
         lines=bool(lines),
-        chunk_bytes=None
-        if chunk_bytes is None
-        else checks.count("chunk_bytes", chunk_bytes, options.MAX_DOCUMENT_BYTES),
+        chunk_bytes=options.chunk_size(chunk_bytes),
         where=sorted(options.texts("where", where or ())),
         transform=transform is not None,
         strip=bool(strip),

@@ -37,7 +37,9 @@ def assemble(
             split, names = splits[name], {}
             tag = files.digest([file["sha256"] for file in shard["files"].values()])
             for kind, file in shard["files"].items():
-                names[kind] = moves[file["name"]] = shard_file_name(name, len(split["shards"]), tag, kind)
+                names[kind] = moves[file["name"]] = shard_file_name(
+                    name, len(split["shards"]), tag, kind
+                )
                 listed[names[kind]] = {"bytes": file["bytes"], "sha256": file["sha256"]}
             split["shards"].append(
                 {**shard, "files": names, "line_offset": offsets[first["source"], first["start"]]}

@@ -10,11 +10,11 @@ from tokbale.errors import ArgumentError
 
 TRAIN = "train"
 FORMATS = ("jsonl", "json", "csv", "tsv", "text")
-MAX_DOCUMENT_BYTES = 256 << 20
 
 Limit = int | float | str | Mapping[str, int | float | str] | None
 
 _BLOCK_BYTES = 1 << 19
+_MAX_DOCUMENT_BYTES = 256 << 20
 _MAX_FIELDS = 64
 _MAX_SPLITS = 100
 _CONDITION = re.compile(r"\s*([^<>=!]*[^<>=!\s])\s*(>=|<=|!=|==|=|<|>)\s*([^<>=\s].*?)\s*")
@@ -172,6 +172,10 @@ def fractions(given: Mapping[str, float] | None) -> dict[str, float]:
     if not all(found.values()):
         raise ArgumentError("a --split fraction must be above 0")
     return found
+
+
+def chunk_size(given: int | str | None) -> int | None:
+    return None if given is None else checks.count("chunk_bytes", given, _MAX_DOCUMENT_BYTES)
 
 
 def limits(name: str, given: Limit) -> dict[str, int]:

@@ -144,10 +144,8 @@ class Run:
         work = self.folder.work
         if not work.exists() or (work / manifest.NAME).exists():
             return
-        if (
-            self._request.unrepeatable
-            or (not any(work.glob("*.receipt"))
-            and not (work / TRAINED).exists())
+        if self._request.unrepeatable or (
+            not any(work.glob("*.receipt")) and not (work / TRAINED).exists()
         ):
             self.folder.clear_work()
         elif isinstance(error, DataError):

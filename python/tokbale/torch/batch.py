@@ -1,0 +1,109 @@
+"""A batch of tensors that moves as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from tokbale.errors import ArgumentError
+
+IGNORED = -100
+
+
+class Batch(dict[str, Any]):
+    """Fields by name. Tensors move together; numbers and lists of strings stay where they are."""
+
+    # Whether a row may hold several documents, which a model must then keep apart.
+    _is_packed = False
+
+    @classmethod
+    def _of(cls, fields: Mapping[str, Any], is_packed: bool = False) -> Batch:
+        batch = cls(
+            {
+                name: torch.from_numpy(value) if type(value) is np.ndarray else value
+                for name, value in fields.items()
+            }
+        )
+        batch._is_packed = is_packed
+        return batch
+
+    def _mapped(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Batch:
+        def changed(value: Any) -> Any:
+            if isinstance(value, Batch):
+                return value._mapped(change)
+            return change(value) if isinstance(value, torch.Tensor) else value
+
+        return Batch._of({name: changed(value) for name, value in self.items()}, self._is_packed)
+
+    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> Batch:
+        return self._mapped(lambda tensor: tensor.to(device=device, non_blocking=non_blocking))
+
+    def pin_memory(self) -> Batch:
+        """In page-locked memory, if there is an accelerator to lock it for."""
+        accelerator = getattr(torch, "accelerator", torch.cuda)
+        if not accelerator.is_available():
+            return self
+        return self._mapped(
+            lambda tensor: tensor.pin_memory() if tensor.device.type == "cpu" else tensor
+        )
+
+    def for_transformers(
+        self, *, flash_attention: bool = False, seq_idx: bool = False
+    ) -> dict[str, Any]:
+        """The arguments with which a `transformers` causal model keeps documents apart.
+
+        `flash_attention` adds the sequence bounds that it needs above batch size 1, and `seq_idx`
+        the segment numbers that state-space models read.
+        """
+        # An attention mask or a cache would each make the model disregard `position_ids`.
+        arguments = {"input_ids": self._needed("input_ids"), "use_cache": False}
+        if self._is_packed or "position_ids" in self:
+            arguments["position_ids"] = self._needed("position_ids")
+        elif "attention_mask" in self:
+            arguments["attention_mask"] = self["attention_mask"]
+        if "labels" in self:
+            arguments["labels"] = self["labels"]
+        elif "targets" in self:
+            # A model that ignores `shift_labels` shifts `labels`, so those must be right too.
+            arguments["shift_labels"] = self["targets"]
+            arguments["labels"] = torch.nn.functional.pad(
+                self["targets"][:, :-1], (1, 0), value=IGNORED
+            )
+        if flash_attention:
+            bounds, longest = self._derived("cu_seqlens"), self._derived("max_seqlen")
+            arguments |= {
+                "cu_seq_lens_q": bounds,
+                "cu_seq_lens_k": bounds,
+                "max_length_q": longest,
+                "max_length_k": longest,
+            }
+        if seq_idx:
+            arguments["seq_idx"] = self._derived("segment_ids").to(torch.int32)
+        return arguments
+
+    def _needed(self, name: str) -> Any:
+        if name not in self:
+            raise ArgumentError(
+                f"this needs the field {name}, and the batch has {', '.join(self)}. Add it to fields="
+            )
+        return self[name]
+
+    def _derived(self, name: str) -> Any:
+        """A field that the batch has, or that follows from its positions or targets."""
+        if name in self:
+            return self[name]
+        if name == "num_targets":
+            return int(
+                (self._needed("targets" if "targets" in self else "labels") != IGNORED).sum()
+            )
+        if name == "max_seqlen":
+            return int(self._derived("cu_seqlens").diff().max())
+        starts = self._needed("position_ids") == 0
+        if name == "segment_ids":
+            return starts.cumsum(1) - 1
+        return torch.nn.functional.pad(
+            starts.flatten().nonzero()[:, 0], (0, 1), value=starts.numel()
+        ).to(torch.int32)

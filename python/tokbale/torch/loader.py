@@ -1,0 +1,236 @@
+"""Batches in an order that is a pure function of the seed, the epoch and the position."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import Any, NamedTuple, cast
+
+import torch
+from torch import distributed
+
+from tokbale import checks
+from tokbale.curriculum import Curriculum
+from tokbale.errors import ArgumentError, warn
+from tokbale.rows import Rows
+from tokbale.torch.batch import Batch
+from tokbale.torch.steps import Servable, Step, Steps
+
+_STATE_VERSION = 1
+
+
+class Location(NamedTuple):
+    """A piece of a document in a step. `member` is its name in a mixture, else None."""
+
+    rank: int
+    row: int
+    member: str | None
+    document: int
+    tokens: int
+    source: str
+    line: int
+
+
+class Loader:
+    """Serves rows, a mixture, a curriculum, a `TextDataset` or a `RaggedDataset`.
+
+    `batch_size` is per rank, and `rank` and `world_size` default to `torch.distributed`'s.
+    Batches are made when asked for, `prefetch` of them ahead on a thread, or in `num_workers`
+    processes. The order and the state are the same each way.
+    """
+
+    def __init__(
+        self,
+        data: Servable | Curriculum,
+        batch_size: int,
+        *,
+        shuffle: bool = True,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        drop_last: bool | None = None,
+        shuffle_block: int | None = None,
+        fields: Sequence[str] | None = None,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        prefetch: int = 0,
+        multiprocessing_context: Any = None,
+    ) -> None:
+        self.batch_size = checks.integer("batch_size", batch_size, 1)
+        self.rank, self.world_size = _place(rank, world_size)
+        seed = checks.integer("seed", seed, 0, 2**64 - 1)
+        if shuffle_block is not None:
+            shuffle_block = checks.integer("shuffle_block", shuffle_block, 1)
+        self._order = {"shuffle": bool(shuffle), "seed": seed, "shuffle_block": shuffle_block}
+        drop_last = bool(shuffle and self.world_size > 1 if drop_last is None else drop_last)
+        self._steps = Steps(
+            _legs(data),
+            fields,
+            self.batch_size,
+            self.rank,
+            self.world_size,
+            drop_last,
+            seed if shuffle else None,
+            shuffle_block,
+        )
+        self._num_workers, self._prefetch = (
+            checks.integer("num_workers", num_workers),
+            checks.integer("prefetch", prefetch),
+        )
+        self._pin_memory, self._context = pin_memory, multiprocessing_context
+        self._move_to(0, 0)
+        if not len(self):
+            warn(
+                f"the loader has no steps: {self._steps.starts[-1]} rows do not fill a step of "
+                f"{self.batch_size * self.world_size}. Use drop_last=False"
+            )
+
+    def _move_to(self, epoch: int, position: int, is_loaded: bool = False) -> None:
+        self._epoch, self._position, self._is_loaded = epoch, position, is_loaded
+        # Only the iterator that holds this may move the state.
+        self._pass = object()
+
+    @property
+    def epoch(self) -> int:
+        return self._epoch
+
+    def __len__(self) -> int:
+        """The steps in a whole epoch, the same on every rank."""
+        return self._steps.count()
+
+    def __iter__(self) -> Iterator[Batch]:
+        self._move_to(self._epoch, self._position if self._is_loaded else 0)
+        return self._go_through(self._pass, self._epoch, self._position)
+
+    def _go_through(self, this_pass: object, epoch: int, position: int) -> Iterator[Batch]:
+        batches = self._batches(self._steps.following(epoch, position))
+        for step, batch in zip(self._steps.following(epoch, position), batches, strict=True):
+            if self._pass is this_pass:
+                self._position = self._steps.starts[step.leg] + step.stop
+            yield batch
+        if self._pass is this_pass:
+            self._move_to(epoch + 1, 0)
+
+    def _batches(self, steps: Iterator[Step]) -> Iterator[Batch]:
+        if self._num_workers:
+            loader = torch.utils.data.DataLoader(
+                cast(Any, self._steps),
+                batch_size=None,
+                sampler=steps,
+                collate_fn=_as_it_is,
+                num_workers=self._num_workers,
+                pin_memory=self._pin_memory,
+                prefetch_factor=self._prefetch or None,
+                multiprocessing_context=self._context,
+                # Else it would draw from the global generator, and a resume would shift dropout.
+                generator=torch.Generator(),
+            )
+            return iter(loader)
+
+        def make(step: Step) -> Batch:
+            return self._steps[step].pin_memory() if self._pin_memory else self._steps[step]
+
+        return _ahead(make, steps, self._prefetch) if self._prefetch else map(make, steps)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the start of `epoch`, or stay where a state just loaded is in it."""
+        epoch = checks.integer("epoch", epoch)
+        if not (self._is_loaded and epoch == self._epoch):
+            self._move_to(epoch, 0)
+
+    def _identity(self) -> dict[str, Any]:
+        legs = [leg._identity for leg in self._steps.legs]
+        data = (
+            legs[0]
+            if len(legs) == 1
+            else {f"stage {number}": leg for number, leg in enumerate(legs)}
+        )
+        return {**self._order, "data": data}
+
+    def state_dict(self) -> dict[str, Any]:
+        """The epoch and the rows handed out in it, in plain JSON types. All ranks have the same."""
+        return {
+            "version": _STATE_VERSION,
+            "epoch": self._epoch,
+            "position": self._position,
+            **self._identity(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from `state` at the next iteration, on any number of ranks and workers."""
+        identity = self._identity()
+        if not isinstance(state, Mapping) or "version" not in state:
+            raise ArgumentError("this is not the state of a tokbale Loader")
+        checks.integer(
+            "the state's version, for this tokbale to read it,", state["version"], 1, _STATE_VERSION
+        )
+        if found := checks.differences({key: state.get(key) for key in identity}, identity):
+            raise ArgumentError(f"the state is of another loader: {'; '.join(found[:3])}")
+        position = checks.integer(
+            "the state's position", state.get("position"), 0, self._steps.starts[-1]
+        )
+        self._move_to(
+            checks.integer("the state's epoch", state.get("epoch")), position, is_loaded=True
+        )
+
+    def locate(self, step: int, epoch: int | None = None) -> list[Location]:
+        """The documents that all ranks get in `step` of `epoch`, by default the current one."""
+        epoch = self._epoch if epoch is None else checks.integer("epoch", epoch)
+        found = self._steps.numbered(epoch, checks.position("step", step, len(self)))
+        rows = self._steps.legs[found.leg]
+        if not isinstance(rows, Rows):
+            raise ArgumentError("only rows, mixtures and curricula know their documents' origins")
+        return [
+            Location(
+                rank,
+                row,
+                "/".join(members) or None,
+                documents._number(document),
+                tokens,
+                *documents.origin(document),
+            )
+            for rank in range(self.world_size)
+            for row, index in enumerate(self._steps.indices(found, rank).tolist())
+            for members, documents, document, tokens in rows._pieces(index)
+        ]
+
+
+def _place(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    is_distributed = distributed.is_available() and distributed.is_initialized()
+    if world_size is None:
+        world_size = distributed.get_world_size() if is_distributed else 1
+    world_size = checks.integer("world_size", world_size, 1)
+    if rank is None and world_size > 1 and not is_distributed:
+        raise ArgumentError("with world_size and no torch.distributed group, give rank too")
+    if rank is None:
+        rank = distributed.get_rank() if world_size > 1 else 0
+    return checks.integer("rank", rank, 0, world_size - 1), world_size
+
+
+def _legs(data: Any) -> list[Servable]:
+    if isinstance(data, Curriculum):
+        return [data.rows(stage.name) for stage in data.stages]
+    if not hasattr(data, "_serve"):
+        raise ArgumentError(
+            f'a Loader takes rows, such as bale["train"].rows(2048), not {data!r:.60}'
+        )
+    if not len(data):
+        raise ArgumentError(f"{data!r:.60} has no rows to serve")
+    return [data]
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch
+
+
+def _ahead(make: Callable[[Step], Batch], steps: Iterator[Step], count: int) -> Iterator[Batch]:
+    pool = ThreadPoolExecutor(1, "tokbale-prefetch")
+    try:
+        pending = deque(pool.submit(make, step) for step in islice(steps, count))
+        while pending:
+            pending.extend(pool.submit(make, step) for step in islice(steps, 1))
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

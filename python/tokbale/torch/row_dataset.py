@@ -1,0 +1,75 @@
+"""Rows as a map-style data set, for loaders and trainers that do their own sampling."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from tokbale import buffers, checks
+from tokbale.errors import ArgumentError
+from tokbale.rows import PER_BATCH, Rows
+from tokbale.torch.batch import Batch
+from tokbale.torch.steps import Servable
+
+
+class _Items(Sequence[dict[str, Any]]):
+    """A batch that passes for the list of its rows, which other collate functions expect."""
+
+    def __init__(self, batch: Batch, count: int) -> None:
+        self.batch, self._count = batch, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(self._count)[index]
+        if isinstance(chosen, range):
+            return [self[row] for row in chosen]
+        return {
+            name: values[chosen] for name, values in self.batch.items() if name not in PER_BATCH
+        }
+
+
+class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
+    """Unsharded, with a dict of fields for each row. Pass `collate` as the `collate_fn`."""
+
+    def __init__(self, rows: Rows, fields: Sequence[str] | None = None) -> None:
+        if not isinstance(rows, Rows):
+            raise ArgumentError(
+                f'RowDataset takes rows, such as bale["train"].rows(2048), not {rows!r:.60}'
+            )
+        self._start(rows, fields)
+
+    def _start(self, source: Servable, fields: Sequence[str] | None) -> None:
+        self._source, self._chosen = source, source._fields(fields)
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> Sequence[dict[str, Any]]:
+        chosen = buffers.batch_indices(
+            [checks.position("row", index, len(self)) for index in indices]
+        )
+        return _Items(
+            Batch._of(self._source._serve(chosen, self._chosen), self._source._is_packed),
+            len(chosen),
+        )
+
+    def collate(self, items: Sequence[Mapping[str, Any]]) -> Batch:
+        if isinstance(items, _Items):
+            return items.batch
+        if not items:
+            raise ArgumentError("a batch needs at least one row")
+        stacked = {name: torch.stack([item[name] for item in items]) for name in items[0]}
+        batch = Batch._of(stacked, self._source._is_packed)
+        batch.update({name: batch._derived(name) for name in self._chosen if name in PER_BATCH})
+        return batch
+
+    def collate_for_transformers(self, items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """`collate`, then `Batch.for_transformers`."""
+        return self.collate(items).for_transformers()
