@@ -3,6 +3,7 @@
 //! a wrong id now and then. It also refuses vocabularies that lack a byte, such as SmolLM2's.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -10,6 +11,7 @@ use tk_encode::pipeline::Span;
 use tk_encode::utils::byte_level::{BYTES_CHAR_LOOKUP, char_to_byte};
 
 use super::merge::{Merge, Merges, NO_MERGE, Scratch};
+use super::pairs::Pairs;
 use super::vocabulary::Ids;
 use super::{Unencodable, Vocabulary};
 
@@ -26,7 +28,7 @@ struct Options {
 }
 
 pub struct Bpe {
-    ids: Ids,
+    ids: Arc<Ids>,
     merges: Merges,
     byte_level: bool,
     unknown: Option<String>,
@@ -102,7 +104,7 @@ fn for_each_merge(
 impl Bpe {
     pub fn new(vocabulary: &Vocabulary, model: &Value) -> Result<Self, Unencodable> {
         let options = Options::deserialize(model)?;
-        let ids = vocabulary.ids.clone();
+        let ids = Arc::clone(&vocabulary.ids);
         let prefix = options.continuing_subword_prefix.unwrap_or_default();
         let suffix = options.end_of_word_suffix.unwrap_or_default();
         let id = |token: &str| ids.get(token).copied();
@@ -134,9 +136,9 @@ impl Bpe {
                 Ok(())
             },
         )?;
-        let mut merges = Merges::with_capacity(listed.len());
+        let mut merges = Merges(Pairs::with_capacity(listed.len())?);
         for ((left, right, id), rank) in listed.into_iter().zip(0..) {
-            merges.insert(left, right, rank, id);
+            merges.0.insert(left, right, rank, id);
         }
 
         let byte_ids = BYTES_CHAR_LOOKUP.map(|character| id(character.encode_utf8(&mut [0; 4])));
@@ -149,9 +151,7 @@ impl Bpe {
                 *pair = merges.get(left, right);
             }
         }
-        let has_fallback = options.byte_fallback == Some(true);
-        let fallback =
-            std::array::from_fn(|byte| id(&format!("<0x{byte:02X}>")).filter(|_| has_fallback));
+        let fallback = vocabulary.byte_tokens(options.byte_fallback == Some(true));
         let ignore_merges = options.ignore_merges == Some(true);
         let is_plain = prefix.is_empty() && suffix.is_empty();
         // With every character spelled somehow, nothing is dropped or fused across a cut.

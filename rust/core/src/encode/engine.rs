@@ -5,18 +5,25 @@ use tk_encode::normalizers::replace::ReplacePattern;
 use tk_encode::pipeline::{PipelineNormalizer, PipelineTokenizer};
 
 use super::bpe::Bpe;
+use super::unigram::Unigram;
 use super::{Unencodable, Vocabulary};
+
+pub enum Model {
+    Engine,
+    Bpe(Box<Bpe>),
+    Unigram(Box<Unigram>),
+}
 
 pub struct Loaded {
     pub engine: PipelineTokenizer,
-    pub bpe: Option<Bpe>,
+    pub model: Model,
     /// The engine has no `add_prefix_space`, so the caller adds the space.
     pub prefix_space: bool,
 }
 
 pub fn load(
     vocabulary: &Vocabulary,
-    own_bpe: bool,
+    own_models: bool,
     has_normalized_added: bool,
 ) -> Result<Loaded, Unencodable> {
     let mut file = vocabulary.settings.clone();
@@ -35,14 +42,18 @@ pub fn load(
     let is_scored = vocabulary.vocab_json.get().starts_with('[');
     file["model"]["vocab"] = if is_scored { json!([]) } else { json!({}) };
     if let Some(merges) = &vocabulary.merges_json {
-        file["model"]["merges"] = serde_json::from_str(if own_bpe { "[]" } else { merges.get() })?;
+        file["model"]["merges"] =
+            serde_json::from_str(if own_models { "[]" } else { merges.get() })?;
     }
     tk_convert::canonicalize_value(&mut file)?;
 
-    let mut bpe = None;
     let mut vocab = vocabulary.vocab_json.get().to_owned();
-    if own_bpe && file["model"]["type"] == "BPE" {
-        bpe = Some(Bpe::new(vocabulary, &file["model"])?);
+    let model = match file["model"]["type"].as_str().filter(|_| own_models) {
+        Some("BPE") => Model::Bpe(Bpe::new(vocabulary, &file["model"])?.into()),
+        Some("Unigram") => Model::Unigram(Unigram::new(vocabulary, &file["model"])?.into()),
+        _ => Model::Engine,
+    };
+    if !matches!(model, Model::Engine) {
         // The engine then needs only a model that knows the ids of the added tokens.
         let added = vocabulary
             .added
@@ -62,7 +73,7 @@ pub fn load(
     check(&engine, vocabulary, has_normalized_added)?;
     Ok(Loaded {
         engine,
-        bpe,
+        model,
         prefix_space,
     })
 }

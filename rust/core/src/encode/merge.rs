@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use super::pairs::{ABSENT, Pairs};
+
 /// A merge's rank above the id it makes, so that the least comes first.
 pub type Merge = u64;
-pub const NO_MERGE: Merge = u64::MAX;
+pub const NO_MERGE: Merge = ABSENT;
 
 /// Up to this many symbols, scanning for the least rank beats a heap.
 const SHORT: usize = 32;
@@ -20,39 +22,12 @@ pub struct Scratch {
     heap: BinaryHeap<Reverse<u64>>,
 }
 
-/// Open addressing, at most a third full: most pairs asked for have no merge.
-pub struct Merges {
-    slots: Vec<(u64, Merge)>,
-    shift: u32,
-}
+pub struct Merges(pub Pairs);
 
 impl Merges {
-    pub fn with_capacity(count: usize) -> Self {
-        let slots = (count * 3 + 2).next_power_of_two();
-        Self {
-            slots: vec![(u64::MAX, NO_MERGE); slots],
-            shift: 64 - slots.ilog2(),
-        }
-    }
-
-    #[inline(always)]
-    fn slot(&self, left: u32, right: u32) -> (usize, u64) {
-        let pair = u64::from(left) << 32 | u64::from(right);
-        let mut slot = (pair.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> self.shift) as usize;
-        while self.slots[slot].0 != pair && self.slots[slot].1 != NO_MERGE {
-            slot = (slot + 1) & (self.slots.len() - 1);
-        }
-        (slot, pair)
-    }
-
-    pub fn insert(&mut self, left: u32, right: u32, rank: u32, id: u32) {
-        let (slot, pair) = self.slot(left, right);
-        self.slots[slot] = (pair, u64::from(rank) << 32 | u64::from(id));
-    }
-
     #[inline(always)]
     pub fn get(&self, left: u32, right: u32) -> Merge {
-        self.slots[self.slot(left, right).0].1
+        self.0.answer(self.0.ask(left, right))
     }
 
     /// Merges `scratch.ids[from..]`, whose neighbours' merges are in `scratch.merges`.
@@ -83,12 +58,17 @@ impl Merges {
             ids[at] = merges[at] as u32;
             merges[after(alive)] = NO_MERGE;
             alive ^= 1 << after(alive);
-            merges[at] = ids
-                .get(after(alive))
-                .map_or(NO_MERGE, |&right| self.get(ids[at], right));
-            if let Some(before) = (alive & ((1 << at) - 1)).checked_ilog2() {
-                merges[before as usize] = self.get(ids[before as usize], ids[at]);
-            }
+            // At either end, a pair with `GONE` is asked for, and has no merge.
+            let before = (alive & ((1 << at) - 1))
+                .checked_ilog2()
+                .map_or(usize::MAX, |bit| bit as usize);
+            let id = |at: usize| ids.get(at).copied().unwrap_or(GONE);
+            let asked = [
+                self.0.ask(id(before), id(at)),
+                self.0.ask(id(at), id(after(alive))),
+            ];
+            merges[before.min(at)] = self.0.answer(asked[0]);
+            merges[at] = self.0.answer(asked[1]);
         }
         let mut kept = 0;
         while alive != 0 {

@@ -1,13 +1,16 @@
 //! Text to ids, equal to those of `tokenizers` 0.23 with no markers added.
 //!
-//! The `tokenizers` 1.x engine finds added tokens, normalises, splits, and runs WordPiece, Unigram
-//! and WordLevel. In front of it stands a large word cache, and beside it our own BPE merges.
+//! The `tokenizers` 1.x engine finds added tokens, normalises, splits, and runs WordPiece and
+//! WordLevel. In front of it stands a large word cache, and beside it our own BPE and Unigram.
 
 mod bpe;
 mod cache;
 mod engine;
 mod merge;
+mod pairs;
 mod split;
+mod table;
+mod unigram;
 mod vocabulary;
 mod words;
 
@@ -21,7 +24,6 @@ use tk_encode::pipeline::{
 pub use cache::CacheSize;
 pub use vocabulary::Vocabulary;
 
-use self::bpe::Bpe;
 use self::cache::WordCache;
 use self::split::Splitter;
 use self::words::Words;
@@ -35,7 +37,7 @@ pub type Unencodable = Box<dyn std::error::Error + Send + Sync>;
 
 pub struct Tokenizer {
     engine: PipelineTokenizer,
-    bpe: Option<Bpe>,
+    model: engine::Model,
     splitter: Splitter,
     /// Present where each whitespace-delimited word encodes on its own.
     words: Option<Words>,
@@ -57,6 +59,7 @@ pub struct Scratch {
 
 struct ModelScratch {
     merging: merge::Scratch,
+    endings: Vec<unigram::Ending>,
     engine: PipelineModelScratch,
     tokens: Vec<PipelineToken>,
 }
@@ -73,13 +76,13 @@ impl Tokenizer {
     fn build(
         vocabulary: &Vocabulary,
         parse_special: bool,
-        own_bpe: bool,
+        own_models: bool,
     ) -> Result<Self, Unencodable> {
         let has_added = [false, true].map(|normalized| {
             let mut added = vocabulary.added.iter();
             added.any(|token| token.normalized == normalized && (parse_special || !token.special))
         });
-        let loaded = engine::load(vocabulary, own_bpe, has_added[1])?;
+        let loaded = engine::load(vocabulary, own_models, has_added[1])?;
         let engine = loaded.engine;
         let ascii_is_normal = engine.get_normalizers().iter().all(|normalizer| {
             use PipelineNormalizer::{NFC, NFD, NFKC, NFKD};
@@ -89,7 +92,7 @@ impl Tokenizer {
             splitter: Splitter::new(&engine)?,
             words: Words::new(&engine).filter(|_| !has_added[1]),
             engine,
-            bpe: loaded.bpe,
+            model: loaded.model,
             parse_special,
             prefix_space: loaded.prefix_space,
             has_added,
@@ -105,6 +108,7 @@ impl Tokenizer {
             splitting: split::Scratch::default(),
             model: ModelScratch {
                 merging: merge::Scratch::default(),
+                endings: Vec::new(),
                 engine: self.engine.get_model().init_scratch(),
                 tokens: Vec::new(),
             },
@@ -184,9 +188,16 @@ impl Tokenizer {
             };
             let spans = self
                 .splitter
-                .split(&self.engine, self.bpe.as_ref(), &text, scratch)?;
+                .split(&self.engine, self.word_cuts(), &text, scratch)?;
             encode(&text, spans, out)
         })
+    }
+
+    fn word_cuts(&self) -> Option<&bpe::WordCuts> {
+        match &self.model {
+            engine::Model::Bpe(bpe) => bpe.word_cuts(),
+            _ => None,
+        }
     }
 
     fn run_model(
@@ -195,9 +206,13 @@ impl Tokenizer {
         scratch: &mut ModelScratch,
         out: &mut Buffer,
     ) -> Result<(), Unencodable> {
-        let ids = match &self.bpe {
-            Some(bpe) => bpe.encode(word, &mut scratch.merging)?,
-            None => {
+        let ids = match &self.model {
+            engine::Model::Bpe(bpe) => bpe.encode(word, &mut scratch.merging)?,
+            engine::Model::Unigram(unigram) => {
+                unigram.encode(word, &mut scratch.endings, &mut scratch.merging.ids)?;
+                &scratch.merging.ids
+            }
+            engine::Model::Engine => {
                 scratch.tokens.clear();
                 let model = self.engine.get_model();
                 model.tokenize_pipeline(word, &mut scratch.engine, &mut scratch.tokens)?;
@@ -243,12 +258,31 @@ mod tests {
         Vocabulary::parse(&file.to_string()).unwrap()
     }
 
+    /// Few distinct scores make ties common, and some letters have no piece.
+    fn random_unigram(random: &mut fastrand::Rng, letters: &[char]) -> Vocabulary {
+        let mut pieces = std::collections::BTreeMap::from([("<unk>".to_owned(), 0.0)]);
+        for _ in 0..random.usize(5..100) {
+            let piece = (0..random.usize(1..5))
+                .map(|_| letters[random.usize(..letters.len())])
+                .collect();
+            pieces.insert(piece, -f64::from(random.u8(1..9)) / 2.0);
+        }
+        pieces.extend((0..random.u32(..400).min(256)).map(|byte| (format!("<0x{byte:02X}>"), 0.0)));
+        let unknown = pieces.keys().position(|piece| piece == "<unk>");
+        let model = json!({"type": "Unigram", "vocab": Vec::from_iter(pieces), "unk_id": unknown, "byte_fallback": random.bool()});
+        Vocabulary::parse(&json!({"model": model}).to_string()).unwrap()
+    }
+
     #[test]
-    fn own_merges_and_cache_agree_with_the_engine() {
+    fn own_models_and_cache_agree_with_the_engine() {
         let (mut random, alphabet) = (fastrand::Rng::with_seed(5), "aab cé");
         let letters: Vec<char> = alphabet.chars().collect();
-        for _ in 0..30 {
-            let vocabulary = random_bpe(&mut random, alphabet);
+        for round in 0..60 {
+            let vocabulary = if round % 2 == 0 {
+                random_bpe(&mut random, alphabet)
+            } else {
+                random_unigram(&mut random, &letters)
+            };
             let ours = Tokenizer::build(&vocabulary, false, true).unwrap();
             let oracle = Tokenizer::build(&vocabulary, false, false).unwrap().engine;
             // So small a cache evicts all the time.

@@ -11,7 +11,7 @@ use tk_encode::pipeline::{
 use tk_encode::pre_tokenizers::split::SplitPattern;
 
 use super::Unencodable;
-use super::bpe::Bpe;
+use super::bpe::WordCuts;
 
 #[derive(Default)]
 pub struct Scratch {
@@ -59,7 +59,7 @@ impl Splitter {
     pub fn split<'s>(
         &self,
         engine: &PipelineTokenizer,
-        bpe: Option<&Bpe>,
+        cuts: Option<&WordCuts>,
         text: &str,
         scratch: &'s mut Scratch,
     ) -> Result<&'s [Span], Unencodable> {
@@ -92,7 +92,7 @@ impl Splitter {
                 _ => step.pre_tokenize(piece, engine_scratch, out),
             })?;
         }
-        if let Some(cuts) = bpe.and_then(Bpe::word_cuts) {
+        if let Some(cuts) = cuts {
             refine(text, spans, previous, |piece, out| {
                 cuts.split(piece, out);
                 Ok(())

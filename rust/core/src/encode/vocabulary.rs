@@ -2,6 +2,7 @@
 //! Markers and the dtype are chosen from this, whichever engine then encodes.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
@@ -30,7 +31,7 @@ pub struct Vocabulary {
     pub(super) added: Vec<AddedToken>,
     pub largest_id: u32,
     #[serde(skip)]
-    pub(super) ids: Ids,
+    pub(super) ids: Arc<Ids>,
     #[serde(skip)]
     pub(super) vocab_json: Box<RawValue>,
     #[serde(skip)]
@@ -60,18 +61,21 @@ impl Vocabulary {
             serde_json::from_str(file.remove("model").ok_or(missing("model"))?.get())?;
         let vocab = model.remove("vocab").ok_or(missing("vocab"))?;
         let merges = model.remove("merges");
-        let ids: Ids = if vocab.get().starts_with('[') {
+        let (size, ids): (usize, Ids) = if vocab.get().starts_with('[') {
             let scored: Vec<(Box<str>, serde::de::IgnoredAny)> = serde_json::from_str(vocab.get())?;
-            scored
-                .into_iter()
-                .map(|(token, _)| token)
-                .zip(0..)
-                .collect()
+            (
+                scored.len(),
+                scored
+                    .into_iter()
+                    .map(|(token, _)| token)
+                    .zip(0..)
+                    .collect(),
+            )
         } else {
-            serde_json::from_str(vocab.get())?
+            serde_json::from_str(vocab.get()).map(|ids: Ids| (ids.len(), ids))?
         };
         let added = file.remove("added_tokens").map_or("[]", RawValue::get);
-        let added = numbered(serde_json::from_str(added)?, &ids);
+        let added = numbered(serde_json::from_str(added)?, &ids, size);
         let largest_id = ids
             .values()
             .chain(added.iter().map(|token| &token.id))
@@ -82,7 +86,7 @@ impl Vocabulary {
             settings,
             largest_id: *largest_id.ok_or(missing("vocab"))?,
             added,
-            ids,
+            ids: ids.into(),
             vocab_json: vocab.to_owned(),
             merges_json: merges.map(ToOwned::to_owned),
         })
@@ -91,6 +95,16 @@ impl Vocabulary {
     pub fn id_of(&self, token: &str) -> Option<u32> {
         let added = self.added.iter().find(|added| added.content == token);
         added.map(|added| added.id).or(self.ids.get(token).copied())
+    }
+
+    /// The `<0x..>` token of each byte, for a model that falls back on them.
+    pub(super) fn byte_tokens(&self, are_used: bool) -> [Option<u32>; 256] {
+        std::array::from_fn(|byte| {
+            self.ids
+                .get(&*format!("<0x{byte:02X}>"))
+                .copied()
+                .filter(|_| are_used)
+        })
     }
 
     pub fn token_of(&self, id: u32) -> Option<&str> {
@@ -102,9 +116,9 @@ impl Vocabulary {
 
 /// `tokenizers` disregards the ids in the file: an added token keeps the model's id for its text,
 /// and otherwise takes the next one after the model's size.
-fn numbered(mut added: Vec<AddedToken>, ids: &Ids) -> Vec<AddedToken> {
+fn numbered(mut added: Vec<AddedToken>, ids: &Ids, size: usize) -> Vec<AddedToken> {
     added.retain(|token| !token.content.is_empty());
-    let (mut next, mut given) = (ids.len() as u32, HashMap::new());
+    let (mut next, mut given) = (size as u32, HashMap::new());
     for token in &mut added {
         let known = ids.get(&*token.content).copied();
         token.id = *given
