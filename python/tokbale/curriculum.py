@@ -133,7 +133,8 @@ class Curriculum:
             }
             if not members:
                 raise ArgumentError(
-                    f"stage {stage.name!r} has no validation documents. Pack with --split validation=..."
+                    f"stage {stage.name!r} has no validation documents. "
+                    "Pack with --split validation=..."
                 )
             sizes = [len(rows) for rows in members.values()]
             only, *others = members.values()
@@ -167,7 +168,8 @@ def _training_documents(all_bales: list[Bale]) -> dict[str, Documents]:
             files.remember("overlaps", key, shared)
         if shared:
             warn(
-                f"{len(shared):,} train documents of {bale.path} are left out: other bales hold them for validation"
+                f"{len(shared):,} train documents of {bale.path} are left out: "
+                "other bales hold them for validation"
             )
         training[fingerprint] = DocumentsWithout(bale["train"], shared) if shared else bale["train"]
     return training

@@ -56,7 +56,7 @@ class Mixture(Rows):
         return f"<Mixture: {len(self):,} x {self.width}, of {', '.join(self.members)}>"
 
     def summary(self) -> Summary:
-        """Each member's share of the tokens, its rows and tokens, and how often it is gone through."""
+        """Each member's share of the tokens, its rows and tokens, and its epochs."""
         drawn = list(zip(self.members.items(), self._view.draws(), strict=True))
         total = sum(count * rows._fill for (_, rows), count in drawn)
         return Summary(

@@ -235,7 +235,8 @@ class LaidOutRows(Rows):
         if not self.documents.tokens:
             why = "there are no documents with tokens"
         elif self.settings.layout == "stream":
-            why = f'{self.documents.tokens} tokens do not fill a row of {self.width}. Lower seq_len or use tail="pad"'
+            why = f"{self.documents.tokens} tokens do not fill a row of {self.width}"
+            why += '. Lower seq_len or use tail="pad"'
         else:
             why = f'every document is longer than a row of {self.width}, and overflow is "drop"'
         warn(f"this view has no rows: {why}")

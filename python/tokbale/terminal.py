@@ -5,7 +5,7 @@ import shutil
 import sys
 import time
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TextIO
 
@@ -14,7 +14,7 @@ _LOG_SECONDS = 30.0
 
 
 def inert(text: str, keep: str = "") -> str:
-    """`text` with whatever could steer a terminal spelled out, apart from the characters in `keep`."""
+    """`text` with whatever could steer a terminal spelled out, but for the characters in `keep`."""
     if text.isprintable():
         return text
     return "".join(
@@ -45,6 +45,13 @@ def short(count: float, unit: str = "") -> str:
     while count >= 999.5 and prefix < 5:
         count, prefix = count / 1000, prefix + 1
     return f"{count:.3g}{' ' * bool(unit)}{' kMGTP'[prefix].strip()}{unit}"
+
+
+def describe_markers(tokens: Mapping[str, str | None], ids: Mapping[str, int | None]) -> str:
+    return ", ".join(
+        f"{label} none" if ids[role] is None else f"{label} {tokens[role] or 'id'} ({ids[role]})"
+        for label, role in (("BOS", "bos"), ("EOS", "eos"), ("pad", "pad"))
+    )
 
 
 def table(lines: Sequence[Sequence[str]], indent: str = "") -> str:

@@ -3,7 +3,7 @@ import textwrap
 from typing import Any
 
 from tokbale.bale import Bale
-from tokbale.terminal import inert, plural, short, table
+from tokbale.terminal import describe_markers, inert, plural, short, table
 
 _COLUMNS = 80
 _LABEL = 13
@@ -49,12 +49,6 @@ def _overview(folder: str, info: dict[str, Any]) -> str:
     trained = (
         f" on {plural(tokenizer['trained_on'], 'document')}" if tokenizer["trained_on"] else ""
     )
-    markers = [
-        f"{label} none" if info[role] is None else f"{label} {token or 'id'} ({info[role]})"
-        for label, (role, token) in zip(
-            ("BOS", "EOS", "pad"), tokenizer["markers"].items(), strict=True
-        )
-    ]
     lines = [
         ("bale", folder),
         ("fingerprint", info["fingerprint"]),
@@ -62,19 +56,10 @@ def _overview(folder: str, info: dict[str, Any]) -> str:
             "tokenizer",
             f"{tokenizer['source']}{trained}, {info['vocab_size']:,} ids as {info['dtype']}",
         ),
-        ("markers", ", ".join(markers)),
+        ("markers", describe_markers(tokenizer["markers"], info)),
     ]
     for number, source in enumerate(sources[:_SOURCES_SHOWN]):
-        facts = [
-            source["size"] is not None and short(source["size"], "B"),
-            source.get("revision", "")[:12],
-            source.get("license"),
-        ]
-        held = source["holdout"] is not None and "held out for " + ", ".join(
-            info["settings"]["holdout"][source["holdout"]]
-        )
-        known = ", ".join(filter(None, [*facts, held]))
-        lines.append(("" if number else "sources", source["name"] + f" ({known})" * bool(known)))
+        lines.append(("" if number else "sources", _source(source, info["settings"]["holdout"])))
     if len(sources) > _SOURCES_SHOWN:
         lines.append(("", f"and {len(sources) - _SOURCES_SHOWN:,} more; --json lists all"))
     documents, tokens = (
@@ -84,10 +69,23 @@ def _overview(folder: str, info: dict[str, Any]) -> str:
     lines.append(
         (
             "text",
-            f"{short(info['text_bytes'], 'B')}, {info['text_bytes'] / text_tokens:.2f} bytes a token",
+            f"{short(info['text_bytes'], 'B')}, "
+            f"{info['text_bytes'] / text_tokens:.2f} bytes a token",
         )
     )
     return "\n".join(_labelled(*line) for line in lines)
+
+
+def _source(source: dict[str, Any], holdouts: list[list[str]]) -> str:
+    size, holdout = source["size"], source["holdout"]
+    facts = [
+        None if size is None else short(size, "B"),
+        source.get("revision", "")[:12],
+        source.get("license"),
+        None if holdout is None else f"held out for {', '.join(holdouts[holdout])}",
+    ]
+    known = ", ".join(filter(None, facts))
+    return f"{source['name']} ({known})" if known else str(source["name"])
 
 
 def _splits(info: dict[str, Any]) -> str:

@@ -30,7 +30,8 @@ def run(
     row = checks.position("row", row, len(rows))
     ids = rows[row].tolist()
     printer.heading(
-        f"row {row:,} of {len(rows):,} in {split}, {rows.settings.layout}, {plural(len(ids), 'token')} wide",
+        f"row {row:,} of {len(rows):,} in {split}, {rows.settings.layout}, "
+        f"{plural(len(ids), 'token')} wide",
         "=",
     )
     for piece in rows._pieces(row):

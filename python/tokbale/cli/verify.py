@@ -12,7 +12,8 @@ def run(folder: str) -> None:
         arrays, _ = load_arrays(folder)
         print(
             inert(
-                f"{folder}: ok, {plural(sum(map(len, arrays.values())), 'row')} in {', '.join(arrays)}"
+                f"{folder}: ok, {plural(sum(map(len, arrays.values())), 'row')} in "
+                f"{', '.join(arrays)}"
             )
         )
         return

@@ -69,7 +69,8 @@ def _check_target(out: Path, bale: Path, overwrite: bool) -> None:
         others.append(manifest.NAME)
     if others or (names and all(name.endswith(".json") for name in names)):
         raise FolderError(
-            f"{out}: it holds other things than an export ({(others or names)[0]}). Choose another folder"
+            f"{out}: it holds other things than an export ({(others or names)[0]}). "
+            "Choose another folder"
         )
     if names and not overwrite:
         raise FolderError(

@@ -20,7 +20,7 @@ def write(request: Request, folder: Path) -> None:
     bale, content = request.bale, request.bale._manifest
     write_file(folder / manifest.TOKENIZER, [(bale.path / manifest.TOKENIZER).read_bytes()])
     sources = content["sources"]
-    origin = next((source for source in reversed(sources) if "dataset" in source), {})
+    origin: Manifest = next((source for source in reversed(sources) if "dataset" in source), {})
     described = {
         "dataset": origin.get("dataset"),
         "source": origin.get("url", sources[-1]["name"] if len(sources) == 1 else None),
@@ -110,7 +110,8 @@ def _load(path: Path, split: Manifest, content: Manifest) -> Array:
     shape = (split["windows"], content["max_length"])
     if (array.shape, array.dtype) != (shape, content["dtype"]):
         raise BaleError(
-            f"{path}: it is {array.dtype} {array.shape} where the manifest says {content['dtype']} {shape}"
+            f"{path}: it is {array.dtype} {array.shape} where the manifest says {content['dtype']} "
+            f"{shape}"
         )
     try:
         if array.size:

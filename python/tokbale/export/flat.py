@@ -26,11 +26,13 @@ def write_bin(request: Request, folder: Path) -> None:
     bale, stems = request.bale, _file_stems(request.bale.splits)
     if bale.dtype != "uint16":
         warn(
-            "these files are uint32, because ids pass 65,535. nanoGPT reads uint16 and would misread them"
+            "these files are uint32, because ids pass 65,535. "
+            "nanoGPT reads uint16 and would misread them"
         )
     if request.val_tail and (held_out := [split for split, stem in stems.items() if stem == "val"]):
         warn(
-            f"--val-tail takes val.bin from the end of train, so the split {held_out[0]} is not exported"
+            "--val-tail takes val.bin from the end of train, "
+            f"so the split {held_out[0]} is not exported"
         )
         del stems[held_out[0]]
     elif not request.val_tail and "val" not in stems.values():
@@ -51,7 +53,8 @@ def write_bin(request: Request, folder: Path) -> None:
             parts = {stem: range(first), "val": range(first, len(rows))}
         if split == "train" and not parts[stem]:
             raise DataError(
-                f"{bale.path}: {bale[split].tokens:,} train tokens are too few for sequences of {rows.width}"
+                f"{bale.path}: {bale[split].tokens:,} train tokens are too few for sequences of "
+                f"{rows.width}"
             )
         rows.warn_if_empty()
         for name, chosen in parts.items():

@@ -40,7 +40,8 @@ class Request(NamedTuple):
         shapes_rows = (self.layout, self.overflow, self.val_tail) != ("stream", "split", None)
         if format not in ("npy", "bin") and (shapes_rows or self.seq_len is not None):
             raise ArgumentError(
-                f"{format} holds whole documents: --seq-len, --layout and --overflow are for npy and bin"
+                f"{format} holds whole documents: --seq-len, "
+                "--layout and --overflow are for npy and bin"
             )
         if self.seq_len is None and (shapes_rows or format == "npy"):
             raise ArgumentError(f"this {format} export needs --seq-len")

@@ -47,6 +47,10 @@ class Folder:
             )
         return own
 
+    def is_at_rest(self) -> bool:
+        """Whether no pack is running here, and none has left anything behind."""
+        return not self.work.exists() and not (self.path / _LOCK).exists()
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         is_new = not self.path.exists()
@@ -130,6 +134,7 @@ def _try_lock(file: IO[bytes]) -> bool:
         return False
     except OSError as error:
         warn(
-            f"the output folder cannot be locked ({error.strerror}): run only one pack into it at a time"
+            f"the output folder cannot be locked ({error.strerror}): "
+            "run only one pack into it at a time"
         )
     return True

@@ -54,11 +54,13 @@ def run_unit(
     work, node = shared.work, ray.util.get_node_ip_address()
     if not (work / shared.proof).exists():
         return FileError(
-            f"{work.parent}: the Ray worker on {node} cannot see it. The output must be on a file system that all nodes share"
+            f"{work.parent}: the Ray worker on {node} cannot see it. "
+            "The output must be on a file system that all nodes share"
         )
     if shared.version != _native.version:
         return FileError(
-            f"the Ray worker on {node} has tokbale {_native.version}, and the driver {shared.version}"
+            f"the Ray worker on {node} has tokbale {_native.version}, "
+            f"and the driver {shared.version}"
         )
     actions = {
         "survey": lambda job: job.survey(_survey_path(work, unit)),
@@ -83,7 +85,9 @@ def _cluster() -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0") == "0":
+        # Ray would still report that reports are off.
+        os.environ.setdefault("RAY_USAGE_STATS_REPORT_URL", "nowhere")
     address = os.environ.get("RAY_ADDRESS")
     own = {} if address else {"include_dashboard": False}
     try:
@@ -130,7 +134,8 @@ class RayRun:
             nodes = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
             if 0 < max(nodes) < self._threads:
                 raise ArgumentError(
-                    f"--threads {self._threads} is each Ray task's CPUs, but no node has more than {max(nodes):g}"
+                    f"--threads {self._threads} is each Ray task's CPUs, "
+                    f"but no node has more than {max(nodes):g}"
                 )
             self._task, self._shared_ref = (
                 ray.remote(num_cpus=self._threads)(run_unit),
@@ -154,7 +159,7 @@ class RayRun:
             raise self._errors[min(self._errors)]
 
     def _window(self) -> int:
-        """Twice what the cluster can run, so that it is never idle and an autoscaler sees demand."""
+        """Twice what the cluster can run, so it is never idle and an autoscaler sees demand."""
         return max(2 * int(ray.cluster_resources().get("CPU", 0)) // self._threads, 2)
 
     def _submit(self, step: str, unit: dict[str, Any]) -> Any:

@@ -112,7 +112,8 @@ class Settings(NamedTuple):
                 raise ArgumentError(f"a split's name is letters, digits, - and _, not {name!r}")
         if len({name.lower() for name in names}) < len(names) or len(names) > _MAX_SPLITS:
             raise ArgumentError(
-                f"there can be up to {_MAX_SPLITS} splits, each named once, and train is what is left: {names[1:]}"
+                f"there can be up to {_MAX_SPLITS} splits, each named once, "
+                f"and train is what is left: {names[1:]}"
             )
         if sum(map(Fraction, self.split.values())) >= 1 - Fraction(1, 10**12):
             raise ArgumentError(
@@ -134,14 +135,15 @@ class Settings(NamedTuple):
             raise ArgumentError("--tokenizer-docs and --special-token are for --train-tokenizer")
         if self.train_tokenizer and self.max_tokens and not self.tokenizer_docs:
             raise ArgumentError(
-                "--max-tokens with --train-tokenizer needs --tokenizer-docs: tokens cannot be counted before training"
+                "--max-tokens with --train-tokenizer needs --tokenizer-docs: "
+                "tokens cannot be counted before training"
             )
         return self
 
 
 def texts(name: str, given: str | Sequence[str]) -> list[str]:
     """One string or several, without repeats."""
-    several = given if isinstance(given, list | tuple) else [given]
+    several: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     for text in several:
         if not isinstance(text, str) or not text or text.encode(errors="replace").decode() != text:
             raise ArgumentError(f"{name} takes text that is not empty, not {text!r}")
@@ -189,7 +191,8 @@ def _condition(text: str) -> dict[str, Any]:
     found = _CONDITION.fullmatch(text)
     if not found:
         raise ArgumentError(
-            f"--where takes FIELD, one of = != < <= > >=, and a value, as in 'score>=3', not {text!r}"
+            "--where takes FIELD, one of = != < <= > >=, and a value, as in 'score>=3', "
+            f"not {text!r}"
         )
     field, operator, value = found.groups()
     is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""

@@ -132,7 +132,7 @@ def describe(record: dict[str, Any], plan: Plan, lines_before: int) -> str:
 
 
 def placed(error: UnplacedRecordError, plan: Plan) -> DataError:
-    """The error with its line in the whole file. It ends the run, so counting afresh costs little."""
+    """The error with its line in the whole file. It ends the run, so it may count afresh."""
     record = json.loads(str(error))
     lines, left, previous = 0, record["start"], b""
     if left:

@@ -44,7 +44,7 @@ class Request(NamedTuple):
 
     @classmethod
     def behind(cls, content: Manifest) -> "Request":
-        """The request that made a bale. Its stamps are known only on the machine that has seen them."""
+        """The request that made a bale. Only a machine that has seen its inputs has stamps."""
         settings, sources = content["settings"], content["sources"]
         sha256 = (
             None if settings["train_tokenizer"] else content["files"][manifest.TOKENIZER]["sha256"]
@@ -64,7 +64,7 @@ def _file_name(name: str) -> str:
 
 def _recipe_difference(old: Request, new: Request) -> str | None:
     if new.unrepeatable:
-        return f"{new.unrepeatable} cannot be compared with an earlier run's, unless cache_key vouches for it"
+        return f"{new.unrepeatable} may have changed, and no cache_key vouches for it"
     recipe = {key: old.recipe.get(key) for key in new.recipe}
     if recipe["tokenizer"] != new.recipe["tokenizer"]:
         return "the tokenizer differs"
@@ -151,7 +151,7 @@ def work_difference(
 def units_still_sound(
     record: dict[str, Any], new: Request, plan: Plan, receipts: Receipts
 ) -> set[int]:
-    """After a bad record stopped a run: the units that mending the input, or skipping, leaves as they are."""
+    """After bad data stopped a run: the units that mending or skipping it leaves as they are."""
     old = Request(*(record[field] for field in Request._fields))
     old.recipe["on_error"] = new.recipe["on_error"] if old.recipe["on_error"] == "fail" else "skip"
     now = work_record(new, plan, {})

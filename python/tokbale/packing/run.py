@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
 from typing import Any
 
 from tokbale import files, manifest
@@ -19,7 +18,7 @@ from tokbale.packing.options import TRAIN
 from tokbale.packing.plan import Plan
 from tokbale.packing.receipts import Receipts, placed
 from tokbale.sources.objects import Replayed
-from tokbale.terminal import Reporter, plural
+from tokbale.terminal import Reporter, describe_markers, plural
 from tokbale.tokenizer import training
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import TokenizerFile
@@ -33,21 +32,24 @@ _SAMPLE_BYTES = 256_000_000
 EVERYTHING = 2**63
 
 
-@dataclass
 class Run:
-    plan: Plan
-    folder: Folder
-    # None until one is trained.
-    engine: Engine | None
-    markers: Markers
-    transform: Transform | None
-    commits: dict[str, str]
-    threads: int | None
-    executor: str
-    overwrite: bool
-    reporter: Reporter
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        folder: Folder,
+        engine: Engine | None,
+        markers: Markers,
+        transform: Transform | None,
+        commits: dict[str, str],
+        threads: int | None,
+        executor: str,
+        overwrite: bool,
+        reporter: Reporter,
+    ) -> None:
+        """Without an engine, a tokenizer is trained."""
+        self.plan, self.folder, self.engine, self.markers = plan, folder, engine, markers
+        self.transform, self.commits, self.threads = transform, commits, threads
+        self.executor, self.overwrite, self.reporter = executor, overwrite, reporter
         self._request = reuse.Request.of(
             self.plan, self.markers._asdict(), self.engine.sha256 if self.engine else None
         )
@@ -55,7 +57,7 @@ class Run:
 
     def complete(self) -> Bale:
         # The first look takes no lock, so a finished bale may be read-only, or asked for by many.
-        if not self.folder.work.exists() and (bale := self._up_to_date()):
+        if self.folder.is_at_rest() and (bale := self._up_to_date()):
             return bale
         with self.folder.locked(), ExitStack() as spools:
             self.folder.finish_commit()
@@ -93,7 +95,8 @@ class Run:
             problem = f"its bale does not open ({error})"
         if not self.overwrite:
             raise FolderError(
-                f"{self.folder.path}: {problem}. Replace it with --overwrite, or choose another folder"
+                f"{self.folder.path}: {problem}. Replace it with --overwrite, "
+                "or choose another folder"
             )
         return None
 
@@ -158,15 +161,7 @@ class Run:
             files.replace(work / manifest.TOKENIZER, engine.file.content)
         engine.load()
         ids = self.markers.ids(engine)
-        chosen = [
-            f"{role} none" if ids[key] is None else f"{role} {token or 'id'} ({ids[key]})"
-            for role, (key, token) in zip(
-                ("BOS", "EOS", "pad"), self.markers._asdict().items(), strict=True
-            )
-        ]
-        self.reporter.say(
-            f"tokenizer {engine.file.name}: {engine.vocab_size:,} ids as {engine.dtype}\nmarkers: {', '.join(chosen)}"
-        )
+        self.reporter.say(f"markers: {describe_markers(self.markers._asdict(), ids)}")
 
         settings = self.plan.settings
         eos_text = None if settings.separator or settings.parse_special else self.markers.eos
@@ -189,7 +184,8 @@ class Run:
         if changed := next((source for source in self.plan.sources if source.has_changed()), None):
             self.folder.clear_work()
             raise DataError(
-                f"{changed.name}: it changed while it was being packed. Pack again when it is at rest"
+                f"{changed.name}: it changed while it was being packed. "
+                "Pack again when it is at rest"
             )
         content, moves = assembly.assemble(self.plan, receipts, engine, self.markers, trained_on)
         if not moves:
@@ -247,21 +243,15 @@ class Run:
         )
         if engine.vocab_size != settings.train_tokenizer:
             warn(
-                f"the text gave only {engine.vocab_size:,} of the {settings.train_tokenizer:,} tokens asked for"
+                f"the text gave only {engine.vocab_size:,} of the {settings.train_tokenizer:,} "
+                "tokens asked for"
             )
         return engine, count
 
     def _training_texts(self, spools: ExitStack) -> Any:
-        import tempfile
-
         plan, settings = self.plan, self.plan.settings
         plan.sources = [
-            Replayed(
-                source,
-                spools.enter_context(
-                    tempfile.TemporaryFile(suffix=".partial", dir=self.folder.work)
-                ),
-            )
+            spools.enter_context(closing(Replayed(source, self.folder.work)))
             if source.is_one_shot
             else source
             for source in plan.sources

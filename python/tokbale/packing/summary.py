@@ -57,7 +57,8 @@ def warn_of_surprises(content: Manifest, settings: Settings, receipts: Receipts)
     eos_texts = sum(receipt["eos_texts"] for receipt in receipts)
     if eos_texts > 1 and eos_texts * _BYTES_FOR_EACH_EOS > text_bytes:
         warn(
-            f"the text holds {eos} {eos_texts:,} times. If that divides its documents, pack with --separator '{eos}'"
+            f"the text holds {eos} {eos_texts:,} times. If that divides its documents, "
+            f"pack with --separator '{eos}'"
         )
     undivided = (
         content["read"] <= len(content["sources"])
@@ -65,10 +66,12 @@ def warn_of_surprises(content: Manifest, settings: Settings, receipts: Receipts)
     )
     if settings.separator and undivided:
         warn(
-            f"the separator {settings.separator!r} divided no file. It is matched as given, with no escapes"
+            f"the separator {settings.separator!r} divided no file. It is matched as given, "
+            "with no escapes"
         )
     with_markers = sum(receipt["documents_with_markers"] for receipt in receipts)
     if with_markers and not settings.parse_special:
         warn(
-            f"the tokenizer made a BOS or EOS id out of the text of {plural(with_markers, 'document')}"
+            "the tokenizer made a BOS or EOS id out of the text of "
+            f"{plural(with_markers, 'document')}"
         )

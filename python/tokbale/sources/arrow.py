@@ -83,7 +83,7 @@ def _parquet_tables(
 
 def _field(table: Any, field: str) -> Any:
     path = _path_to(field, table.schema.names)
-    array = path and table.column(table.schema.names.index(path[0]))
+    array: Any = path and table.column(table.schema.names.index(path[0]))
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
     while path and path[1]:

@@ -57,7 +57,8 @@ class Finder:
             return [Items(Texts(given, name="<dataset>"), self._fields)]
         if isinstance(given, Mapping):
             raise ArgumentError(
-                f"a source cannot be a dict (with {list(given)[:5]}). Choose one split, or wrap records in tokbale.Texts"
+                f"a source cannot be a dict (with {list(given)[:5]}). Choose one split, "
+                "or wrap records in tokbale.Texts"
             )
         raise ArgumentError(
             f"{given!r:.60} is no path, URL or data set. Wrap texts in tokbale.Texts(...)"

@@ -1,5 +1,6 @@
 """Which files of a folder or glob are data, wherever they are stored."""
 
+import posixpath
 import re
 from collections.abc import Callable, Iterable
 
@@ -44,7 +45,8 @@ def data_files(
     given: str, root: str, paths: Iterable[str], notify: Notify, one_split: bool
 ) -> list[str]:
     """The data among `paths`, sorted. They are relative to `root`, and `given` is the argument."""
-    kept, passed = [], []
+    kept: list[str] = []
+    passed: list[str] = []
     for path in sorted(paths):
         parts = path.split("/")
         is_data = not any(map(is_hidden, parts)) and not _METADATA.fullmatch(parts[-1])
@@ -69,9 +71,9 @@ def _refuse_several_splits(given: str, root: str, paths: list[str]) -> None:
     if len(examples) < 2 or ("tra" not in examples and named < len(paths)):
         return
     path, found = examples.get("tra") or next(iter(examples.values()))
-    folder, slash, start = path[: found.start()].rpartition("/")
+    folder, _, start = path[: found.start()].rpartition("/")
     ending = "*/**" if "/" in path[found.end() :] else "*"
-    pattern = f"{root.rstrip('/') + '/' if root else ''}{folder}{slash}{'*' * bool(start)}{found[0]}{ending}"
+    pattern = posixpath.join(root, folder, "*" * bool(start) + found[0] + ending)
     listed = " and ".join(path for path, _ in examples.values())
     raise ArgumentError(
         f"{given}: its files are named for several splits ({listed}), and test data must not slip "

@@ -3,7 +3,8 @@
 import json
 import threading
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
 from tokbale.errors import ArgumentError
 from tokbale.sources.base import CHUNK_BYTES, Source
@@ -93,20 +94,26 @@ class DatasetRows(Source):
 
 
 class Replayed(Source):
-    """A one-shot source that can be read twice: what has been read is kept in `spool`."""
+    """A one-shot source that can be read twice: what has been read is kept in `folder`."""
 
     is_one_shot = True
 
-    def __init__(self, source: Source, spool: IO[bytes]) -> None:
+    def __init__(self, source: Source, folder: Path) -> None:
+        import tempfile
+
         super().__init__(source.name)
         self.format, self.is_users_code, self.holdout = (
             source.format,
             source.is_users_code,
             source.holdout,
         )
-        self._live, self._spool, self._kept = source.chunks(), spool, 0
+        self._live, self._kept = source.chunks(), 0
+        self._spool = tempfile.TemporaryFile(suffix=".partial", dir=folder)  # noqa: SIM115
         # A read that the first pass gave up on may still be under way.
         self._lock = threading.Lock()
+
+    def close(self) -> None:
+        self._spool.close()
 
     def chunks(self) -> Generator[bytes, None, None]:
         position = 0

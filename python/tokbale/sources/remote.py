@@ -131,7 +131,8 @@ class RemoteFile(Source, ABC):
     def seekable(self) -> BinaryIO:
         if self.size is None:
             raise DataError(
-                f"{self.name}: the server gives no size, which Parquet and Arrow need. Download it first"
+                f"{self.name}: the server gives no size, which Parquet and Arrow need. "
+                "Download it first"
             )
         return io.BufferedReader(_Ranges(self, self.size))
 

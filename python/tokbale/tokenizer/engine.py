@@ -44,7 +44,8 @@ class Engine:
         if self.native is None:
             _ = self.python
             warn(
-                f"{self.file.name}: the Rust engine refuses this tokenizer ({self._refusal}), so it "
+                f"{self.file.name}: the Rust engine refuses this tokenizer ({self._refusal}), "
+                "so it "
                 "runs through Python tokenizers: the same ids, far more slowly"
             )
         if self.settings["model"].get("dropout"):

@@ -53,7 +53,8 @@ def for_trained(bos: Choice, eos: Choice, pad: Choice, extra: list[str]) -> Mark
     for role, token in markers._asdict().items():
         if token is not None and token not in (*OWN_TOKENS, *extra):
             raise ArgumentError(
-                f"the trained tokenizer will have no {token!r} for --{role}. Add it with --special-token"
+                f"the trained tokenizer will have no {token!r} for --{role}. "
+                "Add it with --special-token"
             )
     return markers
 
@@ -64,7 +65,8 @@ def choose(engine: Engine, bos: Choice, eos: Choice, pad: Choice) -> Markers:
             not isinstance(token, str) or engine.vocabulary.id_of(token) is None
         ):
             raise ArgumentError(
-                f"--{role} takes a token's text, and {engine.file.name} has no {token!r}. {_candidates(engine)}"
+                f"--{role} takes a token's text, and {engine.file.name} has no {token!r}. "
+                f"{_candidates(engine)}"
             )
     is_own = [engine.vocabulary.id_of(token) for token in OWN_TOKENS] == [0, 1, 2, 3]
     if eos is AUTO:
@@ -101,7 +103,8 @@ def _configured(engine: Engine, role: str) -> str | None:
 def _only_special_token(engine: Engine) -> str:
     if len(engine.special_tokens) != 1:
         raise ArgumentError(
-            f"{engine.file.name} names no EOS. Choose one with --eos, or say --eos none. {_candidates(engine)}"
+            f"{engine.file.name} names no EOS. Choose one with --eos, or say --eos none. "
+            f"{_candidates(engine)}"
         )
     return engine.special_tokens[0]
 

@@ -87,7 +87,8 @@ class Batch(dict[str, Any]):
     def _needed(self, name: str) -> Any:
         if name not in self:
             raise ArgumentError(
-                f"this needs the field {name}, and the batch has {', '.join(self)}. Add it to fields="
+                f"this needs the field {name}, and the batch has {', '.join(self)}. "
+                "Add it to fields="
             )
         return self[name]
 

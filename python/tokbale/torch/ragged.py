@@ -31,7 +31,8 @@ def _features(name: str, values: Any) -> Any:
     values = values if isinstance(values, torch.Tensor) else buffers.as_array(name, values)
     if values.ndim != 2 or (isinstance(values, np.ndarray) and values.dtype.kind not in "biufc"):
         raise ArgumentError(
-            f"{name} must be numbers of shape [objects, features], not {values.dtype} {tuple(values.shape)}"
+            f"{name} must be numbers of shape [objects, features], "
+            f"not {values.dtype} {tuple(values.shape)}"
         )
     return values
 
@@ -209,7 +210,7 @@ class RaggedDataset(torch.utils.data.Dataset[dict[str, Any]]):
 
 
 def collate_padded(samples: Sequence[Any]) -> Batch:
-    """A `collate_fn` for dicts of `tokens` and columns, or for bare `[objects, features]` arrays."""
+    """A `collate_fn` for dicts of `tokens` and columns, or bare `[objects, features]` arrays."""
     if not len(samples):
         raise ArgumentError("a batch needs at least one sample")
     columns = _transposed(
@@ -225,7 +226,8 @@ def collate_padded(samples: Sequence[Any]) -> Batch:
     for number, tokens in enumerate(all_tokens):
         if (tokens.shape[1], tokens.dtype) != (first.shape[1], first.dtype):
             raise ArgumentError(
-                f"sample {number} has {tokens.shape[1]} features of {tokens.dtype} where sample 0 has {first.shape[1]} of {first.dtype}"
+                f"sample {number} has {tokens.shape[1]} features of {tokens.dtype} where sample 0 "
+                f"has {first.shape[1]} of {first.dtype}"
             )
     values = (
         torch.cat(all_tokens) if isinstance(first, torch.Tensor) else np.concatenate(all_tokens)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import UserDict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,15 @@ from tokbale.torch.batch import Batch
 from tokbale.torch.steps import Servable
 
 
-class _Items(Sequence[dict[str, Any]]):
+class _Item(UserDict[str, Any]):
+    """No dict, since `Trainer` strips a dict of the keys that the model does not name."""
+
+    def __copy__(self) -> Any:
+        # torch's default collate function fills a copy of the first item.
+        return dict(self)
+
+
+class _Items(Sequence[Mapping[str, Any]]):
     """A batch that passes for the list of its rows, which other collate functions expect."""
 
     def __init__(self, batch: Batch, count: int) -> None:
@@ -27,9 +36,9 @@ class _Items(Sequence[dict[str, Any]]):
         chosen = range(self._count)[index]
         if isinstance(chosen, range):
             return [self[row] for row in chosen]
-        return {
-            name: values[chosen] for name, values in self.batch.items() if name not in PER_BATCH
-        }
+        return _Item(
+            {name: values[chosen] for name, values in self.batch.items() if name not in PER_BATCH}
+        )
 
 
 class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
@@ -49,9 +58,9 @@ class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
         return len(self._source)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        return self.__getitems__([index])[0]
+        return dict(self.__getitems__([index])[0])
 
-    def __getitems__(self, indices: Sequence[int]) -> Sequence[dict[str, Any]]:
+    def __getitems__(self, indices: Sequence[int]) -> Sequence[Mapping[str, Any]]:
         chosen = buffers.batch_indices(
             [checks.position("row", index, len(self)) for index in indices]
         )

@@ -1,0 +1,165 @@
+"""Slow, plain versions of the kernels, layouts and orders, written from the docs."""
+
+import heapq
+
+IGNORED = -100
+MASK = 2**64 - 1
+
+
+def stream(documents, width, stride, tail):
+    """Each row as a list of pieces, each piece a document's number and some of its tokens."""
+    flat = [(number, id) for number, document in enumerate(documents) for id in document]
+    starts = list(range(0, len(flat) - width + 1, stride))
+    covered = starts[-1] + width if starts else 0
+    if tail == "pad" and covered < len(flat) and len(starts) * stride < len(flat):
+        starts.append(len(starts) * stride)
+    rows = []
+    for start in starts:
+        pieces = {}
+        for number, id in flat[start : start + width]:
+            pieces.setdefault(number, []).append(id)
+        rows.append(list(pieces.items()))
+    return rows
+
+
+def _kept(pieces, overflow):
+    if len(pieces) <= 1 or overflow == "split":
+        return pieces
+    return {"truncate": pieces[:1], "drop": []}[overflow]
+
+
+def padded(documents, width, overflow, bos, eos):
+    before, after = [bos] * (bos is not None), [eos] * (eos is not None)
+    room, rows = width - len(before + after), []
+    for number, document in enumerate(documents):
+        text = document[len(before) : len(document) - len(after)]
+        pieces = [
+            before + text[at : at + room] for at in range(0, max(len(text), bool(document)), room)
+        ]
+        if pieces:
+            pieces[-1] = pieces[-1] + after
+        rows += [[(number, piece)] for piece in _kept(pieces, overflow)]
+    return rows
+
+
+def best_fit(documents, width, overflow):
+    pieces = [
+        (number, piece)
+        for number, document in enumerate(documents)
+        for piece in _kept(
+            [document[at : at + width] for at in range(0, len(document), width)], overflow
+        )
+    ]
+    rows, room, touched = [], [], []
+    for turn, (number, piece) in enumerate(sorted(pieces, key=lambda each: -len(each[1]))):
+        fitting = [row for row in range(len(rows)) if room[row] >= len(piece)]
+        row = min(fitting, key=lambda row: (room[row], -touched[row]), default=len(rows))
+        if row == len(rows):
+            rows, room, touched = [*rows, []], [*room, width], [*touched, 0]
+        rows[row].append((number, piece))
+        room[row] -= len(piece)
+        touched[row] = turn
+    return rows
+
+
+def batch(rows, seq_len, shift, isolate, pad):
+    width = seq_len + shift
+    fields = {
+        name: []
+        for name in ("input_ids", "targets", "position_ids", "attention_mask", "segment_ids")
+    }
+    for pieces in rows:
+        # Each place's id, piece, position in the piece, and whether it is a real token.
+        places = [
+            (id, number, at, 1)
+            for number, (_, piece) in enumerate(pieces)
+            for at, id in enumerate(piece)
+        ]
+        places += [(pad, len(pieces), at, 0) for at in range(width - len(places))]
+        targets = [
+            id if real and not (isolate and at == 0) else IGNORED for id, _, at, real in places
+        ]
+        fields["targets"].append(targets[shift:])
+        fields["input_ids"].append([place[0] for place in places[:seq_len]])
+        fields["segment_ids"].append([place[1] * isolate for place in places[:seq_len]])
+        fields["position_ids"].append(
+            [place[2] for place in places[:seq_len]] if isolate else list(range(seq_len))
+        )
+        fields["attention_mask"].append([place[3] for place in places[:seq_len]])
+    positions = [position for row in fields["position_ids"] for position in row]
+    fields["cu_seqlens"] = [at for at, position in enumerate(positions) if position == 0] + [
+        len(positions)
+    ]
+    fields["max_seqlen"] = max(positions) + 1
+    fields["num_targets"] = sum(target != IGNORED for row in fields["targets"] for target in row)
+    fields["targets" if shift else "labels"] = fields.pop("targets")
+    return fields
+
+
+def first_fault(rows, vocab_size, bos, pad):
+    for number, row in enumerate(rows):
+        for column, id in enumerate(row):
+            after_padding = pad not in (None, bos) and pad in row[:column] and id != pad
+            if (column == 0 and bos not in (None, id)) or not 0 <= id < vocab_size or after_padding:
+                return number, column
+    return None
+
+
+def derive(key, value):
+    mixed = (key + (value + 1) * 0x9E3779B97F4A7C15) & MASK
+    mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9 & MASK
+    mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB & MASK
+    return mixed ^ mixed >> 31
+
+
+def permute(length, key, value):
+    bits = max((length - 1).bit_length(), 8)
+    while True:
+        high_bits, low_bits = bits // 2, bits - bits // 2
+        for round in range(8):
+            high, low = divmod(value, 2**low_bits)
+            value = low * 2**high_bits + (high ^ derive(derive(key, round), low)) % 2**high_bits
+            high_bits, low_bits = low_bits, high_bits
+        if value < length:
+            return value
+
+
+def shuffled(length, words, block=None):
+    key = 0
+    for word in words:
+        key = derive(key, word)
+    if block is None or block >= length:
+        return [permute(length, key, position) for position in range(length)]
+    whole = length // block
+    runs = [permute(whole, key, turn) for turn in range(whole)]
+    runs.insert(derive(key, 8) % (whole + 1), whole)
+    sizes = {run: min(block, length - run * block) for run in runs}
+    return [
+        run * block + permute(sizes[run], derive(key, 9 + run), at)
+        for run in runs
+        for at in range(sizes[run])
+    ]
+
+
+def schedule(weights, length):
+    """The member of each position."""
+    trees = [(weight, number, number) for number, weight in enumerate(weights)]
+    heapq.heapify(trees)
+    for number in range(len(weights), 2 * len(weights) - 1):
+        left, right = heapq.heappop(trees), heapq.heappop(trees)
+        heapq.heappush(trees, (left[0] + right[0], number, (left, right)))
+
+    def members(tree):
+        whole, _, content = tree
+        if isinstance(content, int):
+            while True:
+                yield content
+        sides, sent_left, count = [members(side) for side in content], 0, 0
+        while True:
+            count += 1
+            goes_left = (count * content[0][0] + whole // 2) // whole > sent_left
+            sent_left += goes_left
+            yield next(sides[not goes_left])
+
+    drawn = members(trees[0])
+    return [next(drawn) for _ in range(length)]

@@ -1,0 +1,226 @@
+"""Exports, read back by the real readers."""
+
+import hashlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tokbale
+import torch
+from datatrove.utils.dataset import DatatroveFolderDataset
+from support import cli, contents, ids_of, pack, rewrite_manifest, write
+from tokbale import Texts
+from tokbale.export import flat
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+
+def stream(documents):
+    return np.concatenate(list(documents))
+
+
+def word_bale(largest):
+    tokenizer = Tokenizer(models.WordLevel({"end": 0, "a": 1, "b": largest}, unk_token="a"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    path = write("words.json", tokenizer.to_str().replace('"b":2', f'"b":{largest}'))
+    return pack(Texts(["a b a", "b b"]), tokenizer=path, eos="end")
+
+
+@pytest.fixture(params=["uint16", "uint32"])
+def either(request, bale):
+    return bale if request.param == "uint16" else word_bale(70_000)
+
+
+@pytest.mark.parametrize("layout", ["stream", "padded", "best-fit"])
+def test_npy(bale, layout):
+    cli("export", bale.path, "-o", "out", "--format=npy", "--seq-len=128", f"--layout={layout}")
+    assert sorted(os.listdir("out")) == [
+        "manifest.json",
+        "tokenizer.json",
+        "train.npy",
+        "validation.npy",
+    ]
+    assert "ok" in cli("verify", "out").stdout
+    arrays, manifest = tokbale.load_arrays("out")
+    for split, array in arrays.items():
+        lengths, described = bale[split].lengths(), manifest["splits"][split]
+        assert np.array_equal(np.load(f"out/{split}.npy"), bale[split].rows(128, layout).to_numpy())
+        assert (array.dtype, array.flags.writeable, type(array)) == (np.uint16, False, np.memmap)
+        assert (
+            described["array_sha256"]
+            == hashlib.sha256(Path(f"out/{split}.npy").read_bytes()).hexdigest()
+        )
+        assert (described["documents"], described["windows"], described["text_tokens"]) == (
+            len(lengths),
+            len(array),
+            (lengths - 2).sum(),
+        )
+        assert layout == "stream" or described["complete_story_windows"] == (lengths <= 128).sum()
+
+
+@pytest.mark.parametrize(
+    "options", [{"pad": "[EOS]"}, {"pad": "[BOS]"}, {"pad": "a"}, {"bos": None}], ids=str
+)
+@pytest.mark.parametrize("layout", ["stream", "padded", "best-fit"])
+def test_a_sound_export_passes_whatever_the_pad(options, layout):
+    bale = pack(Texts(["banana bread", "a", "and a much longer text than fits"]), **options)
+    assert np.array_equal(
+        tokbale.load_arrays(bale.export("out", "npy", seq_len=8, layout=layout))[0]["train"],
+        bale["train"].rows(8, layout).to_numpy(),
+    )
+
+
+@pytest.mark.parametrize(
+    ("column", "id", "message"),
+    [
+        (0, 9, "column 0: id 9 where BOS"),
+        (1, 9999, "outside a vocabulary"),
+        (-1, 9, "follows padding"),
+        (1, 9, "SHA-256"),
+    ],
+)
+def test_a_damaged_export_is_found(column, id, message):
+    pack(Texts(["one", "two"])).export("out", "npy", seq_len=16, layout="padded")
+    np.load("out/train.npy", mmap_mode="r+")[1, column] = id
+    with pytest.raises(tokbale.BaleError, match=f"train.npy: .*{message}"):
+        tokbale.load_arrays("out")
+    rewrite_manifest("out", lambda manifest: manifest.update(max_length=8))
+    assert "where the manifest says" in cli("verify", "out", status=1).stderr
+
+
+def test_bin_with_the_validation_split(bale):
+    bale.export("out", "bin", seq_len=100)
+    for split, name in (("train", "train"), ("validation", "val")):
+        expected = stream(bale[split])
+        assert np.array_equal(
+            np.memmap(f"out/{name}.bin", np.uint16, "r"), expected[: len(expected) // 100 * 100]
+        )
+    assert sorted(os.listdir("out")) == ["meta.json", "train.bin", "val.bin"]
+
+
+@pytest.mark.parametrize("fraction", [0.001, 0.3])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_bin_with_a_validation_tail(bale, fraction, shuffle):
+    with pytest.warns(tokbale.TokbaleWarning, match="validation is not exported"):
+        bale.export("out", "bin", seq_len=512, val_tail=fraction, shuffle=shuffle)
+    rows = bale["train"].rows(512).to_numpy().tolist()
+    first, arranged = len(rows) - max(1, int(len(rows) * fraction)), sorted if shuffle else list
+    train, val = (
+        np.fromfile(f"out/{name}.bin", np.uint16).reshape(-1, 512).tolist()
+        for name in ("train", "val")
+    )
+    assert (arranged(train), arranged(val), train == rows[:first]) == (
+        arranged(rows[:first]),
+        arranged(rows[first:]),
+        not shuffle,
+    )
+    sizes = {
+        "train_tokens": len(train) * 512,
+        "val_tokens": len(val) * 512,
+        "total_documents": len(bale["train"]),
+    }
+    assert json.loads(Path("out/meta.json").read_bytes()) == {
+        "vocab_size": bale.vocab_size,
+        "sequence_length": 512,
+        "dtype": "uint16",
+        **sizes,
+    }
+
+
+def test_wide_ids_are_warned_of_or_refused():
+    with pytest.warns(tokbale.TokbaleWarning, match="nanoGPT"):
+        word_bale(70_000).export("out", "bin", seq_len=2, val_tail=0.1)
+    bale = tokbale.open(word_bale(70_000).path)
+    bale.vocab_size = 2**31 + 1
+    for format in ("megatron", "llmc"):
+        with pytest.raises(ValueError, match=r"below 2\^31"):
+            bale.export("refused", format)
+    assert not list(Path().glob("*refused*"))
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_megatron(either, shuffle, monkeypatch):
+    # megatron-core's import decorates its GPU kernels with this, which newer torch has dropped.
+    monkeypatch.setattr(torch.jit, "script", lambda function: function, raising=False)
+    from megatron.core.datasets.indexed_dataset import IndexedDataset
+
+    either.export("out", "megatron", shuffle=shuffle, seed=1)
+    for split in either:
+        data, expected = IndexedDataset(f"out/{split}"), ids_of(either[split])
+        found = [data[index].tolist() for index in range(len(data))]
+        assert sorted(found) == sorted(expected)
+        assert len(found) < 3 or (found == expected) != shuffle
+        assert data.document_indices.tolist() == list(range(len(expected) + 1))
+
+
+def test_datatrove(either):
+    either.export("out", "datatrove")
+    size, rows = np.dtype(either.dtype).itemsize, either["train"].rows(3)
+    data = DatatroveFolderDataset(
+        os.path.abspath("out"),
+        seq_len=2,
+        filename_pattern="train.ds",
+        token_size=size,
+        return_positions=True,
+    )
+    assert len(data) == len(rows)
+    for index in range(min(len(rows), 2000)):
+        expected = rows.batch([index])
+        assert data[index]["input_ids"].tolist() == expected["input_ids"][0].tolist()
+        assert data[index]["positions"].tolist() == expected["position_ids"][0].tolist()
+    name, tokens, _ = Path("out/train.ds.metadata").read_text().split("\n")
+    assert (name, int(tokens)) == (f"{either.path}/tokenizer.json|{size}", either["train"].tokens)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_llmc(either, shuffle, monkeypatch):
+    size, kind = (30_000, [20240520, 1]) if either.dtype == "uint16" else (3, [20240801, 7])
+    monkeypatch.setattr(flat, "LLMC_SHARD_TOKENS", size)
+    with pytest.warns(tokbale.TokbaleWarning, match="delimiter before"):
+        either.export("out", "llmc", shuffle=shuffle)
+    paths = sorted(Path("out").glob(f"{either.path.name}_train_00000?.bin"))
+    shards = [np.fromfile(path, either.dtype, offset=1024) for path in paths]
+    assert [np.fromfile(path, np.int32, 256).tolist() for path in paths] == [
+        [*kind, len(shard), *[0] * 253] for shard in shards
+    ]
+    assert {len(shard) for shard in shards[:-1]} == {size}
+    arranged = np.sort if shuffle else np.asarray
+    assert np.array_equal(arranged(np.concatenate(shards)), arranged(stream(either["train"])))
+
+
+def test_without_a_kernel_copy_the_bytes_are_the_same(bale, monkeypatch):
+    expected = contents(bale.export("first", "megatron"))
+    monkeypatch.delattr(os, "copy_file_range", raising=False)
+    assert contents(bale.export("second", "megatron")) == expected
+
+
+def test_exports_are_whole_or_absent_and_never_overwrite_unasked(bale):
+    before = contents(bale.export("out", "megatron"))
+    assert (
+        "--overwrite"
+        in cli("export", bale.path, "-o", "out", "--format=datatrove", status=2).stderr
+    )
+    shard = next(Path(shutil.copytree(bale.path, "damaged")).glob("train*.bin"))
+    np.memmap(shard, np.uint16, "r+")[1] ^= 1
+    with pytest.raises(tokbale.BaleError, match="SHA-256"):
+        tokbale.open("damaged").export("out", "datatrove", overwrite=True)
+    assert (contents("out"), sorted(os.listdir())) == (before, ["damaged", "out"])
+    assert "train.idx" not in contents(bale.export("out", "datatrove", overwrite=True))
+    for folder in (
+        "damaged",
+        write("mine/notes.txt", "").parent,
+        write("own/tokenizer.json", "").parent,
+    ):
+        with pytest.raises(tokbale.FolderError, match="other things"):
+            bale.export(folder, "bin", overwrite=True)
+
+
+def test_to_datasets(bale):
+    rows = bale["train"].rows(64, "best-fit")
+    data = rows.to_datasets()
+    assert (len(data), data[5:7]) == (
+        len(rows),
+        {name: values.tolist() for name, values in rows.batch([5, 6]).items()},
+    )

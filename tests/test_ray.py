@@ -1,0 +1,137 @@
+"""A real Ray cluster of two nodes on loopback gives the local run's bytes."""
+
+import gzip
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import tokbale
+from support import contents, jsonl, pack, pack_command, run, write, write_jsonl
+from test_safety import numbered, receipts, wait_for
+from tokbale import Texts
+from tokbale.packing import on_ray
+
+LOOPBACK = "127.0.0.1"
+ORDERED = {
+    "dedup": True,
+    "split": {"test": 0.2},
+    "holdout": {"a,b": "held.jsonl"},
+    "max_docs": {"a": 60, "b": 90},
+    "max_tokens": 150_000,
+}
+SOURCES = ["a.jsonl.gz", "b.jsonl"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster(tmp_path_factory):
+    import ray
+    from ray.cluster_utils import Cluster
+
+    with pytest.MonkeyPatch.context() as patch:
+        # Without this file a head node asks cloud metadata services where it is, reports or not.
+        home = write(tmp_path_factory.mktemp("home") / "ray_bootstrap_config.yaml", "{}").parent
+        patch.setenv("HOME", str(home))
+        node = {"num_cpus": 1, "node_ip_address": LOOPBACK, "object_store_memory": 100 << 20}
+        nodes = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
+        try:
+            nodes.add_node(**node)
+            patch.setenv("RAY_ADDRESS", nodes.address)
+            ray.init(_node_ip_address=LOOPBACK)
+            yield
+        finally:
+            ray.shutdown()
+            nodes.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def sources(in_own_folder):
+    write_jsonl("held.jsonl", numbered(400, 300))
+    write("a.jsonl.gz", gzip.compress(jsonl(numbered(500)).encode()))
+    write_jsonl("b.jsonl", numbered(2000, 400))
+
+
+def both(**options):
+    return [
+        contents(pack(SOURCES, executor=executor, unit_bytes=40_000, **options).path)
+        for executor in ("ray", "local")
+    ]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"split": {"test": 0.1}}, ORDERED, {"train_tokenizer": 400, "dedup": True}],
+    ids=["plain", "ordered", "trained"],
+)
+def test_the_bytes_are_the_local_runs(options):
+    on_cluster, local = both(**options)
+    assert on_cluster == local
+
+
+def test_the_first_bad_line_is_reported_unless_a_limit_comes_first():
+    write("b.jsonl", jsonl(numbered(900)) + "broken\n" + jsonl(numbered(900)) + "broken\n")
+    for options in ({}, {"dedup": True}):
+        with pytest.raises(tokbale.DataError, match=r"b\.jsonl, line 901"):
+            both(**options)
+    on_cluster, local = both(max_docs=1399)
+    assert on_cluster == local
+
+
+def test_a_worker_killed_in_mid_unit():
+    mark, driver = Path("killed").absolute(), os.getpid()
+
+    def die_once(text):
+        if text.startswith("450 ") and os.getpid() != driver and not mark.exists():
+            mark.touch()
+            os.kill(os.getpid(), 9)
+        return text
+
+    on_cluster, local = both(transform=die_once)
+    assert mark.exists()
+    assert on_cluster == local
+
+
+def test_each_unit_run_twice(monkeypatch):
+    import ray
+
+    submit = on_ray.RayRun._submit
+
+    def twice(*arguments):
+        tasks = [submit(*arguments), submit(*arguments)]
+        assert ray.get(tasks[0]) == ray.get(tasks[1])
+        return tasks[1]
+
+    monkeypatch.setattr(on_ray.RayRun, "_submit", twice)
+    on_cluster, local = both(dedup=True)
+    assert on_cluster == local
+
+
+@pytest.mark.parametrize("finisher", ["ray", "local"])
+def test_a_killed_driver_is_resumed(finisher):
+    arguments = pack_command(
+        *SOURCES, "--unit-bytes=5000", "--dedup", "--holdout=a=held.jsonl", "--max-docs=a=100", "-o"
+    )
+    process = subprocess.Popen([*arguments, "out", "--executor=ray"], stderr=subprocess.DEVNULL)
+    wait_for(lambda: len(receipts()) > 50, process)
+    process.kill()
+    assert process.wait() == -9
+    assert "resuming" in run([*arguments, "out", f"--executor={finisher}"]).stderr
+    run([*arguments, "whole"])
+    assert contents("out") == contents("whole")
+
+
+def test_a_worker_that_cannot_see_the_output_says_so():
+    # This path leads into each process's own working folder.
+    with pytest.raises(tokbale.FileError, match=r"cannot see it.*all nodes share"):
+        pack(SOURCES, "/proc/self/cwd/out", executor="ray")
+
+
+def test_a_source_that_cannot_be_divided_is_refused():
+    for source in ("-", Texts(["a"])):
+        with pytest.raises(ValueError, match="cannot be divided"):
+            pack(source, executor="ray")
+
+
+def test_without_an_address_a_local_cluster_is_started():
+    run(pack_command(*SOURCES, "-o", "out", "--executor=ray"), env={"RAY_ADDRESS": ""})
+    assert contents("out") == contents(pack(SOURCES).path)
