@@ -72,6 +72,8 @@ def build(folder: Path, profile: str) -> None:
     os.environ["VIRTUAL_ENV"] = str(folder)
     os.environ.setdefault("CARGO_TARGET_DIR", str(cache() / "target"))
     run("maturin", "develop", "--uv", "--profile", profile)
+    # An installed wheel has its bytecode, and start-up is part of what the benchmarks time.
+    run(folder / "bin/python", "-m", "compileall", "-q", "python")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,17 @@
+"""JSONL to a flat uint16 file with the usual loop over encode(): TOKENIZER EOS_ID OUT FILE..."""
+
+import json
+import sys
+
+import numpy as np
+from tokenizers import Tokenizer
+
+name, eos, out, *paths = sys.argv[1:]
+tokenizer = Tokenizer.from_file(name)
+tokenizer.encode_special_tokens = True
+with open(out, "wb") as output:
+    for path in paths:
+        with open(path, "rb") as file:
+            for line in file:
+                ids = tokenizer.encode(json.loads(line)["text"], add_special_tokens=False).ids
+                np.array([*ids, int(eos)], np.uint16).tofile(output)

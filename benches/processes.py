@@ -1,0 +1,92 @@
+"""Times whole processes against one another."""
+
+import hashlib
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Measure(NamedTuple):
+    seconds: list[float]
+    peak_mb: float
+    sha256: str
+
+    @property
+    def median(self):
+        return statistics.median(self.seconds)
+
+
+def tokbale_command(*arguments):
+    return [sys.executable, "-m", "tokbale", *arguments]
+
+
+def pack_command(paths, out, tokenizer, *options):
+    return tokbale_command("pack", *paths, "-o", out, "--tokenizer", tokenizer, "--quiet", *options)
+
+
+def run(command):
+    """The seconds and the peak megabytes of one process."""
+    os.sync()
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        log.seek(0)
+        if process.returncode:
+            raise RuntimeError(log.read().strip().splitlines()[-1])
+    return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def remove(path):
+    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def tokens_sha256(out):
+    hasher = hashlib.sha256()
+    for path in sorted(out.glob("*.bin")) if out.is_dir() else filter(Path.exists, [out]):
+        with path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def race(commands, out, rounds, optional=()):
+    """Run the commands in turn, once to warm up and then `rounds` times. All write to `out`.
+
+    A command named in `optional` is left out if it fails to run at all.
+    """
+    hashes, runs = {}, {}
+    for name, command in commands.items():
+        remove(out)
+        try:
+            run(command)
+        except RuntimeError as error:
+            if name not in optional:
+                raise
+            print(f"  {name} does not run this: {error!s:.100}", file=sys.stderr)
+            continue
+        hashes[name], runs[name] = tokens_sha256(out), []
+    for _ in range(rounds):
+        for name, found in runs.items():
+            remove(out)
+            found.append(run(commands[name]))
+    remove(out)
+    return {
+        name: Measure(
+            [seconds for seconds, _ in found], max(peak for _, peak in found), hashes[name]
+        )
+        for name, found in runs.items()
+    }
+
+
+def ratio(slow, fast):
+    """The median of the rounds' own ratios, which a drifting machine disturbs least."""
+    return statistics.median(a / b for a, b in zip(slow.seconds, fast.seconds, strict=True))
