@@ -85,9 +85,7 @@ def _cluster() -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    if os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0") == "0":
-        # Ray would still report that reports are off.
-        os.environ.setdefault("RAY_USAGE_STATS_REPORT_URL", "nowhere")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     address = os.environ.get("RAY_ADDRESS")
     own = {} if address else {"include_dashboard": False}
     try:
