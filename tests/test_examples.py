@@ -1,0 +1,118 @@
+"""Each program in examples/ runs on small local data, with the Hub stand-in where it downloads."""
+
+import json
+import re
+import sys
+
+import numpy as np
+from support import BOS, EOS, PAD, ROOT, TOKENIZER, oracle, real_texts, run, write, write_jsonl
+from test_remote import as_parquet
+
+
+def example(name, *arguments, **options):
+    return run(
+        [sys.executable, ROOT / f"examples/{name}.py", *map(str, arguments)], **options
+    ).stdout
+
+
+def test_demo():
+    assert "position_ids (3, 2048)" in example("demo")
+
+
+def test_stories(hub):
+    texts = real_texts(900)
+    valid, train = texts[:200], texts[10:]
+    files = {
+        f"TinyStories-{name}.txt": "\n<|endoftext|>\n".join(part)
+        for name, part in (("valid", valid), ("train", train))
+    }
+    sha = hub.commit("roneneldan/TinyStories", files)
+    said = example(
+        "stories", "--train=300", "--held-out=20", "--vocab-size=300", env=hub.environment
+    )
+    assert said.startswith(f"roneneldan/TinyStories at {sha}, cdla-sharing-1.0\n")
+
+    held_out = [text.strip() for text in valid if len(text.strip()) >= 100][:40]
+    kept = [
+        text.strip() for text in train if len(text.strip()) >= 100 and text.strip() not in held_out
+    ]
+    for split, stories in {
+        "train": kept[:300],
+        "validation": held_out[::2],
+        "test": held_out[1::2],
+    }.items():
+        windows = []
+        for ids in map(oracle("arrays/tokenizer.json"), stories):
+            for at in range(0, len(ids), 510):
+                window = [BOS, *ids[at : at + 510], *[EOS] * (at + 510 >= len(ids))]
+                windows.append(window + [PAD] * (512 - len(window)))
+        assert np.load(f"arrays/{split}.npy").tolist() == windows
+
+
+def test_shards():
+    texts = real_texts(200)
+    write_jsonl("data/filtered/a.jsonl", texts[:100])
+    write_jsonl("data/filtered/b.jsonl", texts[100:])
+    meta = json.loads(example("shards", "--tokenizer", TOKENIZER, "--eos=[EOS]", "--seq-len=64"))
+    stream = [id for ids in map(oracle(), texts) for id in (*ids, EOS)]
+    train, val = (
+        np.fromfile(f"pretrain/{name}.bin", np.uint16).tolist() for name in ("train", "val")
+    )
+    assert train + val == stream[: len(stream) // 64 * 64]
+    assert (meta["val_tokens"], meta["total_documents"]) == (
+        max(1, int(len(stream) // 64 * 0.005)) * 64,
+        200,
+    )
+
+
+def test_replay_guards_against_forgetting():
+    said = example("stages", "--local", "--tokens=80000")
+    without, with_replay = map(
+        float, re.findall(r"after code: validation loss on prose (\S+),", said)
+    )
+    assert with_replay < without
+
+
+def test_stages_from_the_hub(hub):
+    texts = real_texts(2400)
+    hub.commit("roneneldan/TinyStories", {"data/train-0.parquet": as_parquet(texts[:600])})
+    hub.commit(
+        "wikimedia/wikipedia", {"20231101.simple/train-0.parquet": as_parquet(texts[600:1200])}
+    )
+    hub.commit(
+        "nilq/babylm-100M",
+        {"data/train.json": json.dumps([{"sentence": text} for text in texts[1200:1800]])},
+    )
+    hub.commit(
+        "HuggingFaceFW/fineweb-edu",
+        {"sample/10BT/0.parquet": as_parquet(texts[1800:], score=[2, 3.5] * 300)},
+    )
+    said = example("stages", "--tokens=5000", env=hub.environment)
+    assert len(re.findall(r"loss on stories \S+, wiki \S+, web \S+", said)) == 6
+
+
+def test_domains():
+    write("data/main.json", json.dumps(real_texts(20)))
+    write("data/code.txt", "print(1)\n" * 600)
+    write("data/maths.json", json.dumps({"text": "<b>1 + 1</b>"}))
+    assert example("domains", "--tokenizer", TOKENIZER).splitlines() == [
+        "main: 3 batches of input_ids, targets, attention_mask",
+        "data/code.txt: 2 batches of input_ids, targets, attention_mask, domain_id",
+        "data/maths.json: 1 batches of input_ids, targets, attention_mask, domain_id",
+    ]
+
+
+def test_events():
+    offsets = np.cumsum([0, *np.arange(300) % 9])
+    values = np.random.default_rng(0).random((offsets[-1], 7), np.float32)
+    np.savez(
+        "events.npz",
+        values=values,
+        offsets=offsets,
+        labels=np.arange(300) % 2,
+        sample_id=np.arange(300).astype(str),
+    )
+    assert example("events").splitlines() == [
+        "2 batches of tokens, token_mask, labels, sample_id; the last has means of shape (44, 7)",
+        "equal: True",
+    ]
