@@ -6,10 +6,17 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
+
+# A child inherits its parent's peak memory, so a small process has to start the one measured.
+_STOPWATCH = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - started, usage.ru_maxrss)
+sys.exit(status != 0)
+"""
 
 
 class Measure(NamedTuple):
@@ -33,16 +40,13 @@ def pack_command(paths, out, tokenizer, *options):
 def run(command):
     """The seconds and the peak megabytes of one process."""
     os.sync()
-    with tempfile.TemporaryFile("w+") as log:
-        started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        log.seek(0)
-        if process.returncode:
-            raise RuntimeError(log.read().strip().splitlines()[-1])
-    return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _STOPWATCH, *map(str, command)], capture_output=True, text=True
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr.strip().splitlines()[-1])
+    seconds, peak = map(float, done.stdout.split()[-2:])
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def remove(path):

@@ -1,0 +1,126 @@
+import os
+import re
+import time
+from itertools import islice
+from pathlib import Path
+
+import datasets
+import litdata
+import numpy as np
+import pyarrow as pa
+import pytest
+import tokbale
+import torch
+from datatrove.utils.dataset import DatatroveFolderDataset
+from litdata.streaming import Cache, TokensLoader
+from numpy_batches import NumpyBatches
+from tokbale.torch import Loader
+from torch.utils.data import DataLoader
+
+
+def endless(loader):
+    def batches():
+        while True:
+            yield from loader
+
+    return batches().__next__
+
+
+class NumpyLoader:
+    def __init__(self, batches):
+        self.batches = batches
+
+    def __iter__(self):
+        order = np.random.default_rng().permutation(len(self.batches.windows))
+        for start in range(0, len(order), 32):
+            yield {
+                name: torch.from_numpy(values)
+                for name, values in self.batches(order[start : start + 32]).items()
+            }
+
+
+def test_loader(bale, folder, versus):
+    """The `datasets` and litdata loaders give ids alone, which only helps them."""
+    rows = bale["train"].rows(2048, shift=True)
+    tokens = rows.to_numpy()
+    column = pa.FixedSizeListArray.from_arrays(tokens.reshape(-1).astype(np.int32), 2049)
+    datasets.Dataset(pa.table({"input_ids": column}), fingerprint="0").save_to_disk(
+        folder / "datasets"
+    )
+    cache = Cache(str(folder / "litdata"), chunk_size=2049 * 8192, item_loader=TokensLoader())
+    for number, row in enumerate(tokens):
+        cache[number] = row
+    cache.done()
+    cache.merge()
+    trove = DatatroveFolderDataset(
+        str(bale.export(folder / "trove", "datatrove")), 2048, return_positions=True
+    )
+    streaming = litdata.StreamingDataset(
+        str(folder / "litdata"), item_loader=TokensLoader(2049), shuffle=True
+    )
+    loaders = {
+        "numpy": NumpyLoader(NumpyBatches(bale, 2048)),
+        "datasets": DataLoader(
+            datasets.load_from_disk(folder / "datasets").with_format("torch"), 32, shuffle=True
+        ),
+        "datatrove": DataLoader(trove, 32, shuffle=True),
+        "litdata": litdata.StreamingDataLoader(streaming, batch_size=32),
+    }
+    ours = endless(Loader(rows, 32))
+    for _ in range(len(rows) // 32):
+        ours()
+    versus(
+        "Loader, 32 x 2048",
+        ours,
+        {name: endless(loader) for name, loader in loaders.items()},
+        rounds=9,
+        calls=100,
+    )
+
+
+def test_first_batch_after_a_resume(bale, versus):
+    mixed = tokbale.mix({"all": bale["train"].rows(2048)}, tokens=10**13)
+
+    def first_batch(step):
+        loader = Loader(mixed, 32)
+        loader.load_state_dict({**loader.state_dict(), "position": step * 32})
+        return next(iter(loader))
+
+    versus(
+        "resuming at step 100,000,000",
+        lambda: first_batch(10**8),
+        {"at step 1": lambda: first_batch(1)},
+        calls=100,
+    )
+
+
+def private_mb():
+    return int(re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
+
+
+def test_private_memory(bale, report):
+    batches = iter(Loader(bale["train"].rows(2048, "best-fit"), 32))
+    before = [private_mb() for _ in islice(batches, 50)][-1]
+    steps = sum(1 for _ in batches)
+    assert steps > 1000
+    report(f"private memory over {steps} steps: {private_mb() - before:+.1f} MB")
+
+
+@pytest.mark.parametrize("shuffle_block", [None, 1024])
+def test_cold_page_cache(bale, folder, report, shuffle_block):
+    # A copy of its own, since pages that are mapped cannot be dropped.
+    cold = folder / f"cold-{shuffle_block}"
+    cold.mkdir()
+    for path in bale.path.iterdir():
+        with (cold / path.name).open("wb") as file:
+            file.write(path.read_bytes())
+            file.flush()
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    loader = Loader(tokbale.open(cold)["train"].rows(2048), 32, shuffle_block=shuffle_block)
+    started = time.perf_counter()
+    assert sum(1 for _ in islice(loader, 100)) == 100
+    report(
+        f"the first 100 batches from a cold cache, shuffle_block={shuffle_block}: "
+        f"{(time.perf_counter() - started) * 10:.2f} ms each"
+    )
