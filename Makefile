@@ -8,7 +8,12 @@ export CARGO_TARGET_DIR ?= $(shell $(ENVIRONMENT) cargo)
 within = VIRTUAL_ENV="$$($(ENVIRONMENT) $(1))" && export VIRTUAL_ENV PATH="$$VIRTUAL_ENV/bin:$$PATH"
 built = $(call within,$(1)) && $(ENVIRONMENT) $(1) --build $(2)
 
-.PHONY: demo test lint format bench compare wheel check-wheel
+# zig links against an old glibc, so that the wheel runs on more than the machine that built it.
+WHEEL_FLAGS = $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux_2_28)
+# The tests that need no other trainer, whose own requirements would lift the lower bounds.
+OLDEST_TESTS = $(addprefix tests/test_,$(addsuffix .py,bale cli kernels layouts loader mixing ray reading remote selection small_datasets))
+
+.PHONY: demo test lint format bench compare wheel check-wheel check-oldest
 
 demo:
 	@$(call built,demo,checked) && python examples/demo.py
@@ -33,7 +38,11 @@ compare:
 	$(call built,bench,release) && python benches/compare.py $(ARGS)
 
 wheel:
-	$(call within,wheel) && python scripts/build_wheel.py
+	rm -rf dist
+	$(call within,wheel) && maturin build --release --out dist $(WHEEL_FLAGS) && maturin sdist --out dist
 
 check-wheel: wheel
 	$(call within,wheel) && python scripts/check_install.py
+
+check-oldest:
+	$(call built,oldest,checked) && pytest $(OLDEST_TESTS)

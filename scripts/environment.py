@@ -18,6 +18,7 @@ REQUIREMENTS = {
     "demo": [*PROJECT, "--group", "build"],
     "test": [*PROJECT, "--all-extras", "--group", "test"],
     "bench": [*PROJECT, "--all-extras", "--group", "bench"],
+    "oldest": [*PROJECT, "--all-extras", "--group", "oldest", "--resolution", "lowest-direct"],
     "wheel": ["--group", "wheel"],
     "peers": ["--group", "peers"],
 }
