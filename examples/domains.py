@@ -26,7 +26,7 @@ if __name__ == "__main__":
         transform=clean,
         shift=True,
         chunk_bytes=512,
-        loader_options={"num_workers": 1},
+        num_workers=1,
     )
     for name, loader in {"main": main, **specialists}.items():
         batch = next(iter(loader))

@@ -208,3 +208,11 @@ def test_a_reader_of_a_replaced_bale_never_gets_the_new_tokens():
 def test_an_unknown_split_lists_the_known(bale):
     with pytest.raises(KeyError, match="it has train, validation"):
         bale["test"]
+
+
+def test_verify_checks_the_bale_that_was_opened():
+    old = pack(Texts(["a"]), "bale")
+    assert dict(old).keys() == {"train"}
+    pack(Texts(["b"]), "bale", overwrite=True)
+    with pytest.raises(BaleError, match="fingerprint has changed"):
+        old.verify()

@@ -217,3 +217,9 @@ except tokbale.Error as error:
     print(error)
 """
     assert f"pip install {package}" in run([sys.executable, "-c", program, TOKENIZER]).stdout
+
+
+def test_show_tells_markers_by_their_place_and_not_their_id():
+    pack(Texts(["abc", "d"]), "out", bos="[EOS]")
+    shown = cli("show", "out", "--row=1", "--seq-len=4").stdout
+    assert re.findall("^[BE]OS", shown, re.MULTILINE) == ["EOS", "BOS", "EOS"]

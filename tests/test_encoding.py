@@ -264,6 +264,7 @@ def test_dropout_is_switched_off_with_a_notice():
             ),
         ),
         ("normalizer", normalizers.Replace(Regex("^ +"), "")),
+        ("pre_tokenizer", as_bytes(split(r"\b\w"))),
     ],
 )
 def test_a_refused_tokenizer_goes_through_python_with_a_notice(part, value):
@@ -327,3 +328,43 @@ def test_encoder_pickles_and_refuses_what_is_not_text():
     for bad in ("one string", [b"bytes"], ["fine", "\ud800"]):
         with pytest.raises(tokbale.Error):
             encoder.encode(bad)
+
+
+@pytest.mark.parametrize(
+    "name", [HUB[0], HUB[1], HUB[5], "custom regex", "inverted regex", "no unknown"]
+)
+def test_every_character_splits_as_in_the_oracle(both, name):
+    """All that this Python knows, which is older than Unicode 17."""
+    encoder, expected = both(name, False)
+    known = [
+        chr(code)
+        for code in range(0x20000)
+        if unicodedata.category(chr(code)) not in ("Cn", "Cs", "Co", "Lo")
+    ]
+    texts = [
+        "".join(f"a{character}'s 1{character}e " for character in known[at : at + 50])
+        for at in range(0, len(known), 50)
+    ]
+    assert encoded(encoder, texts) == list(map(expected, texts))
+
+
+def test_bert_has_the_oracles_punctuation(both):
+    encoder, expected = both(HUB[6], False)
+    assert encoded(encoder, ["a\u061db a\u166db"]) == [expected("a\u061db a\u166db")]
+
+
+@pytest.mark.parametrize("case", ["metaspace after strip", "rstrip", "single word"])
+def test_corners_where_the_engine_differs_go_through_python(case):
+    tokenizer = trained("mistral")
+    if case == "metaspace after strip":
+        tokenizer.normalizer = normalizers.Strip()
+    else:
+        tokens = [
+            AddedToken(
+                "<x>", normalized=False, rstrip=case == "rstrip", single_word=case == "single word"
+            )
+        ]
+        tokenizer.add_tokens([*tokens, AddedToken("\n", normalized=False)])
+    path, texts = write("corner.json", tokenizer.to_str()), [" (a", "<x>\n", "a<x> <x>"]
+    with pytest.warns(tokbale.TokbaleWarning, match="runs through Python"):
+        assert encoded(Encoder(path), texts) == list(map(oracle(path), texts))

@@ -124,7 +124,6 @@ def test_bin_with_a_validation_tail(bale, fraction, shuffle):
     assert json.loads(Path("out/meta.json").read_bytes()) == {
         "vocab_size": bale.vocab_size,
         "sequence_length": 512,
-        "dtype": "uint16",
         **sizes,
     }
 
@@ -146,7 +145,7 @@ def test_megatron(either, shuffle, monkeypatch):
     monkeypatch.setattr(torch.jit, "script", lambda function: function, raising=False)
     from megatron.core.datasets.indexed_dataset import IndexedDataset
 
-    either.export("out", "megatron", shuffle=shuffle, seed=1)
+    either.export("out", "megatron", shuffle=shuffle, seed=1 if shuffle else None)
     for split in either:
         data, expected = IndexedDataset(f"out/{split}"), ids_of(either[split])
         found = [data[index].tolist() for index in range(len(data))]
@@ -211,7 +210,7 @@ def test_exports_are_whole_or_absent_and_never_overwrite_unasked(bale):
     for folder in (
         "damaged",
         write("mine/notes.txt", "").parent,
-        write("own/tokenizer.json", "").parent,
+        write("own/model.bin", "").parent,
     ):
         with pytest.raises(tokbale.FolderError, match="other things"):
             bale.export(folder, "bin", overwrite=True)
@@ -224,3 +223,18 @@ def test_to_datasets(bale):
         len(rows),
         {name: values.tolist() for name, values in rows.batch([5, 6]).items()},
     )
+
+
+@pytest.mark.filterwarnings("ignore::tokbale.TokbaleWarning")
+def test_any_export_replaces_any_other_and_what_a_killed_one_left(bale):
+    write(".out.exporting/new/train.npy", "half written")
+    for format in ("npy", "bin", "megatron", "llmc", "datatrove", "npy"):
+        options = {"seq_len": 64} if format == "npy" else {}
+        replaced = contents(bale.export("out", format, overwrite=True, **options))
+        assert replaced == contents(bale.export(format, format, overwrite=True, **options))
+    assert not Path(".out.exporting").exists()
+
+
+def test_the_working_folder_is_not_replaced(bale):
+    with pytest.raises(tokbale.FolderError, match="in use"):
+        bale.export(".", "megatron")

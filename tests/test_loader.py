@@ -141,7 +141,7 @@ def test_locate_names_the_documents_of_a_step(bale):
     batch, located = list(islice(loader, 5))[4], loader.locate(4)
     assert {place.rank for place in located} == {0, 1}
     for row, ids in enumerate(batch["input_ids"].tolist()):
-        for place in (place for place in located if (place.rank, place.row) == (1, row)):
+        for place in (place for place in located if (place.rank, place.batch_row) == (1, row)):
             assert bale["train"].origin(place.document) == (place.source, place.line)
             assert str(ids[: place.tokens])[1:-1] in str(bale["train"][place.document].tolist())
             ids = ids[place.tokens :]
@@ -273,3 +273,40 @@ def test_two_torchrun_processes_see_disjoint_rows_in_equal_steps():
     assert (list(map(len, shuffled)), len({*shuffled[0], *shuffled[1]})) == ([10, 10], 20)
     assert sorted(ordered[0] + ordered[1]) == [-1, -1, -1, *range(21)]
     assert scarce == ([0, -1], [-1, -1])
+
+
+def test_the_state_follows_the_batch_handed_out_last():
+    loader = loader_of(40, 4)
+    for step, _ in enumerate(islice(loader, 5)):
+        if step == 1:
+            next(iter(loader))
+    state = loader.state_dict()
+    assert state["position"] == 20
+    loader.load_state_dict(state)
+    iter(loader)
+    batches = iter(loader)
+    loader.set_epoch(0)
+    assert order(batches) == order(loader_of(40, 4))[5:]
+
+
+def test_a_pass_is_finished_once_its_last_batch_is_taken():
+    loader, unbroken = loader_of(20, 4), loader_of(20, 4)
+    assert [order(islice(loader, 5)) for _ in range(3)] == [order(unbroken) for _ in range(3)]
+
+
+def test_locate_keeps_to_the_epoch_served_last():
+    loader = loader_of(20, 4)
+    third = order(loader)[2]
+    assert [place.row for place in loader.locate(2)] == third
+
+
+def test_settings_that_would_silently_do_harm_get_a_warning(monkeypatch):
+    mixed = tokbale.mix({"a": numbered_rows(400)}, shuffle_block=20)
+    assert np.ptp(mixed.batch(range(20), "row_index")["row_index"]) == 19
+    with pytest.warns(tokbale.TokbaleWarning, match="shuffle_block to mix"):
+        Loader(mixed, 2, shuffle_block=20)
+    with pytest.warns(tokbale.TokbaleWarning, match="see each other"):
+        RowDataset(mixed, ["input_ids", "attention_mask"])
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.warns(tokbale.TokbaleWarning, match="same rows"):
+        Loader(mixed, 2)

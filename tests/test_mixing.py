@@ -182,3 +182,11 @@ def test_bad_stages(bale):
     ):
         with pytest.raises(tokbale.ArgumentError):
             make()
+
+
+def test_a_loader_names_its_stages(plan):
+    loader = Loader(plan, 100)
+    assert [loader.stage for _ in loader] == ["one"] * 2 + ["two"] * 10
+    assert {place.stage for place in loader.locate(2)} == {"two"}
+    with pytest.warns(tokbale.TokbaleWarning, match="the stage 'one' has no steps"):
+        Loader(plan, 100, rank=0, world_size=2)

@@ -92,6 +92,11 @@ ORDINARY = {
     "a list.jsonl": json.dumps(RECORDS, indent=1),
     "pretty objects.json": "".join(json.dumps(record, indent=2) for record in RECORDS),
     "plain.csv": as_csv(),
+    "csv without its extension": as_csv(),
+    "lines.jsonl.1": LINES,
+    "spaced.csv": "id, text\n"
+    + "".join(f'0, "{text.replace(chr(34), chr(34) * 2)}"\n' for text in TEXTS),
+    "title that lists the columns.csv": "Export: text, id\n" + as_csv(),
     "semicolons.CSV": "\ufeffsep=;\n" + as_csv(delimiter=";"),
     "title.csv": "My texts, all of them\n\n"
     + as_csv(lineterminator="\n").replace("text\n", "Text\n"),
@@ -263,6 +268,12 @@ BAD_FILES = {
     "quote.csv": ('text,id\nok,1\n"open,2\n"next",3\n', "line 3: a quoted cell is not closed"),
     "cells.csv": ("id,text\n1,a, b\n", "line 2: the row has 3 cells"),
     "header.csv": ("id,body\n1,a\n", 'no column is named "text".*id,body'),
+    "data.csv": ("id,type\n1,text\n2,image\n", 'no column is named "text"'),
+    "rows or cell.tsv": (
+        'id\ttext\n1\t"Hello\n2\tit is 12"\n',
+        "line 2: .*one quoted cell or several rows",
+    ),
+    "empty.jsonl.gz": ("", "archive is empty"),
     "empty.jsonl": ("", "no documents"),
     "blank.txt": (" \n", "no documents.*1 blank"),
 }
@@ -354,6 +365,8 @@ def test_a_file_name_that_is_not_utf8():
     ("names", "pattern"),
     [
         (["d/train-0.jsonl", "d/test-0.jsonl"], r"data/d/train\*"),
+        (["wiki.train.raw", "wiki.test.raw"], r"data/\*train\*"),
+        (["train_data/train.jsonl", "train_data/test.jsonl"], r"data/train_data/train\*"),
         (["train/0.txt", "validation/0.txt"], r"data/train\*/\*\*"),
     ],
 )
@@ -414,3 +427,32 @@ def test_users_code_runs_on_the_calling_thread_and_its_errors_come_back():
         pack(Texts(str(1 / number) for number in (1, 0)))
     with pytest.raises(DataError, match="transform must return"):
         pack(Texts(["a"]), transform=len)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("comma.json", '["a" "b", "c"]'),
+        ("brace.json", '["a", {"text": "b", {"text": "c"}, "d"]'),
+        ("checksum.txt.gz", gzip.compress(b"some text", 0).replace(b"some", b"same")),
+    ],
+)
+def test_damage_that_would_lose_or_spoil_other_records_is_never_skipped(name, content):
+    with pytest.raises(DataError, match=r"broken JSON|damaged"):
+        pack(write(name, content), on_error="skip", lines=True)
+
+
+@pytest.mark.parametrize("first", ["[INFO] started", "{"])
+def test_a_broken_first_line_costs_only_itself(first):
+    with pytest.warns(TokbaleWarning, match="skipped 1 bad record"):
+        assert packed_texts(write("a.jsonl", f"{first}\n{LINES}"), on_error="skip") == TEXTS
+
+
+def test_records_are_not_taken_for_text_or_metadata():
+    write("data/license.jsonl", LINES)
+    write("data/part-00000", LINES)
+    assert packed_texts("data", lines=True) == TEXTS * 2
+    with pytest.raises(DataError, match="line 1: it is bytes"):
+        pack(Texts([b"abc"]))
+    with pytest.raises(ValueError, match="not DataFrame"):
+        Texts(pa.table({"text": TEXTS}).to_pandas())

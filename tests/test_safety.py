@@ -291,3 +291,17 @@ def test_a_folder_that_holds_other_things_is_refused(name):
     with pytest.raises(FolderError, match=name):
         pack(Texts(["a"]), "out", overwrite=True)
     assert os.listdir("out") == [name]
+
+
+def test_work_stopped_by_bad_data_is_not_taken_by_another_pack():
+    with pytest.raises(DataError):
+        pack([write_jsonl("a.jsonl", numbered(200)), write("b.jsonl", "{")], "out", unit_bytes=5000)
+    with pytest.raises(FolderError, match="unfinished pack of something else"):
+        pack("a.jsonl", "out", unit_bytes=5000)
+
+
+def test_a_change_that_only_training_read_is_noticed():
+    options = {"train_tokenizer": 300, "tokenizer_docs": 200, "max_tokens": 10, "unit_bytes": 2000}
+    pack(write_jsonl("a.jsonl", [*numbered(150), "aaaa"]), "out", **options)
+    with pytest.raises(FolderError, match="changed since training"):
+        pack(write_jsonl("a.jsonl", [*numbered(150), "bbbb"]), "out", **options)

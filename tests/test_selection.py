@@ -1,5 +1,6 @@
 import warnings
 from collections import Counter
+from datetime import datetime
 from itertools import count
 
 import pyarrow as pa
@@ -206,3 +207,26 @@ def test_bad_options_are_refused_before_any_work(options):
     with pytest.raises(tokbale.ArgumentError):
         pack(Texts(items), **options)
     assert list(items) == ["untouched"]
+
+
+def test_errors_of_users_code_past_a_limit_are_ignored():
+    def inverses():
+        return Texts(str(1 / number) for number in (1, 2, 0))
+
+    assert packed_texts(inverses(), max_docs=2) == ["1.0", "0.5"]
+    options = {"transform": lambda text: str(1 / int(text))}
+    assert packed_texts(Texts(list("120")), max_docs=2, **options) == ["1.0", "0.5"]
+    for source, extra in ((inverses(), {}), (Texts(list("120")), options)):
+        with pytest.raises(ZeroDivisionError):
+            pack(source, max_docs=3, on_error="skip", **extra)
+
+
+def test_where_on_times_and_on_words_against_numbers():
+    records = [
+        {"text": str(hour), "at": datetime(2020, 1, 1, hour), "code": code}
+        for hour, code in ((3, "404"), (12, "ok"))
+    ]
+    parquet.write_table(pa.Table.from_pylist(records), "a.parquet")
+    for source in ("a.parquet", Texts(records)):
+        for where in ("at>=2020-01-01T06:00", "code!=404"):
+            assert packed_texts(source, where=where) == ["12"]

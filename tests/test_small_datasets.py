@@ -170,3 +170,27 @@ def test_the_loader_serves_ragged_samples():
 def test_bad_samples(call, message):
     with pytest.raises(tokbale.ArgumentError, match=message):
         call()
+
+
+def test_options_reach_the_data_set_and_the_loader():
+    data = TextDataset(["a"], TOKENIZER, 4, fields="position_ids")
+    assert list(next(iter(Loader(data, 1)))) == ["position_ids"]
+    main, _ = domain_loaders(
+        list("abcde"), {}, TOKENIZER, 4, 9, shuffle=False, fields=["row_index"]
+    )
+    assert next(iter(main))["row_index"].tolist() == [0, 1, 2, 3, 4]
+    with pytest.raises(tokbale.DataError, match="domain 'gone': transform leaves nothing"):
+        domain_loaders(
+            ["a"], {"gone": ["x"]}, TOKENIZER, 4, 1, transform=lambda text: text.strip("x")
+        )
+
+
+def test_ragged_columns_are_exact_and_part_of_the_state():
+    ids = [2**63 + 1, -5, 0, 1]
+    data = RaggedDataset(VALUES, OFFSETS, id=ids, labels=[1, 2, 3, 4])
+    assert data.batch(range(4))["id"] == ids
+    [filled] = Loader(data, 3, shuffle=False, rank=1, world_size=2)
+    assert filled["row_index"].tolist() == [3, -1, -1]
+    other = RaggedDataset(VALUES, OFFSETS, id=ids, labels=[9, 9, 9, 9])
+    with pytest.raises(ValueError, match="fingerprint"):
+        Loader(other, 2).load_state_dict(Loader(data, 2).state_dict())

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tokbale import _native, manifest, verification
-from tokbale.errors import BaleError, NoSuchNameError
+from tokbale.errors import ArgumentError, NoSuchNameError
 from tokbale.files import StrPath
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _FACTS = ("format_version", "fingerprint", "dtype", "vocab_size", "bos", "eos", 
 _ACCOUNT = ("settings", "read", "dropped", "skipped", "text_bytes")
 
 
-class Bale:
+class Bale(Mapping[str, "Documents"]):
     """A tokenized corpus: a mapping from each split's name to its `Documents`."""
 
     def __init__(self, path: StrPath) -> None:
@@ -48,6 +48,9 @@ class Bale:
         if split not in self._documents:
             self._documents[split] = BaleDocuments(self.path, self._manifest, split)
         return self._documents[split]
+
+    # A mapping would compare every document, and could not be a key.
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.splits)
@@ -77,7 +80,7 @@ class Bale:
 
     def verify(self) -> None:
         """Read every file, and raise `BaleError` with the file and document at fault."""
-        verification.verify(self.path, _native.Control())
+        verification.verify(self.path, _native.Control(), self.fingerprint)
 
     def _check(self, thoroughly: bool) -> None:
         listed = self._manifest["files"]
@@ -96,13 +99,17 @@ class Bale:
         overflow: str = "split",
         val_tail: float | None = None,
         shuffle: bool = False,
-        seed: int = 0,
+        seed: int | None = None,
         overwrite: bool = False,
     ) -> Path:
         """Write the bale as `npy`, `bin`, `megatron`, `llmc` or `datatrove` files in `out`."""
         from tokbale.export import Request, export
 
-        request = Request(self, seq_len, layout, overflow, val_tail, seed if shuffle else None)
+        if seed is not None and not shuffle:
+            raise ArgumentError("--seed is for --shuffle")
+        request = Request(
+            self, seq_len, layout, overflow, val_tail, (seed or 0) if shuffle else None
+        )
         return export(request, Path(out), format, overwrite)
 
 
@@ -116,8 +123,5 @@ def open(path: StrPath, *, verify: bool = False) -> Bale:
 
 def reopen(path: str, fingerprint: str) -> Bale:
     bale = Bale(path)
-    if bale.fingerprint != fingerprint:
-        raise BaleError(
-            f"{path}: its fingerprint has changed, so it holds other data than when it was opened"
-        )
+    verification.check_fingerprint(bale.path, bale._manifest, fingerprint)
     return bale

@@ -18,7 +18,8 @@ def integer(name: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int
     except TypeError:
         number = None
     if number is None or not least <= number <= most:
-        bounds = f"from {least} to {most}" if most < 2**63 - 1 else f"of at least {least}"
+        is_bounded = most < 2**63 - 1 or (number or 0) > most
+        bounds = f"from {least} to {most}" if is_bounded else f"of at least {least}"
         raise ArgumentError(f"{name} must be a whole number {bounds}, not {value!r}")
     return number
 
@@ -55,11 +56,17 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+def several(given: Any) -> list[Any]:
+    """One name, or a list of them, as a list."""
+    return [given] if isinstance(given, str) else list(given)
+
+
 def position(what: str, index: Any, length: int) -> int:
     """`index` into a sequence of `length`, counting from the end if it is negative."""
-    if not hasattr(index, "__index__"):
-        raise ArgumentError(f"a {what}'s index must be an integer, not {index!r}")
-    found = operator.index(index)
+    try:
+        found = operator.index(index)
+    except TypeError:
+        raise ArgumentError(f"a {what}'s index must be one integer, not {index!r:.60}") from None
     if not -length <= found < length:
         raise OutOfRangeError(f"{what} {found} is out of range: there are {length}")
     return found % length

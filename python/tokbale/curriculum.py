@@ -72,8 +72,11 @@ class Curriculum:
         isolate: bool = True,
         disjoint: bool = False,
         seed: int = 0,
+        shuffle_block: int | None = None,
     ) -> None:
         self.stages = tuple(stages)
+        if not all(isinstance(stage, Stage) for stage in self.stages):
+            raise ArgumentError("a curriculum takes a list of Stage")
         if not self.stages or len({stage.name for stage in self.stages}) < len(self.stages):
             raise ArgumentError(
                 "a curriculum needs at least one stage, and a different name for each"
@@ -105,7 +108,9 @@ class Curriculum:
             }
             # Stages of neighbouring seeds must not share an order.
             stage_seed = int(files.digest([seed, number])[:15], 16)
-            self._rows[stage.name] = mix(members, weights, tokens=stage.tokens, seed=stage_seed)
+            self._rows[stage.name] = mix(
+                members, weights, tokens=stage.tokens, seed=stage_seed, shuffle_block=shuffle_block
+            )
             for name, share in stage._shares().items():
                 known, tokens = earlier.get(sources[name], (name, 0.0))
                 earlier[sources[name]] = known, tokens + share * (1 - stage.replay) * stage.tokens

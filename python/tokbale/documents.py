@@ -87,7 +87,7 @@ class Documents(ABC):
         rows = LaidOutRows(
             self, RowSettings.checked(seq_len, layout, shift, isolate, overflow, stride, tail)
         )
-        rows.warn_if_empty()
+        rows._warn_if_empty()
         return rows
 
     def _gather(self, indices: NDArray[np.int64]) -> Array:

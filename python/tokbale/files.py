@@ -3,9 +3,12 @@
 import hashlib
 import json
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+from tokbale.errors import warn
 
 StrPath = str | os.PathLike[str]
 
@@ -83,3 +86,21 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def try_lock(file: IO[bytes]) -> bool:
+    """False if another process holds it. The lock ends when the file is closed."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    except OSError as error:
+        warn(f"{file.name} cannot be locked ({error.strerror}): run only one job there at a time")
+    return True

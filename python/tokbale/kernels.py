@@ -92,6 +92,7 @@ def collate(
 
 
 def _joined(samples: Any) -> tuple[Array, NDArray[np.int64]]:
+    samples = list(samples)
     arrays = [buffers.as_array("a sample", sample) for sample in samples]
     if not arrays:
         raise ArgumentError("a batch needs at least one sample")

@@ -85,7 +85,11 @@ def load(folder: Path, format: str = FORMAT) -> Manifest:
     if hashlib.sha256(blanked).hexdigest() != checksum:
         raise BaleError(f"{path}: its content does not match its checksum")
     if found != format:
-        raise BaleError(f"{path}: it describes {found!r}, not {format!r}")
+        kinds = {
+            FORMAT: "a bale, for tokbale.open",
+            ARRAYS_FORMAT: "an npy export, for tokbale.load_arrays",
+        }
+        raise BaleError(f"{folder}: it is {kinds.get(found, found)}")
     return content
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tokbale import _native, checks, terminal
+from tokbale import _native, checks, files, terminal
 from tokbale.errors import ArgumentError
 from tokbale.rows import LaidOutRows, Piece, Rows, Stats
 
@@ -37,20 +37,25 @@ class Summary(dict[str, Share]):
 
 
 class Mixture(Rows):
-    """Rows drawn from several members, already in their final, shuffled order. See `mix`."""
+    """Rows drawn from several members, already in their final, shuffled order. `mix` makes it."""
 
     def __init__(
-        self, members: Mapping[str, Rows], parts: list[int], length: int, seed: int
+        self,
+        members: Mapping[str, Rows],
+        parts: list[int],
+        length: int,
+        seed: int,
+        block: int | None = None,
     ) -> None:
         _check_members(members)
-        self.members, self._parts, self._seed = dict(members), parts, seed
+        self.members, self._parts, self._seed, self._block = dict(members), parts, seed, block
         all_rows = list(members.values())
-        view = _native.View.mixture([rows._view for rows in all_rows], parts, length, seed)
+        view = _native.View.mixture([rows._view for rows in all_rows], parts, length, seed, block)
         dtype = np.result_type(*(rows.dtype for rows in all_rows))
         super().__init__(view, length, all_rows[0].seq_len, all_rows[0].shift, dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mixture, (self.members, self._parts, len(self), self._seed)
+        return Mixture, (self.members, self._parts, len(self), self._seed, self._block)
 
     def __repr__(self) -> str:
         return f"<Mixture: {len(self):,} x {self.width}, of {', '.join(self.members)}>"
@@ -101,10 +106,11 @@ class Mixture(Rows):
             "members": {
                 str(number): rows._identity for number, rows in enumerate(self.members.values())
             },
-            # As text, since many JSON readers round integers this large.
-            "weights": [str(part) for part in self._parts],
+            "shares of rows": [round(part / sum(self._parts), 6) for part in self._parts],
+            "exact weights": files.digest(self._parts)[:16],
             "rows": len(self),
-            "mixture seed": str(self._seed),
+            "mixture seed": self._seed,
+            "mixture shuffle_block": self._block,
         }
 
 
@@ -114,11 +120,13 @@ def mix(
     *,
     tokens: int | None = None,
     seed: int = 0,
+    shuffle_block: int | None = None,
 ) -> Mixture:
     """`ceil(tokens / seq_len)` rows of `members`, with `weights` as their shares of real tokens.
 
     A member that runs out is reshuffled and repeated. Without weights each has the share of its
     size, and without `tokens` the mixture has as many rows as the members together.
+    `shuffle_block` keeps the reads of each member within runs of that many rows.
     """
     _check_members(members)
     if weights is None:
@@ -134,7 +142,8 @@ def mix(
     )
     total = sum(shares)
     parts = [share * _WHOLE // total for share in shares]
-    return Mixture(members, parts, length, checks.integer("seed", seed, 0, 2**64 - 1))
+    block = None if shuffle_block is None else checks.integer("shuffle_block", shuffle_block, 1)
+    return Mixture(members, parts, length, checks.integer("seed", seed, 0, 2**64 - 1), block)
 
 
 def checked_weights(
@@ -151,7 +160,7 @@ def checked_weights(
 
 
 def _check_members(members: Mapping[str, Rows]) -> None:
-    if not isinstance(members, Mapping) or not members:
+    if not isinstance(members, Mapping) or {type(name) for name in members} != {str}:
         raise ArgumentError("a mixture needs a dict from names to rows")
     first: dict[str, tuple[str, object]] = {}
     for name, rows in members.items():

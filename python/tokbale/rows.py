@@ -89,6 +89,8 @@ class Piece(NamedTuple):
     members: tuple[str, ...]
     documents: Documents
     document: int
+    # How many of the document's tokens lie up to the end of this piece.
+    end: int
     tokens: int
 
 
@@ -140,7 +142,7 @@ class Rows(ABC):
         if fields is None:
             is_padded = all(leaf.settings.layout == "padded" for leaf in self._leaves())
             return "input_ids", targets, "attention_mask" if is_padded else "position_ids"
-        chosen = tuple(dict.fromkeys([fields] if isinstance(fields, str) else fields))
+        chosen = tuple(dict.fromkeys(checks.several(fields)))
         if other in chosen:
             raise ArgumentError(f"rows with shift={self.shift} have {targets}, not {other}")
         if not chosen:
@@ -229,14 +231,14 @@ class LaidOutRows(Rows):
         counts = json.loads(self._view.stats())
         return Stats(**counts, padding=len(self) * self.width - counts["tokens"])
 
-    def warn_if_empty(self) -> None:
+    def _warn_if_empty(self) -> None:
         if len(self):
             return
         if not self.documents.tokens:
             why = "there are no documents with tokens"
         elif self.settings.layout == "stream":
             why = f"{self.documents.tokens} tokens do not fill a row of {self.width}"
-            why += '. Lower seq_len or use tail="pad"'
+            why += ". Lower seq_len, or pad the tail"
         else:
             why = f'every document is longer than a row of {self.width}, and overflow is "drop"'
         warn(f"this view has no rows: {why}")

@@ -69,7 +69,7 @@ class Reporter:
 
     def __init__(self, quiet: bool) -> None:
         self.quiet = quiet or sys.stderr is None
-        self._is_terminal = not self.quiet and sys.stderr.isatty()
+        self.is_terminal = not self.quiet and sys.stderr.isatty()
         self._has_bar = False
         self.begin("", None)
 
@@ -89,7 +89,7 @@ class Reporter:
 
     def tick(self, bytes_read: int, tokens: int) -> None:
         now = time.monotonic()
-        if self.quiet or now - self._drawn < (0.1 if self._is_terminal else _LOG_SECONDS):
+        if self.quiet or now - self._drawn < (0.1 if self.is_terminal else _LOG_SECONDS):
             return
         from tqdm import tqdm
 
@@ -112,8 +112,8 @@ class Reporter:
             unit=figures,
             bar_format=f"{self._label} {shape}",
         )
-        self._has_bar = self._is_terminal
-        self._write(f"\r{line:{columns}}" if self._is_terminal else f"{line}\n")
+        self._has_bar = self.is_terminal
+        self._write(f"\r{line:{columns}}" if self.is_terminal else f"{line}\n")
 
     def clear(self) -> None:
         if self._has_bar:

@@ -49,11 +49,19 @@ def _check_sums(folder: Path, content: Manifest) -> None:
     raise BaleError(f"{folder / manifest.NAME}: {problem}")
 
 
-def verify(folder: Path, control: _native.Control) -> None:
+def check_fingerprint(folder: Path, content: Manifest, expected: str) -> None:
+    if content["fingerprint"] != expected:
+        raise BaleError(
+            f"{folder}: its fingerprint has changed, so it holds other data than when it was opened"
+        )
+
+
+def verify(folder: Path, control: _native.Control, fingerprint: str) -> None:
     """Read every file, on all cores. The error raised is the first in the manifest's order."""
     from concurrent.futures import ThreadPoolExecutor
 
     content = manifest.load(folder)
+    check_fingerprint(folder, content, fingerprint)
     unchecked = dict(content["files"])
     _check_sums(folder, content)
     check_sizes(folder, unchecked, unchecked)

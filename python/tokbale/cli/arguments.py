@@ -52,7 +52,7 @@ def parser() -> argparse.ArgumentParser:
             "tokenize sources into a bale",
             "data/ -o bale --tokenizer openai-community/gpt2 \\\n    --dedup --split "
             "validation=0.005",
-            usage="%(prog)s SOURCE... -o DIR (--tokenizer NAME | --train-tokenizer N) ...",
+            usage="%(prog)s SOURCE... -o DIR (--tokenizer NAME | --train-tokenizer N)",
         )
     )
     command("verify", "check every file of a bale or npy export", "bale")

@@ -2,13 +2,10 @@ import os
 from typing import Any
 
 from tokbale.bale import Bale
-from tokbale.errors import ArgumentError
 from tokbale.terminal import Reporter, short, table
 
 
 def run(folder: str, **options: Any) -> None:
-    if "seed" in options and "shuffle" not in options:
-        raise ArgumentError("--seed is for --shuffle")
     out = Bale(folder).export(**options)
     written = [(name, short((out / name).stat().st_size, "B")) for name in sorted(os.listdir(out))]
     Reporter(quiet=False).say(f"exported {out}:\n{table(written, '  ')}")

@@ -24,7 +24,7 @@ def run(
     documents, printer = bale[split], _Printer(bale)
     if row is None or seq_len is None:
         doc = checks.position("document", doc, len(documents))
-        printer.piece(documents, doc, documents[doc].tolist())
+        printer.piece(documents, doc, len(documents[doc]), documents[doc].tolist())
         return
     rows = LaidOutRows(documents, RowSettings.checked(seq_len, layout or "stream"))
     row = checks.position("row", row, len(rows))
@@ -35,7 +35,7 @@ def run(
         "=",
     )
     for piece in rows._pieces(row):
-        printer.piece(documents, piece.document, ids[: piece.tokens])
+        printer.piece(documents, piece.document, piece.end, ids[: piece.tokens], layout == "padded")
         ids = ids[piece.tokens :]
     if ids:
         printer.heading(f"padding: {len(ids):,} x {printer.token(bale.pad)}")
@@ -54,7 +54,9 @@ class _Printer:
     def heading(self, text: str, rule: str = "-") -> None:
         print(styled(f"{rule * 2} {inert(text)}", "1", sys.stdout))
 
-    def piece(self, documents: Documents, number: int, ids: list[int]) -> None:
+    def piece(
+        self, documents: Documents, number: int, end: int, ids: list[int], repeats_bos: bool = False
+    ) -> None:
         source, line = documents.origin(number)
         length = int(documents.lengths([number])[0])
         size = (
@@ -63,8 +65,8 @@ class _Printer:
             else f"{len(ids):,} of its {length:,} tokens"
         )
         self.heading(f"document {number:,}, {size}, from {source}:{line}")
-        has_bos = ids[0] == self._bale.bos
-        has_eos = len(ids) > has_bos and ids[-1] == self._bale.eos
+        has_bos = self._bale.bos is not None and (end == len(ids) or repeats_bos)
+        has_eos = self._bale.eos is not None and end == length
         if has_bos:
             print(styled(f"BOS {self.token(ids[0])}", "36", sys.stdout))
         if body := ids[has_bos : len(ids) - has_eos]:

@@ -22,7 +22,10 @@ def run(folder: str) -> None:
     reporter, supervisor = Reporter(quiet=False), Supervisor()
     reporter.begin("verifying", size)
     try:
-        supervisor.run(lambda: verification.verify(Path(folder), supervisor.control), reporter.tick)
+        supervisor.run(
+            lambda: verification.verify(Path(folder), supervisor.control, content["fingerprint"]),
+            reporter.tick,
+        )
     finally:
         reporter.clear()
     counts = [

@@ -45,7 +45,7 @@ def write(request: Request, folder: Path) -> None:
 
 def _write_split(request: Request, split: str, path: Path) -> dict[str, Any]:
     bale, rows = request.bale, request.rows(split)
-    rows.warn_if_empty()
+    rows._warn_if_empty()
     header = io.BytesIO()
     shape = {"descr": rows.dtype.str, "fortran_order": False, "shape": (len(rows), rows.width)}
     np.lib.format.write_array_header_1_0(header, shape)  # type: ignore[no-untyped-call,unused-ignore]

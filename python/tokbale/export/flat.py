@@ -40,7 +40,7 @@ def write_bin(request: Request, folder: Path) -> None:
             "there is no val.bin: pack with --split validation=FRACTION, or export with --val-tail"
         )
 
-    tokens = {}
+    tokens = {"train": 0, "val": 0}
     for split, stem in stems.items():
         if request.seq_len is None:
             write_file(folder / f"{stem}.bin", request.document_tokens(split))
@@ -56,17 +56,16 @@ def write_bin(request: Request, folder: Path) -> None:
                 f"{bale.path}: {bale[split].tokens:,} train tokens are too few for sequences of "
                 f"{rows.width}"
             )
-        rows.warn_if_empty()
+        rows._warn_if_empty()
         for name, chosen in parts.items():
             write_file(folder / f"{name}.bin", request.row_tokens(split, rows, chosen))
             tokens[name] = len(chosen) * rows.width
     meta = {
         "vocab_size": bale.vocab_size,
-        "train_tokens": tokens["train"],
-        "val_tokens": tokens.get("val", 0),
+        **{f"{stem}_tokens": count for stem, count in tokens.items()},
         "sequence_length": request.seq_len,
         "total_documents": sum(len(bale[split]) for split in stems),
-        "dtype": bale.dtype,
+        **({} if bale.dtype == "uint16" else {"dtype": bale.dtype}),
     }
     write_file(folder / "meta.json", [json.dumps(meta, indent=2).encode() + b"\n"])
 

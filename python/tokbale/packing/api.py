@@ -145,7 +145,7 @@ def _find_sources(
 ) -> list[Source]:
     found = []
     for number, given in enumerate(held_out.values()):
-        for source in finder.find(given, one_split=False):
+        for source in finder.find(given):
             source.holdout = number
             found.append(source)
     found += finder.find(main)

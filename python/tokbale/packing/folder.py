@@ -8,10 +8,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 from tokbale import files, manifest
-from tokbale.errors import FolderError, warn
+from tokbale.errors import FolderError
 
 _LOCK = ".lock"
 # Once this is in the work folder, the new bale is whole there, and any run will put it in place.
@@ -59,7 +58,7 @@ class Folder:
         with path.open("ab") as file:
             # The file may have been unlinked, by the run before, between our opening and locking.
             if (
-                not _try_lock(file)
+                not files.try_lock(file)
                 or not path.exists()
                 or not os.path.samestat(os.fstat(file.fileno()), path.stat())
             ):
@@ -118,23 +117,3 @@ class Folder:
     def _move(self, staged: str, name: str) -> None:
         with suppress(FileNotFoundError):
             os.replace(self.work / staged, self.path / name)
-
-
-def _try_lock(file: IO[bytes]) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    except OSError as error:
-        warn(
-            f"the output folder cannot be locked ({error.strerror}): "
-            "run only one pack into it at a time"
-        )
-    return True

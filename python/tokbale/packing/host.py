@@ -96,8 +96,9 @@ class Host:
             pull,
         )
 
-    def open_stream(self, number: int) -> Callable[[], bytes | None]:
-        return self._puller(self._sources[number], self._sources[number].chunks())
+    def open_stream(self, number: int) -> tuple[Callable[[], bytes | None], bool]:
+        source = self._sources[number]
+        return self._puller(source, source.chunks()), source.is_users_code
 
     def open_table(self, number: int) -> Callable[[], Any]:
         from tokbale.sources import arrow
@@ -108,10 +109,19 @@ class Host:
             arrow.batches(source, self._reading["fields"], self._reading["block_bytes"], advance),
         )
 
-    def transform(self, texts: list[str]) -> list[str | None]:
-        return self._supervisor.on_calling_thread(
-            lambda: [transformed(self._transform, text) for text in texts]
-        )
+    def transform(self, texts: list[str]) -> tuple[list[str | None], Exception | None]:
+        """The results up to the first text that fails, and its error."""
+
+        def transform_all() -> tuple[list[str | None], Exception | None]:
+            results = []
+            try:
+                for text in texts:
+                    results.append(transformed(self._transform, text))
+            except Exception as error:
+                return results, error
+            return results, None
+
+        return self._supervisor.on_calling_thread(transform_all)
 
     def encode(self, texts: list[str]) -> list[list[int] | str]:
         assert self._engine

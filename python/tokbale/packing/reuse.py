@@ -100,6 +100,17 @@ def difference(old: Request, new: Request, plan: Plan, inputs: Inputs) -> str | 
     return None if changed is None else f"the input {plan.sources[changed].name} has changed"
 
 
+def _changed_since_training(old: Request, new: Request, plan: Plan) -> str | None:
+    """For where training has read further than packing, whose digests are all there are."""
+    if not plan.settings.train_tokenizer:
+        return None
+    stamps = zip(plan.sources, old.stamps, new.stamps, strict=True)
+    doubtful = (source for source, was, now in stamps if was != now and not source.is_one_shot)
+    return next(
+        (f"the input {source.name} may have changed since training" for source in doubtful), None
+    )
+
+
 def bale_difference(content: Manifest, new: Request, plan: Plan) -> str | None:
     old = Request.behind(content)
     inputs = {
@@ -108,6 +119,8 @@ def bale_difference(content: Manifest, new: Request, plan: Plan) -> str | None:
         for read in source["segments"]
     }
     found = difference(old, new, plan, inputs)
+    if plan.settings.max_tokens:
+        found = found or _changed_since_training(old, new, plan)
     if found is None and old.stamps != new.stamps:
         files.remember("inputs", content["checksum"], new.stamps)
     return found
@@ -131,18 +144,7 @@ def work_difference(
     if record["version"] != _native.version:
         return f"it was begun by tokbale {record['version']}"
     old = Request(*(record[field] for field in Request._fields))
-    found = difference(old, new, plan, receipts.inputs())
-    if found is None and plan.settings.train_tokenizer:
-        # Training read more than the receipts vouch for.
-        doubtful = (
-            source
-            for source, was, now in zip(plan.sources, old.stamps, new.stamps, strict=True)
-            if was != now
-        )
-        found = next(
-            (f"the input {source.name} may have changed since training" for source in doubtful),
-            None,
-        )
+    found = difference(old, new, plan, receipts.inputs()) or _changed_since_training(old, new, plan)
     if found is None and record["units"] != work_record(new, plan, {})["units"]:
         found = "the lines of an input have moved"
     return found
@@ -150,15 +152,22 @@ def work_difference(
 
 def units_still_sound(
     record: dict[str, Any], new: Request, plan: Plan, receipts: Receipts
-) -> set[int]:
-    """After bad data stopped a run: the units that mending or skipping it leaves as they are."""
+) -> set[int] | None:
+    """After bad data stopped a run: the units that mending or skipping it leaves as they are.
+
+    None if the new run is not just the old one, mended or skipping.
+    """
     old = Request(*(record[field] for field in Request._fields))
     old.recipe["on_error"] = new.recipe["on_error"] if old.recipe["on_error"] == "fail" else "skip"
+    if _recipe_difference(old, new) or [source[::2] for source in old.sources] != [
+        source[::2] for source in new.sources
+    ]:
+        return None
     now = work_record(new, plan, {})
-    same_plan = all(
-        record[key] == now[key] for key in ("version", "unit_bytes")
-    ) and not _recipe_difference(old, new)
-    if not same_plan or plan.settings.train_tokenizer:
+    if (
+        any(record[key] != now[key] for key in ("version", "unit_bytes"))
+        or plan.settings.train_tokenizer
+    ):
         return set()
 
     def is_untouched(source: int) -> bool:

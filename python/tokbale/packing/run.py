@@ -115,8 +115,13 @@ class Run:
             if can_resume
             else None
         )
-        if difference and (work / STOPPED).exists():
-            sound = reuse.units_still_sound(record, self._request, self.plan, receipts)
+        was_stopped = difference and (work / STOPPED).exists()
+        sound = (
+            reuse.units_still_sound(record, self._request, self.plan, receipts)
+            if was_stopped
+            else None
+        )
+        if sound is not None:
             receipts.by_unit = {unit: receipts.by_unit[unit] for unit in sound}
             can_resume = bool(sound)
         elif difference and not self.overwrite:
@@ -164,7 +169,7 @@ class Run:
         self.reporter.say(f"markers: {describe_markers(self.markers._asdict(), ids)}")
 
         settings = self.plan.settings
-        eos_text = None if settings.separator or settings.parse_special else self.markers.eos
+        eos_text = summary.likely_separator(settings, self.markers.eos)
         job = self.plan.job(markers=ids, dtype=engine.dtype, eos_text=eos_text)
         left = [unit for unit in range(len(self.plan.units)) if not receipts.is_finished(unit)]
         units = [self.plan.unit(unit, receipts.by_unit.get(unit, ())) for unit in left]
@@ -233,7 +238,7 @@ class Run:
                 count,
                 settings.train_tokenizer,
                 list(settings.special_tokens),
-                not self.reporter.quiet,
+                self.reporter.is_terminal,
             )
             files.replace(work / manifest.TOKENIZER, content)
             files.replace(work / TRAINED, json.dumps(count).encode())

@@ -5,11 +5,20 @@ from tokbale.manifest import Manifest
 from tokbale.packing.options import Settings
 from tokbale.packing.receipts import Receipts
 from tokbale.terminal import plural, short, table
+from tokbale.tokenizer.markers import EOS
 
 # Text that spells EOS at least this often was probably meant to be divided there.
 _BYTES_FOR_EACH_EOS = 100_000
 # A document this long is hardly one that a separator has divided off.
 _LONG_DOCUMENT_BYTES = 100_000
+
+
+def likely_separator(settings: Settings, eos: str | None) -> str | None:
+    """What plain text would be full of, had a separator been forgotten."""
+    if settings.separator or settings.parse_special:
+        return None
+    # No corpus knows the EOS of a tokenizer that is yet to be trained on it.
+    return "<|endoftext|>" if settings.train_tokenizer and eos == EOS else eos
 
 
 def account(content: Manifest) -> str:
@@ -53,7 +62,10 @@ def warn_of_surprises(content: Manifest, settings: Settings, receipts: Receipts)
         elif not split["documents"]:
             warn(f"the split {name} is empty")
 
-    eos, text_bytes = content["tokenizer"]["markers"]["eos"], content["text_bytes"]
+    eos, text_bytes = (
+        likely_separator(settings, content["tokenizer"]["markers"]["eos"]),
+        content["text_bytes"],
+    )
     eos_texts = sum(receipt["eos_texts"] for receipt in receipts)
     if eos_texts > 1 and eos_texts * _BYTES_FOR_EACH_EOS > text_bytes:
         warn(

@@ -104,6 +104,10 @@ def _column(array: Any) -> Column:
     kind = _kind(array.type)
     if kind in ("list", "object"):
         return kind, _NO_OFFSETS, _NO_DATA, valid
+    if pa.types.is_timestamp(array.type):
+        array = require("pyarrow.compute", "comparing times").replace_substring(
+            array.cast(pa.string()), " ", "T"
+        )
     # Casting needs pyarrow.compute, whose import takes longer than many a file.
     narrow = array.type in (pa.string(), pa.binary())
     if not narrow and array.type not in (pa.large_string(), pa.large_binary()):

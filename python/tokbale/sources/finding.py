@@ -26,27 +26,29 @@ class Finder:
         self._fields, self._notify, self.commits = fields, notify, commits
         self._output = output and os.path.realpath(output)
 
-    def find(self, given: Any, one_split: bool = True) -> list[Source]:
+    def find(self, given: Any) -> list[Source]:
         several = given if isinstance(given, list | tuple) else [given]
         if not several:
             raise ArgumentError("there are no sources")
-        return [source for each in several for source in self._one(each, one_split)]
+        return [source for each in several for source in self._one(each)]
 
-    def _one(self, given: Any, one_split: bool) -> list[Source]:
+    def _one(self, given: Any) -> list[Source]:
         if isinstance(given, str | os.PathLike):
-            name = os.fspath(given)
+            name = os.fsdecode(given)
+            if "\0" in name:
+                raise ArgumentError(f"{name!r:.60} is no path. Wrap texts in tokbale.Texts(...)")
             if name == "-":
                 return [base.Pipe()]
             if name.startswith("hf://"):
                 from tokbale.sources import hub
 
-                return hub.find(name, self.commits, self._notify, one_split)
+                return hub.find(name, self.commits, self._notify)
             if "://" in name and not name.startswith("file://"):
                 from tokbale.sources import urls
 
-                return urls.find(name, self._notify, one_split)
+                return urls.find(name, self._notify)
             with file_errors(name):
-                return self._local(os.path.expanduser(name.removeprefix("file://")), one_split)
+                return self._local(os.path.expanduser(name.removeprefix("file://")))
         if isinstance(given, Texts):
             return [Items(given, self._fields)]
         # Whoever holds a data set has imported the library.
@@ -64,7 +66,7 @@ class Finder:
             f"{given!r:.60} is no path, URL or data set. Wrap texts in tokbale.Texts(...)"
         )
 
-    def _local(self, name: str, one_split: bool) -> list[Source]:
+    def _local(self, name: str) -> list[Source]:
         if os.path.isdir(name):
             root, paths = name, list(self._walk(name, "", ()))
         elif listing.is_glob(name) and not os.path.lexists(name):
@@ -75,7 +77,7 @@ class Finder:
             raise ArgumentError(f"{name}: it lies in the output folder. Pack into another")
         else:
             return [base.local(name)]
-        found = listing.data_files(name, root, paths, self._notify, one_split)
+        found = listing.data_files(name, root, paths, self._notify)
         sources = [base.local(os.path.join(root, path)) for path in found]
         if odd := next((source for source in sources if source.is_one_shot), None):
             raise DataError(

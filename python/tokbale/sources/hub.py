@@ -63,9 +63,7 @@ class HubFile(remote.RemoteFile):
         return _explained(self.name, error)
 
 
-def find(
-    address: str, commits: dict[str, str], notify: listing.Notify, one_split: bool
-) -> list[Source]:
+def find(address: str, commits: dict[str, str], notify: listing.Notify) -> list[Source]:
     found = _ADDRESS.fullmatch(address)
     if not found:
         raise ArgumentError(
@@ -94,9 +92,7 @@ def find(
         matches = listing.matcher(path).match if listing.is_glob(path) else bool
         relative = [name[len(root) :] for name in files if matches(name)]
         shown = f"hf://datasets/{repo}{f'@{found[2]}' if found[2] else ''}/{root}"
-        chosen = [
-            root + name for name in listing.data_files(address, shown, relative, notify, one_split)
-        ]
+        chosen = [root + name for name in listing.data_files(address, shown, relative, notify)]
     tagged = [tag.removeprefix("license:") for tag in info.tags or () if tag.startswith("license:")]
     license = (info.card_data and info.card_data.get("license")) or tagged or None
     license = ", ".join(license) if isinstance(license, list) else license

@@ -10,15 +10,17 @@ from tokbale.terminal import plural
 Notify = Callable[[str], None]
 
 _METADATA = re.compile(
-    r"(readme|licen[sc]e|citation)([.-][\w-]{1,8})?(\.md)?"
+    r"(readme|licen[sc]e|citation)([_-][\w-]{1,8})?(\.(md|rst|txt|cff|bib))?"
     r"|(dataset_infos?|dataset_dict|state|metadata|croissant)\.json|_success|(_common)?_metadata|thumbs\.db|desktop\.ini",
     re.IGNORECASE,
 )
+_SPLITS = r"(train(?:ing)?|test(?:ing)?|eval|val(?:id(?:ation)?)?|dev)"
+_SPLIT_WORD = re.compile(rf"(?<![a-z]){_SPLITS}(?![a-z])", re.IGNORECASE)
+# By its extension, or by a split's name among its extensions, as in `wiki.train.raw`.
 _DATA_FILE = re.compile(
-    r"\.(jsonl?|ndjson|parquet|arrow|csv|tsv|txt|gz|zst|xz|bz2)$", re.IGNORECASE
-)
-_SPLIT_WORD = re.compile(
-    r"(?<![a-z])(train(?:ing)?|test(?:ing)?|eval|val(?:id(?:ation)?)?|dev)(?![a-z])", re.IGNORECASE
+    rf"\.(jsonl?|ndjson|parquet|arrow|csv|tsv|txt|raw|gz|zst|xz|bz2)$|\.{_SPLITS}(\.(?!py$)\w+)?$"
+    rf"|(^|/){_SPLITS}$",
+    re.IGNORECASE,
 )
 
 
@@ -41,9 +43,7 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".")
 
 
-def data_files(
-    given: str, root: str, paths: Iterable[str], notify: Notify, one_split: bool
-) -> list[str]:
+def data_files(given: str, root: str, paths: Iterable[str], notify: Notify) -> list[str]:
     """The data among `paths`, sorted. They are relative to `root`, and `given` is the argument."""
     kept: list[str] = []
     passed: list[str] = []
@@ -56,24 +56,24 @@ def data_files(
         notify(f"{given}: passing over {plural(len(passed), 'hidden or metadata file')}: {names}")
     if not kept:
         raise DataError(f"{given}: no data files found")
-    if one_split:
-        _refuse_several_splits(given, root, kept)
+    _refuse_several_splits(given, root, kept)
     return kept
 
 
 def _refuse_several_splits(given: str, root: str, paths: list[str]) -> None:
     examples: dict[str, tuple[str, re.Match[str]]] = {}
-    named = 0
+    unnamed = 0
     for path in filter(_DATA_FILE.search, paths):
-        if found := _SPLIT_WORD.search(path):
-            examples.setdefault(found[0].lower()[:3], (path, found))
-            named += 1
-    if len(examples) < 2 or ("tra" not in examples and named < len(paths)):
+        if found := [*_SPLIT_WORD.finditer(path)]:
+            examples.setdefault(found[-1][0].lower()[:3], (path, found[-1]))
+        unnamed += not found
+    # Among other documents, a "dev" and a "test" are no sign of a data set.
+    if len(examples) < 2 or ("tra" not in examples and unnamed):
         return
-    path, found = examples.get("tra") or next(iter(examples.values()))
-    folder, _, start = path[: found.start()].rpartition("/")
-    ending = "*/**" if "/" in path[found.end() :] else "*"
-    pattern = posixpath.join(root, folder, "*" * bool(start) + found[0] + ending)
+    path, word = examples.get("tra") or next(iter(examples.values()))
+    folder, _, start = path[: word.start()].rpartition("/")
+    ending = "*/**" if "/" in path[word.end() :] else "*"
+    pattern = posixpath.join(root, folder, "*" * bool(start) + word[0] + ending)
     listed = " and ".join(path for path, _ in examples.values())
     raise ArgumentError(
         f"{given}: its files are named for several splits ({listed}), and test data must not slip "

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tokbale.errors import ArgumentError
+from tokbale.errors import ArgumentError, DataError
 from tokbale.sources.base import CHUNK_BYTES, Source
 
 _DATASET_ROWS = 1000
@@ -18,9 +18,9 @@ class Texts:
     def __init__(
         self, items: Iterable[str | Mapping[str, Any] | None], *, name: str = "<texts>"
     ) -> None:
-        if isinstance(items, str | bytes | Mapping) or not (
-            hasattr(items, "__iter__") or hasattr(items, "__getitem__")
-        ):
+        # Going through a dict or a data frame gives its keys.
+        has_no_items = isinstance(items, str | bytes | Mapping) or hasattr(items, "columns")
+        if has_no_items or not (hasattr(items, "__iter__") or hasattr(items, "__getitem__")):
             raise ArgumentError(
                 f"Texts takes an iterable of strings or dicts, not {type(items).__name__}"
             )
@@ -41,22 +41,34 @@ class Items(Source):
         }
 
     def chunks(self) -> Generator[bytes, None, None]:
-        encode = json.JSONEncoder(ensure_ascii=False, default=_plain, skipkeys=True).encode
         lines: list[str] = []
         size = 0
-        for item in self._items:
-            if isinstance(item, Mapping):
-                # The other keys stay, to be listed if the text field is missing.
-                item = {
-                    key: value if str(key).lower() in self._wanted else None
-                    for key, value in item.items()
-                }
-            lines.append(encode(item) + "\n")
-            size += len(lines[-1])
-            if size >= CHUNK_BYTES // 4:
-                yield _utf8(lines)
-                lines, size = [], 0
+        try:
+            for number, item in enumerate(self._items, 1):
+                lines.append(self._line(item, number))
+                size += len(lines[-1])
+                if size >= CHUNK_BYTES // 4:
+                    yield _utf8(lines)
+                    lines, size = [], 0
+        except Exception:
+            # A limit may be met by what came before, and then the error does not count.
+            yield _utf8(lines)
+            raise
         yield _utf8(lines)
+
+    def _line(self, item: Any, number: int) -> str:
+        if isinstance(item, Mapping):
+            # The other keys stay, to be listed if the text field is missing.
+            item = {
+                key: value if str(key).lower() in self._wanted else None
+                for key, value in item.items()
+            }
+        try:
+            if not isinstance(item, str | dict | list | int | float | None):
+                raise ValueError(f"it is {type(item).__name__}, not a string or a dict")
+            return _to_json(item) + "\n"
+        except (ValueError, RecursionError) as error:
+            raise DataError(f"{self.name}, line {number}: {error}") from None
 
 
 def _utf8(lines: list[str]) -> bytes:
@@ -65,7 +77,9 @@ def _utf8(lines: list[str]) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    """A numpy value as Python's. Anything else is an object, and so no text."""
+    """A numpy value as Python's, and a date as ISO text. Anything else is an object: no text."""
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
     return (
         value.tolist()
         if hasattr(value, "tolist")
@@ -73,6 +87,9 @@ def _plain(value: Any) -> Any:
         if isinstance(value, Mapping)
         else {}
     )
+
+
+_to_json = json.JSONEncoder(ensure_ascii=False, default=_plain, skipkeys=True).encode
 
 
 class DatasetRows(Source):

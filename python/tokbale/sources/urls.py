@@ -76,7 +76,7 @@ def _http() -> Any:
     return fsspec.filesystem("http", client_kwargs={"timeout": timeout, "trust_env": True})
 
 
-def find(url: str, notify: listing.Notify, one_split: bool) -> list[Source]:
+def find(url: str, notify: listing.Notify) -> list[Source]:
     name, scheme = redacted(url), url.partition("://")[0].lower()
     try:
         if scheme in ("http", "https"):
@@ -84,7 +84,7 @@ def find(url: str, notify: listing.Notify, one_split: bool) -> list[Source]:
         if scheme in _PACKAGES:
             require(_PACKAGES[scheme], f"reading {scheme} URLs")
         system, path = _open_system(url, name)
-        return remote.retried(lambda: _stored(name, system, path, notify, one_split))
+        return remote.retried(lambda: _stored(name, system, path, notify))
     except Exception as error:
         raise remote.explained(name, error) from None
 
@@ -100,9 +100,7 @@ def _open_system(url: str, name: str) -> tuple[Any, str]:
     return system, path
 
 
-def _stored(
-    name: str, system: Any, path: str, notify: listing.Notify, one_split: bool
-) -> list[Source]:
+def _stored(name: str, system: Any, path: str, notify: listing.Notify) -> list[Source]:
     if listing.is_glob(path):
         root, found = listing.fixed_part(path), system.glob(path, detail=True)
     elif (info := system.info(path))["type"] == "directory":
@@ -115,5 +113,5 @@ def _stored(
         for key, info in found.items()
         if info["type"] != "directory" and key[-1] != "/"
     ]
-    chosen = listing.data_files(name, shown, relative, notify, one_split)
+    chosen = listing.data_files(name, shown, relative, notify)
     return [StoredFile(shown + key, system, root + key, found[root + key]) for key in chosen]

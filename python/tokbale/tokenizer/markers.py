@@ -61,9 +61,7 @@ def for_trained(bos: Choice, eos: Choice, pad: Choice, extra: list[str]) -> Mark
 
 def choose(engine: Engine, bos: Choice, eos: Choice, pad: Choice) -> Markers:
     for role, token in (("bos", bos), ("eos", eos), ("pad", pad)):
-        if token not in (AUTO, None) and (
-            not isinstance(token, str) or engine.vocabulary.id_of(token) is None
-        ):
+        if token not in (AUTO, None) and not _known(engine, token):
             raise ArgumentError(
                 f"--{role} takes a token's text, and {engine.file.name} has no {token!r}. "
                 f"{_candidates(engine)}"
@@ -84,7 +82,8 @@ def choose(engine: Engine, bos: Choice, eos: Choice, pad: Choice) -> Markers:
 
 
 def _known(engine: Engine, token: Any) -> str | None:
-    return token if isinstance(token, str) and engine.vocabulary.id_of(token) is not None else None
+    is_text = isinstance(token, str) and token.encode(errors="replace").decode() == token
+    return token if is_text and engine.vocabulary.id_of(token) is not None else None
 
 
 def _configured(engine: Engine, role: str) -> str | None:

@@ -39,6 +39,8 @@ class Batch(dict[str, Any]):
         return Batch._of({name: changed(value) for name, value in self.items()}, self._is_packed)
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> Batch:
+        if isinstance(device, torch.dtype) or not isinstance(non_blocking, bool):
+            raise ArgumentError("a batch moves to a device, and keeps its dtypes")
         return self._mapped(lambda tensor: tensor.to(device=device, non_blocking=non_blocking))
 
     def pin_memory(self) -> Batch:

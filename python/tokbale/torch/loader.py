@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from torch import distributed
 from tokbale import checks
 from tokbale.curriculum import Curriculum
 from tokbale.errors import ArgumentError, warn
+from tokbale.mixing import Mixture
 from tokbale.rows import Rows
 from tokbale.torch.batch import Batch
 from tokbale.torch.steps import Servable, Step, Steps
@@ -22,10 +24,13 @@ _STATE_VERSION = 1
 
 
 class Location(NamedTuple):
-    """A piece of a document in a step. `member` is its name in a mixture, else None."""
+    """A piece of a document in a step. `stage` and `member` are None where there are none."""
 
     rank: int
+    # The row's place in that rank's batch, and its number among the rows served.
+    batch_row: int
     row: int
+    stage: str | None
     member: str | None
     document: int
     tokens: int
@@ -45,7 +50,6 @@ class Loader:
         self,
         data: Servable | Curriculum,
         batch_size: int,
-        *,
         shuffle: bool = True,
         seed: int = 0,
         rank: int | None = None,
@@ -55,6 +59,7 @@ class Loader:
         fields: Sequence[str] | None = None,
         num_workers: int = 0,
         pin_memory: bool = False,
+        *,
         prefetch: int = 0,
         multiprocessing_context: Any = None,
     ) -> None:
@@ -80,17 +85,28 @@ class Loader:
             checks.integer("prefetch", prefetch),
         )
         self._pin_memory, self._context = pin_memory, multiprocessing_context
+        self._stages = (
+            [stage.name for stage in data.stages] if isinstance(data, Curriculum) else [None]
+        )
         self._move_to(0, 0)
-        if not len(self):
-            warn(
-                f"the loader has no steps: {self._steps.starts[-1]} rows do not fill a step of "
-                f"{self.batch_size * self.world_size}. Use drop_last=False"
-            )
+        self._last: Step | None = None
+        if shuffle_block and isinstance(self._steps.legs[0], Mixture):
+            warn("a mixture is already in its final order. Give shuffle_block to mix or Curriculum")
+        for stage, rows in zip(self._stages, map(len, self._steps.legs), strict=True):
+            if drop_last and rows < (size := self.batch_size * self.world_size):
+                what = "the loader" if stage is None else f"the stage {stage!r}"
+                warn(
+                    f"{what} has no steps: {rows} rows do not fill a step of {size}. "
+                    "Use drop_last=False"
+                )
 
     def _move_to(self, epoch: int, position: int, is_loaded: bool = False) -> None:
         self._epoch, self._position, self._is_loaded = epoch, position, is_loaded
-        # Only the iterator that holds this may move the state.
-        self._pass = object()
+
+    @property
+    def stage(self) -> str | None:
+        """The curriculum's stage that the last batch came from."""
+        return self._stages[self._last.leg if self._last else 0]
 
     @property
     def epoch(self) -> int:
@@ -101,17 +117,21 @@ class Loader:
         return self._steps.count()
 
     def __iter__(self) -> Iterator[Batch]:
-        self._move_to(self._epoch, self._position if self._is_loaded else 0)
-        return self._go_through(self._pass, self._epoch, self._position)
-
-    def _go_through(self, this_pass: object, epoch: int, position: int) -> Iterator[Batch]:
-        batches = self._batches(self._steps.following(epoch, position))
-        for step, batch in zip(self._steps.following(epoch, position), batches, strict=True):
-            if self._pass is this_pass:
-                self._position = self._steps.starts[step.leg] + step.stop
+        """The state is always that of the batch handed out last, whichever iterator gave it."""
+        if not self._is_loaded:
+            # `zip` and `islice` take a pass's last batch, and never ask for more.
+            self._move_to(self._epoch + (self._position > 0 and self._is_at_end()), 0)
+        self._is_loaded, start = False, (self._epoch, self._position)
+        batches = self._batches(self._steps.following(*start))
+        for step, batch in zip(self._steps.following(*start), batches, strict=True):
+            self._move_to(step.epoch, self._steps.starts[step.leg] + step.stop)
+            self._last = step
             yield batch
-        if self._pass is this_pass:
-            self._move_to(epoch + 1, 0)
+        if self._epoch == start[0] and not self._is_loaded and self._is_at_end():
+            self._move_to(self._epoch + 1, 0)
+
+    def _is_at_end(self) -> bool:
+        return next(self._steps.following(self._epoch, self._position), None) is None
 
     def _batches(self, steps: Iterator[Step]) -> Iterator[Batch]:
         if self._num_workers:
@@ -171,13 +191,18 @@ class Loader:
         position = checks.integer(
             "the state's position", state.get("position"), 0, self._steps.starts[-1]
         )
+        self._last = None
         self._move_to(
             checks.integer("the state's epoch", state.get("epoch")), position, is_loaded=True
         )
 
     def locate(self, step: int, epoch: int | None = None) -> list[Location]:
-        """The documents that all ranks get in `step` of `epoch`, by default the current one."""
-        epoch = self._epoch if epoch is None else checks.integer("epoch", epoch)
+        """The documents that all ranks get in `step` of `epoch`, by default the one served last."""
+        epoch = (
+            (self._last.epoch if self._last else self._epoch)
+            if epoch is None
+            else checks.integer("epoch", epoch)
+        )
         found = self._steps.numbered(epoch, checks.position("step", step, len(self)))
         rows = self._steps.legs[found.leg]
         if not isinstance(rows, Rows):
@@ -185,20 +210,27 @@ class Loader:
         return [
             Location(
                 rank,
+                batch_row,
                 row,
+                self._stages[found.leg],
                 "/".join(members) or None,
                 documents._number(document),
                 tokens,
                 *documents.origin(document),
             )
             for rank in range(self.world_size)
-            for row, index in enumerate(self._steps.indices(found, rank).tolist())
-            for members, documents, document, tokens in rows._pieces(index)
+            for batch_row, row in enumerate(self._steps.indices(found, rank).tolist())
+            for members, documents, document, _, tokens in rows._pieces(row)
         ]
 
 
 def _place(rank: int | None, world_size: int | None) -> tuple[int, int]:
     is_distributed = distributed.is_available() and distributed.is_initialized()
+    if world_size is None and not is_distributed and os.environ.get("WORLD_SIZE", "1") != "1":
+        warn(
+            "every rank will get the same rows: call init_process_group first, "
+            "or give rank and world_size"
+        )
     if world_size is None:
         world_size = distributed.get_world_size() if is_distributed else 1
     world_size = checks.integer("world_size", world_size, 1)

@@ -18,6 +18,7 @@ from tokbale.torch.steps import FILLER
 
 TOKENS, MASK, ROW_INDEX = "tokens", "token_mask", "row_index"
 
+_HASHED_ROWS = 1 << 14
 _INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -93,7 +94,11 @@ def _column(name: str, values: Any) -> Any:
         stacked = torch.stack(listed) if isinstance(listed[0], torch.Tensor) else np.array(listed)
     except (ValueError, RuntimeError, TypeError):
         raise ArgumentError(f"{name} must have the same shape in every sample") from None
-    return stacked if isinstance(stacked, torch.Tensor) or stacked.dtype.kind in "biufc" else listed
+    if isinstance(stacked, torch.Tensor):
+        return stacked
+    # numpy makes floats of integers that no one integer type holds.
+    kinds = "biu" if all(isinstance(value, int) for value in listed) else "biufc"
+    return stacked if stacked.dtype.kind in kinds else listed
 
 
 def _transposed(samples: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -181,12 +186,18 @@ class RaggedDataset(torch.utils.data.Dataset[dict[str, Any]]):
 
     _is_packed = False
 
+    # A real sample may be empty too, so only this tells a filler.
+    _filler_fields = (ROW_INDEX,)
+
     def _fields(self, fields: Sequence[str] | None) -> tuple[str, ...]:
         usual = (TOKENS, MASK, *self._columns)
         return (
             usual
             if fields is None
-            else tuple(checks.choice("a field", name, (*usual, ROW_INDEX)) for name in fields)
+            else tuple(
+                checks.choice("a field", name, (*usual, ROW_INDEX))
+                for name in checks.several(fields)
+            )
         )
 
     def _serve(self, indices: NDArray[np.int64], fields: tuple[str, ...]) -> dict[str, Any]:
@@ -202,11 +213,24 @@ class RaggedDataset(torch.utils.data.Dataset[dict[str, Any]]):
     @cached_property
     def _identity(self) -> dict[str, Any]:
         hasher = hashlib.sha256(self._offsets.data)
-        step = max(2**20 // max(self._values.shape[1], 1), 1)
-        for start in range(0, len(self._values), step):
-            piece = _tensor(self._values[start : start + step]).detach().cpu().contiguous()
-            hasher.update(piece.flatten().view(torch.uint8).numpy().data)
+        _hash_into(hasher, {TOKENS: self._values, **self._columns})
         return {"samples": len(self), "fingerprint": hasher.hexdigest()}
+
+
+def _hash_into(hasher: Any, column: Any) -> None:
+    if isinstance(column, dict):
+        for name in sorted(column):
+            hasher.update(name.encode())
+            _hash_into(hasher, column[name])
+    elif isinstance(column, list):
+        # Other objects have no spelling that is the same in every process.
+        hasher.update(
+            ascii([str(value) for value in column if isinstance(value, str | int)]).encode()
+        )
+    else:
+        for start in range(0, len(column), _HASHED_ROWS):
+            piece = _tensor(column[start : start + _HASHED_ROWS]).detach().cpu().contiguous()
+            hasher.update(piece.flatten().view(torch.uint8).numpy().data)
 
 
 def collate_padded(samples: Sequence[Any]) -> Batch:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from tokbale import buffers, checks
-from tokbale.errors import ArgumentError
+from tokbale.errors import ArgumentError, warn
 from tokbale.rows import PER_BATCH, Rows
 from tokbale.torch.batch import Batch
 from tokbale.torch.steps import Servable
@@ -50,6 +50,11 @@ class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
                 f'RowDataset takes rows, such as bale["train"].rows(2048), not {rows!r:.60}'
             )
         self._start(rows, fields)
+        if rows._is_packed and "attention_mask" in self._chosen:
+            warn(
+                "given an attention_mask, transformers lets packed documents see each other. "
+                "Use collate_for_transformers"
+            )
 
     def _start(self, source: Servable, fields: Sequence[str] | None) -> None:
         self._source, self._chosen = source, source._fields(fields)

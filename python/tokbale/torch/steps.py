@@ -60,6 +60,8 @@ class Steps:
         self.legs, self.batch_size, self.rank, self.world_size = legs, batch_size, rank, world_size
         self._drop_last, self._seed, self._shuffle_block = drop_last, seed, shuffle_block
         self._fields = [leg._fields(fields) for leg in legs]
+        if fields is None and world_size > 1 and not drop_last:
+            self._fields[0] += getattr(legs[0], "_filler_fields", ())
         self._is_packed = [leg._is_packed for leg in legs]
         self.starts = list(accumulate(map(len, legs), initial=0))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -57,7 +58,7 @@ class TextDataset(RowDataset):
         engine = self._encoder._engine
         self._markers = markers.choose(engine, bos, eos, pad).ids(engine)
         self._texts = read_texts(texts_or_path, field, separator, lines, chunk_bytes)
-        self._transform = transform
+        self._transform, self._own_fields = transform, fields
         self._domain_id = None if domain_id is None else checks.integer("domain_id", domain_id)
         self._start(self, fields)
 
@@ -68,6 +69,10 @@ class TextDataset(RowDataset):
         return f"<TextDataset: {len(self):,} texts>"
 
     _is_packed = False
+
+    def _cleaned(self, index: int) -> str:
+        text = transformed(self._transform, self._texts[index])
+        return text if text and not text.isspace() else ""
 
     def _rows(self, texts: list[str]) -> tuple[LaidOutRows, NDArray[np.bool_]]:
         """A row for each text that has tokens, and which those are."""
@@ -80,18 +85,13 @@ class TextDataset(RowDataset):
 
     def _fields(self, fields: Sequence[str] | None) -> tuple[str, ...]:
         own = (DOMAIN,) * (self._domain_id is not None)
-        return (
-            *self._rows([])[0]._fields(fields and [name for name in fields if name not in own]),
-            *own,
-        )
+        fields = self._own_fields if fields is None else fields
+        wanted = fields and [name for name in checks.several(fields) if name not in own]
+        return (*self._rows([])[0]._fields(wanted), *own)
 
     def _serve(self, indices: NDArray[np.int64], fields: tuple[str, ...]) -> dict[str, Any]:
-        cleaned = (
-            None if index == FILLER else transformed(self._transform, self._texts[index])
-            for index in indices
-        )
         rows, has_row = self._rows(
-            [text if text and not text.isspace() else "" for text in cleaned]
+            ["" if index == FILLER else self._cleaned(index) for index in indices.tolist()]
         )
         chosen = np.where(has_row, np.cumsum(has_row, dtype=np.int64) - 1, FILLER)
         batch = rows._serve(chosen, tuple(name for name in fields if name != DOMAIN))
@@ -118,24 +118,30 @@ def domain_loaders(
     tokenizer: Any,
     seq_len: int,
     batch_size: int,
-    *,
-    loader_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> tuple[Loader, dict[str, Loader]]:
     """A `Loader` of `main`, and one for each domain whose batches have its number as `domain_id`.
 
-    Domains are numbered from 0 in the order given. `options` go to each `TextDataset`.
+    Domains are numbered from 0 in the order given. `options` are those of `TextDataset` and
+    of `Loader`.
     """
     if not isinstance(domains, Mapping):
         raise ArgumentError("domains must be a dict from names to texts or paths")
     encoder = tokenizer if isinstance(tokenizer, Encoder) else Encoder(tokenizer)
 
+    for_loader = {
+        name: options.pop(name)
+        for name in inspect.signature(Loader).parameters.keys() & options.keys()
+    }
+
     def loader(label: str, texts: TextsOrPath, number: int | None) -> Loader:
         try:
             data = TextDataset(texts, encoder, seq_len, domain_id=number, **options)
+            if not any(map(data._cleaned, range(len(data)))):
+                raise DataError("transform leaves nothing of its texts")
         except (DataError, FileError) as error:
             raise type(error)(f"{label}: {error}") from None
-        return Loader(data, batch_size, **(loader_options or {}))
+        return Loader(data, batch_size, **for_loader)
 
     return loader("the main data", main, None), {
         name: loader(f"domain {name!r}", texts, number)

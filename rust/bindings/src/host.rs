@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use tokbale_core::encode::Unencodable;
 use tokbale_core::pack::Host;
-use tokbale_core::read::{Block, Column, Fault, Kind, Opener, Table};
+use tokbale_core::read::{Block, Column, Fault, Kind, Opener, REPEATABLE, Table};
 use tokbale_core::{Error, Result};
 
 use crate::errors::raised;
@@ -21,8 +21,21 @@ pub struct PyHost(pub Py<PyAny>);
 
 impl Opener for PyHost {
     fn open_stream(&self, source: u64) -> Result<Box<dyn Read + Send>> {
-        let next = attached(|py| self.0.call_method1(py, "open_stream", (source,)))?;
-        Ok(Box::new(Chunks { next, chunk: None }))
+        let (next, is_users_code) = attached(|py| {
+            self.0
+                .call_method1(py, "open_stream", (source,))?
+                .extract(py)
+        })?;
+        let errors = if is_users_code {
+            REPEATABLE
+        } else {
+            io::ErrorKind::Other
+        };
+        Ok(Box::new(Chunks {
+            next,
+            errors,
+            chunk: None,
+        }))
     }
 
     fn open_table(&self, source: u64) -> Result<Box<dyn Table>> {
@@ -39,8 +52,18 @@ enum Ids {
 }
 
 impl Host for PyHost {
-    fn transform(&self, texts: &[&str]) -> Result<Vec<Option<String>>> {
-        attached(|py| self.0.call_method1(py, "transform", (texts,))?.extract(py))
+    fn transform(&self, texts: &[&str]) -> Result<(Vec<Option<String>>, Option<Error>)> {
+        attached(|py| {
+            let (results, raised): (_, Option<Bound<PyAny>>) = self
+                .0
+                .bind(py)
+                .call_method1("transform", (texts,))?
+                .extract()?;
+            Ok((
+                results,
+                raised.map(|error| Error::Host(Box::new(PyErr::from_value(error)))),
+            ))
+        })
     }
 
     fn encode(&self, texts: &[&str]) -> Result<Vec<Result<Vec<u32>, Unencodable>>> {
@@ -57,6 +80,7 @@ impl Host for PyHost {
 /// A function that gives bytes, and None at the end.
 struct Chunks {
     next: Py<PyAny>,
+    errors: io::ErrorKind,
     chunk: Option<io::Cursor<PyBackedBytes>>,
 }
 
@@ -70,7 +94,9 @@ impl Read for Chunks {
             }
             let next =
                 attached(|py| Ok(self.next.call0(py)?.extract::<Option<PyBackedBytes>>(py)?));
-            self.chunk = next.map_err(io::Error::other)?.map(io::Cursor::new);
+            self.chunk = next
+                .map_err(|error| io::Error::new(self.errors, error))?
+                .map(io::Cursor::new);
             if self.chunk.is_none() {
                 return Ok(0);
             }

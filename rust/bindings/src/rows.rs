@@ -124,8 +124,8 @@ impl Documents {
 #[pyclass(frozen)]
 pub struct View(Arc<batch::View>);
 
-/// The member, the row within it, and each piece's document and length.
-type PyLocation = (usize, u64, Vec<(u64, usize)>);
+/// The member, the row within it, and each piece's document, end in it, and length.
+type PyLocation = (usize, u64, Vec<(u64, u64, usize)>);
 /// Segment bounds, the number of targets, and each row's index and source.
 type PySummary = (Vec<i64>, u64, Vec<i64>, Vec<i64>);
 
@@ -151,6 +151,7 @@ impl View {
         weights: Vec<u64>,
         len: u64,
         seed: u64,
+        block: Option<u64>,
     ) -> PyResult<Self> {
         let members = members
             .iter()
@@ -158,7 +159,7 @@ impl View {
             .collect();
         released(py, || {
             Ok(Self(Arc::new(batch::View::mixture(
-                members, weights, len, seed,
+                members, weights, len, seed, block,
             )?)))
         })
     }
@@ -180,9 +181,11 @@ impl View {
             let (found, mut pieces) = (self.0.locate(index)?, Vec::new());
             let bytes = found.rows.documents.dtype.bytes();
             found.rows.for_each_piece(found.row, &mut |piece| {
+                let stored = piece.stored.len() / bytes;
                 pieces.push((
                     piece.document,
-                    piece.bos.iter().len() + piece.stored.len() / bytes,
+                    piece.offset + stored as u64,
+                    piece.bos.iter().len() + stored,
                 ));
             })?;
             Ok((found.member, found.index, pieces))

@@ -18,6 +18,8 @@ pub enum View {
         schedule: Schedule,
         len: u64,
         seed: u64,
+        /// See `Shuffle::new`.
+        block: Option<u64>,
     },
 }
 
@@ -35,6 +37,7 @@ impl View {
         weights: Vec<u64>,
         len: u64,
         seed: u64,
+        block: Option<u64>,
     ) -> Result<Self> {
         let shape = |member: &Arc<View>| {
             (
@@ -55,6 +58,7 @@ impl View {
             schedule: Schedule::new(weights)?,
             len,
             seed,
+            block,
         })
     }
 
@@ -94,12 +98,13 @@ impl View {
                 members,
                 schedule,
                 seed,
+                block,
                 ..
             } => {
                 let (member, draw) = schedule.at(index);
                 let len = members[member].rows();
                 let index =
-                    Shuffle::new(len, &[*seed, draw / len, member as u64], None).at(draw % len);
+                    Shuffle::new(len, &[*seed, draw / len, member as u64], *block).at(draw % len);
                 Ok(Located {
                     member,
                     index,

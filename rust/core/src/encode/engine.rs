@@ -1,11 +1,13 @@
 //! Loads the `tokenizers` 1.x engine, and refuses the cases where its ids would not be 0.23's.
 
 use serde_json::{Map, Value, json};
+use tk_encode::normalizers::metaspace::PrependBehavior;
 use tk_encode::normalizers::replace::ReplacePattern;
 use tk_encode::pipeline::{PipelineNormalizer, PipelineTokenizer};
 
 use super::bpe::Bpe;
 use super::unigram::Unigram;
+use super::vocabulary::AddedToken;
 use super::{Unencodable, Vocabulary};
 
 pub enum Model {
@@ -21,10 +23,11 @@ pub struct Loaded {
     pub prefix_space: bool,
 }
 
+/// `matchable` are the added tokens that a text can yield.
 pub fn load(
     vocabulary: &Vocabulary,
     own_models: bool,
-    has_normalized_added: bool,
+    matchable: &[&AddedToken],
 ) -> Result<Loaded, Unencodable> {
     let mut file = vocabulary.settings.clone();
     for unused in ["truncation", "padding", "post_processor", "decoder"] {
@@ -70,7 +73,7 @@ pub fn load(
         &vocab,
         1,
     ))?;
-    check(&engine, vocabulary, has_normalized_added)?;
+    check(&engine, vocabulary, matchable)?;
     Ok(Loaded {
         engine,
         model,
@@ -81,7 +84,7 @@ pub fn load(
 fn check(
     engine: &PipelineTokenizer,
     vocabulary: &Vocabulary,
-    has_normalized_added: bool,
+    matchable: &[&AddedToken],
 ) -> Result<(), String> {
     let numbered = engine.get_added_vocabulary().get_added_tokens_decoder();
     if let Some(token) = vocabulary
@@ -94,16 +97,32 @@ fn check(
             token.content
         ));
     }
-    for normalizer in engine.get_normalizers() {
+    let any = |is: fn(&AddedToken) -> bool| matchable.iter().any(|token| is(token));
+    let starts_with_space = any(|token| token.content.starts_with(char::is_whitespace));
+    if any(|token| token.single_word) || any(|token| token.rstrip) && starts_with_space {
+        return Err("it goes on differently after some added tokens".into());
+    }
+    for (earlier, normalizer) in engine.get_normalizers().iter().enumerate() {
         match normalizer {
-            PipelineNormalizer::Metaspace(_) if has_normalized_added => {
+            PipelineNormalizer::Metaspace(_) if any(|token| token.normalized) => {
                 return Err("it applies Metaspace before it finds normalised added tokens".into());
+            }
+            PipelineNormalizer::Metaspace(step)
+                if step.prepend() == PrependBehavior::First && earlier > 0 =>
+            {
+                return Err(
+                    "it loses the start of the text when a normaliser comes before Metaspace"
+                        .into(),
+                );
             }
             PipelineNormalizer::Replace(replace) => {
                 if let ReplacePattern::Regex(pattern) = replace.pattern()
-                    && pattern.replace("[^", "").contains(['^', '$'])
+                    && let bare = pattern.replace("[^", "").to_lowercase()
+                    && ["^", "$", "\\w", "\\b"]
+                        .iter()
+                        .any(|part| bare.contains(part))
                 {
-                    return Err(format!("it reads the anchors of {pattern:?} differently"));
+                    return Err(format!("it reads the pattern {pattern:?} differently"));
                 }
             }
             _ => {}

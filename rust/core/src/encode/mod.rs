@@ -78,11 +78,14 @@ impl Tokenizer {
         parse_special: bool,
         own_models: bool,
     ) -> Result<Self, Unencodable> {
-        let has_added = [false, true].map(|normalized| {
-            let mut added = vocabulary.added.iter();
-            added.any(|token| token.normalized == normalized && (parse_special || !token.special))
-        });
-        let loaded = engine::load(vocabulary, own_models, has_added[1])?;
+        let matchable: Vec<_> = vocabulary
+            .added
+            .iter()
+            .filter(|token| parse_special || !token.special)
+            .collect();
+        let has_added = [false, true]
+            .map(|normalized| matchable.iter().any(|token| token.normalized == normalized));
+        let loaded = engine::load(vocabulary, own_models, &matchable)?;
         let engine = loaded.engine;
         let ascii_is_normal = engine.get_normalizers().iter().all(|normalizer| {
             use PipelineNormalizer::{NFC, NFD, NFKC, NFKD};

@@ -6,9 +6,10 @@ use tk_encode::SplitDelimiterBehavior::Isolated;
 use tk_encode::pattern::{Invert, Pattern};
 use tk_encode::pipeline::{
     PipelinePreTokenizer as Step, PipelineTokenizer, PreTokenizer, PreTokenizerScratch, Span,
-    split_matches,
+    SplitPolicy, split_matches,
 };
 use tk_encode::pre_tokenizers::split::SplitPattern;
+use unicode_categories::UnicodeCategories;
 
 use super::Unencodable;
 use super::bpe::WordCuts;
@@ -33,7 +34,7 @@ fn steps(engine: &PipelineTokenizer) -> &[Step] {
     }
 }
 
-fn own_regex(step: &Step) -> Option<fancy_regex::Result<Regex>> {
+fn own_regex(step: &Step) -> Option<Result<Regex, Unencodable>> {
     let Step::Split(split) = step else {
         return None;
     };
@@ -43,11 +44,51 @@ fn own_regex(step: &Step) -> Option<fancy_regex::Result<Regex>> {
     let is_built_in = split.grammar().is_some() && !split.invert && split.behavior == Isolated;
     // 0.23 runs Oniguruma with Ruby's syntax, where anchors match at every line.
     (!is_built_in).then(|| {
-        RegexBuilder::new(pattern)
+        Ok(RegexBuilder::new(&with_oniguruma_words(pattern)?)
             .oniguruma_mode(true)
             .multi_line(true)
-            .build()
+            .build()?)
     })
+}
+
+/// Oniguruma's `\w` lacks the two joiners, and outside a class has six Latin-1 numbers more.
+fn with_oniguruma_words(pattern: &str) -> Result<String, &'static str> {
+    let (mut spelled, mut depth, mut characters) = (String::new(), 0_u32, pattern.chars());
+    while let Some(character) = characters.next() {
+        match (
+            character,
+            (character == '\\').then(|| characters.next()).flatten(),
+        ) {
+            (_, Some('b' | 'B')) => return Err("it finds word boundaries differently"),
+            (_, Some(letter @ ('w' | 'W'))) => {
+                let (not, more) = (
+                    if letter == 'W' { "^" } else { "" },
+                    if depth == 0 { "²³¹¼-¾" } else { "" },
+                );
+                spelled += &format!("[{not}[\\w{more}]&&[^\u{200c}\u{200d}]]");
+            }
+            (_, escaped) => {
+                depth =
+                    (depth + u32::from(character == '[')).saturating_sub((character == ']').into());
+                spelled.extend([character].into_iter().chain(escaped));
+            }
+        }
+    }
+    Ok(spelled)
+}
+
+/// By the old tables of 0.23, which the engine has replaced.
+fn is_punctuation(character: char) -> bool {
+    character.is_ascii_punctuation() || UnicodeCategories::is_punctuation(character)
+}
+
+fn split_like_bert(text: &str, out: &mut Vec<Span>) {
+    let policy = |character: char| match character {
+        _ if character.is_whitespace() => SplitPolicy::Remove,
+        _ if character.is_ascii_alphanumeric() || !is_punctuation(character) => SplitPolicy::Keep,
+        _ => SplitPolicy::Isolate,
+    };
+    tk_encode::pipeline::split(text, out, policy, |policy| policy);
 }
 
 impl Splitter {
@@ -82,6 +123,14 @@ impl Splitter {
                         format!("the tokenizer's split pattern failed ({error})")
                     })?;
                     split_matches(out, matches, split.behavior);
+                    Ok(())
+                }
+                (Step::Bert(_), _) if !piece.is_ascii() => {
+                    split_like_bert(piece, out);
+                    Ok(())
+                }
+                (Step::Punctuation(step), _) if !piece.is_ascii() => {
+                    split_matches(out, is_punctuation.find_matches(piece)?, step.behavior);
                     Ok(())
                 }
                 // One character is one word under every built-in pattern. Lone digits are many.

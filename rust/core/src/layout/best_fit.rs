@@ -191,6 +191,7 @@ pub fn pieces(
             visit(Piece {
                 document,
                 bos: None,
+                offset: start - span.start,
                 stored: shard.stored(start..end),
             });
             Ok(())

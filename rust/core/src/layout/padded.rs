@@ -80,6 +80,7 @@ pub fn piece(
         visit(Piece {
             document,
             bos,
+            offset: start - span.start,
             stored: shard.stored(start..end),
         });
         Ok(())

@@ -93,6 +93,7 @@ impl Stream {
                         visit(Piece {
                             document,
                             bos: None,
+                            offset: at - span.start,
                             stored: shard.stored(at..stop),
                         });
                     }

@@ -15,12 +15,12 @@ use serde::Deserialize;
 pub use survey::decide_surveyed;
 
 use self::prepare::Prepared;
-use crate::Result;
 use crate::control::Control;
 use crate::encode::{Tokenizer, Unencodable};
 use crate::read::{Block, Extent, Opener, Reader, Reading, Segment};
 use crate::select::{Judge, Progress, Selection, Selector};
 use crate::token::{Dtype, Markers};
+use crate::{Error, Result};
 
 #[derive(Deserialize)]
 pub struct Job {
@@ -58,7 +58,8 @@ pub struct Resume {
 
 /// What the embedding program does for the pipeline, a block at a time.
 pub trait Host: Opener {
-    fn transform(&self, texts: &[&str]) -> Result<Vec<Option<String>>>;
+    /// The results up to the first text that fails, and then its error.
+    fn transform(&self, texts: &[&str]) -> Result<(Vec<Option<String>>, Option<Error>)>;
     /// Used when the engine has refused the tokenizer.
     fn encode(&self, texts: &[&str]) -> Result<Vec<Result<Vec<u32>, Unencodable>>>;
 }

@@ -252,7 +252,13 @@ impl<'a> Preparer<'a> {
         } = self.run;
         if job.transform {
             let texts: Vec<&str> = waiting.iter().map(|(_, text)| &**text).collect();
-            let mut results = host.transform(&texts)?.into_iter();
+            let (results, failure) = host.transform(&texts)?;
+            if let Some(&(failed, _)) = waiting.get(results.len()) {
+                out.cut_after(failed);
+                out.failure = failure;
+                waiting.truncate(results.len());
+            }
+            let mut results = results.into_iter();
             waiting.retain_mut(|(index, text)| {
                 out.documents[*index].verdict = Verdict::Drop(Reason::Transform);
                 results

@@ -79,8 +79,10 @@ impl<'a> Crew<'a> {
                 } => {
                     block.segment = cursor.segment;
                     let outcome = self.read(&job.units[unit], &mut cursor, &mut raw);
-                    block.is_last =
-                        outcome.is_err() || cursor.segment == job.units[unit].segments.len();
+                    block.failure = raw.failure.take();
+                    block.is_last = outcome.is_err()
+                        || block.failure.is_some()
+                        || cursor.segment == job.units[unit].segments.len();
                     if !block.is_last {
                         self.lock().return_cursor(unit, cursor);
                         self.changed.notify_one();

@@ -82,6 +82,8 @@ pub struct Block {
     pub shape: Shape,
     pub extent: Extent,
     pub fault: Option<Fault>,
+    /// What the host raised after these records.
+    pub failure: Option<Error>,
     pub(super) data: Buffer,
     pub(super) frames: Frames,
 }
@@ -134,7 +136,7 @@ type Visit<'v> = dyn FnMut(u64, Result<Record<'_>, String>) -> ControlFlow<()> +
 
 impl Block {
     pub(super) fn clear(&mut self) {
-        self.fault = None;
+        (self.fault, self.failure) = (None, None);
         self.data.clear();
         self.frames.rows.clear();
         self.frames.cells.clear();

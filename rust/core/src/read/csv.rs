@@ -1,25 +1,15 @@
-//! CSV and TSV. The usual readers forgive a stray quote by joining rows, which would lose
-//! documents in silence, and do not say on which line a row starts. This one is strict.
-
-use std::ops::Range;
+//! CSV and TSV: finds the header, and takes the wanted cells of each row under it.
 
 use super::Reading;
 use super::block::{Cell, Frames, Kind, Row};
+use super::csv_row::{Dialect, RawCell};
 use super::frame::{Framer, count_lines};
 
 /// How many rows of titles and notes may stand above the header.
 const MAX_TITLE_ROWS: usize = 20;
 
-struct RawCell {
-    range: Range<usize>,
-    quoted: bool,
-}
-
-/// The bytes a row takes, and what is wrong with it.
-type Split = (usize, Option<&'static str>);
-
 pub struct Csv {
-    delimiter: u8,
+    dialect: Dialect,
     /// Bytes up to the end of the header that are still to be passed over.
     preamble: usize,
     names: Vec<String>,
@@ -30,13 +20,20 @@ pub struct Csv {
 
 impl Csv {
     /// Finds the header in `head`: the first row that names a text field, under any delimiter.
-    pub fn new(head: &[u8], usual: u8, reading: &Reading) -> Result<Self, String> {
-        let delimiters = [usual, b',', b';', b'\t', b'|'];
-        let headers = delimiters
-            .iter()
-            .filter_map(|&d| Self::with_header(head, d, reading));
-        let best = headers.min_by_key(|csv| (csv.preamble, usize::MAX - csv.names.len()));
-        best.ok_or_else(|| {
+    pub fn new(head: &[u8], is_tsv: bool, reading: &Reading) -> Result<Self, String> {
+        let with = |spaced: bool| {
+            let delimiters = [if is_tsv { b'\t' } else { b',' }, b',', b';', b'\t', b'|'];
+            let dialects = delimiters.map(|delimiter| Dialect {
+                delimiter,
+                spaced,
+                loose_quotes: is_tsv && delimiter == b'\t',
+            });
+            let headers = dialects
+                .into_iter()
+                .filter_map(|dialect| Self::with_header(head, dialect, reading));
+            headers.min_by_key(|csv| (csv.preamble, usize::MAX - csv.names.len()))
+        };
+        with(false).or_else(|| with(true)).ok_or_else(|| {
             let first = head.trim_ascii_start().split(|&byte| byte == b'\n').next();
             let first: String = String::from_utf8_lossy(first.unwrap_or_default())
                 .chars()
@@ -49,17 +46,30 @@ impl Csv {
         })
     }
 
-    fn with_header(head: &[u8], delimiter: u8, reading: &Reading) -> Option<Self> {
-        let (mut preamble, mut cells) = (0, Vec::new());
+    /// Whether the first line of `head` is several plain names, one of them a text field.
+    pub fn starts_with_header(head: &[u8], reading: &Reading) -> bool {
+        let line = head
+            .split(|byte| b"\r\n".contains(byte))
+            .next()
+            .unwrap_or_default();
+        let is_plain = line
+            .iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_.,;\t\"".contains(byte));
+        is_plain && Self::new(line, false, reading).is_ok_and(|csv| csv.names.len() > 1)
+    }
+
+    fn with_header(head: &[u8], dialect: Dialect, reading: &Reading) -> Option<Self> {
+        let (mut preamble, mut cells, mut other_headers) = (0, Vec::new(), Vec::new());
         for _ in 0..=MAX_TITLE_ROWS {
             let row = &head[preamble..];
-            preamble += split_row(row, true, delimiter, &mut cells)?.0;
-            let name = |cell: &RawCell| {
-                String::from_utf8_lossy(&row[cell.range.clone()])
-                    .trim()
-                    .to_owned()
-            };
-            let names: Vec<String> = cells.iter().map(name).collect();
+            preamble += dialect.split(row, true, &mut cells)?.0;
+            let spelled = cells
+                .iter()
+                .map(|cell| String::from_utf8_lossy(&row[cell.range.clone()]));
+            // A space after every delimiter is the mark of a sentence, or of the spaced dialect.
+            let is_prose =
+                cells.len() > 1 && spelled.clone().skip(1).all(|name| name.starts_with(' '));
+            let names: Vec<String> = spelled.map(|name| name.trim().to_owned()).collect();
             let column = |field: &String| {
                 let exact = names.iter().position(|name| name == field);
                 exact.or_else(|| {
@@ -69,31 +79,51 @@ impl Csv {
                 })
             };
             let columns: Vec<_> = reading.fields.iter().map(column).collect();
+            if is_prose {
+                continue;
+            }
             if columns[..reading.text_fields].iter().any(Option::is_some) {
-                return Some(Self {
-                    delimiter,
+                // Under a full row of its own width, this is data that happens to hold the name.
+                let is_data = other_headers.contains(&names.len());
+                return (!is_data).then_some(Self {
+                    dialect,
                     preamble,
                     names,
                     columns,
                     cells,
                 });
             }
+            if names.len() > 1 && names[1..].iter().all(|name| !name.is_empty()) {
+                other_headers.push(names.len());
+            }
         }
         None
     }
 
-    fn push_row(&self, row: &[u8], problem: Option<&str>, out: &mut Frames) {
+    fn problem(&self, row: &[u8]) -> Option<String> {
         let (found, expected) = (self.cells.len(), self.names.len());
-        let surplus = self
-            .cells
-            .iter()
-            .skip(expected)
-            .any(|cell| !cell.range.is_empty());
+        if found < expected
+            || self
+                .cells
+                .iter()
+                .skip(expected)
+                .any(|cell| !cell.range.is_empty())
+        {
+            return Some(format!(
+                "the row has {found} cells where the header has {expected}"
+            ));
+        }
+        let may_be_rows =
+            self.dialect.loose_quotes && expected > 1 && count_lines(row.trim_ascii_end()) > 0;
+        let is_a_row = |line: &[u8]| memchr::memchr_iter(b'\t', line).count() + 1 == expected;
+        (may_be_rows && row.split_inclusive(|&byte| byte == b'\n').all(is_a_row)).then(|| {
+            "these lines may be one quoted cell or several rows. If quotes wrap cells, say --format csv".into()
+        })
+    }
+
+    fn push_row(&self, row: &[u8], problem: Option<&str>, out: &mut Frames) {
         let mut framed = Row::new(out.places, 0..0);
-        framed.problem = problem.map(String::from).or_else(|| {
-            (found < expected || surplus)
-                .then(|| format!("the row has {found} cells where the header has {expected}"))
-        });
+        framed.problem = problem.map(String::from).or_else(|| self.problem(row));
         out.rows.push(framed);
         for column in &self.columns {
             let start = out.cell_data.len;
@@ -127,8 +157,7 @@ impl Framer for Csv {
         self.preamble -= at;
         out.places += count_lines(&data[..at]);
         out.column_names.clone_from(&self.names);
-        while let Some((length, problem)) =
-            split_row(&data[at..], at_end, self.delimiter, &mut self.cells)
+        while let Some((length, problem)) = self.dialect.split(&data[at..], at_end, &mut self.cells)
         {
             let row = &data[at..at + length];
             if !row.trim_ascii().is_empty() {
@@ -138,62 +167,5 @@ impl Framer for Csv {
             at += length;
         }
         Ok(at)
-    }
-}
-
-/// Splits the row at the start of `data`, or returns None until all of it is there.
-fn split_row(data: &[u8], at_end: bool, delimiter: u8, cells: &mut Vec<RawCell>) -> Option<Split> {
-    cells.clear();
-    if data.is_empty() {
-        return None;
-    }
-    let find = |from: usize, byte: u8| {
-        let found = memchr::memchr2(byte, b'\n', &data[from..]).map(|length| from + length);
-        found.or(at_end.then_some(data.len()))
-    };
-    let mut at = 0;
-    loop {
-        let mut quoted = None;
-        if data.get(at) == Some(&b'"') {
-            match closing_quote(data, at + 1) {
-                Some(close) if close + 1 == data.len() && !at_end => return None,
-                None if !at_end => return None,
-                Some(close)
-                    if data
-                        .get(close + 1)
-                        .is_none_or(|&b| b == delimiter || b == b'\n') =>
-                {
-                    quoted = Some(close);
-                }
-                // Many TSV writers never quote, so there a quote that wraps no cell is text.
-                _ if delimiter == b'\t' => {}
-                _ => {
-                    let problem = "a quoted cell is not closed, or text follows its closing quote";
-                    return Some((data.len().min(find(at, b'\n')? + 1), Some(problem)));
-                }
-            }
-        }
-        let (range, end) = match quoted {
-            Some(close) => (at + 1..close, close + 1),
-            None => find(at, delimiter).map(|end| (at..end, end))?,
-        };
-        cells.push(RawCell {
-            range,
-            quoted: quoted.is_some(),
-        });
-        if data.get(end) != Some(&delimiter) {
-            return Some((data.len().min(end + 1), None));
-        }
-        at = end + 1;
-    }
-}
-
-fn closing_quote(data: &[u8], mut at: usize) -> Option<usize> {
-    loop {
-        at += memchr::memchr(b'"', &data[at..])?;
-        if data.get(at + 1) != Some(&b'"') {
-            return Some(at);
-        }
-        at += 2;
     }
 }

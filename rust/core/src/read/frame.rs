@@ -5,7 +5,7 @@ use super::block::Frames;
 /// Finds the whole records at the start of `data`.
 pub trait Framer: Send {
     /// Returns the bytes used. The rest comes again, with more behind it, unless `at_end`.
-    /// An error ends the source after the records framed so far.
+    /// An error says why no more can be framed. It is never skipped: sound records may follow.
     fn frame(&mut self, data: &[u8], at_end: bool, out: &mut Frames) -> Result<usize, String>;
 }
 

@@ -2,6 +2,7 @@
 
 use super::block::{Frames, Row};
 use super::frame::{Framer, count_lines};
+use super::json;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Expect {
@@ -32,7 +33,7 @@ impl JsonList {
 
 impl Framer for JsonList {
     fn frame(&mut self, data: &[u8], at_end: bool, out: &mut Frames) -> Result<usize, String> {
-        let (mut at, first_line) = (0, self.lines);
+        let (mut at, first_line, mut is_cut) = (0, self.lines, false);
         while let Some(&byte) = data.get(at) {
             let mut end = at + 1;
             match (self.expect, byte) {
@@ -45,7 +46,17 @@ impl Framer for JsonList {
                 {
                     end = match value_length(&data[at..]) {
                         Some(length) => at + length,
-                        None if at_end => data.len(),
+                        None if at_end => match json::value_end(&data[at..]) {
+                            // More than this value would be lost with it.
+                            Err(problem) if problem.cause != json::ENDS_EARLY => {
+                                let line = self.lines + 1 + count_lines(&data[at..at + problem.at]);
+                                return Err(format!("{} on line {line}", problem.cause));
+                            }
+                            _ => {
+                                is_cut = true;
+                                data.len()
+                            }
+                        },
                         None => break,
                     };
                     let mut row = Row::new(out.places, at..end);
@@ -73,11 +84,13 @@ impl Framer for JsonList {
             }
             at = end;
         }
-        if at_end && !matches!(self.expect, Expect::Nothing | Expect::Values) {
-            let line = self.lines + 1;
-            return Err(format!(
-                "broken JSON: the list is not closed on line {line}"
+        if at_end && !is_cut && !matches!(self.expect, Expect::Nothing | Expect::Values) {
+            let mut row = Row::new(out.places, 0..0);
+            row.problem = Some(format!(
+                "broken JSON: the list is not closed on line {}",
+                self.lines + 1
             ));
+            out.rows.push(row);
         }
         Ok(at)
     }
@@ -105,7 +118,8 @@ fn value_length(data: &[u8]) -> Option<usize> {
         }
         at += 1;
         if depth == 0 {
-            return Some(at);
+            // An object that is never closed seems to end at the list's own bracket.
+            return (data[0] != b'{' || data[at - 1] == b'}').then_some(at);
         }
     }
 }

@@ -3,6 +3,7 @@
 
 mod block;
 mod csv;
+mod csv_row;
 mod frame;
 mod json;
 mod json_list;
@@ -19,7 +20,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use block::{Block, Cell, Column, Fault, Kind, Record, Scratch, Shape};
-pub use reader::Reader;
+pub use reader::{REPEATABLE, Reader};
 pub use sniff::line_starts;
 
 use crate::Result;

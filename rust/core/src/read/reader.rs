@@ -12,6 +12,9 @@ use super::{Division, Extent, Format, MAX_RECORD_BYTES, Opener, Reading, Segment
 use crate::control::Control;
 use crate::{Error, Result};
 
+/// The kind of a host stream's error that would come at the same place on every reading.
+pub const REPEATABLE: io::ErrorKind = io::ErrorKind::InvalidData;
+
 const TOO_LARGE: &str = "one document is over the limit of 256 MB. \
     Divide plain text with --chunk-bytes, --separator or --lines";
 
@@ -96,6 +99,7 @@ impl<'a> Reader<'a> {
         loop {
             control.check()?;
             self.next(block)?;
+            block.failure.take().map_or(Ok(()), Err)?;
             if block.extent.complete || block.extent.blocks >= known.blocks {
                 return Ok(block.extent == *known);
             }
@@ -124,6 +128,9 @@ fn open_input<'a>(
         stream::open_raw(segment, opener, control)?,
         stream::MAGIC_BYTES,
     );
+    if magic.is_empty() && sniff::is_named_as_archive(&segment.name) && segment.path.is_some() {
+        return refused("the archive is empty, so it is cut. Fetch it again", true);
+    }
     // A cut falls between any two lines, so only the start of a file tells what it is.
     let magic = if segment.start == 0 { &magic[..] } else { &[] };
     if sniff::is_table(magic) {
@@ -159,11 +166,7 @@ fn open_input<'a>(
         }
         Ok(format @ (Format::Csv | Format::Tsv)) => {
             let (head, _) = stream::peek(Box::new(UnixLines::new(&head[..])), head.len());
-            match Csv::new(
-                &head,
-                if format == Format::Tsv { b'\t' } else { b',' },
-                reading,
-            ) {
+            match Csv::new(&head, format == Format::Tsv, reading) {
                 Ok(csv) => (Box::new(csv), Shape::Csv),
                 Err(cause) => return refused(&cause, true),
             }
@@ -194,8 +197,10 @@ impl Framed<'_> {
             self.control.check()?;
             let (count, error) = stream::fill(&mut self.stream, block.data.spare(wanted));
             block.data.len += count;
-            block.fault = error.map(archive_fault).transpose()?;
-            let at_end = count < wanted && block.fault.is_none();
+            let at_end = count < wanted && error.is_none();
+            if let Some(error) = error {
+                note_error(error, block)?;
+            }
             let data = block.data.filled();
             let used = self
                 .framer
@@ -203,7 +208,7 @@ impl Framed<'_> {
                 .unwrap_or_else(|cause| {
                     block.fault.get_or_insert(Fault {
                         cause,
-                        skippable: at_end,
+                        skippable: false,
                     });
                     data.len()
                 });
@@ -214,7 +219,7 @@ impl Framed<'_> {
                 });
             }
             let ended = at_end || block.fault.is_some();
-            if ended || used > 0 {
+            if ended || used > 0 || block.failure.is_some() {
                 if !ended {
                     self.carried = data[used..].to_vec();
                 }
@@ -227,13 +232,24 @@ impl Framed<'_> {
     }
 }
 
-/// A failing disk or network is an error; anything else comes from a decompressor.
-fn archive_fault(error: io::Error) -> Result<Fault> {
+/// Errors of ours are a failing disk, network or generator. Any other comes from a decompressor.
+fn note_error(error: io::Error, block: &mut Block) -> Result<()> {
+    let kind = error.kind();
     match error.downcast::<Error>() {
-        Ok(error) => Err(error),
-        Err(error) => Ok(Fault {
-            cause: format!("the archive is cut or damaged from here on ({error}). Fetch it again"),
-            skippable: true,
-        }),
+        Ok(error) if kind == REPEATABLE => block.failure = Some(error),
+        // Where a disk or network fails is chance, so no block may end there.
+        Ok(error) => return Err(error),
+        Err(error) => {
+            // A cut leaves what came before it sound. A wrong checksum does not.
+            let skippable = kind == io::ErrorKind::UnexpectedEof;
+            let what = if skippable {
+                "is cut here"
+            } else {
+                "is damaged, here or before"
+            };
+            let cause = format!("the archive {what} ({error}). Fetch it again");
+            block.fault = Some(Fault { cause, skippable });
+        }
     }
+    Ok(())
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 
 use super::block::Kind;
+use super::csv::Csv;
 use super::json::{self, ENDS_EARLY};
 use super::{Division, Format, Reading, Segment};
 use crate::{Error, Result};
@@ -12,18 +13,25 @@ pub const HEAD_BYTES: usize = 1 << 16;
 
 pub fn is_table(magic: &[u8]) -> bool {
     // A page header or the footer follows Parquet's magic, so text that starts "PAR1" is no match.
-    matches!(magic, [b'P', b'A', b'R', b'1', 0..=0x1f, ..] if magic[4] != b'\n')
+    magic.starts_with(b"PAR1\x15")
         || magic.starts_with(b"ARROW1\0\0")
         || magic.starts_with(&[0xff; 4])
 }
 
-/// The lower-case extension, under any that names a compression.
+const COMPRESSIONS: [&str; 6] = ["gz", "gzip", "zst", "zstd", "xz", "bz2"];
+
+pub fn is_named_as_archive(name: &str) -> bool {
+    name.rsplit_once('.')
+        .is_some_and(|(_, last)| COMPRESSIONS.contains(&&*last.to_lowercase()))
+}
+
+/// The lower-case extension, under any that is a number or names a compression.
 fn extension(name: &str) -> Option<String> {
     let name = name.rsplit(['/', '\\']).next()?.to_lowercase();
     let mut extensions = name.rsplit('.').take(name.matches('.').count());
-    let compressions = ["gz", "gzip", "zst", "zstd", "xz", "bz2"];
+    let is_number = |found: &str| found.bytes().all(|byte| byte.is_ascii_digit());
     extensions
-        .find(|found| !compressions.contains(found))
+        .find(|found| !COMPRESSIONS.contains(found) && !is_number(found))
         .map(String::from)
 }
 
@@ -45,63 +53,89 @@ pub fn refusal(head: &[u8]) -> Option<&'static str> {
 
 pub fn format(name: &str, head: &[u8], reading: &Reading) -> Result<Format, &'static str> {
     let extension = extension(name);
-    let (content, unmistakable) = json_format(head, reading);
+    let (content, evidence) = json_format(head, reading);
+    let is_undivided = reading.division == Division::File;
     Ok(match extension.as_deref() {
-        Some("json" | "jsonl" | "ndjson" | "jsonlines" | "jl") => content,
-        _ if unmistakable && reading.division == Division::File => content,
+        Some("json") => content,
+        // Else one broken first line would take the whole file with it.
+        Some("jsonl" | "ndjson" | "jsonlines" | "jl") if evidence == Evidence::Start => {
+            Format::Jsonl
+        }
+        Some("jsonl" | "ndjson" | "jsonlines" | "jl") => content,
+        _ if evidence == Evidence::TextField || evidence == Evidence::Records && is_undivided => {
+            content
+        }
         Some("csv") => Format::Csv,
         Some("tsv" | "tab") => Format::Tsv,
         Some("parquet" | "arrow" | "feather") => {
             return Err("the file does not start as Parquet or Arrow does. Fetch it again");
         }
-        None if head.starts_with(b"{\"") && reading.division == Division::File => content,
+        None if head.starts_with(b"{\"") && is_undivided => content,
+        _ if is_undivided && Csv::starts_with_header(head, reading) => Format::Csv,
         _ => Format::Text,
     })
 }
 
-/// The format if `head` is JSON, and whether it surely is.
-fn json_format(head: &[u8], reading: &Reading) -> (Format, bool) {
+/// How sure it is that content is JSON.
+#[derive(Clone, Copy, PartialEq)]
+enum Evidence {
+    /// At most it starts like JSON.
+    Start,
+    /// Its first value is sound.
+    Value,
+    /// It is a list of records, or one object follows another.
+    Records,
+    /// Its first record has a text field.
+    TextField,
+}
+
+/// The format if `head` is JSON.
+fn json_format(head: &[u8], reading: &Reading) -> (Format, Evidence) {
     let cut_short = head.len() == HEAD_BYTES;
     let head = head.trim_ascii_start();
     let (value, rest) = match json::value_end(head) {
-        Ok(end) => (Some(&head[..end]), head[end..].trim_ascii_start()),
-        Err(problem) => (
-            (cut_short && problem.cause == ENDS_EARLY).then_some(head),
-            &[][..],
-        ),
-    };
-    let spans_lines = value.is_some_and(|value| memchr::memchr2(b'\n', b'\r', value).is_some());
-    match head {
-        [b'[', ..] if value.is_some() && !spans_lines && rest.starts_with(b"[") => {
-            (Format::Jsonl, false)
+        Ok(end) => (&head[..end], head[end..].trim_ascii_start()),
+        Err(problem) if cut_short && problem.cause == ENDS_EARLY => (head, &[][..]),
+        Err(_) if matches!(head, [b'[', ..] | [b'{', b'\n' | b'\r', ..]) => {
+            return (Format::Json, Evidence::Start);
         }
-        [b'[', items @ ..] => {
-            let of_records = matches!(items.trim_ascii_start(), [b'{' | b'"', ..]);
+        Err(_) => return (Format::Jsonl, Evidence::Start),
+    };
+    let spans_lines = memchr::memchr2(b'\n', b'\r', value).is_some();
+    match head {
+        [b'[', items @ ..] if rest.is_empty() || spans_lines => {
+            let of_records =
+                rest.is_empty() && matches!(items.trim_ascii_start(), [b'{' | b'"', ..]);
             (
                 Format::Json,
-                value.is_some() && rest.is_empty() && of_records,
+                if of_records {
+                    Evidence::Records
+                } else {
+                    Evidence::Value
+                },
             )
         }
-        [b'{', after @ ..] => {
-            let alone = matches!(after, [b'\n' | b'\r', ..]);
-            let has_text = value.is_some_and(|value| {
-                let mut found = json::Found::default();
-                let cut = json::parse(value, &reading.fields, &mut found).is_err();
-                cut || found.cells[..reading.text_fields]
-                    .iter()
-                    .any(|cell| cell.kind != Kind::Missing)
-            });
-            let sure = rest.starts_with(b"{") || has_text && rest.is_empty();
+        [b'{', ..] => {
+            let mut found = json::Found::default();
+            let is_cut = json::parse(value, &reading.fields, &mut found).is_err();
+            let has_text = found.cells[..reading.text_fields]
+                .iter()
+                .any(|cell| cell.kind != Kind::Missing);
+            let evidence = match rest.first() {
+                None | Some(b'{') if has_text || is_cut => Evidence::TextField,
+                Some(b'{') => Evidence::Records,
+                _ => Evidence::Value,
+            };
             (
-                if spans_lines || alone {
+                if spans_lines {
                     Format::Json
                 } else {
                     Format::Jsonl
                 },
-                sure,
+                evidence,
             )
         }
-        _ => (Format::Jsonl, false),
+        _ => (Format::Jsonl, Evidence::Value),
     }
 }
 

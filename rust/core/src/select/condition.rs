@@ -38,6 +38,16 @@ impl Condition {
         if !matches!(kind, Kind::Text | Kind::Number | Kind::Bool) {
             return false;
         }
+        let is_number =
+            || str::from_utf8(found.trim_ascii()).is_ok_and(|found| found.parse::<f64>().is_ok());
+        // Words have no order against a number, but they do differ from it.
+        if self.numeric
+            && matches!(self.operator, Operator::NotEqual)
+            && !found.is_empty()
+            && !is_number()
+        {
+            return true;
+        }
         let order = if self.numeric {
             str::from_utf8(found.trim_ascii())
                 .ok()
