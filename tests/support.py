@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import sysconfig
@@ -118,6 +119,16 @@ def run(arguments, status=0, env=None, **options):
 
 def cli(*arguments, **options):
     return run(command(*arguments), **options)
+
+
+def code_blocks(page):
+    """The language and code of each example. A `console` block is one that cannot run in a test."""
+    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def run_shell(script, env=None):
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    return run(["bash", "-ec", script], env={"PATH": path, **(env or {})})
 
 
 def rewrite_manifest(folder, change):

@@ -7,7 +7,19 @@ from pathlib import Path
 
 import pytest
 import tokbale
-from support import contents, jsonl, pack, pack_command, run, write, write_jsonl
+from support import (
+    ROOT,
+    TOKENIZER,
+    code_blocks,
+    contents,
+    jsonl,
+    pack,
+    pack_command,
+    run,
+    run_shell,
+    write,
+    write_jsonl,
+)
 from test_safety import numbered, receipts, wait_for
 from tokbale import Texts
 from tokbale.packing import on_ray
@@ -135,3 +147,10 @@ def test_a_source_that_cannot_be_divided_is_refused():
 def test_without_an_address_a_local_cluster_is_started():
     run(pack_command(*SOURCES, "-o", "out", "--executor=ray"), env={"RAY_ADDRESS": ""})
     assert contents("out") == contents(pack(SOURCES).path)
+
+
+def test_the_manuals_example():
+    write_jsonl("data/corpus.jsonl", numbered(500) * 2)
+    [(_, script)] = code_blocks(ROOT / "docs/scaling.md")
+    run_shell(script.replace("openai-community/gpt2", str(TOKENIZER)))
+    assert tokbale.open("bale", verify=True).info()["dropped"] == {"duplicate": 500}

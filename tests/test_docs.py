@@ -1,0 +1,54 @@
+"""Each page's `sh` and `python` blocks run in order. Ray's run in test_ray.py, on its cluster."""
+
+import re
+
+import pytest
+import tokbale
+from support import ROOT, code_blocks, real_texts, run_shell, write_jsonl
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GPT2 = "openai-community/gpt2"
+
+
+def give_the_page_its_data(page, hub):
+    texts = real_texts(1200)
+    write_jsonl("data/corpus.jsonl", texts[:600])
+    if page.stem in ("layouts", "training", "export", "format"):
+        tokbale.pack("data", "bale", tokenizer=GPT2, split={"validation": 0.1})
+        tokbale.pack(tokbale.Texts(texts[600:]), "code", tokenizer=GPT2, split={"validation": 0.1})
+    stories = {"TinyStories-train.txt": texts[:600], "TinyStories-valid.txt": texts[600:]}
+    hub.commit(
+        "roneneldan/TinyStories",
+        {name: "<|endoftext|>".join(part) for name, part in stories.items()},
+    )
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if page.stem != "scaling" and code_blocks(page)],
+    ids=lambda page: page.stem,
+)
+def test_the_examples_run(page, hub):
+    give_the_page_its_data(page, hub)
+    names = {}
+    for language, code in code_blocks(page):
+        if language == "sh":
+            run_shell(code, hub.environment if "hf://" in code else None)
+        else:
+            exec(compile(code, page.name, "exec"), names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_api_page_lists_every_public_name():
+    listed = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text("utf-8")))
+    public = {*tokbale.__all__, *tokbale.kernels.__all__, *tokbale.torch.__all__}
+    assert public - listed == set()
