@@ -1,4 +1,4 @@
-"""The best numpy code we know for shuffled, shifted batches whose documents are kept apart."""
+"""Shuffled, shifted batches whose documents are kept apart, in numpy alone."""
 
 import numpy as np
 
@@ -11,7 +11,22 @@ class NumpyBatches:
         self.windows = np.lib.stride_tricks.sliding_window_view(tokens, seq_len + 1)[::seq_len]
         self.eos, self.seq_len, self.places = bale.eos, seq_len, np.arange(32 * seq_len)
 
+    def as_scripts_do(self, indices):
+        rows = self.windows[indices].astype(np.int64)
+        inputs, targets, columns = (
+            rows[:, :-1].copy(),
+            rows[:, 1:].copy(),
+            self.places[: self.seq_len],
+        )
+        is_end = inputs == self.eos
+        targets[is_end] = -100
+        starts = np.zeros_like(inputs)
+        starts[:, 1:] = is_end[:, :-1] * columns[1:]
+        positions = columns - np.maximum.accumulate(starts, axis=1)
+        return {"input_ids": inputs, "targets": targets, "position_ids": positions}
+
     def __call__(self, indices):
+        """The fastest way we know."""
         rows = self.windows[indices]
         inputs, targets = rows[:, :-1].astype(np.int64), rows[:, 1:].astype(np.int64)
         ends = np.flatnonzero(rows[:, :-1] == self.eos)

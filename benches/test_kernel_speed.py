@@ -20,11 +20,12 @@ def test_batch(bale, versus):
         np.random.default_rng(0).permutation(len(rows))[: len(rows) // 32 * 32].reshape(-1, 32)
     )
     indices = next(order)
-    for name, values in by_numpy(indices).items():
-        assert np.array_equal(rows.batch(indices)[name], values)
+    for expected in (by_numpy(indices), by_numpy.as_scripts_do(indices)):
+        np.testing.assert_equal(rows.batch(indices), expected)
     outputs = np.empty((3, 32, 2048), np.int64)
     peers = {
-        "numpy": lambda: by_numpy(next(order)),
+        "numpy with a running maximum": lambda: by_numpy.as_scripts_do(next(order)),
+        "the fastest numpy": lambda: by_numpy(next(order)),
         "just filling the outputs": lambda: outputs.fill(1),
     }
     versus("a shuffled 32 x 2048 batch", lambda: rows.batch(next(order)), peers, calls=500)

@@ -27,11 +27,11 @@ def endless(loader):
 
 
 class NumpyLoader:
-    def __init__(self, batches):
-        self.batches = batches
+    def __init__(self, batches, rows):
+        self.batches, self.rows = batches, rows
 
     def __iter__(self):
-        order = np.random.default_rng().permutation(len(self.batches.windows))
+        order = np.random.default_rng().permutation(self.rows)
         for start in range(0, len(order), 32):
             yield {
                 name: torch.from_numpy(values)
@@ -58,8 +58,10 @@ def test_loader(bale, folder, versus):
     streaming = litdata.StreamingDataset(
         str(folder / "litdata"), item_loader=TokensLoader(2049), shuffle=True
     )
+    by_numpy = NumpyBatches(bale, 2048)
     loaders = {
-        "numpy": NumpyLoader(NumpyBatches(bale, 2048)),
+        "numpy with a running maximum": NumpyLoader(by_numpy.as_scripts_do, len(rows)),
+        "the fastest numpy": NumpyLoader(by_numpy, len(rows)),
         "datasets": DataLoader(
             datasets.load_from_disk(folder / "datasets").with_format("torch"), 32, shuffle=True
         ),

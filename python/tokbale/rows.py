@@ -137,11 +137,16 @@ class Rows(ABC):
     def stats(self) -> Stats:
         """Rows, real tokens, padding, and the documents cut, truncated or dropped."""
 
+    @cached_property
+    def _default_fields(self) -> tuple[str, ...]:
+        is_padded = all(leaf.settings.layout == "padded" for leaf in self._leaves())
+        targets = "targets" if self.shift else "labels"
+        return "input_ids", targets, "attention_mask" if is_padded else "position_ids"
+
     def _fields(self, fields: Sequence[str] | None) -> tuple[str, ...]:
-        targets, other = ("targets", "labels") if self.shift else ("labels", "targets")
         if fields is None:
-            is_padded = all(leaf.settings.layout == "padded" for leaf in self._leaves())
-            return "input_ids", targets, "attention_mask" if is_padded else "position_ids"
+            return self._default_fields
+        targets, other = ("targets", "labels") if self.shift else ("labels", "targets")
         chosen = tuple(dict.fromkeys(checks.several(fields)))
         if other in chosen:
             raise ArgumentError(f"rows with shift={self.shift} have {targets}, not {other}")

@@ -39,12 +39,12 @@ impl Isa {
     }
 }
 
-/// Starts loading the cache line that holds `item`.
+/// Starts loading the cache line at `address`, which need not be valid any more.
 #[inline(always)]
-pub fn prefetch<T>(item: &T) {
-    let address: *const T = item;
+#[allow(clippy::not_unsafe_ptr_arg_deref)]
+pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is in the x86-64 baseline, and a prefetch changes no memory.
+    // SAFETY: SSE is in the x86-64 baseline, and a prefetch never faults and changes no memory.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }

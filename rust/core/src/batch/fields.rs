@@ -1,11 +1,12 @@
 //! The fields of a training batch. Boundaries and padding come from lengths, never from ids.
 
 use super::view::{FILLER, Located, View};
-use crate::cpu::Isa;
+use crate::cpu::{Isa, prefetch};
 use crate::layout::Settings;
 use crate::{Error, Result};
 
 const IGNORED: i64 = -100;
+const CACHE_LINE: usize = 64;
 
 /// A field with one value for each position of each row.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,11 +41,14 @@ pub struct Summary {
     pub source_id: Vec<i64>,
 }
 
-/// One whole row as int64, and where its pieces start.
+/// One whole row, and where its pieces start.
 struct Row {
-    ids: Vec<i64>,
+    ids: Vec<u32>,
     real: usize,
     starts: Vec<usize>,
+    /// The cache lines of the next row. Waiting for them takes as long as writing this one, so
+    /// they are asked for in between.
+    upcoming: Vec<*const u8>,
 }
 
 /// `out` is `[fields, rows, seq_len]`. With `fillers`, the index -1 gives a row of padding.
@@ -73,6 +77,7 @@ pub fn fill_fields(
         ids: vec![0; width],
         real: 0,
         starts: Vec::new(),
+        upcoming: Vec::new(),
     };
     let mut ends = Vec::new();
     for (number, &index) in indices.iter().enumerate() {
@@ -87,6 +92,8 @@ pub fn fill_fields(
             .push(located.as_ref().map_or(FILLER, |found| found.member as i64));
         let rows = located.as_ref().map_or(view.first(), |found| found.rows);
         row.gather(isa, located.as_ref(), rows.documents.pad)?;
+        let next = indices.get(number + 1).filter(|&&next| next != FILLER);
+        row.expect(next.and_then(|&next| view.locate(next).ok()));
 
         let settings = &rows.settings;
         if !settings.isolate {
@@ -133,34 +140,62 @@ impl Row {
             rows.for_each_piece(row, &mut |piece| {
                 self.starts.push(self.real);
                 if let Some(bos) = piece.bos {
-                    self.ids[self.real] = bos.into();
+                    self.ids[self.real] = bos;
                     self.real += 1;
                 }
                 let room = &mut self.ids[self.real..][..piece.stored.len() / dtype.bytes()];
                 self.real += room.len();
                 isa.run(
                     #[inline(always)]
-                    || dtype.zip(piece.stored, room, |id, slot| *slot = id.into()),
+                    || dtype.zip(piece.stored, room, |id, slot| *slot = id),
                 );
             })?;
         }
-        self.ids[self.real..].fill(pad.into());
+        self.ids[self.real..].fill(pad);
         Ok(())
     }
 
+    /// A fault is left for that row's own turn.
+    fn expect(&mut self, next: Option<Located>) {
+        self.upcoming.clear();
+        if let Some(Located { rows, row, .. }) = next {
+            let _ = rows.for_each_piece(row, &mut |piece| {
+                self.upcoming
+                    .extend(piece.stored.chunks(CACHE_LINE).map(<[u8]>::as_ptr));
+            });
+        }
+        self.upcoming.reverse();
+    }
+
     #[inline(always)]
-    fn write(&self, field: Field, settings: &Settings, ends: &[usize], out: &mut [i64]) {
+    fn widen(&mut self, from: usize, out: &mut [i64]) {
+        let ids = &self.ids[from..][..out.len()];
+        let ((steps, rest), (slots, rest_slots)) =
+            (ids.as_chunks::<32>(), out.as_chunks_mut::<32>());
+        for (ids, slots) in steps.iter().zip(slots) {
+            if let Some(line) = self.upcoming.pop() {
+                prefetch(line);
+            }
+            *slots = std::array::from_fn(|at| ids[at].into());
+        }
+        for (&id, slot) in rest.iter().zip(rest_slots) {
+            *slot = id.into();
+        }
+    }
+
+    #[inline(always)]
+    fn write(&mut self, field: Field, settings: &Settings, ends: &[usize], out: &mut [i64]) {
         let segments = [0]
             .iter()
             .chain(ends)
             .zip(ends)
             .map(|(&start, &end)| start..end);
         match field {
-            Field::InputIds => out.copy_from_slice(&self.ids[..out.len()]),
+            Field::InputIds => self.widen(0, out),
             Field::Targets => {
                 let shift = usize::from(settings.shift);
                 let real = self.real.saturating_sub(shift);
-                out[..real].copy_from_slice(&self.ids[shift..][..real]);
+                self.widen(shift, &mut out[..real]);
                 out[real..].fill(IGNORED);
                 for &start in self
                     .starts

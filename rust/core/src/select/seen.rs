@@ -66,7 +66,7 @@ impl Seen {
         self.0[table]
             .slots
             .get(self.0[table].home(hash))
-            .map(prefetch);
+            .map(|slot| prefetch(slot));
     }
 
     pub fn contains(&self, hash: u128) -> bool {

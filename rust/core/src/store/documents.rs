@@ -264,10 +264,25 @@ impl RunView<'_> {
     /// The document that holds `token`.
     pub fn document_at(&self, token: u64) -> u64 {
         let token = self.in_shard(token);
-        let started = self
-            .offsets
-            .partition_point(|&offset| u64::from_le_bytes(offset) <= token);
-        self.run.first_document + started.saturating_sub(1) as u64
+        let last = self.offsets.len() - 1;
+        let offset = |index: usize| u64::from_le_bytes(self.offsets[index]);
+        // Two guesses by the mean length come close, in far fewer cache misses than halving takes.
+        let density = last as f64 / (self.run.tokens.end - self.run.tokens.start) as f64;
+        let guess = |from: usize| {
+            let further = (token as f64 - offset(from) as f64) * density;
+            ((from as f64 + further) as usize).min(last)
+        };
+        let (near, mut reach) = (guess(guess(0)), 8);
+        let (low, high) = loop {
+            let (low, high) = (near.saturating_sub(reach), last.min(near + reach));
+            if (low == 0 || offset(low) <= token) && (high == last || token < offset(high)) {
+                break (low, high);
+            }
+            reach *= 4;
+        };
+        let started =
+            self.offsets[low..=high].partition_point(|&offset| u64::from_le_bytes(offset) <= token);
+        self.run.first_document + (low + started).saturating_sub(1) as u64
     }
 
     /// The bytes of `tokens`, which lie within this run.

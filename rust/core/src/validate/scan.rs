@@ -1,7 +1,11 @@
 //! One vectorised pass that says whether a row is sound, and a plain one that finds its fault.
 
-use crate::cpu::Isa;
+use crate::cpu::{Isa, prefetch};
 use crate::{Error, Result};
+
+const LANES: usize = 32;
+/// The processor's own fetching stops at each page's end.
+const AHEAD_BYTES: usize = 2048;
 
 pub struct Rules {
     pub vocab_size: u64,
@@ -14,28 +18,33 @@ pub struct Rules {
 pub trait Id: bytemuck::Pod + Ord + Into<u64> + TryFrom<u64> {}
 impl<T: bytemuck::Pod + Ord + Into<u64> + TryFrom<u64>> Id for T {}
 
-/// Whether every id is below `limit`, and no other id follows `pad`. It has no early exit, so
-/// that it compiles to vector code.
+/// True only if every id is below `limit`, and no other id follows `pad`. Short padded rows are left
+/// to the search. It has no early exit, so that it compiles to vector code.
 #[inline(always)]
 fn is_sound<T: Id>(ids: &[T], limit: u64, pad: Option<T>) -> bool {
-    let Some((&first, rest)) = ids.split_first() else {
-        return true;
+    let (Some(pad), Ok(one), Some(last)) = (pad, T::try_from(1), ids.last_chunk::<{ LANES + 1 }>())
+    else {
+        let largest = ids.iter().fold(T::zeroed(), |largest, &id| largest.max(id));
+        return largest.into() < limit && pad.is_none();
     };
-    let (mut largest, mut resumes) = (first, T::zeroed());
-    match (pad, T::try_from(1)) {
-        (Some(pad), Ok(one)) => {
-            for (&before, &id) in ids.iter().zip(rest) {
-                largest = largest.max(id);
-                resumes = resumes.max(if (before == pad) & (id != pad) {
-                    one
-                } else {
-                    T::zeroed()
-                });
-            }
+    let (mut largest, mut resumes) = ([ids[0]; LANES], [T::zeroed(); LANES]);
+    let mut scan = |window: &[T; LANES + 1]| {
+        prefetch(window.as_ptr().wrapping_byte_add(AHEAD_BYTES));
+        for lane in 0..LANES {
+            let (before, id) = (window[lane], window[lane + 1]);
+            largest[lane] = largest[lane].max(id);
+            resumes[lane] = resumes[lane].max(if (before == pad) & (id != pad) {
+                one
+            } else {
+                T::zeroed()
+            });
         }
-        _ => largest = ids.iter().fold(first, |largest, &id| largest.max(id)),
-    }
-    largest.into() < limit && resumes == T::zeroed()
+    };
+    // The last window overlaps the others, in place of a loop over what is left.
+    ids.array_windows().step_by(LANES).for_each(&mut scan);
+    scan(last);
+    let most = |lanes: [T; LANES]| lanes.into_iter().fold(T::zeroed(), T::max);
+    most(largest).into() < limit && most(resumes) == T::zeroed()
 }
 
 /// The first id that is not below `limit` or follows padding.

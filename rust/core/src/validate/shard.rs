@@ -12,7 +12,7 @@ use crate::store::{self, DocumentsHash, ShardFiles};
 use crate::token::{Dtype, Markers};
 use crate::{Error, Result};
 
-/// Small enough to still be in the cache when it is hashed.
+/// Small enough to still be in the cache when it is scanned.
 const STEP_BYTES: usize = 1 << 17;
 
 pub struct ShardCheck {
@@ -51,20 +51,19 @@ pub fn verify_shard(check: &ShardCheck, control: &Control) -> Result<DocumentsHa
         }
         at = end;
         let end = end as usize * dtype.bytes();
+        // Hashing goes first: it is slow enough to hide the wait for memory.
+        while hashed < end {
+            let step = &tokens[hashed..tokens.len().min(hashed + STEP_BYTES)];
+            control.check()?;
+            control.advance(step.len() as u64, (step.len() / dtype.bytes()) as u64);
+            hasher.update(step);
+            hashed += step.len();
+        }
         let stored = &tokens[start as usize * dtype.bytes()..end];
         match check.fault(stored, document) {
             Some(damage) if offsets_hold => return damaged(&files.tokens_path, damage),
             Some(_) => return damaged(&files.offsets_path, Damage::Offsets { document }),
             None => hash.push(DocumentsHash::of(stored)),
-        }
-        if end - hashed >= STEP_BYTES || end == tokens.len() {
-            control.check()?;
-            control.advance(
-                (end - hashed) as u64,
-                ((end - hashed) / dtype.bytes()) as u64,
-            );
-            hasher.update(&tokens[hashed..end]);
-            hashed = end;
         }
     }
     if !offsets_hold {
