@@ -61,7 +61,8 @@ def versus(benchmark, report):
         times = [
             [seconds(function) for function in (ours, *peers.values())] for _ in range(rounds + 1)
         ][1:]
-        benchmark.pedantic(ours, setup=setup, rounds=min(rounds * calls, 200))
+        if not benchmark.stats:
+            benchmark.pedantic(ours, setup=setup, rounds=min(rounds * calls, 200))
         for number, peer in enumerate(peers, 1):
             ratio = statistics.median(round[number] / round[0] for round in times)
             ms = [

@@ -65,7 +65,6 @@ def test_loader(bale, folder, versus):
         "datasets": DataLoader(
             datasets.load_from_disk(folder / "datasets").with_format("torch"), 32, shuffle=True
         ),
-        "datatrove": DataLoader(trove, 32, shuffle=True),
         "litdata": litdata.StreamingDataLoader(streaming, batch_size=32),
     }
     ours = endless(Loader(rows, 32))
@@ -78,6 +77,8 @@ def test_loader(bale, folder, versus):
         rounds=9,
         calls=100,
     )
+    slow = {"datatrove": endless(DataLoader(trove, 32, shuffle=True))}
+    versus("Loader, 32 x 2048", ours, slow, rounds=5, calls=10)
 
 
 def test_first_batch_after_a_resume(bale, versus):

@@ -204,6 +204,38 @@ def changed(change):
     return write("changed.json", tokenizer.to_str())
 
 
+def test_text_with_an_added_tokens_digest_stays_text(both):
+    """The engine takes these fourteen bytes for Pythia's run of 23 spaces."""
+    encoder, expected = both(HUB[2], False)
+    assert encoded(encoder, ["   lbjjfnimhkc"]) == [expected("   lbjjfnimhkc")]
+
+
+@settings(max_examples=200)
+@given(
+    tokens=st.dictionaries(
+        st.text("<a ", min_size=1, max_size=3),
+        st.fixed_dictionaries(dict.fromkeys(["special", "normalized", "lstrip"], st.booleans())),
+        max_size=5,
+    ),
+    texts=st.lists(st.text("<aA \n\u3000>", max_size=20), min_size=5),
+    parse_special=st.booleans(),
+)
+def test_added_tokens_that_overlap(tokens, texts, parse_special):
+    def change(tokenizer):
+        tokenizer.normalizer = normalizers.Lowercase()
+        strips = not any(text.startswith(" ") for text in tokens)
+        tokenizer.add_tokens(
+            [
+                AddedToken(text, **flags, rstrip=strips and len(text) == 2)
+                for text, flags in tokens.items()
+            ]
+        )
+
+    path = changed(change)
+    found = encoded(Encoder(path, parse_special=parse_special), texts)
+    assert found == list(map(oracle(path, parse_special), texts))
+
+
 def test_stored_truncation_and_padding_are_switched_off():
     path = changed(
         lambda tokenizer: (tokenizer.enable_truncation(4), tokenizer.enable_padding(length=500))

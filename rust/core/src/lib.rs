@@ -12,6 +12,7 @@ pub mod control;
 pub mod cpu;
 pub mod encode;
 pub mod error;
+mod lanes;
 pub mod layout;
 pub mod order;
 pub mod pack;

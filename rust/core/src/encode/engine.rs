@@ -1,6 +1,6 @@
 //! Loads the `tokenizers` 1.x engine, and refuses the cases where its ids would not be 0.23's.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tk_encode::normalizers::metaspace::PrependBehavior;
 use tk_encode::normalizers::replace::ReplacePattern;
 use tk_encode::pipeline::{PipelineNormalizer, PipelineTokenizer};
@@ -34,7 +34,7 @@ pub fn load(
         file[unused] = Value::Null;
     }
     file["model"]["dropout"] = Value::Null;
-    file["added_tokens"] = json!(vocabulary.added);
+    file["added_tokens"] = json!([]);
     let first = &file["pre_tokenizer"];
     let prefix_space = first["type"] == "ByteLevel" && first["add_prefix_space"] == true;
     if prefix_space {
@@ -50,19 +50,15 @@ pub fn load(
     }
     tk_convert::canonicalize_value(&mut file)?;
 
-    let mut vocab = vocabulary.vocab_json.get().to_owned();
+    let mut vocab = vocabulary.vocab_json.get();
     let model = match file["model"]["type"].as_str().filter(|_| own_models) {
         Some("BPE") => Model::Bpe(Bpe::new(vocabulary, &file["model"])?.into()),
         Some("Unigram") => Model::Unigram(Unigram::new(vocabulary, &file["model"])?.into()),
         _ => Model::Engine,
     };
     if !matches!(model, Model::Engine) {
-        // The engine then needs only a model that knows the ids of the added tokens.
-        let added = vocabulary
-            .added
-            .iter()
-            .map(|token| (token.content.clone(), json!(token.id)));
-        vocab = Value::Object(added.collect::<Map<_, _>>()).to_string();
+        // The engine loads no file without a model.
+        vocab = r#"{"": 0}"#;
         file["model"] = json!({"type": "WordLevel", "unk_token": ""});
     }
     // The vocabulary goes in as the file spells it: printing its scores again could round them.
@@ -70,10 +66,10 @@ pub fn load(
     file["model"]["vocab"] = PLACE.into();
     let engine = tk_serialize::from_json(&file.to_string().replacen(
         &json!(PLACE).to_string(),
-        &vocab,
+        vocab,
         1,
     ))?;
-    check(&engine, vocabulary, matchable)?;
+    check(&engine, matchable)?;
     Ok(Loaded {
         engine,
         model,
@@ -81,26 +77,11 @@ pub fn load(
     })
 }
 
-fn check(
-    engine: &PipelineTokenizer,
-    vocabulary: &Vocabulary,
-    matchable: &[&AddedToken],
-) -> Result<(), String> {
-    let numbered = engine.get_added_vocabulary().get_added_tokens_decoder();
-    if let Some(token) = vocabulary
-        .added
-        .iter()
-        .find(|token| !numbered.contains_key(&token.id))
-    {
-        return Err(format!(
-            "it numbers the added token {:?} differently",
-            token.content
-        ));
-    }
+fn check(engine: &PipelineTokenizer, matchable: &[&AddedToken]) -> Result<(), String> {
     let any = |is: fn(&AddedToken) -> bool| matchable.iter().any(|token| is(token));
     let starts_with_space = any(|token| token.content.starts_with(char::is_whitespace));
     if any(|token| token.single_word) || any(|token| token.rstrip) && starts_with_space {
-        return Err("it goes on differently after some added tokens".into());
+        return Err("an added token is single_word, or strips the start of another".into());
     }
     for (earlier, normalizer) in engine.get_normalizers().iter().enumerate() {
         match normalizer {

@@ -1,8 +1,10 @@
 //! Text to ids, equal to those of `tokenizers` 0.23 with no markers added.
 //!
-//! The `tokenizers` 1.x engine finds added tokens, normalises, splits, and runs WordPiece and
-//! WordLevel. In front of it stands a large word cache, and beside it our own BPE and Unigram.
+//! The `tokenizers` 1.x engine normalises, splits, and runs WordPiece and WordLevel. In front of it
+//! stands a large word cache, and beside it our own added tokens, BPE and Unigram.
 
+mod added;
+mod ascii;
 mod bpe;
 mod cache;
 mod engine;
@@ -17,13 +19,14 @@ mod words;
 use std::borrow::Cow;
 
 use tk_encode::pipeline::{
-    Model, PipelineModelScratch, PipelineNormalizer, PipelineToken, PipelineTokenizer, Segment,
-    Span, SpecialSegmentIterator, normalize_all,
+    Model, PipelineModelScratch, PipelineNormalizer, PipelineToken, PipelineTokenizer, Span,
+    normalize_all,
 };
 
 pub use cache::CacheSize;
 pub use vocabulary::Vocabulary;
 
+use self::added::{AddedTokens, Part};
 use self::cache::WordCache;
 use self::split::Splitter;
 use self::words::Words;
@@ -41,10 +44,9 @@ pub struct Tokenizer {
     splitter: Splitter,
     /// Present where each whitespace-delimited word encodes on its own.
     words: Option<Words>,
-    parse_special: bool,
     prefix_space: bool,
-    /// Whether an added token can match in raw text, and in normalised text.
-    has_added: [bool; 2],
+    /// Those for raw text, and those for normalised text.
+    added: [Option<AddedTokens>; 2],
     ascii_is_normal: bool,
     pub dtype: Dtype,
 }
@@ -83,22 +85,30 @@ impl Tokenizer {
             .iter()
             .filter(|token| parse_special || !token.special)
             .collect();
-        let has_added = [false, true]
-            .map(|normalized| matchable.iter().any(|token| token.normalized == normalized));
         let loaded = engine::load(vocabulary, own_models, &matchable)?;
         let engine = loaded.engine;
+        let added_for = |normalized: bool, normalizers| {
+            let tokens = vocabulary
+                .added
+                .iter()
+                .filter(|token| token.normalized == normalized);
+            AddedTokens::new(tokens, normalizers, parse_special)
+        };
+        let added = [
+            added_for(false, &[][..])?,
+            added_for(true, engine.get_normalizers())?,
+        ];
         let ascii_is_normal = engine.get_normalizers().iter().all(|normalizer| {
             use PipelineNormalizer::{NFC, NFD, NFKC, NFKD};
             matches!(normalizer, NFC(_) | NFD(_) | NFKC(_) | NFKD(_))
         });
         Ok(Self {
             splitter: Splitter::new(&engine)?,
-            words: Words::new(&engine).filter(|_| !has_added[1]),
+            words: Words::new(&engine).filter(|_| added[1].is_none()),
             engine,
             model: loaded.model,
-            parse_special,
             prefix_space: loaded.prefix_space,
-            has_added,
+            added,
             ascii_is_normal,
             dtype: Dtype::holding(vocabulary.largest_id),
         })
@@ -158,17 +168,17 @@ impl Tokenizer {
         out: &mut Buffer,
         mut encode: impl FnMut(&str, usize, &mut Buffer) -> Result<(), Unencodable>,
     ) -> Result<(), Unencodable> {
-        if !self.has_added[usize::from(normalized)] && !text.is_empty() {
-            return encode(text, 0, out);
-        }
-        let added = self.engine.get_added_vocabulary();
-        for segment in SpecialSegmentIterator::new(text, added, normalized, !self.parse_special) {
-            match segment {
-                Segment::SpecialToken(id) => self.dtype.store(&[id], out),
-                Segment::Text { text, input_offset } => encode(text, input_offset, out)?,
-            }
-        }
-        Ok(())
+        added::divide(
+            self.added[usize::from(normalized)].as_ref(),
+            text,
+            |part| match part {
+                Part::Text(text, offset) => encode(text, offset, out),
+                Part::Token(id) => {
+                    self.dtype.store(&[id], out);
+                    Ok(())
+                }
+            },
+        )
     }
 
     fn pre_tokenize(

@@ -9,9 +9,11 @@ use tk_encode::pipeline::{
     SplitPolicy, split_matches,
 };
 use tk_encode::pre_tokenizers::split::SplitPattern;
+use tk_encode::utils::Grammar;
 use unicode_categories::UnicodeCategories;
 
 use super::Unencodable;
+use super::ascii::split_like_gpt2;
 use super::bpe::WordCuts;
 
 #[derive(Default)]
@@ -136,6 +138,12 @@ impl Splitter {
                 // One character is one word under every built-in pattern. Lone digits are many.
                 (Step::Split(split), None) if piece.len() == 1 && split.grammar().is_some() => {
                     out.push(Span { start: 0, end: 1 });
+                    Ok(())
+                }
+                (Step::Split(split), None)
+                    if split.grammar() == Some(Grammar::Gpt2) && piece.is_ascii() =>
+                {
+                    split_like_gpt2(piece.as_bytes(), out);
                     Ok(())
                 }
                 _ => step.pre_tokenize(piece, engine_scratch, out),

@@ -14,6 +14,8 @@ use tk_encode::pipeline::{
 use tk_encode::pre_tokenizers::split::SplitPattern;
 use wide::u8x16;
 
+use crate::lanes::{blocks, mask};
+
 const SEPARATORS: [&str; 3] = [" ", "\n", "\t"];
 
 pub struct Words {
@@ -107,26 +109,16 @@ fn stands_alone(character: char) -> bool {
 
 fn between_separators(text: &[u8], words: &mut Vec<Span>) {
     words.clear();
-    let (chunks, rest) = text.as_chunks::<64>();
-    let mut last = [b' '; 64];
-    last[..rest.len()].copy_from_slice(rest);
     let (mut start, mut after_separator) = (0, 1);
-    for (chunk, base) in chunks.iter().chain([&last]).zip((0..).step_by(64)) {
-        let separators = chunk
-            .as_chunks()
-            .0
-            .iter()
-            .rev()
-            .fold(0, |mask: u64, bytes| {
-                let is = |index: usize| {
-                    u8x16::from_array(*bytes).simd_eq(u8x16::splat(SEPARATORS[index].as_bytes()[0]))
-                };
-                mask << 16 | u64::from((is(0) | is(1) | is(2)).to_bitmask())
-            });
+    blocks(text, b' ', |block, base| {
+        let separators = mask(block, |bytes| {
+            let is = |index: usize| bytes.simd_eq(u8x16::splat(SEPARATORS[index].as_bytes()[0]));
+            is(0) | is(1) | is(2)
+        });
         let before = separators << 1 | after_separator;
         let (mut starts, mut ends) = (!separators & before, separators & !before);
         let take = |bits: &mut u64| {
-            let position = base + bits.trailing_zeros();
+            let position = base as u32 + bits.trailing_zeros();
             *bits &= bits.wrapping_sub(1);
             position
         };
@@ -146,7 +138,7 @@ fn between_separators(text: &[u8], words: &mut Vec<Span>) {
             start = take(&mut starts);
         }
         after_separator = separators >> 63;
-    }
+    });
 }
 
 #[cfg(test)]

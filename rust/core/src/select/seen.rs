@@ -63,10 +63,8 @@ impl Seen {
 
     pub fn prefetch(&self, hash: u128) {
         let (table, hash) = Self::locate(hash);
-        self.0[table]
-            .slots
-            .get(self.0[table].home(hash))
-            .map(|slot| prefetch(slot));
+        let table = &self.0[table];
+        prefetch(table.slots.as_ptr().wrapping_add(table.home(hash)));
     }
 
     pub fn contains(&self, hash: u128) -> bool {

@@ -3,6 +3,8 @@
 use twox_hash::XxHash3_128;
 use wide::u8x16;
 
+use crate::lanes::between;
+
 pub fn is_space(character: char) -> bool {
     character.is_whitespace() || ('\x1c'..='\x1f').contains(&character)
 }
@@ -26,12 +28,6 @@ pub fn collapsed_hash(text: &str, scratch: &mut Vec<u8>) -> u128 {
 }
 
 const LANES: usize = 16;
-
-#[inline(always)]
-fn between(bytes: u8x16, low: u8, high: u8) -> u8x16 {
-    let above = bytes - u8x16::splat(low);
-    above.min(u8x16::splat(high - low)).simd_eq(above)
-}
 
 /// A bit for each place where a space beyond ASCII may start. `bytes` has two to look ahead.
 #[inline(always)]
