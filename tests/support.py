@@ -65,6 +65,12 @@ def jsonl(records):
     return "".join(line + "\n" for line in lines)
 
 
+# A small corpus that needs quoting or escapes in every format.
+TEXTS = ['say "hi", then;\tgo', "two\nlines é 😀", "no\u2028line\u2029ends\x85here", "back\\slash"]
+RECORDS = [{"id": number, "text": text} for number, text in enumerate(TEXTS)]
+LINES = jsonl(RECORDS)
+
+
 def write(path, content):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -7,11 +7,9 @@ import io
 import json
 import lzma
 import os
-import sqlite3
 import tarfile
 from pathlib import Path
 
-import datasets
 import pyarrow as pa
 import pytest
 import tokbale
@@ -20,21 +18,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import feather, parquet
 from support import (
+    LINES,
+    RECORDS,
+    TEXTS,
     jsonl,
     pack,
-    pack_command,
     packed_texts,
     real_texts,
-    run,
     texts_of,
     write,
     write_jsonl,
 )
 from tokbale import DataError, Texts, TokbaleWarning
 
-TEXTS = ['say "hi", then;\tgo', "two\nlines é 😀", "no\u2028line\u2029ends\x85here", "back\\slash"]
-RECORDS = [{"id": number, "text": text} for number, text in enumerate(TEXTS)]
-LINES = jsonl(RECORDS)
 COMPRESSORS = {
     "gz": gzip.compress,
     "zst": zstandard.compress,
@@ -317,118 +313,6 @@ def test_text_full_of_eos_gets_a_warning():
         pack(write("stories.txt", "one[EOS]two[EOS]three"))
 
 
-def test_folders_and_globs_are_sorted_and_pass_over_metadata(capsys):
-    for name in (
-        "b.txt",
-        "a/z.txt",
-        "a.txt",
-        "B.txt",
-        ".hidden",
-        ".git/config",
-        "README.md",
-        "dataset_info.json",
-    ):
-        write(f"data/{name}", name)
-    os.symlink("..", "data/a/loop")
-    assert packed_texts("data", out="data/bale", quiet=False) == [
-        "B.txt",
-        "a.txt",
-        "a/z.txt",
-        "b.txt",
-    ]
-    assert "passing over 4 hidden or metadata files" in capsys.readouterr().err
-    pack("data", "data/bale", quiet=False)
-    assert "up to date" in capsys.readouterr().err
-    assert packed_texts(["data/b.txt", "data/a*.txt", "data/a/**/z.txt"])[:3] == [
-        "b.txt",
-        "a.txt",
-        "a/z.txt",
-    ]
-
-
-def test_many_small_files_share_a_shard():
-    for number in range(3000):
-        write(f"data/{number:04}.txt", f"file {number}")
-    bale = pack("data")
-    assert (len(list(bale.path.glob("*.bin"))), bale["train"].origin(2999)) == (
-        1,
-        ("data/2999.txt", 1),
-    )
-
-
-def test_a_file_name_that_is_not_utf8():
-    write(os.fsdecode(b"data/caf\xe9.txt"), "text")
-    assert pack("data")["train"].origin(0) == ("data/caf\\udce9.txt", 1)
-
-
-@pytest.mark.parametrize(
-    ("names", "pattern"),
-    [
-        (["d/train-0.jsonl", "d/test-0.jsonl"], r"data/d/train\*"),
-        (["wiki.train.raw", "wiki.test.raw"], r"data/\*train\*"),
-        (["train_data/train.jsonl", "train_data/test.jsonl"], r"data/train_data/train\*"),
-        (["train/0.txt", "validation/0.txt"], r"data/train\*/\*\*"),
-    ],
-)
-def test_several_splits_in_one_folder_are_refused_with_a_glob_that_works(names, pattern):
-    for name in names:
-        write_jsonl(f"data/{name}", [name])
-    with pytest.raises(ValueError, match=f"several splits.*'{pattern}'"):
-        pack("data")
-    assert packed_texts(pattern.replace("\\", "")) == names[:1]
-
-
-@pytest.mark.parametrize("source", ["missing.jsonl", "missing/*.jsonl"])
-def test_a_missing_source(source):
-    with pytest.raises(DataError, match="missing"):
-        pack([write("a.txt", "a"), source], "out")
-    assert not Path("out").exists()
-
-
-def test_standard_input():
-    with write("data", in_two_members(gzip.compress)).open("rb") as file:
-        run(pack_command("-", "-o", "bale"), stdin=file)
-    documents = tokbale.open("bale")["train"]
-    assert (texts_of(documents), documents.origin(1)) == (TEXTS, ("<stdin>", 2))
-
-
-def test_python_objects():
-    data = datasets.Dataset.from_list(RECORDS)
-    assert (
-        packed_texts(Texts(TEXTS))
-        == packed_texts(Texts({**record, "image": object()} for record in RECORDS))
-        == TEXTS
-    )
-    assert packed_texts(data) == packed_texts(data.to_iterable_dataset()) == TEXTS
-    assert packed_texts(data.select([2, 0])) == [TEXTS[2], TEXTS[0]]
-    assert (
-        packed_texts(
-            data.with_transform(lambda rows: {"text": [text.upper() for text in rows["text"]]})
-        )[3]
-        == "BACK\\SLASH"
-    )
-    with pytest.raises(ValueError, match="Choose one split"):
-        pack(datasets.DatasetDict(train=data))
-    with pytest.raises(DataError, match=r"<texts>, line 2: .*lone surrogate"):
-        pack(Texts(["fine", "\ud800"]))
-
-
-def test_users_code_runs_on_the_calling_thread_and_its_errors_come_back():
-    database = sqlite3.connect(":memory:")
-    rows = (row[0] for row in database.execute("values ('a'), ('b'), ('c')"))
-    bale = pack(
-        Texts(rows),
-        transform=lambda text: database.execute("select nullif(upper(?), 'B')", [text]).fetchone()[
-            0
-        ],
-    )
-    assert (texts_of(bale["train"]), bale.info()["dropped"]) == (["A", "C"], {"transform": 1})
-    with pytest.raises(ZeroDivisionError):
-        pack(Texts(str(1 / number) for number in (1, 0)))
-    with pytest.raises(DataError, match="transform must return"):
-        pack(Texts(["a"]), transform=len)
-
-
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -446,13 +330,3 @@ def test_damage_that_would_lose_or_spoil_other_records_is_never_skipped(name, co
 def test_a_broken_first_line_costs_only_itself(first):
     with pytest.warns(TokbaleWarning, match="skipped 1 bad record"):
         assert packed_texts(write("a.jsonl", f"{first}\n{LINES}"), on_error="skip") == TEXTS
-
-
-def test_records_are_not_taken_for_text_or_metadata():
-    write("data/license.jsonl", LINES)
-    write("data/part-00000", LINES)
-    assert packed_texts("data", lines=True) == TEXTS * 2
-    with pytest.raises(DataError, match="line 1: it is bytes"):
-        pack(Texts([b"abc"]))
-    with pytest.raises(ValueError, match="not DataFrame"):
-        Texts(pa.table({"text": TEXTS}).to_pandas())
