@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import shlex
 import sys
 
 import corpora
@@ -12,7 +13,7 @@ import zstandard
 from processes import pack_command, race, ratio, remove, run, tokbale_command
 from pyarrow import parquet
 
-ROUNDS = 7
+ROUNDS = 9
 
 
 def write_as(format, source, folder, copies=1):
@@ -60,6 +61,10 @@ def test_selection_and_formats(folder, gpt2, report):
         )
 
 
+def quoted(command):
+    return shlex.join(map(str, command))
+
+
 def test_threads(folder, gpt2, report):
     out, tiny = folder / "out", folder / "tiny.txt"
     tiny.write_text("A few words.")
@@ -67,7 +72,10 @@ def test_threads(folder, gpt2, report):
         threads: pack_command(corpora.all_corpora(), out, gpt2, f"--threads={threads}")
         for threads in (1, 2)
     }
-    found = race({**commands, "start-up": pack_command([tiny], out, gpt2)}, out, ROUNDS)
+    # Two processes share nothing, so they show how much the machine's two cores can give.
+    apart = [pack_command(corpora.all_corpora(), out / name, gpt2, "--threads=1") for name in "ab"]
+    commands["apart"] = ["/bin/sh", "-c", "{} & {} && wait $!".format(*map(quoted, apart))]
+    found = race({**commands, "start-up": pack_command([tiny], out, gpt2)}, out, 2 * ROUNDS)
     assert found[1].sha256 == found[2].sha256
     start_up = found["start-up"].median
     one, two = (
@@ -80,6 +88,19 @@ def test_threads(folder, gpt2, report):
     report(
         f"one thread takes {one.median:.2f} s; the second adds {two.peak_mb - one.peak_mb:.0f} MB"
     )
+    report(f"two processes against one: {2 * ratio(found[1], found['apart']):.2f} times")
+
+
+def test_the_python_fallback(folder, gpt2, report):
+    """One `single_word` added token, which the text never has, forces it."""
+    content, out, slow = json.loads(gpt2.read_bytes()), folder / "out", folder / "slow.json"
+    [end] = content["added_tokens"]
+    word = {**end, "id": end["id"] + 1, "content": "<|word|>", "special": False}
+    slow.write_text(json.dumps({**content, "added_tokens": [end, {**word, "single_word": True}]}))
+    paths, options = [corpora.corpus("code")], ["--eos", end["content"]]
+    found = race({file: pack_command(paths, out, file, *options) for file in (gpt2, slow)}, out, 1)
+    assert found[slow].sha256 == found[gpt2].sha256
+    report(f"pack through Python tokenizers: {ratio(found[slow], found[gpt2]):.0f} times the time")
 
 
 def test_start_up(folder, report):

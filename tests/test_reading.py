@@ -262,7 +262,7 @@ BAD_FILES = {
     "no mark.txt": ("some text".encode("utf-16-le"), "UTF-16 without"),
     "texts.tar.gz": (as_tar(), "Unpack it first"),
     "quote.csv": ('text,id\nok,1\n"open,2\n"next",3\n', "line 3: a quoted cell is not closed"),
-    "cells.csv": ("id,text\n1,a, b\n", "line 2: the row has 3 cells"),
+    "cells.csv": ("id,text\n1,a, b\n", "line 2: the header has 2 cells, but this row has 3"),
     "header.csv": ("id,body\n1,a\n", 'no column is named "text".*id,body'),
     "data.csv": ("id,type\n1,text\n2,image\n", 'no column is named "text"'),
     "rows or cell.tsv": (

@@ -110,7 +110,7 @@ impl Csv {
                 .any(|cell| !cell.range.is_empty())
         {
             return Some(format!(
-                "the row has {found} cells where the header has {expected}"
+                "the header has {expected} cells, but this row has {found}"
             ));
         }
         let may_be_rows =
