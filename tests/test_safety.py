@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -152,6 +153,28 @@ def test_ctrl_c_ends_a_pack_that_waits_for_input():
     with stalled_pack() as process:
         process.send_signal(signal.SIGINT)
         assert (process.wait(), process.stderr.read()) == (130, "interrupted\n")
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("has_started", [False, True])
+def test_ctrl_c_while_the_working_thread_starts_leaves_nothing_running(monkeypatch, has_started):
+    start, workers = threading.Thread.start, []
+
+    def interrupted_start(thread):
+        if thread.name != "tokbale":
+            return start(thread)
+        thread.daemon = True
+        if has_started:
+            start(thread)
+            workers.append(thread)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted_start)
+    with pytest.raises(KeyboardInterrupt):
+        pack(Texts(["never asked for"]), "out")
+    for thread in workers:
+        thread.join(30)
+        assert not thread.is_alive()
     assert not Path("out").exists()
 
 

@@ -52,14 +52,17 @@ class Supervisor:
 
     def run(self, work: Callable[[], T], tick: Callable[[int, int], None] | None = None) -> T:
         """`tick` is told the bytes read and the tokens written, several times a second."""
-        call = _Call(work)
+        # Ctrl-C inside `start` leaves it unknown whether the thread runs. The first to take this
+        # lock settles it: the work goes ahead and is waited for, or it never begins.
+        call, claim = _Call(work), threading.Lock()
 
         def run_and_wake() -> None:
-            call.run()
-            self._requests.put(None)
+            if claim.acquire(blocking=False):
+                call.run()
+                self._requests.put(None)
 
-        threading.Thread(target=run_and_wake, name="tokbale").start()
         try:
+            threading.Thread(target=run_and_wake, name="tokbale").start()
             while not call.done.is_set():
                 try:
                     request = self._requests.get(timeout=_TICK_SECONDS)
@@ -71,7 +74,8 @@ class Supervisor:
                     tick(*self.control.progress())
         except BaseException:
             self.control.cancel()
-            call.done.wait()
+            if not claim.acquire(blocking=False):
+                call.done.wait()
             raise
         return call.result()
 
