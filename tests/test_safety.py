@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -175,6 +176,20 @@ def test_ctrl_c_while_the_working_thread_starts_leaves_nothing_running(monkeypat
     for thread in workers:
         thread.join(30)
         assert not thread.is_alive()
+    assert not Path("out").exists()
+
+
+def test_ctrl_c_while_an_export_starts_verifying_cancels_that(bale, monkeypatch):
+    controls = []
+
+    def interrupted_submit(pool, verify, path, control, fingerprint):
+        controls.append(control)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", interrupted_submit)
+    with pytest.raises(KeyboardInterrupt):
+        bale.export("out", "megatron")
+    assert [control.done_reading() for control in controls] == [True]
     assert not Path("out").exists()
 
 

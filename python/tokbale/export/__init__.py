@@ -30,9 +30,9 @@ def export(request: Request, out: Path, format: str, overwrite: bool) -> Path:
         staged(out, bale.path, overwrite) as staging,
         ThreadPoolExecutor(1) as pool,
     ):
-        # An export is often the last copy with a checksum, so damage must not get past it.
-        verified = pool.submit(verification.verify, bale.path, control, bale.fingerprint)
         try:
+            # An export is often the last copy with a checksum, so damage must not get past it.
+            verified = pool.submit(verification.verify, bale.path, control, bale.fingerprint)
             FORMATS[format](request, staging)
             verified.result()
         finally:
