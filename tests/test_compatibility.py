@@ -1,0 +1,78 @@
+"""Programs written against a release, and what they saved with it, keep working."""
+
+import json
+import pickle
+import shutil
+from itertools import islice
+
+import pytest
+import released
+import tokbale
+from support import contents
+
+RELEASE = released.FIXTURES / "release-0.1"
+OBSERVED = json.loads((RELEASE / "observed.json").read_bytes())
+LOADERS = [name.removeprefix("loader_of_") for name in OBSERVED if name.startswith("loader_of_")]
+
+
+@pytest.fixture(autouse=True)
+def the_releases_files(in_own_folder):
+    released.copy_inputs()
+    shutil.copytree(RELEASE / "selected", "selected")
+
+
+def test_the_public_names_signatures_and_flags_are_the_releases():
+    assert released.surface() == json.loads((RELEASE / "surface.json").read_bytes())
+
+
+@pytest.mark.parametrize("protocol", released.PROTOCOLS)
+@pytest.mark.parametrize("name", OBSERVED)
+def test_a_released_pickle_loads_and_pickles_again(name, protocol):
+    loaded = pickle.loads((RELEASE / f"pickles/{name}.{protocol}").read_bytes())
+    again = pickle.loads(pickle.dumps(loaded, protocol))
+    assert released.observed(loaded) == OBSERVED[name]
+    assert released.observed(again) == OBSERVED[name]
+
+
+def test_the_same_calls_give_what_they_gave():
+    assert released.observed(released.picklable()) == OBSERVED
+
+
+@pytest.mark.parametrize("is_repacked", [False, True])
+@pytest.mark.parametrize("name", LOADERS)
+@pytest.mark.filterwarnings("ignore:skipped 1 bad record", "ignore:the text gave only 319")
+def test_a_released_state_resumes_also_after_a_repack(name, is_repacked):
+    if is_repacked:
+        for bale, options in released.PACKS.items():
+            shutil.rmtree(bale)
+            tokbale.pack(out=bale, quiet=True, **options)
+    state, _, following = OBSERVED[f"loader_of_{name}"]
+    loader = released.loaders()[1][name]
+    loader.load_state_dict(state)
+    assert released.observed(list(islice(loader, 2))) == following
+
+
+@pytest.mark.parametrize("bale", released.PACKS)
+def test_a_released_bale_is_up_to_date_and_left_as_it_is(capsys, bale):
+    before = contents(bale)
+    for overwrite in (False, True):
+        tokbale.pack(out=bale, overwrite=overwrite, **released.PACKS[bale])
+        assert capsys.readouterr().err == f"{bale} is up to date\n"
+    assert contents(bale) == before
+
+
+@pytest.mark.parametrize("bale", released.PACKS)
+@pytest.mark.filterwarnings("ignore:skipped 1 bad record", "ignore:the text gave only 319")
+def test_a_fresh_pack_has_the_released_fingerprint_and_account(bale):
+    old = tokbale.open(bale, verify=True).info()
+    new = tokbale.pack(out="fresh", quiet=True, **released.PACKS[bale]).info()
+    assert {**new, "format_version": 1} == old
+
+
+def test_a_released_export_loads_and_is_made_again():
+    arrays, manifest = tokbale.load_arrays(RELEASE / "arrays")
+    assert manifest == json.loads((RELEASE / "arrays/manifest.json").read_bytes())
+    out = tokbale.open("selected").export("arrays", "npy", seq_len=16, layout="padded")
+    new_arrays, new_manifest = tokbale.load_arrays(out)
+    assert released.observed(new_arrays) == released.observed(arrays)
+    assert {**new_manifest, "checksum": ""} == {**manifest, "checksum": ""}
