@@ -26,6 +26,7 @@ lint:
 	cargo fmt --check
 	$(call within,test) && cargo clippy --locked --all-targets -- -D warnings
 	$(call within,test) && ruff format --check && ruff check && mypy
+	$(call within,test) && PYTHONPATH=python lint-imports --no-cache
 
 format:
 	cargo fmt

@@ -7,6 +7,7 @@ import random
 import shutil
 from pathlib import Path
 
+import blake3
 import numpy as np
 import pytest
 import tokbale
@@ -62,8 +63,12 @@ def test_the_format_is_as_documented(bale):
         hashlib.sha256(text.replace(manifest["checksum"].encode(), b"0" * 64, 1)).hexdigest()
         == manifest["checksum"]
     )
-    listed = {name: file["sha256"] for name, file in manifest["files"].items()}
-    assert contents(bale.path) == {**listed, "manifest.json": hashlib.sha256(text).hexdigest()}
+    listed = {name: [file["bytes"], file["blake3"]] for name, file in manifest["files"].items()}
+    assert listed == {
+        path.name: [path.stat().st_size, blake3.blake3(path.read_bytes()).hexdigest()]
+        for path in bale.path.iterdir()
+        if path.name != "manifest.json"
+    }
 
     source, texts, encode = manifest["sources"][0], real_texts(600), oracle()
     for segment in source["segments"]:
@@ -90,7 +95,7 @@ def test_the_format_is_as_documented(bale):
         "dtype": "uint16",
         "eos": EOS,
         "splits": splits,
-        "tokenizer": listed["tokenizer.json"],
+        "tokenizer": contents(bale.path)["tokenizer.json"],
     }
     assert (
         hashlib.sha256(
@@ -169,8 +174,8 @@ def test_verify_checks_that_every_document_is_accounted_for(copy):
 
 
 def test_a_newer_format_is_refused(copy):
-    rewrite_manifest(copy, lambda manifest: manifest.update(format_version=2))
-    with pytest.raises(BaleError, match="format version 2 is newer"):
+    rewrite_manifest(copy, lambda manifest: manifest.update(format_version=3))
+    with pytest.raises(BaleError, match="format version 3 is newer"):
         tokbale.open(copy)
 
 

@@ -22,6 +22,7 @@ from support import (
     write_jsonl,
 )
 from tokbale import Texts
+from tokbale.support.terminal import Reporter
 
 
 def test_pack_verify_and_info():
@@ -180,7 +181,7 @@ def test_a_terminal_shows_progress():
 
 def test_a_bar_has_the_share_done_and_the_time_left(capsys, monkeypatch):
     monkeypatch.setattr(time, "monotonic", iter([0, 0, 40]).__next__)
-    reporter = tokbale.terminal.Reporter(quiet=False)
+    reporter = Reporter(quiet=False)
     reporter.begin("packing", 400_000_000)
     reporter.tick(100_000_000, 25_000_000)
     assert re.fullmatch(

@@ -203,7 +203,7 @@ def test_exports_are_whole_or_absent_and_never_overwrite_unasked(bale):
     )
     shard = next(Path(shutil.copytree(bale.path, "damaged")).glob("train*.bin"))
     np.memmap(shard, np.uint16, "r+")[1] ^= 1
-    with pytest.raises(tokbale.BaleError, match="SHA-256"):
+    with pytest.raises(tokbale.BaleError, match="BLAKE3"):
         tokbale.open("damaged").export("out", "datatrove", overwrite=True)
     assert (contents("out"), sorted(os.listdir())) == (before, ["damaged", "out"])
     assert "train.idx" not in contents(bale.export("out", "datatrove", overwrite=True))

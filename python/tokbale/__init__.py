@@ -22,29 +22,29 @@ from tokbale.errors import (
 
 if TYPE_CHECKING:
     from tokbale import kernels
-    from tokbale.bale import Bale, open
-    from tokbale.curriculum import Curriculum, Stage
-    from tokbale.documents import Documents
+    from tokbale.data.bale import Bale, open
+    from tokbale.data.curriculum import Curriculum, Stage
+    from tokbale.data.documents import Documents
+    from tokbale.data.mixing import Mixture, mix
+    from tokbale.data.rows import Rows
     from tokbale.export.arrays import load_arrays
-    from tokbale.mixing import Mixture, mix
     from tokbale.packing.api import pack
-    from tokbale.rows import Rows
     from tokbale.sources.objects import Texts
     from tokbale.tokenizer.encoder import Encoder
 else:
     # Loaded on first use: a worker needs no packer, and packing needs no numpy.
     _HOMES = {
-        "Bale": "bale",
-        "Curriculum": "curriculum",
-        "Documents": "documents",
+        "Bale": "data.bale",
+        "Curriculum": "data.curriculum",
+        "Documents": "data.documents",
         "Encoder": "tokenizer.encoder",
-        "Mixture": "mixing",
-        "Rows": "rows",
-        "Stage": "curriculum",
+        "Mixture": "data.mixing",
+        "Rows": "data.rows",
+        "Stage": "data.curriculum",
         "Texts": "sources.objects",
         "load_arrays": "export.arrays",
-        "mix": "mixing",
-        "open": "bale",
+        "mix": "data.mixing",
+        "open": "data.bale",
         "pack": "packing.api",
     }
 

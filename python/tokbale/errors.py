@@ -32,7 +32,11 @@ class DataError(Error, ValueError):
 
 
 class UnplacedRecordError(DataError):
-    """A bad record as JSON, numbered within its unit. `pack` rewords it with the file's line."""
+    """A bad record, numbered within its segment. `pack` rewords it with the file's line."""
+
+    def __init__(self, message: str, record: object = None) -> None:
+        super().__init__(message)
+        self.record = record
 
 
 class TokenizerError(Error):

@@ -9,9 +9,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tokbale import _native, buffers, checks
-from tokbale.buffers import Array, as_bytes, plain
+from tokbale import _native
 from tokbale.errors import ArgumentError
+from tokbale.support import buffers, checks
+from tokbale.support.buffers import Array, as_bytes, plain
 
 __all__ = ["add_markers", "collate", "validate"]
 

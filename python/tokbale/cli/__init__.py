@@ -10,7 +10,7 @@ from typing import Any
 
 from tokbale.cli.arguments import parser
 from tokbale.errors import ArgumentError, Error, FolderError, TokbaleWarning
-from tokbale.terminal import inert, styled
+from tokbale.support.terminal import inert, styled
 
 _INTERRUPTED = 130
 

@@ -1,8 +1,8 @@
 import os
 from typing import Any
 
-from tokbale.bale import Bale
-from tokbale.terminal import Reporter, short, table
+from tokbale.data.bale import Bale
+from tokbale.support.terminal import Reporter, short, table
 
 
 def run(folder: str, **options: Any) -> None:

@@ -1,9 +1,10 @@
 import json
 import textwrap
-from typing import Any
 
-from tokbale.bale import Bale
-from tokbale.terminal import describe_markers, inert, plural, short, table
+from tokbale.data.bale import Bale, stored_of
+from tokbale.format.manifest import Manifest, SourceEntry
+from tokbale.format.rows import LAYOUTS, RowSettings
+from tokbale.support.terminal import inert, plural, short, table
 
 _COLUMNS = 80
 _LABEL = 13
@@ -25,15 +26,22 @@ _REASONS = {
 
 def run(folder: str, as_json: bool = False, seq_len: int | None = None) -> None:
     bale = Bale(folder)
-    info = bale.info()
-    if seq_len is not None:
-        info["layouts"] = _layouts(bale, seq_len)
+    layouts = {} if seq_len is None else _layouts(bale, seq_len)
     if as_json:
+        info = bale.info()
+        if layouts:
+            info["layouts"] = layouts
         print(json.dumps(info, indent=2))
         return
-    sections = [_overview(folder, info), _splits(info), _account(info), _histogram(bale)]
+    manifest = stored_of(bale).manifest
+    sections = [
+        _overview(folder, manifest),
+        _splits(manifest),
+        _account(manifest),
+        _histogram(bale),
+    ]
     if seq_len is not None:
-        sections.append(_comparison(info["layouts"], seq_len))
+        sections.append(_comparison(layouts, seq_len))
     print("\n\n".join(sections))
 
 
@@ -44,70 +52,53 @@ def _labelled(label: str, text: str) -> str:
     )
 
 
-def _overview(folder: str, info: dict[str, Any]) -> str:
-    tokenizer, sources = info["tokenizer"], info["sources"]
-    trained = (
-        f" on {plural(tokenizer['trained_on'], 'document')}" if tokenizer["trained_on"] else ""
-    )
+def _overview(folder: str, manifest: Manifest) -> str:
+    tokenizer, sources = manifest.tokenizer, manifest.sources
+    trained = f" on {plural(tokenizer.trained_on, 'document')}" if tokenizer.trained_on else ""
     lines = [
         ("bale", folder),
-        ("fingerprint", info["fingerprint"]),
+        ("fingerprint", manifest.fingerprint),
         (
             "tokenizer",
-            f"{tokenizer['source']}{trained}, {info['vocab_size']:,} ids as {info['dtype']}",
+            f"{tokenizer.source}{trained}, {manifest.vocab_size:,} ids as {manifest.dtype}",
         ),
-        ("markers", describe_markers(tokenizer["markers"], info)),
+        ("markers", tokenizer.markers.described(manifest.ids)),
     ]
     for number, source in enumerate(sources[:_SOURCES_SHOWN]):
-        lines.append(("" if number else "sources", _source(source, info["settings"]["holdout"])))
+        lines.append(("" if number else "sources", _source(source, manifest.settings.holdout)))
     if len(sources) > _SOURCES_SHOWN:
         lines.append(("", f"and {len(sources) - _SOURCES_SHOWN:,} more; --json lists all"))
-    documents, tokens = (
-        sum(split[count] for split in info["splits"].values()) for count in ("documents", "tokens")
-    )
-    text_tokens = tokens - documents * sum(info[role] is not None for role in ("bos", "eos"))
-    lines.append(
-        (
-            "text",
-            f"{short(info['text_bytes'], 'B')}, "
-            f"{info['text_bytes'] / text_tokens:.2f} bytes a token",
-        )
-    )
+    text_tokens = manifest.tokens - manifest.documents * manifest.ids.marker_count
+    density = manifest.text_bytes / max(text_tokens, 1)
+    lines.append(("text", f"{short(manifest.text_bytes, 'B')}, {density:.2f} bytes a token"))
     return "\n".join(_labelled(*line) for line in lines)
 
 
-def _source(source: dict[str, Any], holdouts: list[list[str]]) -> str:
-    size, holdout = source["size"], source["holdout"]
+def _source(source: SourceEntry, holdouts: list[list[str]]) -> str:
     facts = [
-        None if size is None else short(size, "B"),
-        source.get("revision", "")[:12],
-        source.get("license"),
-        None if holdout is None else f"held out for {', '.join(holdouts[holdout])}",
+        None if source.size is None else short(source.size, "B"),
+        (source.revision or "")[:12],
+        source.license or None,
+        None if source.holdout is None else f"held out for {', '.join(holdouts[source.holdout])}",
     ]
     known = ", ".join(filter(None, facts))
-    return f"{source['name']} ({known})" if known else str(source["name"])
+    return f"{source.name} ({known})" if known else source.name
 
 
-def _splits(info: dict[str, Any]) -> str:
+def _splits(manifest: Manifest) -> str:
     lines = [
-        (name, f"{split['documents']:,}", f"{split['tokens']:,}")
-        for name, split in info["splits"].items()
+        (name, f"{split.documents:,}", f"{split.tokens:,}")
+        for name, split in manifest.splits.items()
     ]
     return table([("split", "documents", "tokens"), *lines])
 
 
-def _account(info: dict[str, Any]) -> str:
-    lines = [
-        ("documents read", f"{info['read']:,}"),
-        ("  written", f"{info['read'] - sum(info['dropped'].values()):,}"),
-    ]
-    lines += [
-        (f"  {_REASONS.get(reason, reason)}", f"{count:,}")
-        for reason, count in info["dropped"].items()
-    ]
-    return "\n".join(
-        [table(lines), *(_labelled("  skipped", example) for example in info["skipped"])]
-    )
+def _account(manifest: Manifest) -> str:
+    lines = [("documents read", f"{manifest.read:,}"), ("  written", f"{manifest.documents:,}")]
+    for reason, count in manifest.dropped.items():
+        lines.append((f"  {_REASONS.get(reason, reason)}", f"{count:,}"))
+    examples = [_labelled("  skipped", example) for example in manifest.skipped]
+    return "\n".join([table(lines), *examples])
 
 
 def _histogram(bale: Bale) -> str:
@@ -132,7 +123,7 @@ def _histogram(bale: Bale) -> str:
 
 
 def _layouts(bale: Bale, seq_len: int) -> dict[str, dict[str, int]]:
-    from tokbale.rows import LAYOUTS, LaidOutRows, RowSettings
+    from tokbale.data.documents import LaidOutRows
 
     return {
         layout: LaidOutRows(bale["train"], RowSettings.checked(seq_len, layout)).stats._asdict()

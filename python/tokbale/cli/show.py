@@ -1,11 +1,13 @@
 import sys
 
-from tokbale import checks, manifest
-from tokbale.bale import Bale
-from tokbale.documents import Documents
+from tokbale.data.bale import Bale
+from tokbale.data.documents import Documents, store_of
+from tokbale.data.layout import ServableLayout
 from tokbale.errors import ArgumentError
-from tokbale.rows import LaidOutRows, RowSettings
-from tokbale.terminal import inert, plural, styled
+from tokbale.format.names import TOKENIZER
+from tokbale.format.rows import RowSettings
+from tokbale.support import checks
+from tokbale.support.terminal import inert, plural, styled
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import find
 
@@ -26,15 +28,16 @@ def run(
         doc = checks.position("document", doc, len(documents))
         printer.piece(documents, doc, len(documents[doc]), documents[doc].tolist())
         return
-    rows = LaidOutRows(documents, RowSettings.checked(seq_len, layout or "stream"))
+    settings = RowSettings.checked(seq_len, layout or "stream")
+    rows = ServableLayout(store_of(documents), settings)
     row = checks.position("row", row, len(rows))
-    ids = rows[row].tolist()
+    ids = rows.to_numpy([row])[0].tolist()
     printer.heading(
-        f"row {row:,} of {len(rows):,} in {split}, {rows.settings.layout}, "
+        f"row {row:,} of {len(rows):,} in {split}, {settings.layout}, "
         f"{plural(len(ids), 'token')} wide",
         "=",
     )
-    for piece in rows._pieces(row):
+    for piece in rows.pieces(row):
         printer.piece(documents, piece.document, piece.end, ids[: piece.tokens], layout == "padded")
         ids = ids[piece.tokens :]
     if ids:
@@ -46,7 +49,7 @@ class _Printer:
 
     def __init__(self, bale: Bale) -> None:
         self._bale = bale
-        self._tokenizer = Engine(find(bale.path / manifest.TOKENIZER)).python
+        self._tokenizer = Engine(find(bale.path / TOKENIZER)).python
 
     def token(self, id: int) -> str:
         return inert(self._tokenizer.id_to_token(id) or f"id {id}")

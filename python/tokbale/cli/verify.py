@@ -1,35 +1,37 @@
 from pathlib import Path
 
-from tokbale import manifest, verification
-from tokbale.supervisor import Supervisor
-from tokbale.terminal import Reporter, inert, plural, short
+from tokbale.format import arrays
+from tokbale.storage import verification
+from tokbale.storage.folder import Folder
+from tokbale.storage.stored_bale import StoredBale
+from tokbale.support.supervisor import Supervisor
+from tokbale.support.terminal import Reporter, inert, plural, short
 
 
 def run(folder: str) -> None:
-    if manifest.format_of(Path(folder)) == manifest.ARRAYS_FORMAT:
-        from tokbale.export.arrays import load_arrays
+    is_export = Folder(Path(folder)).format() == arrays.FORMAT
+    content = _verified_export(Path(folder)) if is_export else _verified_bale(Path(folder))
+    print(inert(f"{folder}: ok, {content}"))
 
-        arrays, _ = load_arrays(folder)
-        print(
-            inert(
-                f"{folder}: ok, {plural(sum(map(len, arrays.values())), 'row')} in "
-                f"{', '.join(arrays)}"
-            )
-        )
-        return
-    content = manifest.load(Path(folder))
-    size = sum(file["bytes"] for file in content["files"].values())
+
+def _verified_export(path: Path) -> str:
+    from tokbale.export.arrays import load_arrays
+
+    splits, _ = load_arrays(path)
+    return f"{plural(sum(map(len, splits.values())), 'row')} in {', '.join(splits)}"
+
+
+def _verified_bale(path: Path) -> str:
+    manifest = StoredBale.open(path).manifest
+    size = sum(file.bytes for file in manifest.files.values())
     reporter, supervisor = Reporter(quiet=False), Supervisor()
     reporter.begin("verifying", size)
     try:
         supervisor.run(
-            lambda: verification.verify(Path(folder), supervisor.control, content["fingerprint"]),
+            lambda: verification.verify(path, supervisor.control, manifest.fingerprint),
             reporter.tick,
         )
     finally:
         reporter.clear()
-    counts = [
-        plural(sum(split[f"{noun}s"] for split in content["splits"].values()), noun)
-        for noun in ("document", "token")
-    ]
-    print(inert(f"{folder}: ok, {', '.join(counts)}, {short(size, 'B')}"))
+    counts = f"{plural(manifest.documents, 'document')}, {plural(manifest.tokens, 'token')}"
+    return f"{counts}, {short(size, 'B')}"

@@ -2,84 +2,96 @@
 
 import hashlib
 import io
+import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tokbale import files, kernels, manifest, verification
-from tokbale.buffers import Array, as_bytes
+from tokbale import _native, kernels
 from tokbale.errors import BaleError, ValidationError
 from tokbale.export.output import created, write_file
-from tokbale.export.request import Request
-from tokbale.manifest import Manifest
+from tokbale.export.request import ExportRequest
+from tokbale.format import arrays, codec, names
+from tokbale.format.arrays import ArrayEntry, ArrayRules, ArraysManifest
+from tokbale.format.fingerprint import documents_hash
+from tokbale.format.values import ListedFile
+from tokbale.storage.folder import Folder
+from tokbale.support import files
+from tokbale.support.buffers import Array, as_bytes
 
 
-def write(request: Request, folder: Path) -> None:
-    bale, content = request.bale, request.bale._manifest
-    write_file(folder / manifest.TOKENIZER, [(bale.path / manifest.TOKENIZER).read_bytes()])
-    sources = content["sources"]
-    origin: Manifest = next((source for source in reversed(sources) if "dataset" in source), {})
-    described = {
-        "dataset": origin.get("dataset"),
-        "source": origin.get("url", sources[-1]["name"] if len(sources) == 1 else None),
-        "revision": origin.get("revision"),
-        "license": origin.get("license"),
-        "selection": content["settings"],
-        "tokenizer_source": content["tokenizer"]["source"],
-        "tokenizer_sha256": content["files"][manifest.TOKENIZER]["sha256"],
-        "tokenizer_train_documents": content["tokenizer"]["trained_on"],
-        "max_length": request.seq_len,
-        "layout": request.layout,
-        "shuffle_seed": request.seed,
-        **{
-            key: content[key] for key in ("vocab_size", "dtype", "bos", "eos", "pad", "fingerprint")
-        },
-        "splits": {
-            split: _write_split(request, split, folder / f"{split}.npy") for split in bale.splits
-        },
-    }
-    write_file(folder / manifest.NAME, [manifest.dumps(described, manifest.ARRAYS_FORMAT)])
+def write(request: ExportRequest, folder: Path) -> None:
+    bale, options = request.manifest, request.options
+    write_file(folder / names.TOKENIZER, [request.folder.read(names.TOKENIZER)])
+    splits = {name: _write_split(request, name, folder / f"{name}.npy") for name in request.splits}
+
+    # The main sources come last, after any that were held out.
+    from_hub = [source for source in bale.sources if source.dataset]
+    origin = from_hub[-1] if from_hub else bale.sources[-1]
+    only_name = origin.name if len(bale.sources) == 1 else None
+    assert options.seq_len is not None
+    described = ArraysManifest(
+        format=arrays.FORMAT,
+        format_version=arrays.VERSION,
+        checksum=codec.BLANK_HASH,
+        dataset=origin.dataset or None,
+        source=origin.url or only_name,
+        revision=origin.revision or None,
+        license=origin.license or None,
+        selection=bale.settings,
+        tokenizer_source=bale.tokenizer.source,
+        tokenizer_sha256=bale.tokenizer.sha256,
+        tokenizer_train_documents=bale.tokenizer.trained_on,
+        max_length=int(options.seq_len),
+        layout=options.layout,
+        shuffle_seed=options.shuffle_seed,
+        vocab_size=bale.vocab_size,
+        dtype=bale.dtype,
+        bos=bale.bos,
+        eos=bale.eos,
+        pad=bale.pad,
+        fingerprint=bale.fingerprint,
+        splits=splits,
+    )
+    write_file(folder / names.MANIFEST, [codec.encode(described)])
 
 
-def _write_split(request: Request, split: str, path: Path) -> dict[str, Any]:
-    bale, rows = request.bale, request.rows(split)
-    rows._warn_if_empty()
+def _write_split(request: ExportRequest, split: str, path: Path) -> ArrayEntry:
+    bale, rows = request.manifest, request.rows(split)
+    rows.warn_if_empty()
     header = io.BytesIO()
     shape = {"descr": rows.dtype.str, "fortran_order": False, "shape": (len(rows), rows.width)}
     np.lib.format.write_array_header_1_0(header, shape)  # type: ignore[no-untyped-call,unused-ignore]
     hasher = hashlib.sha256(header.getvalue())
-    # The rules that a reader may hold the ids to. Pad can also be EOS, or occur in text.
-    rules = {"bos": bale.bos if request.layout == "padded" else None, "pad": bale.pad}
+    # Pad can also be EOS, or occur in text, and then a reader cannot hold the ids to it.
+    pad_only_pads = True
     with created(path) as output, ThreadPoolExecutor(1) as pool:
         output.write(header.getvalue())
         for array in request.row_arrays(rows, range(len(rows))):
             hashed = pool.submit(hasher.update, as_bytes(array).data)
             output.write(array)
-            if rules["pad"] is not None and not _passes(array, rules["pad"]):
-                rules["pad"] = None
+            pad_only_pads = pad_only_pads and _nothing_follows(bale.pad, array)
             hashed.result()
 
-    documents, stats = bale[split], rows.stats
-    markers = (bale.bos is not None) + (bale.eos is not None)
-    return {
-        "documents": len(documents),
-        "windows": len(rows),
-        "text_tokens": documents.tokens - markers * len(documents),
-        "complete_story_windows": len(documents)
-        - stats.documents_cut
-        - stats.documents_truncated
-        - stats.documents_dropped,
-        "documents_fingerprint": files.digest(
-            manifest.documents_hash(bale._manifest["splits"][split])
+    documents, stats = request.splits[split], rows.stats
+    not_whole = stats.documents_cut + stats.documents_truncated + stats.documents_dropped
+    return ArrayEntry(
+        documents=len(documents),
+        windows=len(rows),
+        text_tokens=documents.tokens - bale.ids.marker_count * len(documents),
+        complete_story_windows=len(documents) - not_whole,
+        documents_fingerprint=files.digest(documents_hash(bale.splits[split])),
+        array_sha256=hasher.hexdigest(),
+        checks=ArrayRules(
+            bos=bale.bos if request.options.layout == "padded" else None,
+            pad=bale.pad if pad_only_pads else None,
         ),
-        "array_sha256": hasher.hexdigest(),
-        "checks": rules,
-    }
+    )
 
 
-def _passes(array: Array, pad: int) -> bool:
+def _nothing_follows(pad: int, array: Array) -> bool:
     try:
         kernels.validate(array, 2**32, pad=pad)
     except ValidationError:
@@ -87,36 +99,43 @@ def _passes(array: Array, pad: int) -> bool:
     return True
 
 
-def load_arrays(folder: files.StrPath) -> tuple[dict[str, Array], Manifest]:
+def load_arrays(folder: files.StrPath) -> tuple[dict[str, Array], dict[str, Any]]:
     """Each split of an `npy` export as a read-only memory map, and the manifest.
 
     Checks the hashes, shapes and dtypes, BOS in column 0, the ids' range and the padding first.
     """
-    folder = Path(folder)
-    content = manifest.load(folder, manifest.ARRAYS_FORMAT)
-    verification.check_hash(folder / manifest.TOKENIZER, content["tokenizer_sha256"])
-    return {
-        name: _load(folder / f"{name}.npy", split, content)
-        for name, split in content["splits"].items()
-    }, content
+    export = Folder(Path(folder))
+    text = export.manifest_text()
+    manifest = codec.decode_arrays(text, export.path / names.MANIFEST)
+    _check_hash(export, names.TOKENIZER, manifest.tokenizer_sha256)
+    loaded = {}
+    for name, split in manifest.splits.items():
+        loaded[name] = _load(export.path / f"{name}.npy", split, manifest)
+        _check_hash(export, f"{name}.npy", split.array_sha256)
+    return loaded, json.loads(text)
 
 
-def _load(path: Path, split: Manifest, content: Manifest) -> Array:
+def _check_hash(export: Folder, name: str, sha256: str) -> None:
+    # This manifest lists no sizes.
+    listed = ListedFile(name, export.size(name) or 0, "sha256", sha256)
+    export.check(listed, _native.Control())
+
+
+def _load(path: Path, split: ArrayEntry, manifest: ArraysManifest) -> Array:
     try:
         array: Array = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call,unused-ignore]
     except Exception as error:
         # numpy's header parser raises several kinds.
         raise BaleError(f"{path}: it is missing, cut, or no array ({error})") from None
-    shape = (split["windows"], content["max_length"])
-    if (array.shape, array.dtype) != (shape, content["dtype"]):
+    shape = (split.windows, manifest.max_length)
+    if array.shape != shape or array.dtype != np.dtype(manifest.dtype):
         raise BaleError(
-            f"{path}: it is {array.dtype} {array.shape} where the manifest says {content['dtype']} "
+            f"{path}: it is {array.dtype} {array.shape} where the manifest says {manifest.dtype} "
             f"{shape}"
         )
     try:
         if array.size:
-            kernels.validate(array, content["vocab_size"], **split["checks"])
+            kernels.validate(array, manifest.vocab_size, split.checks.bos, split.checks.pad)
     except ValidationError as error:
         raise BaleError(f"{path}: {error}") from None
-    verification.check_hash(path, split["array_sha256"])
     return array

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from tokbale.buffers import Array, as_bytes
 from tokbale.errors import BaleError
+from tokbale.support.buffers import Array, as_bytes
 
 _STEP_BYTES = 1 << 24
 
@@ -15,7 +15,7 @@ _STEP_BYTES = 1 << 24
 class Span(NamedTuple):
     """Bytes `start` to `stop` of a file."""
 
-    path: str
+    path: Path
     start: int
     stop: int
 

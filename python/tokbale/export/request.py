@@ -1,96 +1,78 @@
 """What is to be exported, and the tokens of it in bounded pieces."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokbale import _native, checks, manifest
-from tokbale.buffers import Array
-from tokbale.errors import ArgumentError
+from tokbale import _native
+from tokbale.export.options import ExportOptions
 from tokbale.export.output import Span
-from tokbale.rows import LaidOutRows, Rows, RowSettings
-
-if TYPE_CHECKING:
-    from tokbale.bale import Bale
+from tokbale.export.protocols import ExportedDocuments, ExportedLayout, ExportedRows, LayOut
+from tokbale.format.manifest import Manifest
+from tokbale.format.rows import RowSettings
+from tokbale.format.values import ID_BYTES
+from tokbale.storage.folder import Folder
+from tokbale.support.buffers import Array
 
 _PIECE_TOKENS = 1 << 20
 _PIECE_DOCUMENTS = 1 << 16
 
 
-class Request(NamedTuple):
-    bale: Bale
-    seq_len: int | None
-    layout: str
-    overflow: str
-    val_tail: float | None
-    # None keeps the order.
-    seed: int | None
+class ExportRequest(NamedTuple):
+    folder: Folder
+    manifest: Manifest
+    vocab_size: int
+    splits: Mapping[str, ExportedDocuments]
+    lay_out: LayOut
+    options: ExportOptions
 
-    def check(self, format: str) -> None:
-        if self.seed is not None:
-            checks.integer("seed", self.seed, 0, 2**64 - 1)
-        if self.val_tail is not None and (
-            format != "bin" or not checks.number("--val-tail", self.val_tail, below=1)
-        ):
-            raise ArgumentError("--val-tail is a fraction above 0, for the bin format")
-        shapes_rows = (self.layout, self.overflow, self.val_tail) != ("stream", "split", None)
-        if format not in ("npy", "bin") and (shapes_rows or self.seq_len is not None):
-            raise ArgumentError(
-                f"{format} holds whole documents: --seq-len, "
-                "--layout and --overflow are for npy and bin"
-            )
-        if self.seq_len is None and (shapes_rows or format == "npy"):
-            raise ArgumentError(f"this {format} export needs --seq-len")
-
-    def rows(self, split: str) -> LaidOutRows:
-        assert self.seq_len is not None
-        return LaidOutRows(
-            self.bale[split], RowSettings.checked(self.seq_len, self.layout, overflow=self.overflow)
-        )
+    def rows(self, split: str) -> ExportedLayout:
+        options = self.options
+        assert options.seq_len is not None
+        settings = RowSettings.checked(options.seq_len, options.layout, overflow=options.overflow)
+        return self.lay_out(split, settings)
 
     def _order(self, count: int, step: int) -> Iterator[NDArray[np.int64]]:
+        seed = self.options.shuffle_seed
         for start in range(0, count, step):
             stop = min(start + step, count)
-            yield (
-                np.arange(start, stop)
-                if self.seed is None
-                else _native.shuffled(count, [self.seed], None, start, stop)
-            )
+            if seed is None:
+                yield np.arange(start, stop, dtype=np.int64)
+            else:
+                yield _native.shuffled(count, [seed], None, start, stop)
 
-    def row_arrays(self, rows: Rows, chosen: range) -> Iterator[Array]:
+    def row_arrays(self, rows: ExportedRows, chosen: range) -> Iterator[Array]:
         for indices in self._order(len(chosen), max(_PIECE_TOKENS // rows.width, 1)):
             yield rows.to_numpy(indices + chosen.start)
 
-    def row_tokens(self, split: str, rows: Rows, chosen: range) -> Iterator[Array | Span]:
-        if self.seed is None and self.layout == "stream":
+    def row_tokens(self, split: str, rows: ExportedRows, chosen: range) -> Iterator[Array | Span]:
+        if not self.options.shuffle and self.options.layout == "stream":
             return self._spans(split, chosen.start * rows.width, chosen.stop * rows.width)
         return self.row_arrays(rows, chosen)
 
     def lengths(self, split: str) -> Iterator[NDArray[np.int64]]:
-        documents = self.bale[split]
+        documents = self.splits[split]
         return map(documents.lengths, self._order(len(documents), _PIECE_DOCUMENTS))
 
     def document_tokens(self, split: str) -> Iterator[Array | Span]:
-        documents = self.bale[split]
-        if self.seed is None:
+        documents = self.splits[split]
+        if not self.options.shuffle:
             yield from self._spans(split, 0, documents.tokens)
             return
         for indices in self._order(len(documents), _PIECE_DOCUMENTS):
             piece_of = np.cumsum(documents.lengths(indices)) // _PIECE_TOKENS
-            yield from map(
-                documents._gather, np.split(indices, np.flatnonzero(np.diff(piece_of)) + 1)
-            )
+            piece_starts = np.flatnonzero(np.diff(piece_of)) + 1
+            yield from map(documents.gather, np.split(indices, piece_starts))
 
     def _spans(self, split: str, start: int, stop: int) -> Iterator[Span]:
         """Tokens `start` to `stop` of a split, as stretches of its shard files."""
-        size = manifest.ID_BYTES[self.bale.dtype]
-        for path, _, _, tokens in manifest.shards(
-            self.bale.path, self.bale._manifest["splits"][split]
-        ):
-            if max(start, 0) < min(stop, tokens):
-                yield Span(path, max(start, 0) * size, min(stop, tokens) * size)
-            start, stop = start - tokens, stop - tokens
+        id_bytes, tokens_before = ID_BYTES[self.manifest.dtype], 0
+        for shard in self.manifest.splits[split].shards:
+            first = max(start - tokens_before, 0)
+            end = min(stop - tokens_before, shard.tokens)
+            if first < end:
+                path = self.folder.path / shard.files["tokens"]
+                yield Span(path, first * id_bytes, end * id_bytes)
+            tokens_before += shard.tokens

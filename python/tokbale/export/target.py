@@ -7,8 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tokbale import files, manifest
 from tokbale.errors import ArgumentError, FolderError
+from tokbale.format import arrays
+from tokbale.format.names import MANIFEST, TOKENIZER
+from tokbale.storage.folder import Folder
+from tokbale.storage.staging import Commit, Move, Staging
+from tokbale.support import files
 
 
 @contextmanager
@@ -19,29 +23,24 @@ def staged(out: Path, bale: Path, overwrite: bool) -> Iterator[Path]:
         raise ArgumentError(f"{out}: it lies in the bale. Export to another folder")
     _check(out, overwrite)
     work = target.with_name(f".{target.name}.exporting")
-    work.mkdir(parents=True, exist_ok=True)
-    new, old = work / "new", work / "old"
-    with (work / "lock").open("ab") as lock:
-        if not files.try_lock(lock):
-            raise FolderError(f"{out}: another export is writing to it. Wait for that one to end")
+    staging = Staging(target.parent, work, lock=work.with_name(f"{work.name}.lock"))
+    with staging.locked(f"{out}: another export is writing to it"):
+        # What a killed export was about to put there is no reason to refuse this one.
+        if staging.finish_commit():
+            overwrite = True
+        staging.clear()
+        new = work / "new"
         try:
-            # A killed export leaves these.
-            shutil.rmtree(new, ignore_errors=True)
-            shutil.rmtree(old, ignore_errors=True)
-            new.mkdir()
+            new.mkdir(parents=True)
             yield new
             files.sync_folder(new)
             _check(out, overwrite)
             if target.exists():
                 shutil.copymode(target, new)
-                target.rename(old)
-            new.rename(target)
-            files.sync_folder(target.parent)
+            staging.commit(Commit(withdrawn=(target.name,), switch=Move(new.name, target.name)))
         finally:
-            if old.exists() and not target.exists():
-                old.rename(target)
-            lock.close()
-            shutil.rmtree(work, ignore_errors=True)
+            if not staging.has_pending_commit():
+                staging.clear()
 
 
 def _check(out: Path, overwrite: bool) -> None:
@@ -67,9 +66,9 @@ def _check(out: Path, overwrite: bool) -> None:
 
 def _exported(folder: Path, names: set[str]) -> set[str]:
     """The files that an earlier export accounts for."""
-    if manifest.format_of(folder) == manifest.ARRAYS_FORMAT:
-        splits = (files.read_json(folder / manifest.NAME) or {}).get("splits", ())
-        return {manifest.NAME, manifest.TOKENIZER, *(f"{split}.npy" for split in splits)}
+    if Folder(folder).format() == arrays.FORMAT:
+        splits = (files.read_json(folder / MANIFEST) or {}).get("splits", ())
+        return {MANIFEST, TOKENIZER, *(f"{split}.npy" for split in splits)}
     meta = files.read_json(folder / "meta.json")
     if isinstance(meta, dict) and "train_tokens" in meta:
         return {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -10,9 +9,9 @@ from typing import Any, TypeVar
 
 from tokbale import _native
 from tokbale.errors import DataError
+from tokbale.packing.job import Extent, Job, Segment
 from tokbale.sources.base import Source
-from tokbale.supervisor import Supervisor
-from tokbale.tokenizer.engine import Engine
+from tokbale.support.supervisor import Supervisor
 
 T = TypeVar("T")
 Transform = Callable[[str], str | None]
@@ -20,53 +19,49 @@ Tick = Callable[[int, int], None]
 
 
 class Host:
-    """One run's sources, `transform` and tokenizer. The extension's threads call its methods."""
+    """One run's sources and `transform`. The extension's threads call its methods."""
 
     def __init__(
         self,
         sources: Sequence[Source] | Mapping[int, Source],
-        reading: dict[str, Any],
+        recipe: _native.Recipe,
         transform: Transform | None = None,
-        engine: Engine | None = None,
     ) -> None:
-        self._sources, self._reading, self._transform, self._engine = (
-            sources,
-            reading,
-            transform,
-            engine,
-        )
+        self._sources, self._recipe, self._transform = sources, recipe, transform
         self._supervisor = Supervisor()
         self._open: set[Generator[Any, None, None]] = set()
 
     def run(
-        self, job: dict[str, Any], action: Callable[[_native.Job], T], tick: Tick | None = None
+        self,
+        job: Job,
+        encoding: _native.Encoding | None,
+        action: Callable[[_native.Pipeline], T],
+        tick: Tick | None = None,
     ) -> T:
-        tokenizer = self._engine.native if self._engine else None
-        native = _native.Job(json.dumps(job), self, tokenizer, self._supervisor.control)
-        return self._supervised(partial(action, native), tick)
+        """Without an encoding, documents stay text."""
+        pipeline = _native.Pipeline(job, self, encoding, self._supervisor.control)
+        return self._supervised(partial(action, pipeline), tick)
 
     def progress(self) -> tuple[int, int]:
         return self._supervisor.control.progress()
 
-    def first_changed(self, known: Sequence[tuple[dict[str, Any], dict[str, Any]]]) -> int | None:
+    def first_changed(self, known: Sequence[tuple[Segment, Extent]]) -> int | None:
         """Of segments, each with what was once read of it: the first source that differs now."""
         from concurrent.futures import ThreadPoolExecutor
 
-        def is_unchanged(segment: dict[str, Any], extent: dict[str, Any]) -> bool:
-            texts = json.dumps(segment), json.dumps(self._reading), json.dumps(extent)
-            return _native.is_unchanged(*texts, self, self._supervisor.control)
+        control = self._supervisor.control
+
+        def changed_source(segment: Segment, extent: Extent) -> int | None:
+            is_unchanged = self._recipe.is_unchanged(segment, extent, self, control)
+            return None if is_unchanged else segment.source
 
         def search() -> int | None:
             with ThreadPoolExecutor(4) as pool:
-                outcomes = zip(
-                    known, pool.map(lambda pair: is_unchanged(*pair), known), strict=True
-                )
                 try:
-                    return next(
-                        (segment["source"] for (segment, _), same in outcomes if not same), None
-                    )
+                    outcomes = pool.map(lambda pair: changed_source(*pair), known)
+                    return next((source for source in outcomes if source is not None), None)
                 finally:
-                    self._supervisor.control.cancel()
+                    control.cancel()
 
         return self._supervised(search, None)
 
@@ -89,12 +84,9 @@ class Host:
         self._open.add(items)
         if source.path:
             return pull
-        return partial(
-            self._supervisor.on_calling_thread
-            if source.is_users_code
-            else self._supervisor.abandonably,
-            pull,
-        )
+        if source.is_users_code:
+            return partial(self._supervisor.on_calling_thread, pull)
+        return partial(self._supervisor.abandonably, pull)
 
     def open_stream(self, number: int) -> tuple[Callable[[], bytes | None], bool]:
         source = self._sources[number]
@@ -106,7 +98,7 @@ class Host:
         source, advance = self._sources[number], partial(self._supervisor.control.advance, tokens=0)
         return self._puller(
             source,
-            arrow.batches(source, self._reading["fields"], self._reading["block_bytes"], advance),
+            arrow.batches(source, self._recipe.fields, self._recipe.block_bytes, advance),
         )
 
     def transform(self, texts: list[str]) -> tuple[list[str | None], Exception | None]:
@@ -122,10 +114,6 @@ class Host:
             return results, None
 
         return self._supervisor.on_calling_thread(transform_all)
-
-    def encode(self, texts: list[str]) -> list[list[int] | str]:
-        assert self._engine
-        return self._engine.encode_slowly(texts)
 
 
 def transformed(transform: Transform | None, text: str) -> str | None:

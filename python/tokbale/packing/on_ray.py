@@ -2,57 +2,68 @@
 
 from __future__ import annotations
 
-import json
 import os
+import tempfile
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import ray
+from msgspec.structs import replace
 
-from tokbale import _native, manifest
+from tokbale import _native
 from tokbale.errors import ArgumentError, Error, FileError
+from tokbale.format.values import IdFormat
+from tokbale.packing.executor import Assignment
 from tokbale.packing.host import Host, Tick, Transform
-from tokbale.packing.plan import Plan
+from tokbale.packing.job import Job, Progress, Unit
 from tokbale.sources.base import Source
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import TokenizerFile
+
+# Where selection is ordered, a unit is surveyed and then packed as decided. Else it is just packed.
+Step = Literal["survey", "decided", "pack"]
+# Bytes read and tokens written.
+Done = tuple[int, int]
 
 
 class _Shared(NamedTuple):
     """What every task of a run needs."""
 
-    job: dict[str, Any]
+    # Without its units.
+    job: Job
     work: Path
-    # A file that the driver has just made: a folder of the same name on another disk lacks it.
-    proof: str
-    tokenizer_sha256: str
-    parse_special: bool
+    # A sealed copy that the driver has just made, so a like-named folder on another disk lacks it.
+    tokenizer: Path
+    ids: IdFormat
     transform: Transform | None
     version: str
 
 
-def _survey_path(work: Path, unit: dict[str, Any]) -> Path:
-    return work / f"{unit['index']:06}.survey"
+def _survey_path(work: Path, unit: Unit) -> Path:
+    return work / f"{unit.index:06}.survey"
 
 
 @lru_cache(maxsize=1)
-def _engine(work: Path, sha256: str, parse_special: bool) -> Engine:
-    return Engine(TokenizerFile(sha256, (work / manifest.TOKENIZER).read_bytes()), parse_special)
+def _engine(path: Path, parse_special: bool) -> Engine:
+    content = _native.read_sealed(path)
+    if content is None:
+        raise FileError(f"{path}: it is damaged. Run the same pack again")
+    return Engine(TokenizerFile(path.name, content), parse_special)
 
 
 def run_unit(
-    shared: _Shared, step: str, unit: dict[str, Any], sources: dict[int, Source]
-) -> tuple[int, int] | Exception:
-    """The bytes read and tokens written. An error is returned, so that it arrives as it is.
+    shared: _Shared, step: Step, unit: Unit, sources: dict[int, Source]
+) -> Done | Exception:
+    """An error is returned, so that it arrives as it is.
 
     Ray may run a task twice, even at once: each attempt writes the same files beside and renames.
     """
     work, node = shared.work, ray.util.get_node_ip_address()
-    if not (work / shared.proof).exists():
+    if not shared.tokenizer.exists():
         return FileError(
             f"{work.parent}: the Ray worker on {node} cannot see it. "
             "The output must be on a file system that all nodes share"
@@ -62,19 +73,20 @@ def run_unit(
             f"the Ray worker on {node} has tokbale {_native.version}, "
             f"and the driver {shared.version}"
         )
-    actions = {
-        "survey": lambda job: job.survey(_survey_path(work, unit)),
-        "decided": lambda job: job.pack_decided(work, _survey_path(work, unit)),
-        "pack": lambda job: job.pack(work, json.dumps({"kept": [], "seen": []})),
-    }
+
+    def act(pipeline: _native.Pipeline) -> None:
+        if step == "survey":
+            pipeline.survey(_survey_path(work, unit))
+        elif step == "decided":
+            pipeline.pack_decided(work, _survey_path(work, unit))
+        else:
+            pipeline.pack(work, Progress())
+
     try:
-        host = Host(
-            sources,
-            shared.job["reading"],
-            shared.transform,
-            _engine(work, shared.tokenizer_sha256, shared.parse_special),
-        )
-        host.run({**shared.job, "units": [unit]}, actions[step])
+        settings = shared.job.settings
+        encoding = _engine(shared.tokenizer, settings.parse_special).encoding(shared.ids)
+        host = Host(sources, _native.Recipe(settings), shared.transform)
+        host.run(replace(shared.job, units=[unit]), encoding, act)
     except Exception as error:
         return error
     return host.progress()
@@ -98,61 +110,57 @@ def _cluster() -> Iterator[None]:
         ray.shutdown()
 
 
+class RayExecutor:
+    # A survey covers a whole unit.
+    resumes_ordered_units = False
+
+    def __init__(self, threads: int | None) -> None:
+        self._threads = threads or 1
+
+    def run(self, assignment: Assignment, tick: Tick) -> None:
+        with _cluster():
+            cpus = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
+            if 0 < max(cpus) < self._threads:
+                raise ArgumentError(
+                    f"--threads {self._threads} is each Ray task's CPUs, "
+                    f"but no node has more than {max(cpus):g}"
+                )
+            RayRun(assignment, self._threads, tick).pack()
+
+
+def _shared_by_tasks(assignment: Assignment, threads: int) -> _Shared:
+    work = assignment.work.absolute()
+    descriptor, name = tempfile.mkstemp(_native.PARTIAL_SUFFIX, dir=work)
+    os.close(descriptor)
+    _native.write_sealed(name, assignment.engine.file.content, True)
+    job = replace(assignment.job(threads), units=[])
+    return _Shared(job, work, Path(name), assignment.ids, assignment.transform, _native.version)
+
+
 class RayRun:
-    def __init__(
-        self,
-        plan: Plan,
-        job: dict[str, Any],
-        work: Path,
-        engine: Engine,
-        transform: Transform | None,
-        threads: int,
-    ) -> None:
-        self._plan, self._threads = plan, threads
-        proof = f"{os.urandom(8).hex()}.partial"
-        (work / proof).touch()
-        self._shared = _Shared(
-            {**job, "threads": threads},
-            work.absolute(),
-            proof,
-            engine.sha256,
-            engine.parse_special,
-            transform,
-            _native.version,
-        )
-        self._surveys: deque[tuple[dict[str, Any], Any]] = deque()
+    """The tasks of one assignment, on a cluster that is running."""
+
+    def __init__(self, assignment: Assignment, threads: int, tick: Tick) -> None:
+        self._assignment, self._threads, self._tick = assignment, threads, tick
+        self._task = ray.remote(num_cpus=threads)(run_unit)
+        self._shared = ray.put(_shared_by_tasks(assignment, threads))
+        self._surveys: deque[tuple[Unit, Any]] = deque()
         # Each task that is packing, with its unit's index.
         self._packing: dict[Any, int] = {}
         self._errors: dict[int, Exception] = {}
-        self._done = [0, 0]
+        self._bytes_read = self._tokens_written = 0
 
-    def pack(self, units: list[dict[str, Any]], progress: str, tick: Tick) -> None:
-        self._tick = tick
-        with _cluster():
-            nodes = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
-            if 0 < max(nodes) < self._threads:
-                raise ArgumentError(
-                    f"--threads {self._threads} is each Ray task's CPUs, "
-                    f"but no node has more than {max(nodes):g}"
-                )
-            self._task, self._shared_ref = (
-                ray.remote(num_cpus=self._threads)(run_unit),
-                ray.put(self._shared),
-            )
-            try:
-                ordered = self._plan.settings.is_ordered
-                for step, unit in (
-                    self._decided(units, progress)
-                    if ordered
-                    else (("pack", unit) for unit in units)
-                ):
-                    self._collect(until=self._window() - 1)
-                    if self._errors:
-                        break
-                    self._packing[self._submit(step, unit)] = unit["index"]
-                self._collect(until=0)
-            finally:
-                self._stop([*self._packing, *(task for _, task in self._surveys)])
+    def pack(self) -> None:
+        is_ordered = self._assignment.plan.recipe.is_ordered
+        try:
+            for unit in self._decided_units() if is_ordered else self._assignment.units:
+                self._collect(until=self._window() - 1)
+                if self._errors:
+                    break
+                self._packing[self._submit("decided" if is_ordered else "pack", unit)] = unit.index
+            self._collect(until=0)
+        finally:
+            self._stop([*self._packing, *(task for _, task in self._surveys)])
         if self._errors:
             raise self._errors[min(self._errors)]
 
@@ -160,51 +168,44 @@ class RayRun:
         """Twice what the cluster can run, so it is never idle and an autoscaler sees demand."""
         return max(2 * int(ray.cluster_resources().get("CPU", 0)) // self._threads, 2)
 
-    def _submit(self, step: str, unit: dict[str, Any]) -> Any:
-        sources = {
-            segment["source"]: self._plan.sources[segment["source"]] for segment in unit["segments"]
-        }
-        return self._task.remote(self._shared_ref, step, unit, sources)
+    def _submit(self, step: Step, unit: Unit) -> Any:
+        all_sources = self._assignment.plan.sources
+        sources = {segment.source: all_sources[segment.source] for segment in unit.segments}
+        return self._task.remote(self._shared, step, unit, sources)
 
-    def _decided(
-        self, units: list[dict[str, Any]], progress: str
-    ) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _decided_units(self) -> Iterator[Unit]:
         """Survey units ahead, and take the ordered step for each in turn."""
-        work = self._shared.work
-        selector = _native.Selector(json.dumps(self._shared.job["selection"]), work, progress)
-        waiting, decided = deque(units), 0
+        work, recipe = self._assignment.work, self._assignment.plan.recipe
+        selector = _native.Selector(recipe, work, self._assignment.progress)
+        waiting, decided = deque(self._assignment.units), 0
         while waiting or self._surveys:
             # A limit may be near, so surveys run ahead only as the run proves to be long.
-            ahead = (
-                min(self._window(), decided + 1)
-                if self._plan.settings.has_limits
-                else self._window()
-            )
+            ahead = min(self._window(), decided + 1) if recipe.has_limits else self._window()
             while waiting and len(self._surveys) < ahead:
                 unit = waiting.popleft()
-                if not selector.is_closed(unit["holdout"]):
+                if not selector.is_closed(unit.holdout):
                     self._surveys.append((unit, self._submit("survey", unit)))
             if not self._surveys:
                 return
             unit, task = self._surveys[0]
-            if selector.is_closed(unit["holdout"]):
+            if selector.is_closed(unit.holdout):
                 self._stop([task])
-            elif self._outcome(self._wait([task]), unit["index"]):
-                selector.decide(unit["holdout"], _survey_path(work, unit))
+            elif self._outcome(self._wait([task]), unit.index):
+                selector.decide(unit.holdout, _survey_path(work, unit))
                 decided += 1
-                yield "decided", unit
+                yield unit
             else:
                 return
             self._surveys.popleft()
 
     def _wait(self, tasks: list[Any]) -> Any:
         while not (ready := ray.wait(tasks, timeout=0.2)[0]):
-            self._tick(*self._done)
+            self._tick(self._bytes_read, self._tokens_written)
         return ready[0]
 
-    def _outcome(self, task: Any, index: int) -> tuple[int, int] | None:
+    def _outcome(self, task: Any, index: int) -> Done | None:
         try:
-            outcome: tuple[int, int] | Exception = ray.get(task)
+            outcome: Done | Exception = ray.get(task)
         except ray.exceptions.RayError as error:
             outcome = Error(
                 f"Ray could not run unit {index}: {str(error).strip().splitlines()[-1]}"
@@ -217,20 +218,19 @@ class RayRun:
         return outcome
 
     def _collect(self, until: int) -> None:
-        """Wait until so many are packing. After bad data only the earlier units are waited for."""
-        while (
-            len(
-                awaited := [
-                    task
-                    for task, index in self._packing.items()
-                    if index < min(self._errors, default=index + 1)
-                ]
-            )
-            > until
-        ):
+        """Wait until no more than so many of the tasks that matter are packing."""
+        while len(awaited := self._tasks_that_matter()) > until:
             task = self._wait(awaited)
             if done := self._outcome(task, self._packing.pop(task)):
-                self._done = [total + more for total, more in zip(self._done, done, strict=True)]
+                self._bytes_read += done[0]
+                self._tokens_written += done[1]
+
+    def _tasks_that_matter(self) -> list[Any]:
+        """After bad data, only an earlier unit can still change which error is reported."""
+        if not self._errors:
+            return list(self._packing)
+        first_failed = min(self._errors)
+        return [task for task, index in self._packing.items() if index < first_failed]
 
     def _stop(self, tasks: list[Any]) -> None:
         """None may go on writing into a work folder that the next run has taken over."""

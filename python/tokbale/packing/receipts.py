@@ -1,145 +1,178 @@
 """The receipts of finished parts: what is done, and all that a resume or a manifest needs of it."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from tokbale import _native, files
-from tokbale.errors import DataError, FileError, UnplacedRecordError
+from tokbale import _native
+from tokbale.errors import BaleError, FileError
+from tokbale.format.manifest import SourceFormat
+from tokbale.format.values import ListedFile, ListedShard, Strict
+from tokbale.packing.bad_records import BadRecord
+from tokbale.packing.job import Extent, Kept, Progress, Resume, SeenFile, Unit
 from tokbale.packing.plan import Plan
+from tokbale.storage import sealed
+from tokbale.storage.folder import Folder
+from tokbale.support import threads
 
-Receipt = dict[str, Any]
-
-
-def _files_of(receipt: Receipt) -> Iterator[dict[str, Any]]:
-    for shard in receipt["shards"].values():
-        yield from shard["files"].values()
-    if receipt["seen"]:
-        yield receipt["seen"]
+# A segment, by its source's number and the byte at which it starts.
+SegmentKey = tuple[int, int]
 
 
-def _file_name(unit: int, part: int) -> str:
-    return f"{unit:06}-{part:06}.receipt"
+class SegmentRead(Strict, frozen=True):
+    """How much of one segment had been taken when a part ended."""
+
+    source: int
+    start: int
+    lines: int
+    format: SourceFormat | None
+    extent: Extent
+
+
+class WrittenShard(Strict, frozen=True):
+    listed: ListedShard
+    text_bytes: int
+
+
+class Receipt(Strict, frozen=True):
+    unit: int
+    part: int
+    is_last: bool
+    inputs: list[SegmentRead]
+    read: int
+    dropped: dict[str, int]
+    skipped: list[BadRecord]
+    eos_texts: int
+    documents_with_markers: int
+    # By the name of their split.
+    shards: dict[str, WrittenShard]
+    # The hashes that the ordered step remembered.
+    seen: ListedFile | None
+
+    def files(self) -> Iterator[ListedFile]:
+        for shard in self.shards.values():
+            yield from shard.listed.files.values()
+        if self.seen:
+            yield self.seen
 
 
 class Receipts:
     """For each unit, its parts from the first up to any that is missing or not whole."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, work: Path) -> None:
+        self._folder = Folder(work)
         self.by_unit: dict[int, list[Receipt]] = {}
-        with os.scandir(folder) as scan:
+        self._names: dict[tuple[int, int], str] = {}
+        with os.scandir(work) as scan:
             sizes = {
                 entry.name: entry.stat().st_size
                 for entry in scan
-                if not entry.name.endswith(".partial")
+                if not entry.name.endswith(_native.PARTIAL_SUFFIX)
             }
-        for name in sorted(name for name in sizes if name.endswith(".receipt")):
-            receipt = files.read_json(folder / name)
-            is_next = receipt and receipt["part"] == len(self.by_unit.get(receipt["unit"], []))
-            if is_next and all(
-                sizes.get(file["name"]) == file["bytes"] for file in _files_of(receipt)
+        found = []
+        for name in sizes:
+            if name.endswith(_native.RECEIPT_SUFFIX) and (
+                receipt := sealed.read(work / name, Receipt)
             ):
-                self.by_unit.setdefault(receipt["unit"], []).append(receipt)
+                self._names[receipt.unit, receipt.part] = name
+                found.append(receipt)
+        for receipt in sorted(found, key=lambda receipt: receipt.part):
+            is_next = receipt.part == len(self.by_unit.get(receipt.unit, ()))
+            if is_next and all(sizes.get(file.name) == file.bytes for file in receipt.files()):
+                self.by_unit.setdefault(receipt.unit, []).append(receipt)
 
     def __iter__(self) -> Iterator[Receipt]:
         return (receipt for unit in sorted(self.by_unit) for receipt in self.by_unit[unit])
 
     def is_finished(self, unit: int) -> bool:
-        return unit in self.by_unit and bool(self.by_unit[unit][-1]["is_last"])
+        return unit in self.by_unit and self.by_unit[unit][-1].is_last
 
-    def inputs(self) -> dict[tuple[int, int], dict[str, Any]]:
-        """How far each segment was read, by its source and start."""
-        return {
-            (read["source"], read["start"]): read for receipt in self for read in receipt["inputs"]
-        }
+    def inputs(self) -> dict[SegmentKey, SegmentRead]:
+        """How far each segment was read."""
+        return {(read.source, read.start): read for receipt in self for read in receipt.inputs}
 
-    def progress(self, plan: Plan) -> dict[str, Any]:
-        """What the ordered step must know to go on from here."""
+    def units_left(self, plan: Plan) -> list[Unit]:
+        return [
+            self._rest_of(unit, plan) for unit in range(len(plan)) if not self.is_finished(unit)
+        ]
+
+    def _rest_of(self, unit: int, plan: Plan) -> Unit:
+        parts = self.by_unit.get(unit)
+        if not parts:
+            return plan.unit(unit)
+        last = parts[-1].inputs[-1]
+        if last.extent.complete:
+            return plan.unit(unit, len(parts), first_source=last.source + 1)
+        return plan.unit(unit, len(parts), last.source, Resume(last.extent, last.lines))
+
+    def progress(self, plan: Plan) -> Progress:
+        seen = [
+            SeenFile(plan.holdout_of(receipt.unit), receipt.seen.name)
+            for receipt in self
+            if receipt.seen
+        ]
+        return Progress(self._kept(plan), tuple(seen))
+
+    def _kept(self, plan: Plan) -> tuple[Kept, ...]:
         documents: Counter[str] = Counter()
         tokens: Counter[str] = Counter()
-        seen = []
         for receipt in self:
-            for name, shard in receipt["shards"].items():
-                documents[name] += shard["documents"]
-                tokens[name] += shard["tokens"]
-            if receipt["seen"]:
-                holdout = plan.holdout_of(plan.units[receipt["unit"]])
-                seen.append((holdout, receipt["seen"]["name"]))
-        return {
-            "kept": [(documents[name], tokens[name]) for name in plan.settings.split_names],
-            "seen": seen,
-        }
+            for split, shard in receipt.shards.items():
+                documents[split] += shard.listed.documents
+                tokens[split] += shard.listed.tokens
+        return tuple(Kept(documents[split], tokens[split]) for split in plan.recipe.split_names)
 
     def _first_gap(self, plan: Plan) -> int:
         """The first unit that is neither finished nor made needless by a limit."""
-        selection = json.dumps(plan.settings.selection())
-        limits = _native.Selector(
-            selection, self.folder, json.dumps({**self.progress(plan), "seen": []})
-        )
-        closed = {
-            holdout
-            for holdout in (None, *range(len(plan.settings.holdout)))
-            if limits.is_closed(holdout)
-        }
-        last_begun = {
-            plan.holdout_of(plan.units[number]): number for number in sorted(self.by_unit)
-        }
-        for number, unit in enumerate(plan.units):
+        limits = _native.Selector(plan.recipe, self._folder.path, Progress(self._kept(plan)))
+        last_begun = {plan.holdout_of(unit): unit for unit in sorted(self.by_unit)}
+        for unit in range(len(plan)):
+            if self.is_finished(unit):
+                continue
             holdout = plan.holdout_of(unit)
-            is_needless = holdout in closed and number > last_begun.get(holdout, -1)
-            if not self.is_finished(number) and not is_needless:
-                return number
-        return len(plan.units)
+            if not limits.is_closed(holdout) or unit <= last_begun.get(holdout, -1):
+                return unit
+        return len(plan)
 
     def check_complete(self, plan: Plan) -> None:
-        if (gap := self._first_gap(plan)) < len(plan.units):
+        if (gap := self._first_gap(plan)) < len(plan):
             raise FileError(
-                f"{self.folder}: the files of unit {gap} have gone missing. Run the same pack again"
+                f"{self._folder.path}: the files of unit {gap} have gone missing. "
+                "Run the same pack again"
             )
 
-    def keep_only_sound(self, plan: Plan, whole_units: bool = False) -> None:
-        """Remove the receipts that cannot be built on, from the disk too.
+    def keep_units(self, units: set[int]) -> None:
+        self.by_unit = {unit: parts for unit, parts in self.by_unit.items() if unit in units}
 
-        Where selection is ordered, those are all after the first unit that is not finished.
-        """
-        if plan.settings.is_ordered:
-            end = self._first_gap(plan) + (not whole_units)
-            self.by_unit = {unit: parts for unit, parts in self.by_unit.items() if unit < end}
-        kept = {_file_name(receipt["unit"], receipt["part"]) for receipt in self}
-        for name in os.listdir(self.folder):
-            if name.endswith((".receipt", ".partial")) and name not in kept:
-                (self.folder / name).unlink(missing_ok=True)
-        files.sync_folder(self.folder)
+    def drop_damaged(self, control: _native.Control) -> int:
+        """Forgets each unit from its first part whose files fail their hashes, and counts those."""
 
+        def sound_parts(parts: list[Receipt]) -> list[Receipt]:
+            for number, receipt in enumerate(parts):
+                try:
+                    for file in receipt.files():
+                        self._folder.check(file, control)
+                except BaleError:
+                    return parts[:number]
+            return parts
 
-def line_offsets(inputs: dict[tuple[int, int], dict[str, Any]]) -> dict[tuple[int, int], int]:
-    """How many lines of its source come before each segment."""
-    lines: Counter[int] = Counter()
-    offsets = {}
-    for (source, start), read in sorted(inputs.items()):
-        offsets[source, start] = lines[source]
-        lines[source] += read["lines"]
-    return offsets
+        before = list(self.by_unit.values())
+        after = threads.run_all([partial(sound_parts, parts) for parts in before], control)
+        self.by_unit = {parts[0].unit: parts for parts in after if parts}
+        return sum(len(sound) < len(parts) for sound, parts in zip(after, before, strict=True))
 
+    def drop_after_gap(self, plan: Plan, keeps_begun_unit: bool) -> None:
+        """Where selection is ordered, nothing after an unfinished unit can be built on."""
+        if not plan.recipe.is_ordered:
+            return
+        gap = self._first_gap(plan)
+        self.keep_units(set(range(gap + 1 if keeps_begun_unit else gap)))
 
-def describe(record: dict[str, Any], plan: Plan, lines_before: int) -> str:
-    place = f"{record['counted_in']} {record['number'] + lines_before}"
-    return f"{plan.sources[record['source']].name}, {place}: {record['cause']}"
-
-
-def placed(error: UnplacedRecordError, plan: Plan) -> DataError:
-    """The error with its line in the whole file. It ends the run, so it may count afresh."""
-    record = json.loads(str(error))
-    lines, left, previous = 0, record["start"], b""
-    if left:
-        with plan.sources[record["source"]].seekable() as file:
-            while chunk := file.read(min(left, 1 << 20)):
-                lines += chunk.count(b"\n")
-                if b"\r" in previous + chunk:
-                    lines += chunk.count(b"\r") - (previous + chunk).count(b"\r\n")
-                left, previous = left - len(chunk), chunk[-1:]
-    return DataError(describe(record, plan, lines))
+    def remove_forgotten(self) -> None:
+        """Removes from the disk each receipt that has been dropped, and each partial file."""
+        kept = {self._names[receipt.unit, receipt.part] for receipt in self}
+        for name in self._folder.names():
+            if name.endswith((_native.RECEIPT_SUFFIX, _native.PARTIAL_SUFFIX)) and name not in kept:
+                (self._folder.path / name).unlink(missing_ok=True)

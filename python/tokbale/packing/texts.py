@@ -1,49 +1,53 @@
 """Reads documents as text, by the same rules as a pack."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from tokbale import files
-from tokbale.errors import DataError, UnplacedRecordError
-from tokbale.packing import options
-from tokbale.packing.host import Host
+from tokbale import _native
+from tokbale.errors import DataError
+from tokbale.format.settings import PackSettings
+from tokbale.packing import bad_records
+from tokbale.packing.host import Host, Tick, Transform
+from tokbale.packing.job import Job
+from tokbale.packing.options import checked_settings
 from tokbale.packing.plan import Plan
-from tokbale.packing.receipts import placed
-from tokbale.packing.run import EVERYTHING
 from tokbale.sources.finding import Finder
 from tokbale.sources.objects import Texts
-from tokbale.terminal import Reporter
+from tokbale.support import files
+from tokbale.support.terminal import Reporter
+
+# As a limit, it leaves out nothing.
+EVERYTHING = 2**63
 
 
-def read_texts(
-    given: Any,
-    field: str | Sequence[str],
-    separator: str | None,
-    lines: bool,
-    chunk_bytes: int | None,
-) -> list[str]:
-    """The documents that are not blank, of a path or an iterable."""
-    settings = options.Settings(
-        options.names("field", field),
-        separator=separator,
-        lines=lines,
-        chunk_bytes=options.chunk_size(chunk_bytes),
-    ).checked()
-    finder = Finder(settings.fields_read, Reporter(quiet=False).say, None, {})
-    plan = Plan(
-        finder.find(given if isinstance(given, str | os.PathLike | Texts) else Texts(given)),
-        settings,
+def sample(
+    plan: Plan,
+    settings: PackSettings,
+    most_bytes: int,
+    transform: Transform | None = None,
+    threads: int | None = None,
+    tick: Tick | None = None,
+) -> _native.Sample:
+    """The train texts that `settings` keep, in order, or as even a sample of them as fits."""
+    job = Job(
+        settings=settings,
+        units=[plan.unit(unit) for unit in range(len(plan))],
+        unit_bytes=plan.unit_bytes,
+        threads=threads or files.usable_cores(),
     )
-    job = plan.job(
-        units=[plan.unit(unit) for unit in range(len(plan.units))], threads=files.usable_cores()
-    )
-    try:
-        texts = list(
-            Host(plan.sources, job["reading"]).run(job, lambda native: native.sample(EVERYTHING))
-        )
-    except UnplacedRecordError as error:
-        raise placed(error, plan) from None
+    host = Host(plan.sources, plan.recipe, transform)
+    return host.run(job, None, lambda pipeline: pipeline.sample(most_bytes), tick)
+
+
+def read_texts(given: Any, keywords: Mapping[str, object]) -> list[str]:
+    """The documents that are not blank, of a path or an iterable. `keywords` are `pack`'s."""
+    settings = checked_settings(keywords)
+    finder = Finder(_native.Recipe(settings).fields, Reporter(quiet=False).say, None, {})
+    sources = finder.find(given if isinstance(given, str | os.PathLike | Texts) else Texts(given))
+    plan = Plan(sources, settings)
+    with bad_records.placed_in(plan):
+        texts = list(sample(plan, settings, EVERYTHING))
     if not texts:
-        raise DataError(f"{plan.sources[0].name}: there are no texts that are not blank")
+        raise DataError(f"{sources[0].name}: there are no texts that are not blank")
     return texts

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tokbale.errors import Error, FileError, require
-
-if TYPE_CHECKING:
-    from tokbale.sources.base import Source
+from tokbale.sources.base import Source
+from tokbale.sources.objects import DatasetRows
 
 pa = require("pyarrow", "reading Parquet or Arrow")
 
@@ -18,8 +17,11 @@ pa = require("pyarrow", "reading Parquet or Arrow")
 Column = tuple[str, Any, Any, Any]
 # The number of rows, a column for each field, and the names of all the source's columns.
 Batch = tuple[int, list[Column], list[str]]
+# Arrow tables with the columns wanted, each with the names of all, and the share read so far.
+Tables = Iterator[tuple[Any, list[str], float]]
 
 _BATCH_BYTES = 1 << 20
+_DATASET_ROWS = 1000
 _NO_OFFSETS, _NO_DATA = np.zeros(0, np.int64), np.zeros(0, np.uint8)
 
 
@@ -32,13 +34,26 @@ def _path_to(field: str, names: list[str]) -> tuple[str, str] | None:
     return None
 
 
-def columns_for(fields: list[str], names: list[str]) -> list[str]:
+def _columns_for(fields: list[str], names: list[str]) -> list[str]:
     """With none of the fields there, one column still tells how many records lack them."""
     paths = (_path_to(field, names) for field in fields)
     return list(dict.fromkeys(path[0] for path in paths if path)) or names[:1]
 
 
-def file_tables(source: Source, fields: list[str]) -> Iterator[tuple[Any, list[str], float]]:
+def _tables(source: Source, fields: list[str]) -> Tables:
+    if isinstance(source, DatasetRows):
+        return _dataset_tables(source.dataset, fields)
+    return _file_tables(source, fields)
+
+
+def _dataset_tables(dataset: Any, fields: list[str]) -> Tables:
+    names = dataset.column_names
+    chosen = dataset.select_columns(_columns_for(fields, names))
+    for table in chosen.with_format("arrow").iter(_DATASET_ROWS):
+        yield table, names, 0
+
+
+def _file_tables(source: Source, fields: list[str]) -> Tables:
     with source.seekable() as file:
         magic = file.read(6)
         file.seek(0)
@@ -54,17 +69,15 @@ def file_tables(source: Source, fields: list[str]) -> Iterator[tuple[Any, list[s
             yield from _parquet_tables(opened, fields, 1 << (20 if source.path else 22))
 
 
-def _ipc_file_tables(file: Any, fields: list[str]) -> Iterator[tuple[Any, list[str], float]]:
+def _ipc_file_tables(file: Any, fields: list[str]) -> Tables:
     names = pa.ipc.open_file(file).schema.names
-    wanted = [names.index(name) for name in columns_for(fields, names)]
+    wanted = [names.index(name) for name in _columns_for(fields, names)]
     reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=wanted))
     for number in range(reader.num_record_batches):
         yield reader.get_batch(number), names, (number + 1) / reader.num_record_batches
 
 
-def _parquet_tables(
-    file: Any, fields: list[str], buffer_bytes: int
-) -> Iterator[tuple[Any, list[str], float]]:
+def _parquet_tables(file: Any, fields: list[str], buffer_bytes: int) -> Tables:
     from pyarrow import parquet
 
     reader = parquet.ParquetFile(
@@ -75,7 +88,7 @@ def _parquet_tables(
         group = reader.metadata.row_group(number)
         rows = min(max(_BATCH_BYTES * group.num_rows // (group.total_byte_size or 1), 1), 4096)
         for batch in reader.iter_batches(
-            rows, [number], columns_for(fields, names), use_threads=False
+            rows, [number], _columns_for(fields, names), use_threads=False
         ):
             done += batch.num_rows
             yield batch, names, done / reader.metadata.num_rows
@@ -153,7 +166,7 @@ def batches(
     """`source` in batches of about `most_bytes`. A string says why the rest cannot be read."""
     counted = 0
     try:
-        for table, names, share in source.tables(fields):
+        for table, names, share in _tables(source, fields):
             if table.num_rows:
                 yield from _slices(
                     table.num_rows,

@@ -5,13 +5,24 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import AbstractContextManager
-from typing import Any, BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from tokbale.errors import DataError, file_errors
+from tokbale.format.manifest import SourceFormat
+from tokbale.support.checks import encodable
 
 CHUNK_BYTES = 1 << 18
+
+
+class HubOrigin(NamedTuple):
+    """What the manifest records of a file on the Hub."""
+
+    dataset: str
+    url: str
+    revision: str
+    license: str | None
 
 
 class Source:
@@ -20,18 +31,16 @@ class Source:
     # A local file that the extension opens by itself.
     path: str | None = None
     # Set where the source knows better than its name and content.
-    format: str | None = None
+    format: SourceFormat | None = None
     # It can be read only once, and by this process alone.
     is_one_shot = False
     # Reading it runs the caller's code.
     is_users_code = False
+    origin: HubOrigin | None = None
 
-    def __init__(
-        self, name: str, size: int | None = None, stamp: str | None = None, **facts: Any
-    ) -> None:
-        """Equal stamps vouch for equal content. `facts` go into the manifest."""
-        self.name = name.encode(errors="backslashreplace").decode()
-        self.size, self.stamp, self.facts = size, stamp, facts
+    def __init__(self, name: str, size: int | None = None, stamp: str | None = None) -> None:
+        """Equal stamps vouch for equal content."""
+        self.name, self.size, self.stamp = encodable(name), size, stamp
         self.holdout: int | None = None
 
     def chunks(self) -> Generator[bytes, None, None]:
@@ -45,12 +54,6 @@ class Source:
             f"{self.name}: Parquet and Arrow cannot be read from a pipe. Give the file's path"
         )
 
-    def tables(self, fields: list[str]) -> Iterator[tuple[Any, list[str], float]]:
-        """Arrow tables with the columns behind `fields`, all column names, and the share read."""
-        from tokbale.sources import arrow
-
-        return arrow.file_tables(self, fields)
-
     def has_changed(self) -> bool:
         """Whether it was changed since it was found, where that is cheap to tell."""
         return False
@@ -60,9 +63,8 @@ class LocalFile(Source):
     def __init__(self, name: str, status: os.stat_result) -> None:
         super().__init__(name, status.st_size, _stamp(status))
         self._location = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
-        # The extension takes paths as JSON text.
-        is_text = self._location.encode(errors="replace").decode() == self._location
-        self.path = self._location if is_text else None
+        # The extension takes a source's path as UTF-8. Python opens any other.
+        self.path = self._location if encodable(self._location) == self._location else None
 
     def seekable(self) -> BinaryIO:
         return open(self._location, "rb")

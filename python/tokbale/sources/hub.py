@@ -6,13 +6,13 @@ from typing import Any
 from urllib.parse import unquote
 
 from huggingface_hub import HfApi, constants, errors, get_session, hf_hub_url
-from huggingface_hub.hf_api import RepoFile
+from huggingface_hub.hf_api import DatasetInfo, RepoFile
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from tokbale.errors import ArgumentError, DataError, Error
 from tokbale.sources import listing, remote
-from tokbale.sources.base import Source
-from tokbale.sources.secrets import redacted
+from tokbale.sources.base import HubOrigin, Source
+from tokbale.support.redaction import redacted
 
 _ADDRESS = re.compile(
     r"hf://datasets/([\w.-]+/[\w.-]+)(?:@(refs/(?:convert|pr)/\w+|[^/]+))?(?:/(.*))?"
@@ -39,16 +39,15 @@ def _explained(name: str, error: Exception) -> Error:
 
 
 class HubFile(remote.RemoteFile):
-    def __init__(self, repo: str, commit: str, file: RepoFile, license: Any) -> None:
+    def __init__(self, repo: str, commit: str, file: RepoFile, license: str | None) -> None:
         # The home page is recorded as on the public Hub, since a mirror's address is a local fact.
         url = f"https://huggingface.co/datasets/{repo}"
         name = f"hf://datasets/{repo}/{file.path}"
-        super().__init__(
-            name, file.size, file.blob_id, dataset=repo, url=url, revision=commit, license=license
-        )
+        super().__init__(name, file.size, file.blob_id)
+        self.origin = HubOrigin(repo, url, commit, license)
         self._url = hf_hub_url(repo, file.path, repo_type="dataset", revision=commit)
 
-    def _request(self, start: int, stop: int | None) -> Generator[tuple[int, bytes], None, None]:
+    def request(self, start: int, stop: int | None) -> Generator[tuple[int, bytes], None, None]:
         headers = {**build_hf_headers(), **remote.range_header(start, stop)}
         request = get_session().stream(
             "GET", self._url, headers=headers, timeout=_TIMEOUT_SECONDS, follow_redirects=True
@@ -59,7 +58,7 @@ class HubFile(remote.RemoteFile):
                 start if response.status_code == 206 else 0, response.iter_bytes()
             )
 
-    def _explain(self, error: Exception) -> Error:
+    def explain(self, error: Exception) -> Error:
         return _explained(self.name, error)
 
 
@@ -93,10 +92,15 @@ def find(address: str, commits: dict[str, str], notify: listing.Notify) -> list[
         relative = [name[len(root) :] for name in files if matches(name)]
         shown = f"hf://datasets/{repo}{f'@{found[2]}' if found[2] else ''}/{root}"
         chosen = [root + name for name in listing.data_files(address, shown, relative, notify)]
-    tagged = [tag.removeprefix("license:") for tag in info.tags or () if tag.startswith("license:")]
-    license = (info.card_data and info.card_data.get("license")) or tagged or None
-    license = ", ".join(license) if isinstance(license, list) else license
+    license = _license_of(info)
     return [HubFile(repo, commit, files[name], license) for name in chosen]
+
+
+def _license_of(info: DatasetInfo) -> str | None:
+    tagged = [tag.removeprefix("license:") for tag in info.tags or () if tag.startswith("license:")]
+    named = (info.card_data and info.card_data.get("license")) or tagged
+    licenses = named if isinstance(named, list) else [named]
+    return ", ".join(map(str, licenses)) or None
 
 
 def _list(api: HfApi, repo: str, commit: str, path: str) -> dict[str, RepoFile]:

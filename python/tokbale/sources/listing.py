@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from tokbale.errors import ArgumentError, DataError
-from tokbale.terminal import plural
+from tokbale.support.terminal import plural
 
 Notify = Callable[[str], None]
 

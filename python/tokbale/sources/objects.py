@@ -2,14 +2,12 @@
 
 import json
 import threading
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from tokbale.errors import ArgumentError, DataError
 from tokbale.sources.base import CHUNK_BYTES, Source
-
-_DATASET_ROWS = 1000
 
 
 class Texts:
@@ -80,13 +78,9 @@ def _plain(value: Any) -> Any:
     """A numpy value as Python's, and a date as ISO text. Anything else is an object: no text."""
     if hasattr(value, "isoformat"):
         return value.isoformat()
-    return (
-        value.tolist()
-        if hasattr(value, "tolist")
-        else dict(value)
-        if isinstance(value, Mapping)
-        else {}
-    )
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return dict(value) if isinstance(value, Mapping) else {}
 
 
 _to_json = json.JSONEncoder(ensure_ascii=False, default=_plain, skipkeys=True).encode
@@ -95,19 +89,11 @@ _to_json = json.JSONEncoder(ensure_ascii=False, default=_plain, skipkeys=True).e
 class DatasetRows(Source):
     """A `datasets.Dataset`, read as Arrow."""
 
-    format = "table"
+    format = "arrow"
 
     def __init__(self, dataset: Any) -> None:
         super().__init__("<dataset>")
-        self._dataset = dataset
-
-    def tables(self, fields: list[str]) -> Iterator[tuple[Any, list[str], float]]:
-        from tokbale.sources import arrow
-
-        names = self._dataset.column_names
-        chosen = self._dataset.select_columns(arrow.columns_for(fields, names))
-        for table in chosen.with_format("arrow").iter(_DATASET_ROWS):
-            yield table, names, 0
+        self.dataset = dataset
 
 
 class Replayed(Source):

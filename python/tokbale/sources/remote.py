@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from tokbale.errors import DataError, Error, FileError
 from tokbale.sources.base import CHUNK_BYTES, Source
-from tokbale.sources.secrets import redacted
+from tokbale.support.redaction import redacted
 
 T = TypeVar("T")
 
@@ -82,17 +82,19 @@ def explained(name: str, error: Exception) -> Error:
 
 
 class RemoteFile(Source, ABC):
-    def __init__(self, name: str, size: int | None, stamp: str | None, **facts: Any) -> None:
-        super().__init__(name, size, stamp, **facts)
-        # Telling this from the content would cost a download.
-        if name.lower().endswith((".parquet", ".arrow", ".feather")):
-            self.format = "table"
+    def __init__(self, name: str, size: int | None, stamp: str | None) -> None:
+        super().__init__(name, size, stamp)
+        # Telling these from the content would cost a download.
+        if name.lower().endswith(".parquet"):
+            self.format = "parquet"
+        elif name.lower().endswith((".arrow", ".feather")):
+            self.format = "arrow"
 
     @abstractmethod
-    def _request(self, start: int, stop: int | None) -> Generator[tuple[int, bytes], None, None]:
+    def request(self, start: int, stop: int | None) -> Generator[tuple[int, bytes], None, None]:
         """Bytes from `start` or earlier, to `stop` or later, each chunk with its position."""
 
-    def _explain(self, error: Exception) -> Error:
+    def explain(self, error: Exception) -> Error:
         return explained(self.name, error)
 
     def read_range(self, start: int, stop: int | None) -> Generator[bytes, None, None]:
@@ -100,7 +102,7 @@ class RemoteFile(Source, ABC):
         while end is None or start < end:
             try:
                 try:
-                    with closing(self._request(start, stop)) as chunks:
+                    with closing(self.request(start, stop)) as chunks:
                         for position, chunk in chunks:
                             chunk = chunk[
                                 max(start - position, 0) : None if end is None else end - position
@@ -116,7 +118,7 @@ class RemoteFile(Source, ABC):
                 except Exception as error:
                     _wait_or_raise(error, waits)
             except Exception as error:
-                raise self._explain(error) from None
+                raise self.explain(error) from None
 
     def chunks(self) -> Generator[bytes, None, None]:
         gathered = bytearray()

@@ -5,11 +5,11 @@ from typing import Any
 
 import fsspec
 
-from tokbale import files
 from tokbale.errors import ArgumentError, DataError, MissingExtraError, require
 from tokbale.sources import listing, remote
 from tokbale.sources.base import CHUNK_BYTES, Source
-from tokbale.sources.secrets import redacted
+from tokbale.support import files
+from tokbale.support.redaction import redacted
 
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "generation", "LastModified", "mtime")
 _PACKAGES = {
@@ -33,7 +33,7 @@ class StoredFile(remote.RemoteFile):
         super().__init__(name, info.get("size"), _stamp(name, info))
         self._system, self._path, self._etag = system, path, info.get("ETag")
 
-    def _request(self, start: int, stop: int | None) -> Generator[tuple[int, bytes], None, None]:
+    def request(self, start: int, stop: int | None) -> Generator[tuple[int, bytes], None, None]:
         self._system.invalidate_cache(self._path)
         with self._system.open(self._path, "rb", cache_type="none") as file:
             _refuse_change(self.name, self._etag, getattr(file, "details", {}).get("ETag"))
@@ -50,7 +50,7 @@ class HttpFile(remote.RemoteFile):
         super().__init__(redacted(url), info.get("size"), _stamp(url, info))
         self._url, self._etag = url, info.get("ETag")
 
-    def _request(self, start: int, stop: int | None) -> Generator[tuple[int, bytes], None, None]:
+    def request(self, start: int, stop: int | None) -> Generator[tuple[int, bytes], None, None]:
         from fsspec.implementations.http import HTTPStreamFile
 
         system = _http()

@@ -53,3 +53,7 @@ class Encoder:
                 raise DataError(f"text {number} cannot be encoded: {ids}")
         tokens = np.fromiter(chain.from_iterable(encoded), self._engine.dtype)
         return tokens, np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+
+
+def engine_of(encoder: Encoder) -> Engine:
+    return encoder._engine

@@ -1,13 +1,13 @@
 """A loaded tokenizer: in Rust, or through Python `tokenizers` where the Rust engine refuses it."""
 
 import hashlib
-import json
 from functools import cached_property
 from typing import Any
 
 from tokbale import _native
 from tokbale.errors import Error, TokenizerError, warn
-from tokbale.tokenizer.finding import TokenizerFile
+from tokbale.format.values import Dtype, IdFormat
+from tokbale.tokenizer.finding import Config, TokenizerFile
 
 
 class Engine:
@@ -21,13 +21,14 @@ class Engine:
             is_pointer = file.content.startswith(b"version https://git-lfs")
             why = "it is a Git LFS pointer. Run `git lfs pull`" if is_pointer else error
             raise TokenizerError(f"{file.name}: it is not a tokenizer.json ({why})") from None
-        described = json.loads(self.vocabulary.describe())
-        self.settings: dict[str, Any] = described["settings"]
+        described = self.vocabulary.describe()
+        # The file without its added tokens, vocabulary and merges.
+        self.settings: Config = described["settings"]
         self.special_tokens: list[str] = [
             token["content"] for token in described["added"] if token["special"]
         ]
         self.vocab_size: int = described["largest_id"] + 1
-        self.dtype = "uint16" if self.vocab_size <= 2**16 else "uint32"
+        self.dtype: Dtype = described["dtype"]
         self._refusal: str | None = None
 
     @cached_property
@@ -39,14 +40,17 @@ class Engine:
             self._refusal = str(error)
             return None
 
+    def encoding(self, ids: IdFormat) -> _native.Encoding:
+        """How a pack is to encode its documents."""
+        return _native.Encoding(self.native or self.encode_slowly, ids)
+
     def load(self) -> None:
         """Make sure that one engine takes the tokenizer, and say what users should know of it."""
         if self.native is None:
             _ = self.python
             warn(
                 f"{self.file.name}: the Rust engine refuses this tokenizer ({self._refusal}), "
-                "so it "
-                "runs through Python tokenizers: the same ids, far more slowly"
+                "so it runs through Python tokenizers: the same ids, far more slowly"
             )
         if self.settings["model"].get("dropout"):
             warn(f"{self.file.name}: its BPE dropout is switched off, so that ids are repeatable")

@@ -1,31 +1,44 @@
 """Finds a `tokenizer.json`, and the config files beside it."""
 
+import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tokbale import files
 from tokbale.errors import ArgumentError, TokenizerError, file_errors
-from tokbale.manifest import TOKENIZER
-from tokbale.sources.secrets import redacted
+from tokbale.format.names import CHAT_TEMPLATE, TOKENIZER, TOKENIZER_CONFIG
+from tokbale.support.checks import encodable
+from tokbale.support.redaction import redacted
+
+# JSON in another library's format.
+Config = Mapping[str, Any]
+
+# The `transformers` class that takes any `tokenizer.json` as it is.
+GENERIC_CLASS = "PreTrainedTokenizerFast"
 
 
 class TokenizerFile(NamedTuple):
-    """`config` gives a file beside the tokenizer by name, or an empty dict."""
-
     name: str
     content: bytes
-    config: Callable[[str], dict[str, Any]] = lambda name: {}
+    # Gives a file beside the tokenizer by its name, or None if there is none.
+    beside: Callable[[str], bytes | None] = lambda name: None
+
+    def config(self, name: str) -> Config:
+        """Empty unless the file is there and holds a JSON object."""
+        try:
+            content = json.loads(self.beside(name) or b"{}")
+        except ValueError:
+            return {}
+        return content if isinstance(content, dict) else {}
 
 
 def find(tokenizer: Any) -> TokenizerFile:
     """From a path, a Hub name, or a `tokenizers` or `transformers` tokenizer."""
     if hasattr(tokenizer, "backend_tokenizer"):
-        named = dict(tokenizer.special_tokens_map)
-        return find(tokenizer.backend_tokenizer)._replace(config=lambda name: named)
+        return find(tokenizer.backend_tokenizer)._replace(beside=_files_of(tokenizer).get)
     if hasattr(tokenizer, "to_str"):
         return TokenizerFile("<object>", tokenizer.to_str().encode())
     if not isinstance(tokenizer, str | os.PathLike):
@@ -38,7 +51,7 @@ def find(tokenizer: Any) -> TokenizerFile:
     )
     if is_hub_name and not path.exists() and path.suffix != ".json":
         return _on_the_hub(str(tokenizer))
-    name = path.absolute().name
+    name = encodable(path.absolute().name)
     if path.is_dir():
         path /= TOKENIZER
     if not path.exists():
@@ -48,16 +61,31 @@ def find(tokenizer: Any) -> TokenizerFile:
     with file_errors(path):
         found = TokenizerFile(name, path.read_bytes())
     # Beside a file of another name, config files may well be another model's.
-    return (
-        found._replace(config=lambda name: _config(path.with_name(name)))
-        if path.name == TOKENIZER
-        else found
-    )
+    if path.name != TOKENIZER:
+        return found
+    return found._replace(beside=lambda name: _read_if_there(path.with_name(name)))
 
 
-def _config(path: Path) -> dict[str, Any]:
-    content = files.read_json(path)
-    return content if isinstance(content, dict) else {}
+def _files_of(tokenizer: Any) -> dict[str, bytes]:
+    """The config and chat template of a `transformers` tokenizer."""
+    config = {"tokenizer_class": GENERIC_CLASS, **tokenizer.special_tokens_map}
+    template, files = getattr(tokenizer, "chat_template", None), {}
+    if isinstance(template, str):
+        files[CHAT_TEMPLATE] = template.encode()
+    elif template:
+        config["chat_template"] = [
+            {"name": name, "template": text} for name, text in template.items()
+        ]
+    return {**files, TOKENIZER_CONFIG: config_text(config)}
+
+
+def config_text(config: Config) -> bytes:
+    return json.dumps(config, indent=2, default=str).encode() + b"\n"
+
+
+def _read_if_there(path: Path) -> bytes | None:
+    with file_errors(path):
+        return path.read_bytes() if path.is_file() else None
 
 
 def _on_the_hub(name: str) -> TokenizerFile:
@@ -77,15 +105,15 @@ def _on_the_hub(name: str) -> TokenizerFile:
         ) from None
 
     @cache
-    def config(file: str) -> dict[str, Any]:
+    def beside(file: str) -> bytes | None:
         # The snapshot's folder is named for its commit, at which cached files need no request.
         try:
-            return _config(Path(hf_hub_download(repo, file, revision=path.parent.name)))
+            return Path(hf_hub_download(repo, file, revision=path.parent.name)).read_bytes()
         except errors.EntryNotFoundError:
-            return {}
+            return None
         except Exception as error:
             raise TokenizerError(
                 f"{name}: {file} cannot be fetched ({redacted(str(error))})"
             ) from None
 
-    return TokenizerFile(name, path.read_bytes(), config)
+    return TokenizerFile(name, path.read_bytes(), beside)

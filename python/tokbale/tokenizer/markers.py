@@ -1,10 +1,17 @@
 """Chooses BOS, EOS and the pad token."""
 
 from enum import Enum
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from msgspec.structs import asdict
 
 from tokbale.errors import ArgumentError, warn
+from tokbale.format.manifest import Markers
+from tokbale.format.names import BOS, EOS, OWN_TOKENS, PAD, TOKENIZER_CONFIG
+from tokbale.format.values import IdFormat
+from tokbale.support.checks import encodable
 from tokbale.tokenizer.engine import Engine
+from tokbale.tokenizer.finding import Config
 
 
 class _Automatic(Enum):
@@ -17,11 +24,8 @@ class _Automatic(Enum):
 AUTO = _Automatic.AUTO
 Choice = str | None | Literal[_Automatic.AUTO]
 
-# The special tokens of a tokenizer that tokbale trains, at ids 0 to 3.
-PAD, UNK, BOS, EOS = OWN_TOKENS = ("[PAD]", "[UNK]", "[BOS]", "[EOS]")
-
 _CONFIG_FILES = (
-    "tokenizer_config.json",
+    TOKENIZER_CONFIG,
     "special_tokens_map.json",
     "config.json",
     "generation_config.json",
@@ -30,18 +34,16 @@ _CHAT_MARKERS = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<|e
 _ENDS_OF_TEXT = ("<|endoftext|>", "<|end_of_text|>")
 
 
-class Markers(NamedTuple):
-    """Each token as its text. Without a pad token, id 0 pads."""
+def ids_of(markers: Markers, engine: Engine) -> IdFormat:
+    def id_of(token: str | None) -> int | None:
+        return None if token is None else engine.vocabulary.id_of(token)
 
-    bos: str | None
-    eos: str | None
-    pad: str | None
+    return IdFormat(engine.dtype, id_of(markers.bos), id_of(markers.eos), id_of(markers.pad) or 0)
 
-    def ids(self, engine: Engine) -> dict[str, Any]:
-        found = {
-            role: token and engine.vocabulary.id_of(token) for role, token in self._asdict().items()
-        }
-        return {**found, "pad": found["pad"] or 0}
+
+def is_own(engine: Engine) -> bool:
+    """Whether it has the special tokens of a tokenizer that tokbale has trained."""
+    return [engine.vocabulary.id_of(token) for token in OWN_TOKENS] == [0, 1, 2, 3]
 
 
 def for_trained(bos: Choice, eos: Choice, pad: Choice, extra: list[str]) -> Markers:
@@ -50,7 +52,7 @@ def for_trained(bos: Choice, eos: Choice, pad: Choice, extra: list[str]) -> Mark
         EOS if eos is AUTO else eos,
         PAD if pad in (AUTO, None) else pad,
     )
-    for role, token in markers._asdict().items():
+    for role, token in asdict(markers).items():
         if token is not None and token not in (*OWN_TOKENS, *extra):
             raise ArgumentError(
                 f"the trained tokenizer will have no {token!r} for --{role}. "
@@ -66,23 +68,23 @@ def choose(engine: Engine, bos: Choice, eos: Choice, pad: Choice) -> Markers:
                 f"--{role} takes a token's text, and {engine.file.name} has no {token!r}. "
                 f"{_candidates(engine)}"
             )
-    is_own = [engine.vocabulary.id_of(token) for token in OWN_TOKENS] == [0, 1, 2, 3]
+    has_own = is_own(engine)
     if eos is AUTO:
-        eos = _configured(engine, "eos") or (EOS if is_own else _only_special_token(engine))
+        eos = _configured(engine, "eos") or (EOS if has_own else _only_special_token(engine))
         plain_end = next((token for token in _ENDS_OF_TEXT if token in engine.special_tokens), None)
         if eos in _CHAT_MARKERS and plain_end:
             warn(f"EOS is the chat marker {eos}. For pretraining you may want --eos '{plain_end}'")
     if bos is AUTO:
         first = _first_id(engine.settings.get("post_processor"))
-        bos = (BOS if is_own else None) if first is None else engine.vocabulary.token_of(first)
+        bos = (BOS if has_own else None) if first is None else engine.vocabulary.token_of(first)
     if pad is AUTO or pad is None:
         stored = (engine.settings.get("padding") or {}).get("pad_token", "")
-        pad = _configured(engine, "pad") or _known(engine, stored) or (PAD if is_own else eos)
+        pad = _configured(engine, "pad") or _known(engine, stored) or (PAD if has_own else eos)
     return Markers(bos, eos, pad)
 
 
 def _known(engine: Engine, token: Any) -> str | None:
-    is_text = isinstance(token, str) and token.encode(errors="replace").decode() == token
+    is_text = isinstance(token, str) and encodable(token) == token
     return token if is_text and engine.vocabulary.id_of(token) is not None else None
 
 
@@ -114,7 +116,7 @@ def _candidates(engine: Engine) -> str:
     return f"Its special tokens are {listed}" if tokens else "It has no special tokens"
 
 
-def _first_id(processor: dict[str, Any] | None) -> int | None:
+def _first_id(processor: Config | None) -> int | None:
     """The id that a post-processor puts before a single text."""
     match processor:
         case {"processors": [*steps]}:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tokbale.tokenizer.markers import OWN_TOKENS, UNK
+from tokbale.format.names import OWN_TOKENS, UNK
 
 # The trainer takes a hundred times a text's size in memory.
 _PIECE_CHARACTERS = 1 << 20

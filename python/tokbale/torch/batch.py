@@ -19,24 +19,13 @@ class Batch(dict[str, Any]):
     # Whether a row may hold several documents, which a model must then keep apart.
     _is_packed = False
 
-    @classmethod
-    def _of(cls, fields: Mapping[str, Any], is_packed: bool = False) -> Batch:
-        batch = cls(
-            {
-                name: torch.from_numpy(value) if type(value) is np.ndarray else value
-                for name, value in fields.items()
-            }
-        )
-        batch._is_packed = is_packed
-        return batch
-
     def _mapped(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Batch:
         def changed(value: Any) -> Any:
             if isinstance(value, Batch):
                 return value._mapped(change)
             return change(value) if isinstance(value, torch.Tensor) else value
 
-        return Batch._of({name: changed(value) for name, value in self.items()}, self._is_packed)
+        return batch_of({name: changed(value) for name, value in self.items()}, self._is_packed)
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> Batch:
         if isinstance(device, torch.dtype) or not isinstance(non_blocking, bool):
@@ -61,9 +50,9 @@ class Batch(dict[str, Any]):
         the segment numbers that state-space models read.
         """
         # An attention mask or a cache would each make the model disregard `position_ids`.
-        arguments = {"input_ids": self._needed("input_ids"), "use_cache": False}
+        arguments = {"input_ids": _needed(self, "input_ids"), "use_cache": False}
         if self._is_packed or "position_ids" in self:
-            arguments["position_ids"] = self._needed("position_ids")
+            arguments["position_ids"] = _needed(self, "position_ids")
         elif "attention_mask" in self:
             arguments["attention_mask"] = self["attention_mask"]
         if "labels" in self:
@@ -75,7 +64,7 @@ class Batch(dict[str, Any]):
                 self["targets"][:, :-1], (1, 0), value=IGNORED
             )
         if flash_attention:
-            bounds, longest = self._derived("cu_seqlens"), self._derived("max_seqlen")
+            bounds, longest = derived(self, "cu_seqlens"), derived(self, "max_seqlen")
             arguments |= {
                 "cu_seq_lens_q": bounds,
                 "cu_seq_lens_k": bounds,
@@ -83,30 +72,41 @@ class Batch(dict[str, Any]):
                 "max_length_k": longest,
             }
         if seq_idx:
-            arguments["seq_idx"] = self._derived("segment_ids").to(torch.int32)
+            arguments["seq_idx"] = derived(self, "segment_ids").to(torch.int32)
         return arguments
 
-    def _needed(self, name: str) -> Any:
-        if name not in self:
-            raise ArgumentError(
-                f"this needs the field {name}, and the batch has {', '.join(self)}. "
-                "Add it to fields="
-            )
-        return self[name]
 
-    def _derived(self, name: str) -> Any:
-        """A field that the batch has, or that follows from its positions or targets."""
-        if name in self:
-            return self[name]
-        if name == "num_targets":
-            return int(
-                (self._needed("targets" if "targets" in self else "labels") != IGNORED).sum()
-            )
-        if name == "max_seqlen":
-            return int(self._derived("cu_seqlens").diff().max())
-        starts = self._needed("position_ids") == 0
-        if name == "segment_ids":
-            return starts.cumsum(1) - 1
-        return torch.nn.functional.pad(
-            starts.flatten().nonzero()[:, 0], (0, 1), value=starts.numel()
-        ).to(torch.int32)
+def batch_of(fields: Mapping[str, Any], is_packed: bool) -> Batch:
+    """numpy arrays become tensors over the same memory."""
+    batch = Batch(
+        {
+            name: torch.from_numpy(value) if type(value) is np.ndarray else value
+            for name, value in fields.items()
+        }
+    )
+    batch._is_packed = is_packed
+    return batch
+
+
+def _needed(batch: Batch, name: str) -> Any:
+    if name not in batch:
+        raise ArgumentError(
+            f"this needs the field {name}, and the batch has {', '.join(batch)}. Add it to fields="
+        )
+    return batch[name]
+
+
+def derived(batch: Batch, name: str) -> Any:
+    """A field that the batch has, or that follows from its positions or targets."""
+    if name in batch:
+        return batch[name]
+    if name == "num_targets":
+        targets = _needed(batch, "targets" if "targets" in batch else "labels")
+        return int((targets != IGNORED).sum())
+    if name == "max_seqlen":
+        return int(derived(batch, "cu_seqlens").diff().max())
+    starts = _needed(batch, "position_ids") == 0
+    if name == "segment_ids":
+        return starts.cumsum(1) - 1
+    bounds = torch.nn.functional.pad(starts.flatten().nonzero()[:, 0], (0, 1), value=starts.numel())
+    return bounds.to(torch.int32)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, NamedTuple, cast
@@ -12,13 +12,15 @@ from typing import Any, NamedTuple, cast
 import torch
 from torch import distributed
 
-from tokbale import checks
-from tokbale.curriculum import Curriculum
+from tokbale.data.curriculum import Curriculum
+from tokbale.data.rows import Rows
+from tokbale.data.servable import servable_of
+from tokbale.data.servable_rows import ServableRows
 from tokbale.errors import ArgumentError, warn
-from tokbale.mixing import Mixture
-from tokbale.rows import Rows
+from tokbale.format.identities import Identity
+from tokbale.support import checks
 from tokbale.torch.batch import Batch
-from tokbale.torch.steps import Servable, Step, Steps
+from tokbale.torch.steps import Step, Steps
 
 _STATE_VERSION = 1
 
@@ -48,7 +50,7 @@ class Loader:
 
     def __init__(
         self,
-        data: Servable | Curriculum,
+        data: Rows | Curriculum | torch.utils.data.Dataset[Any],
         batch_size: int,
         shuffle: bool = True,
         seed: int = 0,
@@ -68,7 +70,11 @@ class Loader:
         seed = checks.integer("seed", seed, 0, 2**64 - 1)
         if shuffle_block is not None:
             shuffle_block = checks.integer("shuffle_block", shuffle_block, 1)
-        self._order = {"shuffle": bool(shuffle), "seed": seed, "shuffle_block": shuffle_block}
+        self._order: Identity = {
+            "shuffle": bool(shuffle),
+            "seed": seed,
+            "shuffle_block": shuffle_block,
+        }
         drop_last = bool(shuffle and self.world_size > 1 if drop_last is None else drop_last)
         self._steps = Steps(
             _legs(data),
@@ -90,7 +96,7 @@ class Loader:
         )
         self._move_to(0, 0)
         self._last: Step | None = None
-        if shuffle_block and isinstance(self._steps.legs[0], Mixture):
+        if shuffle_block and servable_of(self._steps.legs[0]).is_in_final_order:
             warn("a mixture is already in its final order. Give shuffle_block to mix or Curriculum")
         for stage, rows in zip(self._stages, map(len, self._steps.legs), strict=True):
             if drop_last and rows < (size := self.batch_size * self.world_size):
@@ -120,7 +126,8 @@ class Loader:
         """The state is always that of the batch handed out last, whichever iterator gave it."""
         if not self._is_loaded:
             # `zip` and `islice` take a pass's last batch, and never ask for more.
-            self._move_to(self._epoch + (self._position > 0 and self._is_at_end()), 0)
+            is_finished = self._position > 0 and self._is_at_end()
+            self._move_to(self._epoch + 1 if is_finished else self._epoch, 0)
         self._is_loaded, start = False, (self._epoch, self._position)
         batches = self._batches(self._steps.following(*start))
         for step, batch in zip(self._steps.following(*start), batches, strict=True):
@@ -160,9 +167,9 @@ class Loader:
         if not (self._is_loaded and epoch == self._epoch):
             self._move_to(epoch, 0)
 
-    def _identity(self) -> dict[str, Any]:
-        legs = [leg._identity for leg in self._steps.legs]
-        data = (
+    def _identity(self) -> Identity:
+        legs = [servable_of(leg).identity for leg in self._steps.legs]
+        data: Identity = (
             legs[0]
             if len(legs) == 1
             else {f"stage {number}": leg for number, leg in enumerate(legs)}
@@ -204,8 +211,8 @@ class Loader:
             else checks.integer("epoch", epoch)
         )
         found = self._steps.numbered(epoch, checks.position("step", step, len(self)))
-        rows = self._steps.legs[found.leg]
-        if not isinstance(rows, Rows):
+        rows = servable_of(self._steps.legs[found.leg])
+        if not isinstance(rows, ServableRows):
             raise ArgumentError("only rows, mixtures and curricula know their documents' origins")
         return [
             Location(
@@ -214,13 +221,13 @@ class Loader:
                 row,
                 self._stages[found.leg],
                 "/".join(members) or None,
-                documents._number(document),
+                documents.number(document),
                 tokens,
                 *documents.origin(document),
             )
             for rank in range(self.world_size)
             for batch_row, row in enumerate(self._steps.indices(found, rank).tolist())
-            for members, documents, document, _, tokens in rows._pieces(row)
+            for members, documents, document, _, tokens in rows.pieces(row)
         ]
 
 
@@ -241,14 +248,10 @@ def _place(rank: int | None, world_size: int | None) -> tuple[int, int]:
     return checks.integer("rank", rank, 0, world_size - 1), world_size
 
 
-def _legs(data: Any) -> list[Servable]:
+def _legs(data: Any) -> list[Sized]:
     if isinstance(data, Curriculum):
         return [data.rows(stage.name) for stage in data.stages]
-    if not hasattr(data, "_serve"):
-        raise ArgumentError(
-            f'a Loader takes rows, such as bale["train"].rows(2048), not {data!r:.60}'
-        )
-    if not len(data):
+    if not len(servable_of(data)):
         raise ArgumentError(f"{data!r:.60} has no rows to serve")
     return [data]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,21 +11,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from tokbale import buffers, checks, kernels
+from tokbale import kernels
+from tokbale.data.servable import FILLER, Servable, servable_of
 from tokbale.errors import ArgumentError
+from tokbale.format.identities import Identity
+from tokbale.support import buffers, checks
+from tokbale.torch import columns as sample_columns
 from tokbale.torch.batch import Batch
-from tokbale.torch.steps import FILLER
+from tokbale.torch.columns import MASK, ROW_INDEX, TOKENS, Columns, as_tensor
 
-TOKENS, MASK, ROW_INDEX = "tokens", "token_mask", "row_index"
-
-_HASHED_ROWS = 1 << 14
 _INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-
-
-def _tensor(array: Any) -> torch.Tensor:
-    if isinstance(array, torch.Tensor):
-        return array
-    return torch.from_numpy(np.array(array, array.dtype.newbyteorder("="), order="C"))
 
 
 def _features(name: str, values: Any) -> Any:
@@ -64,82 +59,46 @@ def _padded(values: Any, offsets: Any, indices: Any) -> dict[str, torch.Tensor]:
     }
 
 
-def _column(name: str, values: Any) -> Any:
-    """Numbers as an array or tensor, a dict as a dict of columns, and anything else as a list."""
-    if isinstance(values, Mapping):
+class ServableSamples(Servable):
+    # A real sample may be empty too, so only this tells a filler.
+    filler_fields = (ROW_INDEX,)
+
+    def __init__(self, values: Any, offsets: NDArray[np.int64], columns: Columns) -> None:
+        """`offsets` end with an empty sample, which serves as the filler."""
+        self.values, self.offsets, self.columns = values, offsets, columns
+
+    @classmethod
+    def checked(cls, values: Any, offsets: Any, columns: Columns) -> ServableSamples:
+        values = _features("values", values)
+        bounds = buffers.offsets_into(offsets, len(values))
+        columns = sample_columns.checked(columns, len(bounds) - 1)
+        return cls(values, np.append(bounds, bounds[-1]), columns)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 2
+
+    def fields(self, wanted: Sequence[str] | None) -> tuple[str, ...]:
+        usual = (TOKENS, MASK, *self.columns)
+        if wanted is None:
+            return usual
+        known = (*usual, ROW_INDEX)
+        return tuple(checks.choice("a field", name, known) for name in checks.several(wanted))
+
+    def serve(self, indices: NDArray[np.int64], fields: tuple[str, ...]) -> dict[str, Any]:
+        found = _padded(self.values, self.offsets, np.where(indices == FILLER, len(self), indices))
+        found[ROW_INDEX] = torch.from_numpy(indices)
         return {
-            key: _column(f"{name}.{key}", inner)
-            for key, inner in values.items()
-            if inner is not None
-        }
-    if isinstance(values, torch.Tensor):
-        return values
-    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
-        return values if values.dtype.kind in "biufc" else values.tolist()
-    if isinstance(values, str) or not hasattr(values, "__iter__"):
-        raise ArgumentError(f"the column {name} needs a value for each sample")
-    listed = list(values)
-    missing = [value is None for value in listed]
-    if all(missing):
-        return None
-    if any(missing):
-        raise ArgumentError(f"only some samples have {name}: sample {missing.index(True)} lacks it")
-    if isinstance(listed[0], Mapping):
-        return _column(name, _transposed(listed))
-    if not isinstance(
-        listed[0], int | float | list | tuple | np.number | np.bool_ | np.ndarray | torch.Tensor
-    ):
-        return listed
-    try:
-        stacked = torch.stack(listed) if isinstance(listed[0], torch.Tensor) else np.array(listed)
-    except (ValueError, RuntimeError, TypeError):
-        raise ArgumentError(f"{name} must have the same shape in every sample") from None
-    if isinstance(stacked, torch.Tensor):
-        return stacked
-    # numpy makes floats of integers that no one integer type holds.
-    kinds = "biu" if all(isinstance(value, int) for value in listed) else "biufc"
-    return stacked if stacked.dtype.kind in kinds else listed
-
-
-def _transposed(samples: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    names = dict.fromkeys(name for sample in samples for name in sample)
-    return {name: [sample.get(name) for sample in samples] for name in names}
-
-
-def _columns(given: Mapping[str, Any], count: int) -> dict[str, Any]:
-    def present(columns: Mapping[str, Any]) -> dict[str, Any]:
-        for name, column in columns.items():
-            if (
-                column is not None
-                and not isinstance(column, dict)
-                and (getattr(column, "ndim", 1) == 0 or len(column) != count)
-            ):
-                raise ArgumentError(
-                    f"the column {name} needs a value for each of the {count} samples"
-                )
-        return {
-            name: present(column) if isinstance(column, dict) else column
-            for name, column in columns.items()
-            if column is not None
+            name: found[name]
+            if name in found
+            else sample_columns.taken(self.columns[name], indices)
+            for name in fields
         }
 
-    if taken := given.keys() & {TOKENS, MASK, ROW_INDEX}:
-        raise ArgumentError(f"a column cannot be named {taken.pop()}")
-    return present(
-        {name: _column(name, values) for name, values in given.items() if values is not None}
-    )
-
-
-def _taken(column: Any, indices: NDArray[np.int64]) -> Any:
-    """A filler has zeros, or None in a list."""
-    if isinstance(column, dict):
-        return Batch({name: _taken(inner, indices) for name, inner in column.items()})
-    if isinstance(column, list):
-        return [None if index == FILLER else column[index] for index in indices.tolist()]
-    taken = column[indices]
-    if FILLER in indices:
-        taken[indices == FILLER] = 0
-    return _tensor(taken)
+    @cached_property
+    def identity(self) -> Identity:
+        hasher = hashlib.sha256(self.offsets.data)
+        sample_columns.hash_into(hasher, {TOKENS: self.values, **self.columns})
+        return {"samples": len(self), "fingerprint": hasher.hexdigest()}
 
 
 class RaggedDataset(torch.utils.data.Dataset[dict[str, Any]]):
@@ -150,14 +109,17 @@ class RaggedDataset(torch.utils.data.Dataset[dict[str, Any]]):
     """
 
     def __init__(self, values: Any, offsets: Any, **columns: Any) -> None:
-        self._values = _features("values", values)
-        # An empty sample after the last one serves as the filler.
-        bounds = buffers.offsets_into(offsets, len(self._values))
-        self._offsets = np.append(bounds, bounds[-1])
-        self._columns = _columns(columns, len(self))
+        self._servable = ServableSamples.checked(values, offsets, columns)
+
+    def __setstate__(self, state: MutableMapping[str, Any]) -> None:
+        # Release 0.1 kept these on the data set itself.
+        if "_servable" not in state:
+            parts = [state.pop(name) for name in ("_values", "_offsets", "_columns")]
+            state["_servable"] = ServableSamples(*parts)
+        vars(self).update(state)
 
     def __len__(self) -> int:
-        return len(self._offsets) - 2
+        return len(self._servable)
 
     def __repr__(self) -> str:
         return f"<RaggedDataset: {len(self):,} samples>"
@@ -166,78 +128,32 @@ class RaggedDataset(torch.utils.data.Dataset[dict[str, Any]]):
         """One sample, as `collate_padded` takes it."""
         index = checks.position("sample", index, len(self))
 
-        def own(columns: dict[str, Any]) -> dict[str, Any]:
+        def own(columns: Columns) -> Columns:
             return {
                 name: own(column) if isinstance(column, dict) else column[index]
                 for name, column in columns.items()
             }
 
-        return {
-            TOKENS: self._values[self._offsets[index] : self._offsets[index + 1]],
-            **own(self._columns),
-        }
+        samples = self._servable
+        start, stop = samples.offsets[index : index + 2]
+        return {TOKENS: samples.values[start:stop], **own(samples.columns)}
 
     def batch(self, indices: Any) -> Batch:
         """The samples at `indices`, in that order."""
         chosen = buffers.batch_indices(indices)
         for extreme in (chosen.min(), chosen.max()):
             checks.integer("a sample's index", extreme, 0, len(self) - 1)
-        return Batch(self._serve(chosen, self._fields(None)))
-
-    _is_packed = False
-
-    # A real sample may be empty too, so only this tells a filler.
-    _filler_fields = (ROW_INDEX,)
-
-    def _fields(self, fields: Sequence[str] | None) -> tuple[str, ...]:
-        usual = (TOKENS, MASK, *self._columns)
-        return (
-            usual
-            if fields is None
-            else tuple(
-                checks.choice("a field", name, (*usual, ROW_INDEX))
-                for name in checks.several(fields)
-            )
-        )
-
-    def _serve(self, indices: NDArray[np.int64], fields: tuple[str, ...]) -> dict[str, Any]:
-        found = _padded(
-            self._values, self._offsets, np.where(indices == FILLER, len(self), indices)
-        )
-        found[ROW_INDEX] = torch.from_numpy(indices)
-        return {
-            name: found[name] if name in found else _taken(self._columns[name], indices)
-            for name in fields
-        }
-
-    @cached_property
-    def _identity(self) -> dict[str, Any]:
-        hasher = hashlib.sha256(self._offsets.data)
-        _hash_into(hasher, {TOKENS: self._values, **self._columns})
-        return {"samples": len(self), "fingerprint": hasher.hexdigest()}
+        return Batch(self._servable.serve(chosen, self._servable.fields(None)))
 
 
-def _hash_into(hasher: Any, column: Any) -> None:
-    if isinstance(column, dict):
-        for name in sorted(column):
-            hasher.update(name.encode())
-            _hash_into(hasher, column[name])
-    elif isinstance(column, list):
-        # Other objects have no spelling that is the same in every process.
-        hasher.update(
-            ascii([str(value) for value in column if isinstance(value, str | int)]).encode()
-        )
-    else:
-        for start in range(0, len(column), _HASHED_ROWS):
-            piece = _tensor(column[start : start + _HASHED_ROWS]).detach().cpu().contiguous()
-            hasher.update(piece.flatten().view(torch.uint8).numpy().data)
+servable_of.register(RaggedDataset, lambda dataset: dataset._servable)
 
 
 def collate_padded(samples: Sequence[Any]) -> Batch:
     """A `collate_fn` for dicts of `tokens` and columns, or bare `[objects, features]` arrays."""
     if not len(samples):
         raise ArgumentError("a batch needs at least one sample")
-    columns = _transposed(
+    columns = sample_columns.transposed(
         [sample if isinstance(sample, Mapping) else {TOKENS: sample} for sample in samples]
     )
     given = columns.pop(TOKENS, [None])
@@ -245,7 +161,7 @@ def collate_padded(samples: Sequence[Any]) -> Batch:
         _features(f"the {TOKENS} of sample {number}", tokens) for number, tokens in enumerate(given)
     ]
     if any(isinstance(tokens, torch.Tensor) for tokens in all_tokens):
-        all_tokens = [_tensor(tokens) for tokens in all_tokens]
+        all_tokens = [as_tensor(tokens) for tokens in all_tokens]
     first = all_tokens[0]
     for number, tokens in enumerate(all_tokens):
         if (tokens.shape[1], tokens.dtype) != (first.shape[1], first.dtype):
@@ -256,6 +172,5 @@ def collate_padded(samples: Sequence[Any]) -> Batch:
     values = (
         torch.cat(all_tokens) if isinstance(first, torch.Tensor) else np.concatenate(all_tokens)
     )
-    data = RaggedDataset(values, np.cumsum([0, *map(len, all_tokens)]))
-    data._columns = _columns(columns, len(data))
-    return data.batch(np.arange(len(data)))
+    data = ServableSamples.checked(values, np.cumsum([0, *map(len, all_tokens)]), columns)
+    return Batch(data.serve(np.arange(len(data), dtype=np.int64), data.fields(None)))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import UserDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import torch
 
-from tokbale import buffers, checks
+from tokbale.data.rows import Rows
+from tokbale.data.servable import servable_of
 from tokbale.errors import ArgumentError, warn
-from tokbale.rows import PER_BATCH, Rows
-from tokbale.torch.batch import Batch
-from tokbale.torch.steps import Servable
+from tokbale.format.rows import PER_BATCH
+from tokbale.support import buffers, checks
+from tokbale.torch.batch import Batch, batch_of, derived
 
 
 class _Item(UserDict[str, Any]):
@@ -44,20 +45,21 @@ class _Items(Sequence[Mapping[str, Any]]):
 class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
     """Unsharded, with a dict of fields for each row. Pass `collate` as the `collate_fn`."""
 
+    # The public object that is served, and the fields to serve.
+    _source: Sized
+    _chosen: tuple[str, ...]
+
     def __init__(self, rows: Rows, fields: Sequence[str] | None = None) -> None:
         if not isinstance(rows, Rows):
             raise ArgumentError(
                 f'RowDataset takes rows, such as bale["train"].rows(2048), not {rows!r:.60}'
             )
-        self._start(rows, fields)
-        if rows._is_packed and "attention_mask" in self._chosen:
+        draw_from(self, rows, fields)
+        if servable_of(rows).is_packed and "attention_mask" in self._chosen:
             warn(
                 "given an attention_mask, transformers lets packed documents see each other. "
                 "Use collate_for_transformers"
             )
-
-    def _start(self, source: Servable, fields: Sequence[str] | None) -> None:
-        self._source, self._chosen = source, source._fields(fields)
 
     def __len__(self) -> int:
         return len(self._source)
@@ -69,10 +71,8 @@ class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
         chosen = buffers.batch_indices(
             [checks.position("row", index, len(self)) for index in indices]
         )
-        return _Items(
-            Batch._of(self._source._serve(chosen, self._chosen), self._source._is_packed),
-            len(chosen),
-        )
+        source = servable_of(self._source)
+        return _Items(batch_of(source.serve(chosen, self._chosen), source.is_packed), len(chosen))
 
     def collate(self, items: Sequence[Mapping[str, Any]]) -> Batch:
         if isinstance(items, _Items):
@@ -80,10 +80,15 @@ class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
         if not items:
             raise ArgumentError("a batch needs at least one row")
         stacked = {name: torch.stack([item[name] for item in items]) for name in items[0]}
-        batch = Batch._of(stacked, self._source._is_packed)
-        batch.update({name: batch._derived(name) for name in self._chosen if name in PER_BATCH})
+        batch = batch_of(stacked, servable_of(self._source).is_packed)
+        batch.update({name: derived(batch, name) for name in self._chosen if name in PER_BATCH})
         return batch
 
     def collate_for_transformers(self, items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """`collate`, then `Batch.for_transformers`."""
         return self.collate(items).for_transformers()
+
+
+def draw_from(dataset: RowDataset, source: Sized, fields: Sequence[str] | None) -> None:
+    """Makes `dataset` serve those fields of `source`, which is anything that a `Loader` takes."""
+    dataset._source, dataset._chosen = source, servable_of(source).fields(fields)

@@ -2,35 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from itertools import accumulate
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokbale import _native
-from tokbale.mixing import Mixture
-from tokbale.torch.batch import Batch
-
-FILLER = -1
-
-
-class Servable(Protocol):
-    """What a `Loader` draws batches from."""
-
-    def __len__(self) -> int: ...
-
-    def _fields(self, fields: Sequence[str] | None) -> tuple[str, ...]: ...
-
-    def _serve(self, indices: NDArray[np.int64], fields: tuple[str, ...]) -> dict[str, Any]:
-        """The index `FILLER` gives a row that is all padding."""
-
-    @property
-    def _is_packed(self) -> bool: ...
-
-    @property
-    def _identity(self) -> dict[str, Any]: ...
+from tokbale.data.servable import FILLER, servable_of
+from tokbale.torch.batch import Batch, batch_of
 
 
 class Step(NamedTuple):
@@ -47,7 +28,7 @@ class Steps:
 
     def __init__(
         self,
-        legs: Sequence[Servable],
+        legs: Sequence[Sized],
         fields: Sequence[str] | None,
         batch_size: int,
         rank: int,
@@ -56,20 +37,20 @@ class Steps:
         seed: int | None,
         shuffle_block: int | None,
     ) -> None:
-        """Without a seed, rows come in their own order."""
+        """`legs` are public objects, such as `Rows`. Without a seed, rows keep their order."""
         self.legs, self.batch_size, self.rank, self.world_size = legs, batch_size, rank, world_size
         self._drop_last, self._seed, self._shuffle_block = drop_last, seed, shuffle_block
-        self._fields = [leg._fields(fields) for leg in legs]
+        servables = [servable_of(leg) for leg in legs]
+        self._fields = [servable.fields(fields) for servable in servables]
         if fields is None and world_size > 1 and not drop_last:
-            self._fields[0] += getattr(legs[0], "_filler_fields", ())
-        self._is_packed = [leg._is_packed for leg in legs]
+            self._fields[0] += servables[0].filler_fields
         self.starts = list(accumulate(map(len, legs), initial=0))
 
     def _step_starts(self, leg: int, position: int) -> range:
         size, length = self.batch_size * self.world_size, len(self.legs[leg])
-        return range(
-            max(position - self.starts[leg], 0), length - (size - 1) * self._drop_last, size
-        )
+        first = max(position - self.starts[leg], 0)
+        last = length - size if self._drop_last else length - 1
+        return range(first, last + 1, size)
 
     def count(self) -> int:
         return sum(len(self._step_starts(leg, 0)) for leg in range(len(self.legs)))
@@ -94,11 +75,10 @@ class Steps:
         return self._step(epoch, leg, starts[number])
 
     def indices(self, step: Step, rank: int) -> NDArray[np.int64]:
-        leg = self.legs[step.leg]
+        leg = servable_of(self.legs[step.leg])
         start = min(step.start + rank * self.batch_size, step.stop)
         stop = min(start + self.batch_size, step.stop)
-        # A mixture is in its final order already.
-        if self._seed is None or isinstance(leg, Mixture):
+        if self._seed is None or leg.is_in_final_order:
             return np.arange(start, stop, dtype=np.int64)
         return _native.shuffled(
             len(leg), [self._seed, step.epoch], self._shuffle_block, start, stop
@@ -108,6 +88,5 @@ class Steps:
         indices = self.indices(step, self.rank)
         if self.world_size > 1 and len(indices) < self.batch_size:
             indices = np.append(indices, [FILLER] * (self.batch_size - len(indices)))
-        return Batch._of(
-            self.legs[step.leg]._serve(indices, self._fields[step.leg]), self._is_packed[step.leg]
-        )
+        leg = servable_of(self.legs[step.leg])
+        return batch_of(leg.serve(indices, self._fields[step.leg]), leg.is_packed)

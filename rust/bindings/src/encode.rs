@@ -1,13 +1,13 @@
-use std::sync::Mutex;
-
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use tokbale_core::Error;
-use tokbale_core::buffer::Buffer;
-use tokbale_core::encode::{self, CacheSize, Scratch};
+use tokbale_core::base::token::IdFormat;
+use tokbale_core::encode::{self, ScratchPool};
+use tokbale_core::record;
 
-use crate::errors::{released, to_json};
+use crate::errors::released;
+use crate::host::PyTokenizer;
+use crate::typed::typed;
 
 #[pyclass(frozen)]
 pub struct Vocabulary(encode::Vocabulary);
@@ -19,8 +19,8 @@ impl Vocabulary {
         released(py, || encode::Vocabulary::parse(json).map(Self))
     }
 
-    fn describe(&self) -> String {
-        to_json(&self.0)
+    fn describe<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(pythonize::pythonize(py, &self.0)?)
     }
 
     fn id_of(&self, token: &str) -> Option<u32> {
@@ -34,9 +34,8 @@ impl Vocabulary {
 
 #[pyclass(frozen)]
 pub struct Tokenizer {
-    pub inner: encode::Tokenizer,
-    /// Only ever tried, never waited for, so that a fork cannot inherit a wait.
-    spare: Mutex<Vec<Scratch>>,
+    inner: encode::Tokenizer,
+    pool: ScratchPool,
 }
 
 type Encoded<'py> = (Bound<'py, PyArray1<u8>>, Bound<'py, PyArray1<i64>>);
@@ -48,28 +47,41 @@ impl Tokenizer {
         let inner = released(py, || encode::Tokenizer::load(&vocabulary.0, parse_special))?;
         Ok(Self {
             inner,
-            spare: Mutex::default(),
+            pool: ScratchPool::default(),
         })
     }
 
     fn encode<'py>(&self, py: Python<'py>, texts: Vec<PyBackedStr>) -> PyResult<Encoded<'py>> {
-        let (tokens, offsets) = released(py, || {
-            let spare = self.spare.try_lock().ok().and_then(|mut spare| spare.pop());
-            let mut scratch = spare.map_or_else(|| self.inner.scratch(CacheSize::SMALL), Ok)?;
-            let (mut tokens, mut offsets) = (Buffer::default(), vec![0]);
-            for (index, text) in texts.iter().enumerate() {
-                let failed =
-                    |cause| Error::Source(format!("text {index} cannot be encoded: {cause}"));
-                self.inner
-                    .encode(text, &mut scratch, &mut tokens)
-                    .map_err(failed)?;
-                offsets.push((tokens.len / self.inner.dtype.bytes()) as i64);
-            }
-            if let Ok(mut spare) = self.spare.try_lock() {
-                spare.push(scratch);
-            }
-            Ok((tokens.filled().to_vec(), offsets))
-        })?;
-        Ok((tokens.into_pyarray(py), offsets.into_pyarray(py)))
+        let encoded = released(py, || self.inner.encode_texts(&texts, &self.pool))?;
+        Ok((
+            encoded.tokens.into_pyarray(py),
+            encoded.offsets.into_pyarray(py),
+        ))
+    }
+}
+
+#[derive(FromPyObject)]
+enum AnyTokenizer {
+    Native(Py<Tokenizer>),
+    Foreign(PyTokenizer),
+}
+
+#[pyclass(frozen)]
+pub struct Encoding(AnyTokenizer, IdFormat);
+
+#[pymethods]
+impl Encoding {
+    #[new]
+    fn new(tokenizer: AnyTokenizer, #[pyo3(from_py_with = typed)] ids: IdFormat) -> Self {
+        Self(tokenizer, ids)
+    }
+}
+
+impl Encoding {
+    pub fn core(&self) -> record::Encoding<'_> {
+        match &self.0 {
+            AnyTokenizer::Native(native) => record::Encoding::Native(&native.get().inner, self.1),
+            AnyTokenizer::Foreign(foreign) => record::Encoding::Foreign(foreign, self.1),
+        }
     }
 }

@@ -2,9 +2,7 @@
 
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use tokbale_core::error::without_panics;
+use tokbale_core::base::error::without_panics;
 use tokbale_core::{Error, Result};
 
 /// Runs `work` without the GIL.
@@ -18,7 +16,9 @@ pub fn raised(py: Python, error: Error) -> PyErr {
     let class = |name| py.import("tokbale.errors")?.getattr(name);
     let exception = || match error {
         Error::Io { .. } => class("FileError")?.call1((message,)),
-        Error::Record(record) => class("UnplacedRecordError")?.call1((to_json(&record),)),
+        Error::Record(record) => {
+            class("UnplacedRecordError")?.call1((message, pythonize::pythonize(py, &record)?))
+        }
         Error::Source(_) => class("DataError")?.call1((message,)),
         Error::Tokenizer(_) => class("TokenizerError")?.call1((message,)),
         Error::Argument(_) => class("ArgumentError")?.call1((message,)),
@@ -33,12 +33,4 @@ pub fn raised(py: Python, error: Error) -> PyErr {
         Error::Internal(_) => class("Error")?.call1((message,)),
     };
     exception().map_or_else(|error| error, PyErr::from_value)
-}
-
-pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).map_err(|error| Error::Argument(error.to_string()))
-}
-
-pub fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default()
 }

@@ -6,8 +6,9 @@ use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use tokbale_core::encode::Unencodable;
-use tokbale_core::pack::Host;
-use tokbale_core::read::{Block, Column, Fault, Kind, Opener, REPEATABLE, Table};
+use tokbale_core::pack::{Host, Transformed};
+use tokbale_core::read::{Block, Column, Fault, Kind, Opener, REPEATABLE, TableReader};
+use tokbale_core::record::ForeignTokenizer;
 use tokbale_core::{Error, Result};
 
 use crate::errors::raised;
@@ -38,40 +39,43 @@ impl Opener for PyHost {
         }))
     }
 
-    fn open_table(&self, source: u64) -> Result<Box<dyn Table>> {
+    fn open_table(&self, source: u64) -> Result<Box<dyn TableReader>> {
         Ok(Box::new(Batches(attached(|py| {
             self.0.call_method1(py, "open_table", (source,))
         })?)))
     }
 }
 
-#[derive(FromPyObject)]
-enum Ids {
-    Failure(String),
-    Ids(Vec<u32>),
-}
-
 impl Host for PyHost {
-    fn transform(&self, texts: &[&str]) -> Result<(Vec<Option<String>>, Option<Error>)> {
+    fn transform(&self, texts: &[&str]) -> Result<Transformed> {
         attached(|py| {
             let (results, raised): (_, Option<Bound<PyAny>>) = self
                 .0
                 .bind(py)
                 .call_method1("transform", (texts,))?
                 .extract()?;
-            Ok((
-                results,
-                raised.map(|error| Error::Host(Box::new(PyErr::from_value(error)))),
-            ))
+            let failure = raised.map(|error| Error::Host(Box::new(PyErr::from_value(error))));
+            Ok(Transformed { results, failure })
         })
     }
+}
 
+/// A function from texts to the ids of each, or to the reason why it has none.
+#[derive(FromPyObject)]
+pub struct PyTokenizer(Py<PyAny>);
+
+#[derive(FromPyObject)]
+enum IdsOrFailure {
+    Failure(String),
+    Ids(Vec<u32>),
+}
+
+impl ForeignTokenizer for PyTokenizer {
     fn encode(&self, texts: &[&str]) -> Result<Vec<Result<Vec<u32>, Unencodable>>> {
-        let all: Vec<Ids> =
-            attached(|py| self.0.call_method1(py, "encode", (texts,))?.extract(py))?;
+        let all: Vec<IdsOrFailure> = attached(|py| self.0.call1(py, (texts,))?.extract(py))?;
         let outcome = |ids| match ids {
-            Ids::Failure(cause) => Err(cause.into()),
-            Ids::Ids(ids) => Ok(ids),
+            IdsOrFailure::Failure(cause) => Err(cause.into()),
+            IdsOrFailure::Ids(ids) => Ok(ids),
         };
         Ok(all.into_iter().map(outcome).collect())
     }
@@ -133,7 +137,7 @@ fn column<'a>((kind, offsets, data, valid): &'a PyColumn) -> PyResult<Column<'a>
     })
 }
 
-impl Table for Batches {
+impl TableReader for Batches {
     fn next(&mut self, block: &mut Block) -> Result<bool> {
         attached(|py| {
             let batch = self.0.bind(py).call0()?;

@@ -1,15 +1,11 @@
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::prelude::*;
-use tokbale_core::cpu::Isa;
-use tokbale_core::error::check_index;
+use tokbale_core::base::cpu::Isa;
+use tokbale_core::batch;
 use tokbale_core::order::Shuffle;
-use tokbale_core::token::Markers;
-use tokbale_core::validate::{self as checks, Rules, ShardCheck};
-use tokbale_core::{Result, batch};
+use tokbale_core::validate::{self as checks, Rules};
 
-use crate::errors::{released, to_json};
-use crate::pack::Control;
-use crate::rows::{PyIds, PyShard, dtype_of, shard_files};
+use crate::errors::released;
 
 #[pyfunction]
 pub fn check_offsets(py: Python, offsets: PyReadonlyArray1<i64>, len: usize) -> PyResult<()> {
@@ -63,32 +59,6 @@ pub fn validate(
 }
 
 #[pyfunction]
-pub fn verify_shard(
-    py: Python,
-    shard: PyShard,
-    sha256: (String, String),
-    first_document: u64,
-    ids: PyIds,
-    vocab_size: u64,
-    control: &Control,
-) -> PyResult<String> {
-    let ((tokens_sha256, offsets_sha256), (bytes, bos, eos)) = (sha256, ids);
-    let (files, dtype, markers) = (shard_files(shard), dtype_of(bytes), Markers { bos, eos });
-    let check = ShardCheck {
-        files,
-        tokens_sha256,
-        offsets_sha256,
-        first_document,
-        dtype,
-        markers,
-        vocab_size,
-    };
-    released(py, || {
-        Ok(to_json(&checks::verify_shard(&check, &control.0)?))
-    })
-}
-
-#[pyfunction]
 pub fn shuffled(
     py: Python<'_>,
     len: u64,
@@ -97,9 +67,8 @@ pub fn shuffled(
     start: u64,
     stop: u64,
 ) -> PyResult<Bound<'_, PyArray1<i64>>> {
-    let shuffle = Shuffle::new(len, &key, block);
-    let at = |position| Ok(shuffle.at(check_index("position", position, len)?) as i64);
-    Ok(released(py, || (start..stop).map(at).collect::<Result<Vec<_>>>())?.into_pyarray(py))
+    let indices = released(py, || Shuffle::new(len, &key, block).at_each(start..stop))?;
+    Ok(indices.into_pyarray(py))
 }
 
 #[pyclass(frozen)]

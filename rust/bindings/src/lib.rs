@@ -1,39 +1,51 @@
 //! `tokbale._native`: converts arguments, releases the GIL, calls the core and maps its errors.
 
 mod arrays;
+mod control;
 mod encode;
 mod errors;
 mod host;
 mod kernels;
 mod pack;
 mod rows;
+mod store;
+mod typed;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use super::encode::{Tokenizer, Vocabulary};
+    use super::control::Control;
     #[pymodule_export]
-    use super::kernels::{Collation, add_markers, check_offsets, shuffled, validate, verify_shard};
+    use super::encode::{Encoding, Tokenizer, Vocabulary};
     #[pymodule_export]
-    use super::pack::{Control, Job, Sample, Selector, is_unchanged, line_starts};
+    use super::kernels::{Collation, add_markers, check_offsets, shuffled, validate};
+    #[pymodule_export]
+    use super::pack::{Pipeline, Recipe, Sample, Selector};
     #[pymodule_export]
     use super::rows::{Documents, View};
+    #[pymodule_export]
+    use super::store::{
+        Lock, blake3, check_file, joined_hash, read_sealed, verify_shard, write_file, write_sealed,
+    };
 
     // Python aligns an object to two words, and PyO3 does not check what is put into one. Whatever
     // needs more, as AVX2 vectors do, must be boxed. This lists every class above.
     type Classes = (
-        Tokenizer,
-        Vocabulary,
-        Collation,
         Control,
-        Job,
-        Sample,
-        Selector,
-        Documents,
-        View,
+        (Encoding, Tokenizer, Vocabulary),
+        Collation,
+        (Pipeline, Recipe, Sample, Selector),
+        (Documents, View),
+        Lock,
     );
     const _: () = assert!(align_of::<Classes>() <= 2 * size_of::<usize>());
 
+    #[pymodule_export]
+    const BLOCK_BYTES: usize = tokbale_core::store::BLOCK_BYTES;
+    #[pymodule_export]
+    const PARTIAL_SUFFIX: &str = tokbale_core::store::PARTIAL_SUFFIX;
+    #[pymodule_export]
+    const RECEIPT_SUFFIX: &str = tokbale_core::pack::RECEIPT_SUFFIX;
     #[pymodule_export]
     #[allow(non_upper_case_globals)]
     const version: &str = env!("CARGO_PKG_VERSION");

@@ -1,56 +1,94 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use tokbale_core::pack::{self, Encoding, Run};
-use tokbale_core::select::{self, Judge};
-use tokbale_core::{control, read};
+use tokbale_core::base::settings::PackSettings;
+use tokbale_core::pack::{self, Job};
+use tokbale_core::read::{self, Extent, Segment};
+use tokbale_core::record;
+use tokbale_core::select::{self, Judge, Progress};
 
-use crate::encode::Tokenizer;
-use crate::errors::{from_json, released};
+use crate::control::Control;
+use crate::encode::Encoding;
+use crate::errors::released;
 use crate::host::PyHost;
+use crate::typed::typed;
 
 #[pyclass(frozen)]
-pub struct Control(pub control::Control);
+pub struct Recipe(pack::Recipe);
 
 #[pymethods]
-impl Control {
+impl Recipe {
     #[new]
-    fn new() -> Self {
-        Self(control::Control::default())
+    fn new(py: Python, #[pyo3(from_py_with = typed)] settings: PackSettings) -> PyResult<Self> {
+        released(py, || settings.try_into().map(Self))
     }
 
-    fn cancel(&self) {
-        self.0.cancel();
+    #[getter]
+    fn fields(&self) -> &[String] {
+        &self.0.reading.fields
     }
 
-    fn done_reading(&self) -> bool {
-        self.0.done_reading()
+    #[getter]
+    fn block_bytes(&self) -> usize {
+        self.0.reading.block_bytes
     }
 
-    fn advance(&self, bytes: u64, tokens: u64) {
-        self.0.advance(bytes, tokens);
+    #[getter]
+    fn split_names(&self) -> Vec<&str> {
+        let splits = &self.0.selection.splits;
+        splits.iter().map(|split| &*split.name).collect()
     }
 
-    fn progress(&self) -> (u64, u64) {
-        self.0.progress()
+    #[getter]
+    fn is_ordered(&self) -> bool {
+        self.0.selection.is_ordered()
+    }
+
+    #[getter]
+    fn has_limits(&self) -> bool {
+        self.0.selection.has_limits()
+    }
+
+    fn line_starts(
+        &self,
+        py: Python,
+        #[pyo3(from_py_with = typed)] segment: Segment,
+        pieces: u64,
+    ) -> PyResult<Vec<u64>> {
+        released(py, || read::line_starts(&segment, &self.0.reading, pieces))
+    }
+
+    fn is_unchanged(
+        &self,
+        py: Python,
+        #[pyo3(from_py_with = typed)] segment: Segment,
+        #[pyo3(from_py_with = typed)] known: Extent,
+        host: Py<PyAny>,
+        control: &Control,
+    ) -> PyResult<bool> {
+        let host = PyHost(host);
+        released(py, || {
+            read::is_unchanged(&segment, &self.0.reading, &known, &host, &control.0)
+        })
     }
 }
 
 #[pyclass(frozen)]
-pub struct Job {
-    job: pack::Job,
+pub struct Pipeline {
+    job: Job,
     host: PyHost,
-    tokenizer: Option<Py<Tokenizer>>,
+    /// Without one, documents stay text.
+    encoding: Option<Py<Encoding>>,
     control: Py<Control>,
 }
 
-impl Job {
-    fn run(&self) -> Run<'_> {
-        let encoding = self
-            .tokenizer
-            .as_ref()
-            .map_or(Encoding::ByHost, |it| Encoding::Native(&it.get().inner));
-        Run {
+impl Pipeline {
+    fn core(&self) -> pack::Pipeline<'_> {
+        let encoding = match &self.encoding {
+            Some(encoding) => encoding.get().core(),
+            None => record::Encoding::Verbatim,
+        };
+        pack::Pipeline {
             job: &self.job,
             host: &self.host,
             encoding,
@@ -60,44 +98,42 @@ impl Job {
 }
 
 #[pymethods]
-impl Job {
+impl Pipeline {
     #[new]
     fn new(
-        py: Python,
-        json: &str,
+        #[pyo3(from_py_with = typed)] job: Job,
         host: Py<PyAny>,
-        tokenizer: Option<Py<Tokenizer>>,
+        encoding: Option<Py<Encoding>>,
         control: Py<Control>,
-    ) -> PyResult<Self> {
-        Ok(Self {
-            job: released(py, || from_json(json))?,
+    ) -> Self {
+        Self {
+            job,
             host: PyHost(host),
-            tokenizer,
+            encoding,
             control,
-        })
+        }
     }
 
-    fn pack(&self, py: Python, folder: PathBuf, progress: &str) -> PyResult<()> {
-        released(py, || self.run().pack(&folder, from_json(progress)?))
+    fn pack(
+        &self,
+        py: Python,
+        folder: PathBuf,
+        #[pyo3(from_py_with = typed)] progress: Progress,
+    ) -> PyResult<()> {
+        released(py, || self.core().pack(&folder, progress))
     }
 
     fn pack_decided(&self, py: Python, folder: PathBuf, survey: PathBuf) -> PyResult<()> {
-        released(py, || self.run().pack_decided(&folder, &survey))
+        released(py, || self.core().pack_decided(&folder, &survey))
     }
 
     fn survey(&self, py: Python, survey: PathBuf) -> PyResult<()> {
-        released(py, || self.run().survey(&survey))
+        released(py, || self.core().survey(&survey))
     }
 
     fn sample(&self, py: Python, most_bytes: usize) -> PyResult<Sample> {
-        released(py, || {
-            Run {
-                encoding: Encoding::Text,
-                ..self.run()
-            }
-            .sample(most_bytes)
-            .map(|texts| Sample(texts.into_iter()))
-        })
+        let texts = released(py, || self.core().sample(most_bytes))?;
+        Ok(Sample(texts.into_iter()))
     }
 }
 
@@ -125,9 +161,14 @@ pub struct Selector(select::Selector);
 #[pymethods]
 impl Selector {
     #[new]
-    fn new(py: Python, selection: &str, folder: PathBuf, progress: &str) -> PyResult<Self> {
+    fn new(
+        py: Python,
+        recipe: &Recipe,
+        folder: PathBuf,
+        #[pyo3(from_py_with = typed)] progress: Progress,
+    ) -> PyResult<Self> {
         released(py, || {
-            select::Selector::new(from_json(selection)?, &folder, from_json(progress)?).map(Self)
+            select::Selector::new(recipe.0.selection.clone(), &folder, progress).map(Self)
         })
     }
 
@@ -138,32 +179,4 @@ impl Selector {
     fn is_closed(&self, py: Python, holdout: Option<usize>) -> PyResult<bool> {
         released(py, || Ok(self.0.is_closed(holdout)))
     }
-}
-
-#[pyfunction]
-pub fn line_starts(py: Python, segment: &str, reading: &str, pieces: u64) -> PyResult<Vec<u64>> {
-    released(py, || {
-        read::line_starts(&from_json(segment)?, &from_json(reading)?, pieces)
-    })
-}
-
-#[pyfunction]
-pub fn is_unchanged(
-    py: Python,
-    segment: &str,
-    reading: &str,
-    known: &str,
-    host: Py<PyAny>,
-    control: &Control,
-) -> PyResult<bool> {
-    let host = PyHost(host);
-    released(py, || {
-        pack::is_unchanged(
-            &from_json(segment)?,
-            &from_json(reading)?,
-            &from_json(known)?,
-            &host,
-            &control.0,
-        )
-    })
 }

@@ -6,37 +6,16 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyByteArray;
 use tokbale_core::Result;
+use tokbale_core::base::cpu::Isa;
+use tokbale_core::base::token::{Dtype, IdFormat};
 use tokbale_core::batch::{self, Field};
-use tokbale_core::cpu::Isa;
-use tokbale_core::layout::Rows;
-use tokbale_core::store::{self, ShardFiles};
-use tokbale_core::token::{Dtype, Markers};
+use tokbale_core::layout::{RowSettings, Rows};
+use tokbale_core::store::{self, ListedShard};
 
 use crate::arrays::keep;
-use crate::errors::{from_json, released, to_json};
-use crate::pack::Control;
-
-/// The paths of a shard's tokens and offsets, and its counts of documents and tokens.
-pub type PyShard = (PathBuf, PathBuf, u64, u64);
-/// Bytes an id, BOS and EOS.
-pub type PyIds = (usize, Option<u32>, Option<u32>);
-
-pub fn shard_files((tokens_path, offsets_path, documents, tokens): PyShard) -> ShardFiles {
-    ShardFiles {
-        tokens_path,
-        offsets_path,
-        documents,
-        tokens,
-    }
-}
-
-pub fn dtype_of(bytes: usize) -> Dtype {
-    if bytes == 2 {
-        Dtype::Uint16
-    } else {
-        Dtype::Uint32
-    }
-}
+use crate::control::Control;
+use crate::errors::released;
+use crate::typed::typed;
 
 #[pyclass(frozen)]
 pub struct Documents(Arc<store::Documents>);
@@ -44,31 +23,24 @@ pub struct Documents(Arc<store::Documents>);
 #[pymethods]
 impl Documents {
     #[staticmethod]
-    fn from_files(shards: Vec<PyShard>, ids: PyIds, pad: u32) -> Self {
-        let (files, (bytes, bos, eos)) = (shards.into_iter().map(shard_files).collect(), ids);
-        Self(Arc::new(store::Documents::from_files(
-            files,
-            dtype_of(bytes),
-            Markers { bos, eos },
-            pad,
-        )))
+    fn from_files(
+        py: Python,
+        folder: PathBuf,
+        #[pyo3(from_py_with = typed)] shards: Vec<ListedShard>,
+        #[pyo3(from_py_with = typed)] ids: IdFormat,
+    ) -> PyResult<Self> {
+        let documents = released(py, || store::Documents::from_files(&folder, &shards, ids))?;
+        Ok(Self(Arc::new(documents)))
     }
 
     #[staticmethod]
     fn from_arrays(
         tokens: PyReadonlyArray1<u8>,
         offsets: PyReadonlyArray1<u8>,
-        ids: PyIds,
-        pad: u32,
+        #[pyo3(from_py_with = typed)] ids: IdFormat,
     ) -> PyResult<Self> {
-        let (tokens, offsets, (bytes, bos, eos)) = (keep(&tokens)?, keep(&offsets)?, ids);
-        Ok(Self(Arc::new(store::Documents::from_memory(
-            tokens,
-            offsets,
-            dtype_of(bytes),
-            Markers { bos, eos },
-            pad,
-        ))))
+        let documents = store::Documents::from_memory(keep(&tokens)?, keep(&offsets)?, ids);
+        Ok(Self(Arc::new(documents)))
     }
 
     fn without(&self, py: Python, excluded: Vec<u64>) -> PyResult<Self> {
@@ -96,14 +68,7 @@ impl Documents {
         mut out: PyReadwriteArray1<i64>,
     ) -> PyResult<()> {
         let (indices, out) = (indices.as_slice()?, out.as_slice_mut()?);
-        let (mut slots, bytes) = (out.iter_mut(), self.0.dtype.bytes());
-        released(py, || {
-            self.0.visit(indices, |stored| {
-                _ = slots
-                    .next()
-                    .map(|slot| *slot = (stored.len() / bytes) as i64)
-            })
-        })
+        released(py, || self.0.lengths(indices, out))
     }
 
     fn gather<'py>(
@@ -112,11 +77,7 @@ impl Documents {
         indices: PyReadonlyArray1<i64>,
     ) -> PyResult<Bound<'py, PyByteArray>> {
         let indices = indices.as_slice()?;
-        let mut tokens = Vec::new();
-        released(py, || {
-            self.0
-                .visit(indices, |stored| tokens.extend_from_slice(stored))
-        })?;
+        let tokens = released(py, || self.0.gather(indices))?;
         Ok(PyByteArray::new(py, &tokens))
     }
 }
@@ -124,8 +85,8 @@ impl Documents {
 #[pyclass(frozen)]
 pub struct View(Arc<batch::View>);
 
-/// The member, the row within it, and each piece's document, end in it, and length.
-type PyLocation = (usize, u64, Vec<(u64, u64, usize)>);
+/// A piece's document, its end in that, and its length.
+type PyPiece = (u64, u64, u64);
 /// Segment bounds, the number of targets, and each row's index and source.
 type PySummary = (Vec<i64>, u64, Vec<i64>, Vec<i64>);
 
@@ -135,11 +96,11 @@ impl View {
     fn new(
         py: Python,
         documents: &Documents,
-        settings: &str,
+        #[pyo3(from_py_with = typed)] settings: RowSettings,
         cache: Option<PathBuf>,
     ) -> PyResult<Self> {
         let rows = released(py, || {
-            Rows::new(documents.0.clone(), from_json(settings)?, cache.as_deref())
+            Rows::new(documents.0.clone(), settings, cache.as_deref())
         })?;
         Ok(Self(Arc::new(batch::View::Single(rows))))
     }
@@ -168,39 +129,39 @@ impl View {
         self.0.first().size()
     }
 
-    fn stats(&self, py: Python) -> PyResult<String> {
-        released(py, || Ok(to_json(&self.0.first().stats()?)))
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let stats = released(py, || self.0.first().stats())?;
+        Ok(pythonize::pythonize(py, &stats)?)
     }
 
     fn draws(&self) -> Vec<u64> {
         self.0.draws()
     }
 
-    fn locate(&self, py: Python, index: u64) -> PyResult<PyLocation> {
-        released(py, || {
-            let (found, mut pieces) = (self.0.locate(index)?, Vec::new());
-            let bytes = found.rows.documents.dtype.bytes();
-            found.rows.for_each_piece(found.row, &mut |piece| {
-                let stored = piece.stored.len() / bytes;
-                pieces.push((
-                    piece.document,
-                    piece.offset + stored as u64,
-                    piece.bos.iter().len() + stored,
-                ));
-            })?;
-            Ok((found.member, found.index, pieces))
-        })
+    fn locate(&self, py: Python, index: u64) -> PyResult<(usize, u64)> {
+        let found = released(py, || self.0.locate(index))?;
+        Ok((found.member, found.index))
+    }
+
+    fn pieces(&self, py: Python, index: u64) -> PyResult<Vec<PyPiece>> {
+        let extents = released(py, || {
+            let found = self.0.locate(index)?;
+            found.rows.extents(found.row)
+        })?;
+        let pieces = extents.into_iter();
+        Ok(pieces.map(|it| (it.document, it.end, it.tokens)).collect())
     }
 
     fn copy_rows(
         &self,
         py: Python,
         indices: PyReadonlyArray1<i64>,
-        bytes: usize,
+        wide: bool,
         mut out: PyReadwriteArray1<u8>,
     ) -> PyResult<()> {
         let (indices, out) = (indices.as_slice()?, out.as_slice_mut()?);
-        released(py, || self.0.copy_rows(indices, dtype_of(bytes), out))
+        let dtype = if wide { Dtype::Uint32 } else { Dtype::Uint16 };
+        released(py, || self.0.copy_rows(indices, dtype, out))
     }
 
     fn batch(

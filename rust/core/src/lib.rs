@@ -1,25 +1,21 @@
 //! The hot path of tokbale, free of Python.
 //!
-//! Modules follow the data: `read`, `select`, `encode` and `store` make a bale, and `pack` drives
-//! them. `layout`, `order`, `batch` and `validate` serve one. No stage imports a later one.
+//! Each module imports only those that are listed before it in `docs/architecture.md`. A `mod.rs`
+//! holds nothing but re-exports.
 
 #[cfg(target_endian = "big")]
 compile_error!("bales are little-endian and are read in place");
 
+pub mod base;
 pub mod batch;
-pub mod buffer;
-pub mod control;
-pub mod cpu;
 pub mod encode;
-pub mod error;
-mod lanes;
 pub mod layout;
 pub mod order;
 pub mod pack;
 pub mod read;
+pub mod record;
 pub mod select;
 pub mod store;
-pub mod token;
 pub mod validate;
 
-pub use error::{Error, Result};
+pub use base::error::{Error, Result};

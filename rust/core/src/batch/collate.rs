@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::check_offsets;
-use crate::error::check_index;
+use crate::base::error::check_index;
 use crate::{Error, Result};
 
 /// The chosen samples, each a range of the values' first axis.

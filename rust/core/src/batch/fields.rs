@@ -1,8 +1,8 @@
 //! The fields of a training batch. Boundaries and padding come from lengths, never from ids.
 
 use super::view::{FILLER, Located, View};
-use crate::cpu::{Isa, prefetch};
-use crate::layout::Settings;
+use crate::base::cpu::{Isa, prefetch};
+use crate::layout::RowSettings;
 use crate::{Error, Result};
 
 const IGNORED: i64 = -100;
@@ -184,7 +184,7 @@ impl Row {
     }
 
     #[inline(always)]
-    fn write(&mut self, field: Field, settings: &Settings, ends: &[usize], out: &mut [i64]) {
+    fn write(&mut self, field: Field, settings: &RowSettings, ends: &[usize], out: &mut [i64]) {
         let segments = [0]
             .iter()
             .chain(ends)
@@ -231,9 +231,9 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
+    use crate::base::token::{Dtype, IdFormat};
     use crate::layout::{Layout, Overflow, Rows, Tail};
     use crate::store::Documents;
-    use crate::token::{Dtype, Markers};
 
     #[test]
     fn the_best_instruction_set_agrees_with_the_portable_one() {
@@ -254,19 +254,19 @@ mod tests {
                 .map(|_| random.u8(..))
                 .collect();
             let offsets = bytemuck::cast_slice::<_, u8>(&offsets).to_vec();
-            let documents = Documents::from_memory(
-                Box::new(tokens),
-                Box::new(offsets),
+            let ids = IdFormat {
                 dtype,
-                Markers::default(),
-                7,
-            );
+                bos: None,
+                eos: None,
+                pad: 7,
+            };
+            let documents = Documents::from_memory(Box::new(tokens), Box::new(offsets), ids);
             let (seq_len, layout) = (
                 random.u64(1..300),
                 [Layout::Stream, Layout::Padded, Layout::BestFit][round % 3],
             );
             let (shift, isolate) = (random.bool(), random.bool());
-            let settings = Settings {
+            let settings = RowSettings {
                 seq_len,
                 layout,
                 shift,

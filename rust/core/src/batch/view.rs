@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::error::check_index;
+use crate::base::error::check_index;
+use crate::base::token::Dtype;
 use crate::layout::Rows;
-use crate::order::{Schedule, Shuffle};
-use crate::token::Dtype;
+use crate::order::{MixtureOrder, Shuffle};
 use crate::{Error, Result};
 
 /// The index of a row that is all padding.
@@ -15,7 +15,7 @@ pub enum View {
     Single(Rows),
     Mixture {
         members: Vec<Arc<View>>,
-        schedule: Schedule,
+        order: MixtureOrder,
         len: u64,
         seed: u64,
         /// See `Shuffle::new`.
@@ -55,7 +55,7 @@ impl View {
         }
         Ok(Self::Mixture {
             members,
-            schedule: Schedule::new(weights)?,
+            order: MixtureOrder::new(weights)?,
             len,
             seed,
             block,
@@ -81,7 +81,7 @@ impl View {
     pub fn draws(&self) -> Vec<u64> {
         match self {
             Self::Single(_) => vec![self.rows()],
-            Self::Mixture { schedule, len, .. } => schedule.draws(*len),
+            Self::Mixture { order, len, .. } => order.draws(*len),
         }
     }
 
@@ -96,12 +96,12 @@ impl View {
             }),
             Self::Mixture {
                 members,
-                schedule,
+                order,
                 seed,
                 block,
                 ..
             } => {
-                let (member, draw) = schedule.at(index);
+                let (member, draw) = order.at(index);
                 let len = members[member].rows();
                 let index =
                     Shuffle::new(len, &[*seed, draw / len, member as u64], *block).at(draw % len);

@@ -6,7 +6,7 @@
 use tk_encode::pipeline::Span;
 use wide::u8x16;
 
-use crate::lanes::{between, blocks, mask};
+use crate::base::lanes::{between, blocks, mask};
 
 #[derive(Clone, Copy, Default)]
 struct Classes {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tk_encode::pipeline::Span;
 use tk_encode::utils::byte_level::{BYTES_CHAR_LOOKUP, char_to_byte};
 
-use super::merge::{Merge, Merges, NO_MERGE, Scratch};
+use super::merge::{Merge, MergeScratch, Merges, NO_MERGE};
 use super::pairs::Pairs;
 use super::vocabulary::Ids;
 use super::{Unencodable, Vocabulary};
@@ -181,7 +181,7 @@ impl Bpe {
     pub fn encode<'s>(
         &self,
         word: &str,
-        scratch: &'s mut Scratch,
+        scratch: &'s mut MergeScratch,
     ) -> Result<&'s [u32], Unencodable> {
         let spelled = || match self.byte_level {
             true => word
@@ -215,7 +215,12 @@ impl Bpe {
     }
 
     /// None if the vocabulary lacks one of the bytes.
-    fn merge_bytes(&self, tables: &ByteTables, word: &str, scratch: &mut Scratch) -> Option<()> {
+    fn merge_bytes(
+        &self,
+        tables: &ByteTables,
+        word: &str,
+        scratch: &mut MergeScratch,
+    ) -> Option<()> {
         let (bytes, mut from) = (word.as_bytes(), 0);
         for (at, &byte) in bytes.iter().enumerate() {
             scratch.ids.push(tables.ids[usize::from(byte)]?);

@@ -8,8 +8,8 @@ use tk_encode::pipeline::Span;
 
 use super::Unencodable;
 use super::table::Table;
-use crate::buffer::Buffer;
-use crate::cpu::prefetch;
+use crate::base::buffer::Buffer;
+use crate::base::cpu::prefetch;
 
 /// The base-2 logarithm of the number of buckets. The cache takes up to 136 bytes for each.
 #[derive(Clone, Copy)]

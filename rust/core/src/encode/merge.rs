@@ -14,7 +14,7 @@ const SHORT: usize = 32;
 const GONE: u32 = u32::MAX;
 
 #[derive(Default)]
-pub struct Scratch {
+pub struct MergeScratch {
     pub ids: Vec<u32>,
     /// The merge of each symbol with the next.
     pub merges: Vec<Merge>,
@@ -31,7 +31,7 @@ impl Merges {
     }
 
     /// Merges `scratch.ids[from..]`, whose neighbours' merges are in `scratch.merges`.
-    pub fn apply(&self, scratch: &mut Scratch, from: usize) {
+    pub fn apply(&self, scratch: &mut MergeScratch, from: usize) {
         scratch.merges.push(NO_MERGE);
         match scratch.ids.len() - from {
             0..=1 => {}
@@ -41,7 +41,7 @@ impl Merges {
         scratch.merges.clear();
     }
 
-    fn by_scanning(&self, scratch: &mut Scratch, from: usize) {
+    fn by_scanning(&self, scratch: &mut MergeScratch, from: usize) {
         let (ids, merges) = (&mut scratch.ids[from..], &mut scratch.merges[..]);
         // A bit for each symbol still there; merging clears one instead of moving the rest.
         let mut alive = u64::MAX >> (64 - ids.len());
@@ -79,8 +79,8 @@ impl Merges {
         scratch.ids.truncate(from + kept);
     }
 
-    fn by_heap(&self, scratch: &mut Scratch, from: usize) {
-        let Scratch {
+    fn by_heap(&self, scratch: &mut MergeScratch, from: usize) {
+        let MergeScratch {
             ids: all,
             merges,
             links,

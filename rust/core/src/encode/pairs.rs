@@ -1,7 +1,7 @@
 //! A map from two 32-bit numbers to two more: BPE's merges, or the edges of a trie.
 
 use super::table::Table;
-use crate::cpu::prefetch;
+use crate::base::cpu::prefetch;
 
 /// The table is larger than a core's cache, so a filter that is not answers for most absent pairs.
 pub struct Pairs {

@@ -17,7 +17,7 @@ use super::ascii::split_like_gpt2;
 use super::bpe::WordCuts;
 
 #[derive(Default)]
-pub struct Scratch {
+pub struct SplitScratch {
     engine: PreTokenizerScratch,
     spans: Vec<Span>,
     previous: Vec<Span>,
@@ -104,9 +104,9 @@ impl Splitter {
         engine: &PipelineTokenizer,
         cuts: Option<&WordCuts>,
         text: &str,
-        scratch: &'s mut Scratch,
+        scratch: &'s mut SplitScratch,
     ) -> Result<&'s [Span], Unencodable> {
-        let Scratch {
+        let SplitScratch {
             engine: engine_scratch,
             spans,
             previous,

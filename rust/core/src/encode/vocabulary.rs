@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::base::token::Dtype;
 use crate::{Error, Result};
 
 pub type Ids = HashMap<Box<str>, u32, RandomState>;
@@ -30,6 +31,7 @@ pub struct Vocabulary {
     pub(super) settings: Value,
     pub(super) added: Vec<AddedToken>,
     pub largest_id: u32,
+    pub dtype: Dtype,
     #[serde(skip)]
     pub(super) ids: Arc<Ids>,
     #[serde(skip)]
@@ -80,11 +82,13 @@ impl Vocabulary {
             .values()
             .chain(added.iter().map(|token| &token.id))
             .max();
+        let largest_id = *largest_id.ok_or(missing("vocab"))?;
         let mut settings = parsed(file)?;
         settings["model"] = parsed(model)?;
         Ok(Self {
             settings,
-            largest_id: *largest_id.ok_or(missing("vocab"))?,
+            largest_id,
+            dtype: Dtype::holding(largest_id),
             added,
             ids: ids.into(),
             vocab_json: vocab.to_owned(),

@@ -14,7 +14,7 @@ use tk_encode::pipeline::{
 use tk_encode::pre_tokenizers::split::SplitPattern;
 use wide::u8x16;
 
-use crate::lanes::{blocks, mask};
+use crate::base::lanes::{blocks, mask};
 
 const SEPARATORS: [&str; 3] = [" ", "\n", "\t"];
 

@@ -4,8 +4,8 @@
 //! the least room that holds it, and of equal rows the one that was added to last. Rows are
 //! numbered as they are opened. The plan holds every row's pieces, then where each row's end.
 
-use super::plan::{Emit, Plan};
-use super::{Piece, Settings, Stats};
+use super::plan::{Emit, LayoutPlan};
+use super::{Piece, RowSettings, Stats};
 use crate::store::Documents;
 use crate::{Error, Result};
 
@@ -110,7 +110,7 @@ fn place(ends: &[u32], width: usize, row_of: &mut Vec<u32>) -> usize {
     under.len()
 }
 
-pub fn plan(documents: &Documents, settings: &Settings, emit: Emit) -> Result<Stats> {
+pub fn plan(documents: &Documents, settings: &RowSettings, emit: Emit) -> Result<Stats> {
     let width = settings.width();
     let (mut stats, mut row_ends) = (Stats::default(), Vec::<u64>::new());
     let (mut short, mut sorted, mut placed, mut row_of) =
@@ -167,8 +167,8 @@ pub fn plan(documents: &Documents, settings: &Settings, emit: Emit) -> Result<St
 
 pub fn pieces(
     documents: &Documents,
-    settings: &Settings,
-    plan: &Plan,
+    settings: &RowSettings,
+    plan: &LayoutPlan,
     row: u64,
     visit: &mut dyn FnMut(Piece),
 ) -> Result<()> {

@@ -1,12 +1,12 @@
 //! One piece of one document a row. The plan holds, for each document, the rows up to its last.
 
 use super::plan::Emit;
-use super::{Piece, Settings, Stats};
+use super::{Piece, RowSettings, Stats};
 use crate::store::Documents;
 use crate::{Error, Result};
 
 /// How many tokens of text a piece holds, and how many markers go before them.
-fn room(documents: &Documents, settings: &Settings) -> Result<(u64, u64)> {
+fn room(documents: &Documents, settings: &RowSettings) -> Result<(u64, u64)> {
     let (width, markers) = (settings.width(), documents.markers.count());
     if width <= markers {
         return Err(Error::Argument(format!(
@@ -23,7 +23,7 @@ fn piece_count(documents: &Documents, length: u64, room: u64) -> u64 {
         .max(length.min(1))
 }
 
-pub fn plan(documents: &Documents, settings: &Settings, emit: Emit) -> Result<Stats> {
+pub fn plan(documents: &Documents, settings: &RowSettings, emit: Emit) -> Result<Stats> {
     let (room, bos) = room(documents, settings)?;
     let (mut stats, mut ends) = (Stats::default(), Vec::new());
     documents.for_each(0..documents.len, |document, span| {
@@ -51,7 +51,7 @@ pub fn plan(documents: &Documents, settings: &Settings, emit: Emit) -> Result<St
 
 pub fn piece(
     documents: &Documents,
-    settings: &Settings,
+    settings: &RowSettings,
     ends: &[[u8; 8]],
     row: u64,
     visit: &mut dyn FnMut(Piece),

@@ -1,6 +1,6 @@
 //! Documents end to end, a row every `stride` tokens. It needs no plan.
 
-use super::{Piece, Settings, Stats, Tail};
+use super::{Piece, RowSettings, Stats, Tail};
 use crate::Result;
 use crate::store::Documents;
 
@@ -12,7 +12,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(tokens: u64, settings: &Settings) -> Self {
+    pub fn new(tokens: u64, settings: &RowSettings) -> Self {
         let (width, stride) = (settings.width(), settings.stride.max(1));
         let rows = tokens
             .checked_sub(width)

@@ -10,13 +10,13 @@ use std::collections::BinaryHeap;
 
 use crate::{Error, Result};
 
-pub struct Schedule {
+pub struct MixtureOrder {
     /// Members first, then each join in the order it was made.
     weights: Vec<u64>,
     joins: Vec<(usize, usize)>,
 }
 
-impl Schedule {
+impl MixtureOrder {
     pub fn new(mut weights: Vec<u64>) -> Result<Self> {
         let total = weights
             .iter()
@@ -90,16 +90,16 @@ mod tests {
                 .map(|_| random.u64(1..1000).pow(random.u32(1..4)))
                 .collect();
             let total: u64 = weights.iter().sum();
-            let (schedule, mut drawn) = (Schedule::new(weights.clone()).unwrap(), vec![0; count]);
+            let (order, mut drawn) = (MixtureOrder::new(weights.clone()).unwrap(), vec![0; count]);
             for position in 0..1000 {
-                let (member, before) = schedule.at(position);
+                let (member, before) = order.at(position);
                 assert_eq!(before, drawn[member]);
                 drawn[member] += 1;
                 for (&rows, &weight) in drawn.iter().zip(&weights) {
                     assert!((rows * total).abs_diff((position + 1) * weight) < 2 * total);
                 }
             }
-            assert_eq!(schedule.draws(1000), drawn);
+            assert_eq!(order.draws(1000), drawn);
         }
     }
 }

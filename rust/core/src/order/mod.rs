@@ -4,5 +4,5 @@
 mod mixture;
 mod shuffle;
 
-pub use mixture::Schedule;
+pub use mixture::MixtureOrder;
 pub use shuffle::Shuffle;

@@ -1,5 +1,10 @@
 //! A keyed permutation in constant memory: a Feistel network, walked until it lands in range.
 
+use std::ops::Range;
+
+use crate::Result;
+use crate::base::error::check_index;
+
 const ROUNDS: u64 = 8;
 /// Narrower networks reach too few of the permutations of a short list.
 const LEAST_BITS: u32 = 8;
@@ -44,6 +49,12 @@ impl Shuffle {
             key,
             block: block.filter(|block| (1..len).contains(block)),
         }
+    }
+
+    pub fn at_each(&self, positions: Range<u64>) -> Result<Vec<i64>> {
+        positions
+            .map(|position| Ok(self.at(check_index("position", position, self.len)?) as i64))
+            .collect()
     }
 
     /// `position` is below the length.

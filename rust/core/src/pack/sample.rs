@@ -1,17 +1,19 @@
 //! Gathers kept train documents as text: what a tokenizer is trained on.
 
 use std::collections::BinaryHeap;
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use super::prepare::Prepared;
+use super::prepared::Prepared;
+use super::sink::{Sink, UnitSink};
 use super::tally::Tally;
 use super::worker::run_units;
-use super::{Run, Sink, Unit, UnitSink};
+use super::{Pipeline, Unit};
 use crate::Result;
-use crate::select::{Judge, TRAIN, Verdict};
+use crate::select::{Progress, TRAIN, Verdict};
 
 #[derive(Eq, Ord, PartialEq, PartialOrd)]
-struct Text {
+struct SampledText {
     hash: u64,
     /// Its unit, and its number there.
     position: (u64, u64),
@@ -22,7 +24,7 @@ struct Text {
 /// and the same one in whatever order the threads bring the texts.
 #[derive(Default)]
 struct Sample {
-    texts: BinaryHeap<Text>,
+    texts: BinaryHeap<SampledText>,
     room: usize,
     bytes: usize,
     /// The lowest hash that had to go; all from it upwards are out.
@@ -37,7 +39,7 @@ impl Sample {
         let text = String::from_utf8_lossy(text);
         let text = text[..text.floor_char_boundary(self.room)].to_owned();
         self.bytes += text.len();
-        self.texts.push(Text {
+        self.texts.push(SampledText {
             hash,
             position,
             text,
@@ -51,19 +53,21 @@ impl Sample {
     }
 }
 
-pub fn collect(run: Run, judge: Option<Box<dyn Judge>>, room: usize) -> Result<Vec<String>> {
-    let sample = Mutex::new(Sample {
-        room,
-        ..Sample::default()
-    });
-    run_units(run, judge, &sample)?;
-    let mut texts = sample
-        .into_inner()
-        .unwrap_or_else(PoisonError::into_inner)
-        .texts
-        .into_vec();
-    texts.sort_unstable_by_key(|text| text.position);
-    Ok(texts.into_iter().map(|text| text.text).collect())
+impl Pipeline<'_> {
+    /// The kept train texts in order, or as even a sample of them as fits in `room` bytes.
+    /// The encoding is to be `Verbatim`.
+    pub fn sample(self, room: usize) -> Result<Vec<String>> {
+        let sample = Mutex::new(Sample {
+            room,
+            ..Sample::default()
+        });
+        let judge = self.judge(Path::new(""), Progress::default())?;
+        run_units(self, judge, &sample)?;
+        let sample = sample.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let mut texts = sample.texts.into_vec();
+        texts.sort_unstable_by_key(|text| text.position);
+        Ok(texts.into_iter().map(|text| text.text).collect())
+    }
 }
 
 struct UnitSample<'a> {

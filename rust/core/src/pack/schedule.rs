@@ -3,8 +3,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::prepare::Prepared;
-use super::{Job, Unit, UnitSink};
+use super::prepared::Prepared;
+use super::sink::UnitSink;
+use super::{Job, Unit};
 use crate::Error;
 use crate::read::Reader;
 use crate::select::Judge;
@@ -145,8 +146,8 @@ impl<'a> Schedule<'a> {
 
     fn may_open(&self) -> bool {
         // A limit may be near, so sources are opened ahead only as the run proves to be long.
-        let earned = match self.job.selection.has_limits() {
-            true => 1 + (self.bytes_written / self.job.part_bytes) as usize,
+        let earned = match self.job.recipe.selection.has_limits() {
+            true => 1 + (self.bytes_written / self.job.part_bytes()) as usize,
             false => usize::MAX,
         };
         self.next_unit < self.end_unit && self.active.len() < earned.min(self.job.threads)
@@ -285,3 +286,7 @@ impl<'a> Schedule<'a> {
         }
     }
 }
+
+#[cfg(test)]
+#[path = "schedule_tests.rs"]
+mod tests;

@@ -4,134 +4,245 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use super::prepare::Prepared;
+use bytemuck::{Pod, Zeroable};
+
+use super::prepared::Prepared;
+use super::sink::{Sink, UnitSink};
 use super::worker::run_units;
-use super::{Run, Sink, Unit, UnitSink};
-use crate::select::{Candidate, Decision, Judge, Reason, Selector, Verdict};
-use crate::store::Staged;
+use super::{Pipeline, Unit};
+use crate::select::{Candidate, Decision, Judge, Verdict};
+use crate::store::{Durability, sealed};
 use crate::{Error, Result};
 
-/// The two halves of the hash, and the token count.
-type Entry = [u64; 3];
+/// A `Candidate` as it lies in a survey.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct StoredCandidate {
+    hash: [u8; 16],
+    tokens: u64,
+}
 
-const ORDERED_REASONS: [Reason; 3] = [Reason::Duplicate, Reason::Holdout, Reason::Limit];
-const IS_LAST: u16 = 1 << 15;
+impl From<Candidate> for StoredCandidate {
+    fn from(Candidate { hash, tokens }: Candidate) -> Self {
+        let hash = hash.to_le_bytes();
+        Self { hash, tokens }
+    }
+}
 
-fn candidates(survey: &Path) -> Result<impl Iterator<Item = Candidate> + use<>> {
-    let bytes = std::fs::read(survey).map_err(Error::io(survey))?;
-    let entries = bytemuck::pod_collect_to_vec::<u8, Entry>(&bytes).into_iter();
-    Ok(entries.map(|[high, low, tokens]| Candidate {
-        hash: u128::from(high) << 64 | u128::from(low),
-        tokens,
-    }))
+impl From<StoredCandidate> for Candidate {
+    fn from(StoredCandidate { hash, tokens }: StoredCandidate) -> Self {
+        let hash = u128::from_le_bytes(hash);
+        Self { hash, tokens }
+    }
+}
+
+/// A `Decision` as it lies in a file of verdicts.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct StoredDecision {
+    is_kept: u8,
+    is_last: u8,
+    split_or_reason: u16,
+}
+
+impl From<Decision> for StoredDecision {
+    fn from(decision: Decision) -> Self {
+        let (is_kept, split_or_reason) = match decision.verdict {
+            Verdict::Keep(split) => (true, split),
+            Verdict::Drop(reason) => (false, reason as u16),
+        };
+        Self {
+            is_kept: is_kept.into(),
+            is_last: decision.is_last.into(),
+            split_or_reason,
+        }
+    }
+}
+
+impl StoredDecision {
+    /// None if it names no known reason.
+    fn decision(self) -> Option<Decision> {
+        let verdict = if self.is_kept == 1 {
+            Verdict::Keep(self.split_or_reason)
+        } else {
+            Verdict::Drop(bytemuck::checked::try_cast(self.split_or_reason).ok()?)
+        };
+        Some(Decision {
+            verdict,
+            is_last: self.is_last == 1,
+        })
+    }
 }
 
 fn verdicts_path(survey: &Path) -> PathBuf {
     survey.with_extension("verdicts")
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let mut file = Staged::beside(path)?;
-    file.write(bytes)?;
-    file.commit(path).map(drop)
+fn lost(path: &Path) -> Error {
+    let cause = "it is missing or damaged. Run the same pack again";
+    Error::io(path)(std::io::Error::other(cause))
 }
 
-struct Survey<'a>(Run<'a>, Mutex<Vec<Entry>>);
+/// These files are synced because another machine reads them next.
+fn write_records<T: Pod>(path: &Path, records: &[T]) -> Result<()> {
+    sealed::write(path, bytemuck::cast_slice(records), Durability::Synced)
+}
 
-impl Sink for Survey<'_> {
+fn read_records<T: Pod>(path: &Path) -> Result<Vec<T>> {
+    let bytes = sealed::read(path)?.ok_or_else(|| lost(path))?;
+    Ok(bytemuck::pod_collect_to_vec(&bytes))
+}
+
+#[derive(Default)]
+struct Survey(Mutex<Vec<StoredCandidate>>);
+
+impl Sink for Survey {
     fn open<'s>(&'s self, _: &'s Unit) -> Result<Box<dyn UnitSink + 's>> {
         Ok(Box::new(self))
     }
 }
 
-impl UnitSink for &Survey<'_> {
+impl UnitSink for &Survey {
     /// A bad record just ends the survey. Packing meets it again, unless a limit comes first.
     fn write(&mut self, block: &Prepared) -> Result<()> {
-        let entry = |Candidate { hash, tokens }| [(hash >> 64) as u64, hash as u64, tokens];
-        let mut entries = self.1.lock().unwrap_or_else(PoisonError::into_inner);
-        entries.extend(block.candidates(self.0.job.dtype.bytes()).map(entry));
+        let mut candidates = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        candidates.extend(block.candidates().map(StoredCandidate::from));
         Ok(())
     }
 }
 
-pub fn write_survey(run: Run, path: &Path) -> Result<()> {
-    let survey = Survey(run, Default::default());
-    run_units(run, None, &survey)?;
-    let entries = survey
-        .1
-        .into_inner()
-        .unwrap_or_else(PoisonError::into_inner);
-    replace(path, bytemuck::cast_slice(&entries))
+impl Pipeline<'_> {
+    /// Writes what the ordered step must know of one unit's documents.
+    pub fn survey(self, path: &Path) -> Result<()> {
+        let survey = Survey::default();
+        run_units(self, None, &survey)?;
+        let candidates = survey.0.lock().unwrap_or_else(PoisonError::into_inner);
+        write_records(path, &candidates)
+    }
+
+    /// Like `pack` for one unit, with the verdicts that `decide_surveyed` left for it.
+    pub fn pack_decided(self, folder: &Path, survey: &Path) -> Result<()> {
+        self.write_parts(folder, Some(Box::new(Decided::load(survey)?)))
+    }
 }
 
 /// Takes the ordered step for one surveyed unit, and leaves the verdicts beside its survey.
-pub fn decide_surveyed(
-    selector: &mut Selector,
-    holdout: Option<usize>,
-    survey: &Path,
-) -> Result<()> {
-    let mut codes: Vec<u16> = Vec::new();
-    for candidate in candidates(survey)? {
-        let decision = selector.decide(holdout, candidate)?;
-        let code = match decision.verdict {
-            Verdict::Keep(split) => split + ORDERED_REASONS.len() as u16,
-            Verdict::Drop(reason) => ORDERED_REASONS
-                .iter()
-                .take_while(|&&other| other != reason)
-                .count() as u16,
-        };
-        codes.push(if decision.is_last {
-            code | IS_LAST
-        } else {
-            code
-        });
+pub fn decide_surveyed(judge: &mut dyn Judge, holdout: Option<usize>, survey: &Path) -> Result<()> {
+    let mut decisions = Vec::new();
+    for candidate in read_records::<StoredCandidate>(survey)? {
+        let decision = judge.decide(holdout, candidate.into())?;
+        decisions.push(StoredDecision::from(decision));
         if decision.is_last {
             break;
         }
     }
-    replace(&verdicts_path(survey), bytemuck::cast_slice(&codes))
+    write_records(&verdicts_path(survey), &decisions)
 }
 
 /// Gives out the verdicts of one unit, to the very documents that were surveyed.
-pub struct Decided(std::vec::IntoIter<(Candidate, u16)>);
+struct Decided(std::vec::IntoIter<(Candidate, Decision)>);
 
 impl Decided {
-    pub fn load(survey: &Path) -> Result<Self> {
+    fn load(survey: &Path) -> Result<Self> {
         let path = verdicts_path(survey);
-        let codes = std::fs::read(&path).map_err(Error::io(&path))?;
-        let codes = codes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&code| u16::from_le_bytes(code));
-        Ok(Self(
-            candidates(survey)?
-                .zip(codes)
-                .collect::<Vec<_>>()
-                .into_iter(),
-        ))
+        let candidates = read_records::<StoredCandidate>(survey)?;
+        let mut decided = Vec::new();
+        for (candidate, stored) in candidates.into_iter().zip(read_records(&path)?) {
+            let decision = StoredDecision::decision(stored).ok_or_else(|| lost(&path))?;
+            decided.push((candidate.into(), decision));
+        }
+        Ok(Self(decided.into_iter()))
     }
 }
 
 impl Judge for Decided {
     fn decide(&mut self, _: Option<usize>, candidate: Candidate) -> Result<Decision> {
-        let (_, code) = self
-            .0
-            .next()
-            .filter(|(surveyed, _)| *surveyed == candidate)
-            .ok_or_else(|| {
-                Error::Source(
-                    "a source, or what `transform` makes of it, changed between two readings"
-                        .into(),
-                )
-            })?;
-        let verdict = match ORDERED_REASONS.get(usize::from(code & !IS_LAST)) {
-            Some(&reason) => Verdict::Drop(reason),
-            None => Verdict::Keep((code & !IS_LAST) - ORDERED_REASONS.len() as u16),
-        };
-        Ok(Decision {
+        match self.0.next() {
+            Some((surveyed, decision)) if surveyed == candidate => Ok(decision),
+            _ => Err(Error::Source(
+                "a source, or what `transform` makes of it, changed between two readings".into(),
+            )),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::select::Reason;
+
+    /// Gives the same decisions whatever it is asked.
+    struct Scripted(std::vec::IntoIter<Decision>);
+
+    impl Judge for Scripted {
+        fn decide(&mut self, _: Option<usize>, _: Candidate) -> Result<Decision> {
+            Ok(self.0.next().unwrap())
+        }
+    }
+
+    fn candidate(number: usize) -> Candidate {
+        Candidate {
+            hash: u128::MAX / (number as u128 + 2),
+            tokens: number as u64,
+        }
+    }
+
+    /// A survey of 50 candidates and its verdicts, of which the last closes the splits.
+    fn decided(folder: &Path, verdicts: &[Verdict]) -> PathBuf {
+        let survey = folder.join("0.survey");
+        let stored: Vec<StoredCandidate> = (0..50).map(|number| candidate(number).into()).collect();
+        write_records(&survey, &stored).unwrap();
+        let decisions = (1..).zip(verdicts).map(|(count, &verdict)| Decision {
             verdict,
-            is_last: code & IS_LAST != 0,
-        })
+            is_last: count == verdicts.len(),
+        });
+        let mut judge = Scripted(Vec::from_iter(decisions).into_iter());
+        decide_surveyed(&mut judge, None, &survey).unwrap();
+        survey
+    }
+
+    #[test]
+    fn every_verdict_comes_back_as_it_was_given() {
+        let reasons = (0..100_u16).flat_map(bytemuck::checked::try_cast::<_, Reason>);
+        let mut verdicts: Vec<_> = reasons.map(Verdict::Drop).collect();
+        assert!(verdicts.contains(&Verdict::Drop(Reason::Blank)));
+        verdicts.extend([0, 1, 8, 99, u16::MAX].map(Verdict::Keep));
+        let folder = tempfile::tempdir().unwrap();
+        let mut judge = Decided::load(&decided(folder.path(), &verdicts)).unwrap();
+        for (number, &verdict) in verdicts.iter().enumerate() {
+            let decision = judge.decide(None, candidate(number)).unwrap();
+            assert_eq!(decision.verdict, verdict);
+            assert_eq!(decision.is_last, number + 1 == verdicts.len());
+        }
+        assert!(judge.decide(None, candidate(verdicts.len())).is_err());
+    }
+
+    #[test]
+    fn a_document_that_was_not_surveyed_gets_no_verdict() {
+        let folder = tempfile::tempdir().unwrap();
+        let survey = decided(folder.path(), &[Verdict::Keep(0); 3]);
+        let failure = Decided::load(&survey).unwrap().decide(None, candidate(1));
+        assert!(failure.unwrap_err().to_string().contains("changed"));
+    }
+
+    #[test]
+    fn a_damaged_file_or_an_unknown_reason_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let survey = decided(folder.path(), &[Verdict::Keep(0); 3]);
+        for path in [survey.clone(), verdicts_path(&survey)] {
+            let sound = std::fs::read(&path).unwrap();
+            let mut flipped = sound.clone();
+            flipped[sound.len() - 2] ^= 1;
+            std::fs::write(&path, flipped).unwrap();
+            assert!(Decided::load(&survey).is_err());
+            std::fs::write(&path, sound).unwrap();
+            assert!(Decided::load(&survey).is_ok());
+        }
+        let unknown = StoredDecision {
+            split_or_reason: 999,
+            ..Zeroable::zeroed()
+        };
+        write_records(&verdicts_path(&survey), &[unknown]).unwrap();
+        assert!(Decided::load(&survey).is_err());
     }
 }

@@ -3,24 +3,25 @@
 use serde::Serialize;
 
 use super::Unit;
-use super::prepare::{Document, Prepared};
-use crate::error::BadRecord;
-use crate::read::Extent;
+use super::prepared::{Document, Prepared};
+use crate::base::error::BadRecord;
+use crate::read::{Extent, Format};
 use crate::{Error, Result};
 
 /// How much of one segment has been taken.
 #[derive(Serialize)]
-pub struct Input {
+pub struct SegmentRead {
     pub source: u64,
     start: u64,
     lines: u64,
-    #[serde(flatten)]
+    format: Option<Format>,
     extent: Extent,
 }
 
 pub struct Tally<'a> {
     unit: &'a Unit,
     segment: usize,
+    format: Option<Format>,
     extent: Extent,
     lines_before: u64,
     lines: u64,
@@ -28,15 +29,14 @@ pub struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     pub fn new(unit: &'a Unit) -> Self {
-        let (extent, lines) = unit
-            .resume
-            .map_or_else(Default::default, |resume| (resume.extent, resume.lines));
+        let resume = unit.resume.unwrap_or_default();
         Self {
             unit,
             segment: 0,
-            extent,
-            lines_before: lines,
-            lines,
+            format: None,
+            extent: resume.extent,
+            lines_before: resume.lines,
+            lines: resume.lines,
         }
     }
 
@@ -48,18 +48,20 @@ impl<'a> Tally<'a> {
         let bytes = block.extent.bytes - self.extent.bytes;
         (self.extent, self.lines_before) = (block.extent, self.lines);
         self.lines += block.places;
+        self.format = block.format;
         match block.problems.last().filter(|_| block.is_fatal) {
             Some(problem) => Err(Error::Record(self.describe(block, problem))),
             None => Ok(bytes),
         }
     }
 
-    pub fn input(&self) -> Input {
+    pub fn so_far(&self) -> SegmentRead {
         let segment = &self.unit.segments[self.segment];
-        Input {
+        SegmentRead {
             source: segment.source,
             start: segment.start,
             lines: self.lines,
+            format: self.format,
             extent: self.extent,
         }
     }
@@ -70,7 +72,7 @@ impl<'a> Tally<'a> {
     }
 
     pub fn describe(&self, block: &Prepared, (index, cause): &(usize, String)) -> BadRecord {
-        let Input { source, start, .. } = self.input();
+        let SegmentRead { source, start, .. } = self.so_far();
         let number = self.number(&block.documents[*index]);
         BadRecord {
             source,

@@ -2,25 +2,27 @@
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::prepare::{Prepared, Preparer};
+use super::prepared::Prepared;
+use super::preparer::Preparer;
 use super::schedule::{Cursor, Outlet, Schedule, Task};
-use super::{Run, Sink, Unit};
-use crate::error::without_panics;
-use crate::read::{self, Block, Reader};
+use super::sink::Sink;
+use super::{Pipeline, Unit};
+use crate::base::error::without_panics;
+use crate::read::{Block, ParseScratch, Reader};
 use crate::select::Judge;
 use crate::{Error, Result};
 
 struct Crew<'a> {
-    run: Run<'a>,
+    pipeline: Pipeline<'a>,
     sink: &'a dyn Sink,
     schedule: Mutex<Schedule<'a>>,
     changed: Condvar,
 }
 
-pub fn run_units(run: Run, judge: Option<Box<dyn Judge>>, sink: &dyn Sink) -> Result<()> {
-    let schedule = Mutex::new(Schedule::new(run.job, judge));
+pub fn run_units(pipeline: Pipeline, judge: Option<Box<dyn Judge>>, sink: &dyn Sink) -> Result<()> {
+    let schedule = Mutex::new(Schedule::new(pipeline.job, judge));
     let crew = Crew {
-        run,
+        pipeline,
         sink,
         schedule,
         changed: Condvar::new(),
@@ -29,11 +31,11 @@ pub fn run_units(run: Run, judge: Option<Box<dyn Judge>>, sink: &dyn Sink) -> Re
         if let Err(error) = without_panics(|| crew.work()) {
             crew.lock().abort(error);
         }
-        run.control.stop_reading();
+        pipeline.control.stop_reading();
         crew.changed.notify_all();
     };
     std::thread::scope(|scope| {
-        for _ in 1..run.job.threads {
+        for _ in 1..pipeline.job.threads {
             // The bytes are the same with fewer threads, if the system will give no more.
             let _ = std::thread::Builder::new().spawn_scoped(scope, work);
         }
@@ -52,7 +54,7 @@ impl<'a> Crew<'a> {
     fn next_task(&self) -> Result<Option<Task<'a>>> {
         let mut schedule = self.lock();
         while !schedule.is_done() {
-            self.run.control.check()?;
+            self.pipeline.control.check()?;
             if let Some(task) = schedule.next_task() {
                 self.changed.notify_one();
                 return Ok(Some(task));
@@ -66,9 +68,9 @@ impl<'a> Crew<'a> {
     }
 
     fn work(&self) -> Result<()> {
-        let job = self.run.job;
-        let (mut raw, mut scratch) = (Block::default(), read::Scratch::default());
-        let mut preparer = Preparer::new(self.run)?;
+        let job = self.pipeline.job;
+        let (mut raw, mut scratch) = (Block::default(), ParseScratch::default());
+        let mut preparer = Preparer::new(self.pipeline)?;
         while let Some(task) = self.next_task()? {
             match task {
                 Task::Read {
@@ -102,7 +104,7 @@ impl<'a> Crew<'a> {
                     mut block,
                 } => {
                     let held = block.memory();
-                    block.submit(&mut *judge, job.units[unit].holdout, job.dtype.bytes())?;
+                    block.submit(&mut *judge, job.units[unit].holdout)?;
                     self.lock().selected(unit, judge, block, held);
                 }
                 Task::Write {
@@ -123,14 +125,14 @@ impl<'a> Crew<'a> {
     }
 
     fn read(&self, unit: &'a Unit, cursor: &mut Cursor<'a>, block: &mut Block) -> Result<()> {
-        let Run {
+        let Pipeline {
             job, host, control, ..
-        } = self.run;
+        } = self.pipeline;
         let segment = &unit.segments[cursor.segment];
         let mut reader = match cursor.reader.take() {
             Some(reader) => reader,
             None => {
-                let mut reader = Reader::open(segment, &job.reading, host, control)?;
+                let mut reader = Reader::open(segment, &job.recipe.reading, host, control)?;
                 if let Some(resume) = unit.resume.filter(|_| cursor.segment == 0)
                     && !reader.catch_up(&resume.extent, block, control)?
                 {

@@ -2,29 +2,10 @@
 
 use std::ops::{ControlFlow, Range};
 
-use super::json::{self, Problem};
-use super::{Extent, Reading};
-use crate::buffer::Buffer;
+use super::json_problem::Problem;
+use super::{Cell, Extent, Format, Kind, Reading, json};
+use crate::base::buffer::Buffer;
 use crate::{Error, Result};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Kind {
-    #[default]
-    Missing,
-    Null,
-    Text,
-    Number,
-    Bool,
-    List,
-    Object,
-}
-
-/// One field of a record. Numbers and booleans are held as their text.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Cell {
-    pub kind: Kind,
-    pub range: Range<usize>,
-}
 
 /// One column of a table, in Arrow's large-string form.
 pub struct Column<'a> {
@@ -80,6 +61,8 @@ pub struct Fault {
 #[derive(Default)]
 pub struct Block {
     pub shape: Shape,
+    /// What the source is read as. None if it is refused.
+    pub format: Option<Format>,
     pub extent: Extent,
     pub fault: Option<Fault>,
     /// What the host raised after these records.
@@ -130,7 +113,7 @@ impl<'a> Record<'a> {
 
 /// A thread's working memory for `Block::for_each`.
 #[derive(Default)]
-pub struct Scratch(json::Found);
+pub struct ParseScratch(json::Found);
 
 type Visit<'v> = dyn FnMut(u64, Result<Record<'_>, String>) -> ControlFlow<()> + 'v;
 
@@ -172,7 +155,12 @@ impl Block {
 
     /// Hands each record, or what is wrong with it, to `visit` with its place in the block.
     /// Returns how many places the block covers.
-    pub fn for_each(&self, reading: &Reading, scratch: &mut Scratch, visit: &mut Visit) -> u64 {
+    pub fn for_each(
+        &self,
+        reading: &Reading,
+        scratch: &mut ParseScratch,
+        visit: &mut Visit,
+    ) -> u64 {
         if self.shape == Shape::JsonLines {
             return for_each_line(self.data.filled(), reading, &mut scratch.0, visit);
         }

@@ -1,9 +1,9 @@
 //! CSV and TSV: finds the header, and takes the wanted cells of each row under it.
 
-use super::Reading;
-use super::block::{Cell, Frames, Kind, Row};
+use super::block::{Frames, Row};
 use super::csv_row::{Dialect, RawCell};
 use super::frame::{Framer, count_lines};
+use super::{Cell, Kind, Reading};
 
 /// How many rows of titles and notes may stand above the header.
 const MAX_TITLE_ROWS: usize = 20;

@@ -1,24 +1,11 @@
 //! Checks one JSON record and takes the wanted fields from it, without building the rest.
 //! It accepts what Python's `json` does, `NaN` and `Infinity` included.
 
-use super::block::{Cell, Kind};
-use super::json_string;
-use crate::buffer::Buffer;
+use super::json_problem::{ENDS_EARLY, Problem};
+use super::{Cell, Kind, json_string};
+use crate::base::buffer::Buffer;
 
 pub const MAX_DEPTH: usize = 512;
-pub const ENDS_EARLY: &str = "broken JSON: it ends early";
-
-#[derive(Debug)]
-pub struct Problem {
-    pub at: usize,
-    pub cause: &'static str,
-}
-
-impl Problem {
-    pub fn new(at: usize, cause: &'static str) -> Self {
-        Self { at, cause }
-    }
-}
 
 /// One cell for each wanted field.
 #[derive(Default)]

@@ -3,6 +3,7 @@
 use super::block::{Frames, Row};
 use super::frame::{Framer, count_lines};
 use super::json;
+use super::json_problem::ENDS_EARLY;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Expect {
@@ -48,7 +49,7 @@ impl Framer for JsonList {
                         Some(length) => at + length,
                         None if at_end => match json::value_end(&data[at..]) {
                             // More than this value would be lost with it.
-                            Err(problem) if problem.cause != json::ENDS_EARLY => {
+                            Err(problem) if problem.cause != ENDS_EARLY => {
                                 let line = self.lines + 1 + count_lines(&data[at..at + problem.at]);
                                 return Err(format!("{} on line {line}", problem.cause));
                             }

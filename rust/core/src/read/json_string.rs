@@ -2,8 +2,8 @@
 
 use wide::u8x16;
 
-use super::json::{ENDS_EARLY, Problem};
-use crate::buffer::Buffer;
+use super::json_problem::{ENDS_EARLY, Problem};
+use crate::base::buffer::Buffer;
 
 const LANES: usize = 16;
 /// Output is reserved in steps, so a short field of a giant record reserves little.

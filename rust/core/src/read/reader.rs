@@ -8,8 +8,10 @@ use super::frame::{Framer, JsonLines};
 use super::json_list::JsonList;
 use super::stream::{self, Digest, Stream};
 use super::transcode::UnixLines;
-use super::{Division, Extent, Format, MAX_RECORD_BYTES, Opener, Reading, Segment, Table, sniff};
-use crate::control::Control;
+use super::{
+    Division, Extent, Format, MAX_RECORD_BYTES, Opener, Reading, Segment, TableReader, sniff,
+};
+use crate::base::control::Control;
 use crate::{Error, Result};
 
 /// The kind of a host stream's error that would come at the same place on every reading.
@@ -26,7 +28,7 @@ pub struct Reader<'a> {
 
 enum Input<'a> {
     Framed(Framed<'a>),
-    Table(Box<dyn Table>),
+    Table(Box<dyn TableReader>, Format),
     Refused(Fault),
 }
 
@@ -34,6 +36,7 @@ struct Framed<'a> {
     stream: Stream<'a>,
     framer: Box<dyn Framer>,
     shape: Shape,
+    format: Format,
     /// The start of a record that the last block did not finish.
     carried: Vec<u8>,
     block_bytes: usize,
@@ -61,8 +64,8 @@ impl<'a> Reader<'a> {
         block.clear();
         let complete = match &mut self.input {
             Input::Framed(framed) => framed.next(block)?,
-            Input::Table(table) => {
-                block.shape = Shape::Table;
+            Input::Table(table, format) => {
+                (block.shape, block.format) = (Shape::Table, Some(*format));
                 let more = table.next(block)?;
                 let cells = block.frames.cells.iter();
                 let layout: Vec<u64> = cells
@@ -73,7 +76,7 @@ impl<'a> Reader<'a> {
                 !more
             }
             Input::Refused(fault) => {
-                block.shape = Shape::Texts;
+                (block.shape, block.format) = (Shape::Texts, None);
                 block.fault = Some(fault.clone());
                 true
             }
@@ -107,6 +110,17 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// Whether `segment` still has the bytes that an earlier run read.
+pub fn is_unchanged(
+    segment: &Segment,
+    reading: &Reading,
+    known: &Extent,
+    opener: &dyn Opener,
+    control: &Control,
+) -> Result<bool> {
+    Reader::open(segment, reading, opener, control)?.catch_up(known, &mut Block::default(), control)
+}
+
 fn open_input<'a>(
     segment: &'a Segment,
     reading: &Reading,
@@ -120,9 +134,9 @@ fn open_input<'a>(
             skippable,
         }))
     };
-    let table = || opener.open_table(segment.source).map(Input::Table);
-    if segment.format == Some(Format::Table) {
-        return table();
+    let table = |format| Ok(Input::Table(opener.open_table(segment.source)?, format));
+    if let Some(format @ (Format::Parquet | Format::Arrow)) = segment.format {
+        return table(format);
     }
     let (magic, raw) = stream::peek(
         stream::open_raw(segment, opener, control)?,
@@ -133,8 +147,8 @@ fn open_input<'a>(
     }
     // A cut falls between any two lines, so only the start of a file tells what it is.
     let magic = if segment.start == 0 { &magic[..] } else { &[] };
-    if sniff::is_table(magic) {
-        return table();
+    if let Some(format) = sniff::table_format(magic) {
+        return table(format);
     }
     let content = stream::decompress(magic, raw).map_err(Error::io(&segment.name))?;
     let (head, mut stream) =
@@ -147,15 +161,19 @@ fn open_input<'a>(
         (None, Some(format)) => Ok(format),
         (None, None) => sniff::format(&segment.name, &head, reading),
     };
-    let (framer, shape): (Box<dyn Framer>, _) = match format {
+    let format = match format {
+        Ok(format) => format,
         Err(cause) => return refused(cause, true),
-        Ok(_) if head.is_empty() => (Box::new(JsonLines), Shape::JsonLines),
-        Ok(Format::Jsonl | Format::Table) => (Box::new(JsonLines), Shape::JsonLines),
-        Ok(Format::Json) if head.trim_ascii_start().starts_with(b"[") => {
+    };
+    let (framer, shape): (Box<dyn Framer>, _) = match format {
+        Format::Parquet | Format::Arrow => return table(format),
+        _ if head.is_empty() => (Box::new(JsonLines), Shape::JsonLines),
+        Format::Jsonl => (Box::new(JsonLines), Shape::JsonLines),
+        Format::Json if head.trim_ascii_start().starts_with(b"[") => {
             (Box::new(JsonList::new(true)), Shape::JsonItems)
         }
-        Ok(Format::Json) => (Box::new(JsonList::new(false)), Shape::JsonValues),
-        Ok(Format::Text) => {
+        Format::Json => (Box::new(JsonList::new(false)), Shape::JsonValues),
+        Format::Text => {
             let size = || Some(segment.path.as_ref()?.metadata().ok()?.len());
             // A short head is the whole file, which spares small files the question.
             let large = head.len() == sniff::HEAD_BYTES && size() > Some(MAX_RECORD_BYTES as u64);
@@ -164,7 +182,7 @@ fn open_input<'a>(
             }
             (Box::new(reading.division.clone()), Shape::Texts)
         }
-        Ok(format @ (Format::Csv | Format::Tsv)) => {
+        Format::Csv | Format::Tsv => {
             let (head, _) = stream::peek(Box::new(UnixLines::new(&head[..])), head.len());
             match Csv::new(&head, format == Format::Tsv, reading) {
                 Ok(csv) => (Box::new(csv), Shape::Csv),
@@ -176,13 +194,13 @@ fn open_input<'a>(
     if shape != Shape::JsonLines {
         stream = Box::new(UnixLines::new(stream));
     }
-    let (carried, block_bytes) = (Vec::new(), reading.block_bytes.max(1));
     Ok(Input::Framed(Framed {
         stream,
         framer,
         shape,
-        carried,
-        block_bytes,
+        format,
+        carried: Vec::new(),
+        block_bytes: reading.block_bytes,
         control,
     }))
 }
@@ -190,7 +208,7 @@ fn open_input<'a>(
 impl Framed<'_> {
     /// Returns whether the stream has ended.
     fn next(&mut self, block: &mut Block) -> Result<bool> {
-        block.shape = self.shape;
+        (block.shape, block.format) = (self.shape, Some(self.format));
         block.data.push(&std::mem::take(&mut self.carried));
         let mut wanted = self.block_bytes;
         loop {

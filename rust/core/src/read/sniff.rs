@@ -3,19 +3,23 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 
-use super::block::Kind;
 use super::csv::Csv;
-use super::json::{self, ENDS_EARLY};
-use super::{Division, Format, Reading, Segment};
+use super::json_problem::ENDS_EARLY;
+use super::{Division, Format, Kind, Reading, Segment, json};
 use crate::{Error, Result};
 
 pub const HEAD_BYTES: usize = 1 << 16;
 
-pub fn is_table(magic: &[u8]) -> bool {
+/// Parquet or Arrow, if the content starts as one of them does.
+pub fn table_format(magic: &[u8]) -> Option<Format> {
     // A page header or the footer follows Parquet's magic, so text that starts "PAR1" is no match.
-    magic.starts_with(b"PAR1\x15")
-        || magic.starts_with(b"ARROW1\0\0")
-        || magic.starts_with(&[0xff; 4])
+    if magic.starts_with(b"PAR1\x15") {
+        Some(Format::Parquet)
+    } else if magic.starts_with(b"ARROW1\0\0") || magic.starts_with(&[0xff; 4]) {
+        Some(Format::Arrow)
+    } else {
+        None
+    }
 }
 
 const COMPRESSIONS: [&str; 6] = ["gz", "gzip", "zst", "zstd", "xz", "bz2"];
@@ -42,7 +46,7 @@ pub fn refusal(head: &[u8]) -> Option<&'static str> {
         Some("this is a Git LFS pointer, not the data. Run `git lfs pull`")
     } else if head.starts_with(b"PK\x03\x04") || head.get(257..262) == Some(b"ustar") && nuls > 0 {
         Some("this is a zip or tar archive. Unpack it first")
-    } else if is_table(head) {
+    } else if table_format(head).is_some() {
         Some("this is Parquet or Arrow inside an archive. Decompress it first")
     } else if nuls >= 2 && nuls * 5 > head.len() {
         Some("this is binary data, or UTF-16 without a byte order mark. Convert it to UTF-8")

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use encoding_rs::{Encoding, UTF_8};
 use twox_hash::XxHash3_128;
 
-use super::transcode::Utf16;
+use super::transcode::Transcoded;
 use super::{Opener, Segment};
-use crate::control::Control;
+use crate::base::control::Control;
 use crate::{Error, Result};
 
 pub type Stream<'a> = Box<dyn Read + Send + 'a>;
@@ -148,15 +149,13 @@ pub fn decompress<'a>(magic: &[u8], stream: Stream<'a>) -> io::Result<Stream<'a>
 /// Digests `stream`, then drops its byte order mark and decodes UTF-16.
 pub fn decode(stream: Stream<'_>, digest: Digest) -> Stream<'_> {
     let (mark, mut stream) = peek(filled(stream, move |bytes| digest.update(bytes)), 3);
-    let (length, big_endian) = match mark[..] {
-        [0xef, 0xbb, 0xbf] => (3, None),
-        [0xff, 0xfe, ..] => (2, Some(false)),
-        [0xfe, 0xff, ..] => (2, Some(true)),
-        _ => (0, None),
+    let Some((encoding, mark_bytes)) = Encoding::for_bom(&mark) else {
+        return stream;
     };
-    fill(&mut stream, &mut [0; 3][..length]);
-    match big_endian {
-        Some(big_endian) => Box::new(Utf16::new(stream, big_endian)),
-        None => stream,
+    fill(&mut stream, &mut [0; 3][..mark_bytes]);
+    if encoding == UTF_8 {
+        stream
+    } else {
+        Box::new(Transcoded::new(stream, encoding))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use encoding_rs::{Decoder, DecoderResult, Encoding};
+
 /// Reads CRLF and CR as LF.
 pub struct UnixLines<R> {
     inner: R,
@@ -43,65 +45,59 @@ impl<R: Read> Read for UnixLines<R> {
     }
 }
 
-/// Reads UTF-16 as UTF-8. What is not UTF-16 becomes a byte that is not UTF-8, so the record that
-/// holds it is reported with its line.
-pub struct Utf16<R> {
+/// Reads another encoding as UTF-8. What is malformed becomes a byte that is not UTF-8, so the
+/// record that holds it is reported with its line.
+pub struct Transcoded<R> {
     inner: R,
-    big_endian: bool,
-    raw: Vec<u8>,
+    /// None once the input has ended.
+    decoder: Option<Decoder>,
     decoded: io::Cursor<Vec<u8>>,
 }
 
 const NOT_UTF8: u8 = 0xff;
+const REFILL_BYTES: usize = 1 << 16;
 
-impl<R: Read> Utf16<R> {
-    pub fn new(inner: R, big_endian: bool) -> Self {
+impl<R: Read> Transcoded<R> {
+    pub fn new(inner: R, encoding: &'static Encoding) -> Self {
         Self {
             inner,
-            big_endian,
-            raw: Vec::new(),
+            decoder: Some(encoding.new_decoder_without_bom_handling()),
             decoded: io::Cursor::default(),
         }
     }
 
-    /// Decodes some more. False at the end of the input.
+    /// Decodes some more. False if nothing was left to decode.
     fn refill(&mut self) -> io::Result<bool> {
-        let at_end = self
-            .inner
-            .by_ref()
-            .take(1 << 16)
-            .read_to_end(&mut self.raw)?
-            == 0;
-        let unit = if self.big_endian {
-            u16::from_be_bytes
-        } else {
-            u16::from_le_bytes
+        let Some(decoder) = &mut self.decoder else {
+            return Ok(false);
         };
-        let mut pairs = self.raw.as_chunks().0;
-        if let [whole @ .., last] = pairs
-            && !at_end
-            && (0xd800..0xdc00).contains(&unit(*last))
-        {
-            pairs = whole;
-        }
+        let mut raw = Vec::with_capacity(REFILL_BYTES);
+        let mut next = self.inner.by_ref().take(REFILL_BYTES as u64);
+        let at_end = next.read_to_end(&mut raw)? == 0;
+
         self.decoded.set_position(0);
         let decoded = self.decoded.get_mut();
         decoded.clear();
-        for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
-            match character {
-                Ok(character) => decoded.extend(character.encode_utf8(&mut [0; 4]).bytes()),
-                Err(_) => decoded.push(NOT_UTF8),
+        let (mut rest, mut step) = (&raw[..], [0; 1 << 12]);
+        loop {
+            let (result, read, written) =
+                decoder.decode_to_utf8_without_replacement(rest, &mut step, at_end);
+            decoded.extend(&step[..written]);
+            rest = &rest[read..];
+            match result {
+                DecoderResult::InputEmpty => break,
+                DecoderResult::OutputFull => {}
+                DecoderResult::Malformed(..) => decoded.push(NOT_UTF8),
             }
         }
-        self.raw.drain(..pairs.len() * 2);
-        if at_end && self.raw.pop().is_some() {
-            decoded.push(NOT_UTF8);
+        if at_end {
+            self.decoder = None;
         }
-        Ok(!at_end || !decoded.is_empty())
+        Ok(true)
     }
 }
 
-impl<R: Read> Read for Utf16<R> {
+impl<R: Read> Read for Transcoded<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.decoded.read(out)?;
@@ -143,10 +139,9 @@ mod tests {
     fn surrogate_pairs_survive_refills() {
         let text = "a".to_owned() + &"😀".repeat(40_000);
         let raw: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        assert_eq!(
-            read_in_steps(Utf16::new(&raw[..], true), 999),
-            text.as_bytes()
-        );
-        assert_eq!(read_in_steps(Utf16::new(&raw[..5], true), 9), b"a\xff\xff");
+        let decoded = |raw: &[u8]| read_in_steps(Transcoded::new(raw, encoding_rs::UTF_16BE), 999);
+        assert_eq!(decoded(&raw), text.as_bytes());
+        assert_eq!(decoded(&raw[..5]), b"a\xff");
+        assert_eq!(decoded(b"\0a\xd8\x3d\0b\xde\0\0c"), b"a\xffb\xffc");
     }
 }

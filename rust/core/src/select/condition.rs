@@ -2,27 +2,32 @@
 
 use std::cmp::Ordering;
 
-use serde::Deserialize;
+use super::text::strip;
+use crate::read::{Kind, Reading, Record};
+use crate::{Error, Result};
 
-use crate::read::{Kind, Record};
-
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 enum Operator {
-    #[serde(rename = "=")]
     Equal,
-    #[serde(rename = "!=")]
     NotEqual,
-    #[serde(rename = "<")]
     Less,
-    #[serde(rename = "<=")]
     LessOrEqual,
-    #[serde(rename = ">")]
     Greater,
-    #[serde(rename = ">=")]
     GreaterOrEqual,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+/// A spelling comes before any that it starts with.
+const OPERATORS: [(&str, Operator); 7] = [
+    (">=", Operator::GreaterOrEqual),
+    ("<=", Operator::LessOrEqual),
+    ("!=", Operator::NotEqual),
+    ("==", Operator::Equal),
+    ("=", Operator::Equal),
+    ("<", Operator::Less),
+    (">", Operator::Greater),
+];
+
+#[derive(Clone, Debug)]
 pub struct Condition {
     /// An index into the fields read.
     field: usize,
@@ -33,6 +38,23 @@ pub struct Condition {
 }
 
 impl Condition {
+    /// Adds the field that it tests to `reading`.
+    pub fn parse(written: &str, reading: &mut Reading) -> Result<Self> {
+        let Some((field, operator, value)) = take_apart(written) else {
+            return Err(Error::Argument(format!(
+                "--where takes FIELD, one of = != < <= > >=, and a value, as in 'score>=3', \
+                 not {written:?}"
+            )));
+        };
+        let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+        Ok(Self {
+            field: reading.also_take(field),
+            operator,
+            value: inside('"').or(inside('\'')).unwrap_or(value).into(),
+            numeric: is_decimal(value),
+        })
+    }
+
     pub fn matches(&self, record: &Record) -> bool {
         let (kind, found) = record.field(self.field);
         if !matches!(kind, Kind::Text | Kind::Number | Kind::Bool) {
@@ -71,6 +93,23 @@ impl Condition {
             Operator::GreaterOrEqual => order.is_ge(),
         })
     }
+}
+
+fn take_apart(written: &str) -> Option<(&str, Operator, &str)> {
+    let (field, rest) = written.split_at(written.find(['<', '>', '=', '!'])?);
+    let (operator, value) = OPERATORS
+        .iter()
+        .find_map(|&(spelling, operator)| Some((operator, rest.strip_prefix(spelling)?)))?;
+    let (field, value) = (strip(field), strip(value));
+    let is_value =
+        !value.is_empty() && !value.starts_with(['<', '>', '=']) && !value.contains('\n');
+    (is_value && !field.is_empty()).then_some((field, operator, value))
+}
+
+/// Words such as `inf` and `nan` parse as floats too, but are text here.
+fn is_decimal(value: &str) -> bool {
+    let is_numeral = |byte: u8| byte.is_ascii_digit() || b"+-.eE".contains(&byte);
+    value.bytes().all(is_numeral) && value.parse::<f64>().is_ok()
 }
 
 fn is_boolean(text: &[u8]) -> bool {

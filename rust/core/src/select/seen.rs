@@ -1,7 +1,7 @@
 //! A set of 128-bit hashes in under 32 bytes each, also while it grows. A standard hash set
 //! takes up to 39 bytes an entry, and half as much again while it doubles.
 
-use crate::cpu::prefetch;
+use crate::base::cpu::prefetch;
 
 /// Many small tables, so that growing one holds little twice.
 const TABLES: usize = 256;

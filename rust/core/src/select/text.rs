@@ -3,7 +3,7 @@
 use twox_hash::XxHash3_128;
 use wide::u8x16;
 
-use crate::lanes::between;
+use crate::base::lanes::between;
 
 pub fn is_space(character: char) -> bool {
     character.is_whitespace() || ('\x1c'..='\x1f').contains(&character)

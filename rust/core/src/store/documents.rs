@@ -2,18 +2,20 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use twox_hash::XxHash3_128;
 
+use super::ListedShard;
 use super::shard::{Memory, Shard, ShardFiles};
-use crate::control::Control;
-use crate::error::{Damage, check_index};
-use crate::token::{Dtype, Markers};
+use crate::base::control::Control;
+use crate::base::error::{Damage, check_index};
+use crate::base::token::{Dtype, IdFormat, Markers};
 use crate::{Error, Result};
 
 /// Neighbouring documents of one shard: all of them, unless some are left out.
-struct Run {
+struct Stretch {
     shard: Arc<Shard>,
     /// Its documents and tokens, numbered within the shard.
     documents: Range<u64>,
@@ -24,7 +26,7 @@ struct Run {
 }
 
 pub struct Documents {
-    runs: Vec<Run>,
+    stretches: Vec<Stretch>,
     pub dtype: Dtype,
     pub markers: Markers,
     pub pad: u32,
@@ -32,9 +34,9 @@ pub struct Documents {
     pub tokens: u64,
 }
 
-/// The contents of a run. Documents and token positions are numbered within the split.
-pub struct RunView<'a> {
-    run: &'a Run,
+/// The contents of a stretch. Documents and token positions are numbered within the split.
+pub struct StretchView<'a> {
+    stretch: &'a Stretch,
     tokens: &'a [u8],
     offsets: &'a [[u8; 8]],
     dtype: Dtype,
@@ -43,7 +45,7 @@ pub struct RunView<'a> {
 impl Documents {
     fn new(dtype: Dtype, markers: Markers, pad: u32) -> Self {
         Self {
-            runs: Vec::new(),
+            stretches: Vec::new(),
             dtype,
             markers,
             pad,
@@ -56,7 +58,7 @@ impl Documents {
         let (first_document, first_token) = (self.len, self.tokens);
         self.len += documents.end - documents.start;
         self.tokens += tokens.end - tokens.start;
-        self.runs.push(Run {
+        self.stretches.push(Stretch {
             shard,
             documents,
             tokens,
@@ -73,49 +75,50 @@ impl Documents {
     }
 
     /// Opens no file.
-    pub fn from_files(files: Vec<ShardFiles>, dtype: Dtype, markers: Markers, pad: u32) -> Self {
-        let mut documents = Self::new(dtype, markers, pad);
-        files
-            .into_iter()
-            .for_each(|files| documents.push_whole(Shard::on_disk(files)));
-        documents
+    pub fn from_files(folder: &Path, shards: &[ListedShard], ids: IdFormat) -> Result<Self> {
+        let mut documents = Self::new(ids.dtype, ids.markers(), ids.pad);
+        for shard in shards {
+            documents.push_whole(Shard::on_disk(ShardFiles::listed(folder, shard)?));
+        }
+        Ok(documents)
     }
 
     /// `offsets` is little-endian `u64`, from 0 to the token count.
-    pub fn from_memory(
-        tokens: Memory,
-        offsets: Memory,
-        dtype: Dtype,
-        markers: Markers,
-        pad: u32,
-    ) -> Self {
-        let mut documents = Self::new(dtype, markers, pad);
-        documents.push_whole(Shard::in_memory(tokens, offsets, dtype));
+    pub fn from_memory(tokens: Memory, offsets: Memory, ids: IdFormat) -> Self {
+        let mut documents = Self::new(ids.dtype, ids.markers(), ids.pad);
+        documents.push_whole(Shard::in_memory(tokens, offsets, ids.dtype));
         documents
+    }
+
+    /// Checks each shard's offsets file against its hash.
+    pub fn check_offsets(&self) -> Result<()> {
+        self.stretches
+            .chunk_by(|one, next| Arc::ptr_eq(&one.shard, &next.shard))
+            .try_for_each(|of_one_shard| of_one_shard[0].shard.files.check_offsets())
     }
 
     /// The same documents, but for those numbered in `excluded`, which rises.
     pub fn without(&self, excluded: &[u64]) -> Result<Self> {
         let mut kept = Self::new(self.dtype, self.markers, self.pad);
         let mut excluded = excluded.iter().copied().peekable();
-        for (index, run) in self.runs.iter().enumerate() {
-            let (mut document, mut token) = (run.documents.start, run.tokens.start);
-            let end = run.first_document + (run.documents.end - run.documents.start);
+        for (index, stretch) in self.stretches.iter().enumerate() {
+            let (mut document, mut token) = (stretch.documents.start, stretch.tokens.start);
+            let end = stretch.first_document + (stretch.documents.end - stretch.documents.start);
             while let Some(gone) = excluded.next_if(|&gone| gone < end) {
-                let span = self.with_run(index, |view| view.span(gone))?;
-                let in_shard = |token: u64| token - run.first_token + run.tokens.start;
-                let gone = gone - run.first_document + run.documents.start;
+                let span = self.with_stretch(index, |view| view.span(gone))?;
+                let in_shard = |token: u64| token - stretch.first_token + stretch.tokens.start;
+                let gone = gone - stretch.first_document + stretch.documents.start;
                 kept.push(
-                    run.shard.clone(),
+                    stretch.shard.clone(),
                     document..gone,
                     token..in_shard(span.start),
                 );
                 (document, token) = (gone + 1, in_shard(span.end));
             }
             kept.push(
-                run.shard.clone(),
-                document..run.documents.end,
-                token..run.tokens.end,
+                stretch.shard.clone(),
+                document..stretch.documents.end,
+                token..stretch.tokens.end,
             );
         }
         Ok(kept)
@@ -148,13 +151,17 @@ impl Documents {
         })
     }
 
-    fn with_run<R>(&self, index: usize, read: impl FnOnce(&RunView) -> Result<R>) -> Result<R> {
-        let run = &self.runs[index];
-        run.shard.with_contents(self.dtype, |tokens, offsets| {
-            let offsets =
-                &offsets.as_chunks().0[run.documents.start as usize..=run.documents.end as usize];
-            read(&RunView {
-                run,
+    fn with_stretch<R>(
+        &self,
+        index: usize,
+        read: impl FnOnce(&StretchView) -> Result<R>,
+    ) -> Result<R> {
+        let stretch = &self.stretches[index];
+        stretch.shard.with_contents(self.dtype, |tokens, offsets| {
+            let offsets = &offsets.as_chunks().0
+                [stretch.documents.start as usize..=stretch.documents.end as usize];
+            read(&StretchView {
+                stretch,
                 tokens,
                 offsets,
                 dtype: self.dtype,
@@ -165,21 +172,27 @@ impl Documents {
     pub fn with_document<R>(
         &self,
         document: u64,
-        read: impl FnOnce(&RunView) -> Result<R>,
+        read: impl FnOnce(&StretchView) -> Result<R>,
     ) -> Result<R> {
         check_index("document", document, self.len)?;
-        self.with_run(
-            self.runs
-                .partition_point(|run| run.first_document <= document)
+        self.with_stretch(
+            self.stretches
+                .partition_point(|stretch| stretch.first_document <= document)
                 - 1,
             read,
         )
     }
 
-    pub fn with_token<R>(&self, token: u64, read: impl FnOnce(&RunView) -> Result<R>) -> Result<R> {
+    pub fn with_token<R>(
+        &self,
+        token: u64,
+        read: impl FnOnce(&StretchView) -> Result<R>,
+    ) -> Result<R> {
         check_index("token", token, self.tokens)?;
-        self.with_run(
-            self.runs.partition_point(|run| run.first_token <= token) - 1,
+        self.with_stretch(
+            self.stretches
+                .partition_point(|stretch| stretch.first_token <= token)
+                - 1,
             read,
         )
     }
@@ -187,7 +200,7 @@ impl Documents {
     fn walk(
         &self,
         documents: Range<u64>,
-        mut visit: impl FnMut(&RunView, u64) -> Result<()>,
+        mut visit: impl FnMut(&StretchView, u64) -> Result<()>,
     ) -> Result<()> {
         let mut next = documents.start;
         while next < documents.end {
@@ -211,8 +224,24 @@ impl Documents {
         })
     }
 
-    /// Calls `visit` with the stored bytes of each of the documents at `indices`.
-    pub fn visit(&self, indices: &[i64], mut visit: impl FnMut(&[u8])) -> Result<()> {
+    /// Writes the token count of each of the documents at `indices`.
+    pub fn lengths(&self, indices: &[i64], out: &mut [i64]) -> Result<()> {
+        let mut slots = out.iter_mut();
+        self.visit(indices, |stored| {
+            if let Some(slot) = slots.next() {
+                *slot = (stored.len() / self.dtype.bytes()) as i64;
+            }
+        })
+    }
+
+    /// The stored bytes of the documents at `indices`, end to end.
+    pub fn gather(&self, indices: &[i64]) -> Result<Vec<u8>> {
+        let mut tokens = Vec::new();
+        self.visit(indices, |stored| tokens.extend_from_slice(stored))?;
+        Ok(tokens)
+    }
+
+    fn visit(&self, indices: &[i64], mut visit: impl FnMut(&[u8])) -> Result<()> {
         indices.iter().try_for_each(|&index| {
             let document = check_index("document", index, self.len)?;
             self.with_document(document, |view| {
@@ -222,28 +251,28 @@ impl Documents {
     }
 }
 
-impl RunView<'_> {
+impl StretchView<'_> {
     fn documents_end(&self) -> u64 {
-        self.run.first_document + (self.run.documents.end - self.run.documents.start)
+        self.stretch.first_document + (self.stretch.documents.end - self.stretch.documents.start)
     }
 
     pub fn tokens_end(&self) -> u64 {
-        self.run.first_token + (self.run.tokens.end - self.run.tokens.start)
+        self.stretch.first_token + (self.stretch.tokens.end - self.stretch.tokens.start)
     }
 
     pub fn bad_offsets(&self, document: u64) -> Error {
         Error::damaged(
-            &self.run.shard.files.offsets_path,
+            &self.stretch.shard.files.offsets_path,
             Damage::Offsets { document },
         )
     }
 
-    /// The tokens of `document`, checked to lie in this run.
+    /// The tokens of `document`, checked to lie in this stretch.
     #[inline]
     pub fn span(&self, document: u64) -> Result<Range<u64>> {
         let (index, all) = (
-            (document - self.run.first_document) as usize,
-            &self.run.tokens,
+            (document - self.stretch.first_document) as usize,
+            &self.stretch.tokens,
         );
         if let Some(&[start, end]) = self.offsets.get(index..index + 2)
             && let (start, end) = (u64::from_le_bytes(start), u64::from_le_bytes(end))
@@ -251,14 +280,14 @@ impl RunView<'_> {
             && (index > 0 || start == all.start)
             && (index + 2 < self.offsets.len() || end == all.end)
         {
-            return Ok(self.run.first_token + (start - all.start)
-                ..self.run.first_token + (end - all.start));
+            return Ok(self.stretch.first_token + (start - all.start)
+                ..self.stretch.first_token + (end - all.start));
         }
         Err(self.bad_offsets(document))
     }
 
     fn in_shard(&self, token: u64) -> u64 {
-        token - self.run.first_token + self.run.tokens.start
+        token - self.stretch.first_token + self.stretch.tokens.start
     }
 
     /// The document that holds `token`.
@@ -267,7 +296,7 @@ impl RunView<'_> {
         let last = self.offsets.len() - 1;
         let offset = |index: usize| u64::from_le_bytes(self.offsets[index]);
         // Two guesses by the mean length come close, in far fewer cache misses than halving takes.
-        let density = last as f64 / (self.run.tokens.end - self.run.tokens.start) as f64;
+        let density = last as f64 / (self.stretch.tokens.end - self.stretch.tokens.start) as f64;
         let guess = |from: usize| {
             let further = (token as f64 - offset(from) as f64) * density;
             ((from as f64 + further) as usize).min(last)
@@ -282,10 +311,10 @@ impl RunView<'_> {
         };
         let started =
             self.offsets[low..=high].partition_point(|&offset| u64::from_le_bytes(offset) <= token);
-        self.run.first_document + (low + started).saturating_sub(1) as u64
+        self.stretch.first_document + (low + started).saturating_sub(1) as u64
     }
 
-    /// The bytes of `tokens`, which lie within this run.
+    /// The bytes of `tokens`, which lie within this stretch.
     #[inline]
     pub fn stored(&self, tokens: Range<u64>) -> &[u8] {
         let byte = |token: u64| self.in_shard(token) as usize * self.dtype.bytes();

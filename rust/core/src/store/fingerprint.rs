@@ -1,14 +1,16 @@
 //! A hash of documents in order that does not depend on where shards are cut: a polynomial over
 //! the documents' own hashes, so the values of two runs give the value of both together.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
+
+use crate::base::hex_number;
 
 const PRIME: u128 = (1 << 127) - 1;
 const BASE: u128 = 0x243f_6a88_85a3_08d3_1319_8a2e_0370_7344;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct DocumentsHash(#[serde(with = "crate::read::hex")] u128);
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct DocumentsHash(#[serde(with = "hex_number")] u128);
 
 fn reduce(value: u128) -> u128 {
     let folded = (value & PRIME) + (value >> 127);
@@ -29,6 +31,18 @@ fn multiply(left: u128, right: u128) -> u128 {
     reduce(reduce(low) + reduce(high << 1))
 }
 
+fn base_to_the(mut exponent: u64) -> u128 {
+    let (mut power, mut square) = (1, BASE);
+    while exponent > 0 {
+        if exponent % 2 == 1 {
+            power = multiply(power, square);
+        }
+        square = multiply(square, square);
+        exponent /= 2;
+    }
+    power
+}
+
 impl DocumentsHash {
     /// One document, given as its stored bytes.
     pub fn of(tokens: &[u8]) -> Self {
@@ -38,11 +52,34 @@ impl DocumentsHash {
     pub fn push(&mut self, document: Self) {
         self.0 = reduce(multiply(self.0, BASE) + document.0);
     }
+
+    /// The hash of several runs end to end. Each comes with its number of documents.
+    pub fn joined(runs: impl IntoIterator<Item = (u64, Self)>) -> Self {
+        let mut total = 0;
+        for (documents, run) in runs {
+            total = reduce(multiply(total, base_to_the(documents)) + reduce(run.0));
+        }
+        Self(total)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn runs_join_into_the_hash_of_all_their_documents_wherever_they_are_cut() {
+        let documents: Vec<_> = (0..=255).map(|byte| DocumentsHash::of(&[byte])).collect();
+        let hash_of = |run: &[DocumentsHash]| {
+            let mut hash = DocumentsHash::default();
+            run.iter().for_each(|&document| hash.push(document));
+            (run.len() as u64, hash)
+        };
+        for size in [1, 2, 7, 100, 256] {
+            let joined = DocumentsHash::joined(documents.chunks(size).map(hash_of));
+            assert_eq!(joined, hash_of(&documents).1);
+        }
+    }
 
     #[test]
     fn multiplies_like_doubling_and_adding() {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use memmap2::Mmap;
 
-use crate::error::Damage;
+use crate::base::error::Damage;
 use crate::{Error, Result};
 
 fn open_sized(path: &Path, expected: u64) -> Result<File> {

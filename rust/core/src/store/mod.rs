@@ -1,15 +1,24 @@
 //! Shards on disk: writing them, and reading documents back. `docs/format.md` has the format.
 
+mod blocks;
 mod documents;
 mod fingerprint;
+mod hashed_file;
+mod listed;
+mod lock;
 mod mapped;
+pub mod sealed;
 mod shard;
 mod shard_writer;
 mod staged;
 
+pub use blocks::{BLOCK_BYTES, BlockHash, hash_of};
 pub use documents::Documents;
 pub use fingerprint::DocumentsHash;
+pub use hashed_file::HashedFile;
+pub use listed::{Algorithm, FileCheck, ListedFile, ListedShard, kind};
+pub use lock::Lock;
 pub use mapped::map;
-pub use shard::{Memory, ShardFiles};
-pub use shard_writer::{ShardRecord, ShardWriter};
-pub use staged::{FileRecord, Staged, to_hex};
+pub use shard::Memory;
+pub use shard_writer::ShardWriter;
+pub use staged::{Durability, PARTIAL_SUFFIX, Staged, write_whole};

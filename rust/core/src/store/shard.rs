@@ -1,12 +1,14 @@
 //! The tokens and offsets of one shard, mapped when they are first used.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
+use super::{ListedFile, ListedShard, kind};
 use crate::Result;
-use crate::token::Dtype;
+use crate::base::control::Control;
+use crate::base::token::Dtype;
 
 /// Bytes that someone keeps alive: a memory map, or a numpy array.
 pub type Memory = Box<dyn AsRef<[u8]> + Send + Sync>;
@@ -20,11 +22,32 @@ pub struct ShardFiles {
     pub offsets_path: PathBuf,
     pub documents: u64,
     pub tokens: u64,
+    /// The folder of the offsets file, and its listing. None for a caller's arrays.
+    listed_offsets: Option<(PathBuf, ListedFile)>,
 }
 
 impl ShardFiles {
+    pub fn listed(folder: &Path, shard: &ListedShard) -> Result<Self> {
+        let offsets = shard.file(kind::OFFSETS)?;
+        Ok(Self {
+            tokens_path: folder.join(&shard.file(kind::TOKENS)?.name),
+            offsets_path: folder.join(&offsets.name),
+            documents: shard.documents,
+            tokens: shard.tokens,
+            listed_offsets: Some((folder.into(), offsets.clone())),
+        })
+    }
+
+    /// Checks the offsets file against its hash.
+    pub fn check_offsets(&self) -> Result<()> {
+        match &self.listed_offsets {
+            Some((folder, file)) => file.check(folder, &Control::default()),
+            None => Ok(()),
+        }
+    }
+
     /// The tokens and the offsets.
-    pub fn map(&self, dtype: Dtype) -> Result<(memmap2::Mmap, memmap2::Mmap)> {
+    fn map(&self, dtype: Dtype) -> Result<(memmap2::Mmap, memmap2::Mmap)> {
         let tokens = super::map(&self.tokens_path, self.tokens * dtype.bytes() as u64)?;
         Ok((
             tokens,
@@ -71,6 +94,7 @@ impl Shard {
             offsets_path: "offsets".into(),
             documents: ((*offsets).as_ref().len() as u64 / 8).saturating_sub(1),
             tokens: ((*tokens).as_ref().len() / dtype.bytes()) as u64,
+            listed_offsets: None,
         };
         Self {
             files,

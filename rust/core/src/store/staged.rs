@@ -1,50 +1,55 @@
-//! A file that is written under a name of its own, hashed on the way, and renamed when whole.
+//! A file that is written under a name of its own, and renamed when it is whole.
 
 use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde::Serialize;
-use sha2::{Digest, Sha256};
+use tempfile::TempPath;
 
 use crate::{Error, Result};
+
+/// How the name of a file ends until it is whole.
+pub const PARTIAL_SUFFIX: &str = ".partial";
 
 /// The disk is set to work after this many bytes, so that little is left for the final sync.
 const WRITE_BACK_BYTES: u64 = 2 << 20;
 
-#[derive(Clone, Debug, Serialize)]
-pub struct FileRecord {
-    pub name: String,
-    pub bytes: u64,
-    pub sha256: String,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    /// It is on the disk before it has its name.
+    Synced,
+    /// Its loss only costs work, and its reader can tell if it is torn.
+    Expendable,
 }
 
+/// Dropping it removes the file.
 pub struct Staged {
-    path: PathBuf,
     file: BufWriter<File>,
-    hasher: Sha256,
+    path: TempPath,
     bytes: u64,
     written_back: u64,
 }
 
-pub fn to_hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+pub fn write_whole(path: &Path, content: &[u8], durability: Durability) -> Result<()> {
+    let mut file = Staged::beside(path)?;
+    file.write(content)?;
+    file.finish(path, durability)
 }
 
 impl Staged {
     pub fn create(folder: &Path) -> Result<Self> {
-        // Two attempts at one unit may run at once, on different machines.
-        let path = folder.join(format!(
-            "{:016x}.partial",
-            RandomState::new().hash_one(std::process::id())
-        ));
-        let file = File::create_new(&path).map_err(Error::io(&path))?;
-        let file = BufWriter::with_capacity(1 << 16, file);
+        // The name is random, since two attempts at one unit may run at once on different machines.
+        // The file is opened here so that it gets the usual permissions, and not private ones.
+        let (file, path) = tempfile::Builder::new()
+            .prefix("")
+            .rand_bytes(16)
+            .suffix(PARTIAL_SUFFIX)
+            .make_in(folder, |path| File::create_new(path))
+            .map_err(Error::io(folder))?
+            .into_parts();
         Ok(Self {
+            file: BufWriter::with_capacity(1 << 16, file),
             path,
-            file,
-            hasher: Sha256::new(),
             bytes: 0,
             written_back: 0,
         })
@@ -54,8 +59,11 @@ impl Staged {
         Self::create(path.parent().unwrap_or(path))
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.hasher.update(bytes);
         self.file.write_all(bytes).map_err(Error::io(&self.path))?;
         self.bytes += bytes.len() as u64;
         if self.bytes - self.written_back >= WRITE_BACK_BYTES {
@@ -82,39 +90,17 @@ impl Staged {
         Ok(())
     }
 
-    /// Syncs the file and gives it its name, within its folder.
-    pub fn commit(mut self, name: impl AsRef<Path>) -> Result<FileRecord> {
-        self.flush()?;
-        self.file
-            .get_ref()
-            .sync_all()
-            .map_err(Error::io(&self.path))?;
-        self.rename(name)
-    }
-
-    /// Like `commit` without the sync, for a file whose loss only costs work.
-    pub fn rename(mut self, name: impl AsRef<Path>) -> Result<FileRecord> {
-        let name: String = name
-            .as_ref()
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into();
+    /// Moves the file to `path`, in place of any that is there.
+    pub fn finish(mut self, path: &Path, durability: Durability) -> Result<()> {
         self.file.flush().map_err(Error::io(&self.path))?;
-        std::fs::rename(&self.path, self.path.with_file_name(&name))
-            .map_err(Error::io(&self.path))?;
-        Ok(FileRecord {
-            name,
-            bytes: self.bytes,
-            sha256: to_hex(&self.hasher.finalize_reset()),
-        })
-    }
-}
-
-impl Drop for Staged {
-    fn drop(&mut self) {
-        // Nothing is there after a rename, and a later run clears what cannot be removed now.
-        let _ = std::fs::remove_file(&self.path);
+        if durability == Durability::Synced {
+            let file = self.file.get_ref();
+            file.sync_all().map_err(Error::io(&self.path))?;
+        }
+        drop(self.file);
+        self.path
+            .persist(path)
+            .map_err(|failure| Error::io(path)(failure.error))
     }
 }
 
@@ -138,3 +124,38 @@ fn start_write_back(file: &File, offset: u64, bytes: u64) {
 
 #[cfg(not(target_os = "linux"))]
 fn start_write_back(_: &File, _: u64, _: u64) {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_old_file_stands_until_the_new_is_whole_and_no_partial_file_stays() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        let file_count = || folder.path().read_dir().unwrap().count();
+        write_whole(&path, b"old", Durability::Synced).unwrap();
+
+        let [mut kept, mut abandoned] = [(); 2].map(|()| Staged::beside(&path).unwrap());
+        let large = vec![7; 5 << 20];
+        kept.write(&large).unwrap();
+        abandoned.write(b"never finished").unwrap();
+        assert_eq!(std::fs::read(&path).unwrap(), b"old");
+        assert_eq!(file_count(), 3);
+
+        drop(abandoned);
+        kept.finish(&path, Durability::Expendable).unwrap();
+        assert!(std::fs::read(&path).unwrap() == large);
+        assert_eq!(file_count(), 1);
+    }
+
+    #[test]
+    fn a_finished_file_has_the_permissions_of_any_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let [staged, plain] = ["staged", "plain"].map(|name| folder.path().join(name));
+        write_whole(&staged, b"", Durability::Synced).unwrap();
+        std::fs::write(&plain, b"").unwrap();
+        let permissions = |path: &Path| path.metadata().unwrap().permissions();
+        assert_eq!(permissions(&staged), permissions(&plain));
+    }
+}

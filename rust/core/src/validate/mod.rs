@@ -4,4 +4,4 @@ mod scan;
 mod shard;
 
 pub use scan::{Rules, validate_rows};
-pub use shard::{ShardCheck, verify_shard};
+pub use shard::ShardCheck;

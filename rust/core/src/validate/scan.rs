@@ -1,6 +1,6 @@
 //! One vectorised pass that says whether a row is sound, and a plain one that finds its fault.
 
-use crate::cpu::{Isa, prefetch};
+use crate::base::cpu::{Isa, prefetch};
 use crate::{Error, Result};
 
 const LANES: usize = 32;

@@ -1,91 +1,105 @@
-//! Reads all of a shard's tokens and offsets, once.
+//! Reads all files of a shard, once.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
-
 use super::scan::first_fault;
-use crate::control::Control;
-use crate::cpu::Isa;
-use crate::error::Damage;
-use crate::store::{self, DocumentsHash, ShardFiles};
-use crate::token::{Dtype, Markers};
+use crate::base::control::Control;
+use crate::base::cpu::Isa;
+use crate::base::error::Damage;
+use crate::base::token::{Dtype, IdFormat};
+use crate::store::{BLOCK_BYTES, BlockHash, DocumentsHash, FileCheck, ListedShard, kind};
 use crate::{Error, Result};
 
-/// Small enough to still be in the cache when it is scanned.
-const STEP_BYTES: usize = 1 << 17;
+const OFFSET_BYTES: u64 = 8;
+const ORIGIN_BYTES: u64 = 16;
 
-pub struct ShardCheck {
-    pub files: ShardFiles,
-    pub tokens_sha256: String,
-    pub offsets_sha256: String,
+pub struct ShardCheck<'a> {
+    pub folder: &'a Path,
+    pub shard: &'a ListedShard,
+    /// The number of the shard's first document within its split.
     pub first_document: u64,
-    pub dtype: Dtype,
-    pub markers: Markers,
+    pub ids: IdFormat,
     pub vocab_size: u64,
 }
 
-/// Faults of structure come before checksums, because they can name a document.
-pub fn verify_shard(check: &ShardCheck, control: &Control) -> Result<DocumentsHash> {
-    let ShardCheck { files, dtype, .. } = check;
-    let (tokens, offsets) = files.map(*dtype)?;
-    let offsets_hold = store::to_hex(&Sha256::digest(&offsets)) == check.offsets_sha256;
-    let damaged = |path: &Path, damage| Err(Error::damaged(path, damage));
+impl ShardCheck<'_> {
+    /// Faults of structure come before hashes, because they name the very document.
+    pub fn run(&self, control: &Control) -> Result<()> {
+        let mut tokens = FileCheck::open(self.folder, self.shard.file(kind::TOKENS)?)?;
+        let offsets = self.hashed(kind::OFFSETS, control)?;
+        let documents_hash = self.scan(&mut tokens, &offsets, control)?;
 
-    let (mut hasher, mut hash) = (Sha256::new(), DocumentsHash::default());
-    let (mut hashed, mut at) = (0, 0);
-    let offsets = offsets
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&offset| u64::from_le_bytes(offset));
-    for (number, (start, end)) in (0..).zip(offsets.clone().zip(offsets.skip(1))) {
-        let document = check.first_document + number;
-        let ends_right = if number + 1 == files.documents {
-            end == files.tokens
-        } else {
-            end < files.tokens
-        };
-        if start != at || end <= start + check.markers.count() || !ends_right {
-            return damaged(&files.offsets_path, Damage::Offsets { document });
+        let mut others = Vec::new();
+        for kind in self.shard.files.keys() {
+            if ![kind::TOKENS, kind::OFFSETS, kind::HASHES].contains(&&**kind) {
+                others.push((&**kind, self.hashed(kind, control)?));
+            }
         }
-        at = end;
-        let end = end as usize * dtype.bytes();
-        // Hashing goes first: it is slow enough to hide the wait for memory.
-        while hashed < end {
-            let step = &tokens[hashed..tokens.len().min(hashed + STEP_BYTES)];
-            control.check()?;
-            control.advance(step.len() as u64, (step.len() / dtype.bytes()) as u64);
-            hasher.update(step);
-            hashed += step.len();
+        let mut files = BTreeMap::from([(kind::TOKENS, &tokens), (kind::OFFSETS, &offsets)]);
+        files.extend(others.iter().map(|(kind, file)| (*kind, file)));
+        if self.shard.files.contains_key(kind::HASHES) {
+            self.check_blocks(&files, &self.hashed(kind::HASHES, control)?)?;
         }
-        let stored = &tokens[start as usize * dtype.bytes()..end];
-        match check.fault(stored, document) {
-            Some(damage) if offsets_hold => return damaged(&files.tokens_path, damage),
-            Some(_) => return damaged(&files.offsets_path, Damage::Offsets { document }),
-            None => hash.push(DocumentsHash::of(stored)),
-        }
-    }
-    if !offsets_hold {
-        return damaged(&files.offsets_path, Damage::Checksum);
-    }
-    if store::to_hex(&hasher.finalize()) != check.tokens_sha256 {
-        return damaged(&files.tokens_path, Damage::Checksum);
-    }
-    Ok(hash)
-}
+        files.values().try_for_each(|file| file.verdict())?;
 
-impl ShardCheck {
+        if documents_hash != self.shard.documents_hash {
+            return Err(Error::damaged(&tokens.path, Damage::Fingerprint));
+        }
+        Ok(())
+    }
+
+    fn hashed(&self, kind: &str, control: &Control) -> Result<FileCheck<'_>> {
+        let mut file = FileCheck::open(self.folder, self.shard.file(kind)?)?;
+        file.hash_up_to(usize::MAX, control)?;
+        Ok(file)
+    }
+
+    /// Checks each document's bounds, ids and markers, and hashes the tokens on the way.
+    fn scan(
+        &self,
+        tokens: &mut FileCheck,
+        offsets: &FileCheck,
+        control: &Control,
+    ) -> Result<DocumentsHash> {
+        let (id_bytes, markers) = (self.ids.dtype.bytes(), self.ids.markers().count());
+        let token_count = (tokens.content.len() / id_bytes) as u64;
+        let bad_offsets = |document| Error::damaged(&offsets.path, Damage::Offsets { document });
+        let bounds: &[u64] = whole_items(&offsets.content);
+        let (mut hash, mut reached) = (DocumentsHash::default(), 0);
+        for (number, &[start, end]) in (0..).zip(bounds.array_windows()) {
+            let document = self.first_document + number;
+            let ends_right = if number + 1 == self.shard.documents {
+                end == token_count
+            } else {
+                end < token_count
+            };
+            if start != reached || end <= start + markers || !ends_right {
+                return Err(bad_offsets(document));
+            }
+            reached = end;
+            // Hashing goes first, and brings the bytes into the cache for the rest.
+            tokens.hash_up_to(end as usize * id_bytes, control)?;
+            let stored = &tokens.content[start as usize * id_bytes..end as usize * id_bytes];
+            if let Some(damage) = self.fault(stored, document) {
+                // A marker is also missing from a document whose offsets have moved.
+                return Err(match offsets.verdict() {
+                    Ok(()) => Error::damaged(&tokens.path, damage),
+                    Err(_) => bad_offsets(document),
+                });
+            }
+            hash.push(DocumentsHash::of(stored));
+        }
+        control.advance(0, token_count);
+        Ok(hash)
+    }
+
     fn fault(&self, stored: &[u8], document: u64) -> Option<Damage> {
-        let (dtype, limit) = (self.dtype, self.vocab_size);
-        // Maps are page-aligned, so the casts cannot fail.
+        let (dtype, limit) = (self.ids.dtype, self.vocab_size);
         let outside = match dtype {
-            Dtype::Uint16 => {
-                first_fault::<u16>(Isa::best(), bytemuck::cast_slice(stored), limit, None)
-            }
-            Dtype::Uint32 => {
-                first_fault::<u32>(Isa::best(), bytemuck::cast_slice(stored), limit, None)
-            }
+            Dtype::Uint16 => first_fault::<u16>(Isa::best(), whole_items(stored), limit, None),
+            Dtype::Uint32 => first_fault::<u32>(Isa::best(), whole_items(stored), limit, None),
         };
         if let Some(position) = outside {
             let id = dtype.get(stored, position)?.into();
@@ -97,13 +111,69 @@ impl ShardCheck {
             });
         }
         let last = stored.len() / dtype.bytes() - 1;
-        let markers = [
-            ("BOS", self.markers.bos, 0),
-            ("EOS", self.markers.eos, last),
-        ];
+        let markers = [("BOS", self.ids.bos, 0), ("EOS", self.ids.eos, last)];
         let missing = markers
             .into_iter()
             .find(|&(_, id, at)| id.is_some() && dtype.get(stored, at) != id);
         missing.map(|(marker, ..)| Damage::Marker { document, marker })
     }
+
+    /// Compares the files' blocks with the hashes that the shard keeps for them.
+    fn check_blocks(&self, files: &BTreeMap<&str, &FileCheck>, kept: &FileCheck) -> Result<()> {
+        kept.verdict()?;
+        let not_their_hashes = || Error::damaged(&kept.path, Damage::BlockHashes);
+        let mut kept_hashes = whole_items::<BlockHash>(&kept.content).iter();
+        for (&kind, file) in files {
+            for (block, hash) in file.block_hashes().iter().enumerate() {
+                if kept_hashes.next() == Some(hash) {
+                    continue;
+                }
+                if file.verdict().is_ok() {
+                    return Err(not_their_hashes());
+                }
+                let bounds = whole_items(&files[kind::OFFSETS].content);
+                let documents = self.documents_in(kind, block, bounds);
+                let damage = Damage::Block { block, documents };
+                return Err(Error::damaged(&file.path, damage));
+            }
+        }
+        match kept_hashes.next() {
+            Some(_) => Err(not_their_hashes()),
+            None => Ok(()),
+        }
+    }
+
+    /// The documents that a block of one of the shard's files holds a part of.
+    fn documents_in(
+        &self,
+        kind: &str,
+        block: usize,
+        bounds: &[u64],
+    ) -> Option<RangeInclusive<u64>> {
+        let first_byte = (block * BLOCK_BYTES) as u64;
+        let last_byte = first_byte + BLOCK_BYTES as u64 - 1;
+        let (first, last) = match kind {
+            kind::TOKENS => {
+                let document_at = |byte: u64| {
+                    let token = byte / self.ids.dtype.bytes() as u64;
+                    bounds.partition_point(|&start| start <= token) as u64 - 1
+                };
+                (document_at(first_byte), document_at(last_byte))
+            }
+            // An offset also ends the document before it.
+            kind::OFFSETS => (
+                (first_byte / OFFSET_BYTES).saturating_sub(1),
+                last_byte / OFFSET_BYTES,
+            ),
+            kind::ORIGINS => (first_byte / ORIGIN_BYTES, last_byte / ORIGIN_BYTES),
+            _ => return None,
+        };
+        let last = last.min(self.shard.documents.saturating_sub(1));
+        Some(self.first_document + first..=self.first_document + last)
+    }
+}
+
+/// A map starts at a page, so items that are counted from its start are aligned.
+fn whole_items<T: bytemuck::Pod>(mapped: &[u8]) -> &[T] {
+    bytemuck::cast_slice(&mapped[..mapped.len() - mapped.len() % size_of::<T>()])
 }

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokbale import _native, checks
+from tokbale import _native
 from tokbale.errors import ArgumentError
+from tokbale.support import checks
 
 Array = NDArray[Any]
 

@@ -5,7 +5,7 @@ import shutil
 import sys
 import time
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
@@ -45,13 +45,6 @@ def short(count: float, unit: str = "") -> str:
     while count >= 999.5 and prefix < 5:
         count, prefix = count / 1000, prefix + 1
     return f"{count:.3g}{' ' * bool(unit)}{' kMGTP'[prefix].strip()}{unit}"
-
-
-def describe_markers(tokens: Mapping[str, str | None], ids: Mapping[str, int | None]) -> str:
-    return ", ".join(
-        f"{label} none" if ids[role] is None else f"{label} {tokens[role] or 'id'} ({ids[role]})"
-        for label, role in (("BOS", "bos"), ("EOS", "eos"), ("pad", "pad"))
-    )
 
 
 def table(lines: Sequence[Sequence[str]], indent: str = "") -> str:

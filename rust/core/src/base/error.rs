@@ -1,11 +1,15 @@
 //! Everything that can go wrong, with its place.
 
+use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why one text cannot be encoded.
+pub type Unencodable = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -63,8 +67,18 @@ pub enum Damage {
     Missing,
     #[error("the file has {found} bytes where the manifest says {expected}")]
     Size { found: u64, expected: u64 },
-    #[error("the SHA-256 differs from the manifest's")]
-    Checksum,
+    #[error("the {0} differs from the manifest's")]
+    Checksum(&'static str),
+    #[error("{}block {block} differs from its BLAKE3 hash", documents_named(.documents))]
+    Block {
+        block: usize,
+        /// Those that the block holds a part of. None in a file of a kind that is not known.
+        documents: Option<RangeInclusive<u64>>,
+    },
+    #[error("it does not hold the hashes of its shard's blocks")]
+    BlockHashes,
+    #[error("its documents are not those of the fingerprint")]
+    Fingerprint,
     #[error("document {document}: its offsets fall or overrun the tokens")]
     Offsets { document: u64 },
     #[error("document {document}: token {position} has id {id}, outside a vocabulary of {limit}")]
@@ -76,6 +90,14 @@ pub enum Damage {
     },
     #[error("document {document}: its {marker} marker is missing")]
     Marker { document: u64, marker: &'static str },
+}
+
+fn documents_named(documents: &Option<RangeInclusive<u64>>) -> String {
+    match documents.clone().map(RangeInclusive::into_inner) {
+        Some((first, last)) if first == last => format!("document {first}: "),
+        Some((first, last)) => format!("documents {first} to {last}: "),
+        None => String::new(),
+    }
 }
 
 impl Error {

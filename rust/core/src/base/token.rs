@@ -1,10 +1,10 @@
 //! The two widths in which ids are stored, and the markers around documents.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::buffer::Buffer;
+use crate::base::buffer::Buffer;
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Dtype {
     Uint16,
@@ -85,7 +85,7 @@ impl Dtype {
 }
 
 /// The ids put around each document.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Markers {
     pub bos: Option<u32>,
     pub eos: Option<u32>,
@@ -98,5 +98,24 @@ impl Markers {
 
     pub fn count(self) -> u64 {
         self.ids().count() as u64
+    }
+}
+
+/// How a set of documents is stored, and what fills the rest of a row.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct IdFormat {
+    pub dtype: Dtype,
+    pub bos: Option<u32>,
+    pub eos: Option<u32>,
+    pub pad: u32,
+}
+
+impl IdFormat {
+    pub fn markers(self) -> Markers {
+        Markers {
+            bos: self.bos,
+            eos: self.eos,
+        }
     }
 }

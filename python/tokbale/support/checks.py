@@ -3,11 +3,13 @@
 import math
 import operator
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 from tokbale.errors import ArgumentError, OutOfRangeError
+
+T = TypeVar("T")
 
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 
@@ -61,6 +63,38 @@ def several(given: Any) -> list[Any]:
     return [given] if isinstance(given, str) else list(given)
 
 
+def encodable(text: str) -> str:
+    """`text` with any lone surrogate spelt as its escape, so that UTF-8 can hold it."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str) or not value or encodable(value) != value:
+        raise ArgumentError(f"{name} takes text that is not empty, not {value!r}")
+    return value
+
+
+def texts(name: str, given: str | Sequence[str]) -> list[str]:
+    """One string or several, without repeats."""
+    listed = given if isinstance(given, list | tuple) else [given]
+    return list(dict.fromkeys(text(name, value) for value in listed))
+
+
+def names(name: str, given: str | Sequence[str]) -> list[str]:
+    """Like `texts`, where one string may list several with commas."""
+    if isinstance(given, str):
+        given = [part.strip() for part in given.split(",")]
+    return texts(name, given)
+
+
+def by_split(name: str, given: Mapping[str, T] | None) -> Mapping[str, T]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
+        raise ArgumentError(f"{name} must be a dict keyed by the splits' names, not {given!r:.60}")
+    return given
+
+
 def position(what: str, index: Any, length: int) -> int:
     """`index` into a sequence of `length`, counting from the end if it is negative."""
     try:
@@ -74,8 +108,19 @@ def position(what: str, index: Any, length: int) -> int:
 
 def differences(old: Any, new: Any, path: str = "") -> list[str]:
     """Each place where two nests of dicts differ, as "name was X and is now Y"."""
-    if isinstance(old, Mapping) and isinstance(new, Mapping) and old.keys() == new.keys():
-        return [
-            line for key in old for line in differences(old[key], new[key], f"{path} {key}".strip())
-        ]
-    return [] if old == new else [f"{path} was {old!r:.200} and is now {new!r:.200}"]
+    if old == new:
+        return []
+    are_dicts = isinstance(old, Mapping) and isinstance(new, Mapping)
+    # Dicts that each have keys of their own are different kinds of thing, and are shown whole.
+    if not (are_dicts and (old.keys() <= new.keys() or new.keys() <= old.keys())):
+        return [f"{path} was {old!r:.200} and is now {new!r:.200}"]
+    found = []
+    for key in {**old, **new}:
+        place = f"{path} {key}".strip()
+        if key not in old:
+            found.append(f"{place} was not set and is now {new[key]!r:.200}")
+        elif key not in new:
+            found.append(f"{place} was {old[key]!r:.200} and is now not set")
+        else:
+            found += differences(old[key], new[key], place)
+    return found

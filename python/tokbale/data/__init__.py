@@ -1,0 +1,1 @@
+"""Bales, documents, rows, mixtures and curricula: the public classes, and what serves them."""

@@ -1,0 +1,66 @@
+"""One layout of one set of documents, and the sharing of its plan between processes."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from tokbale import _native
+from tokbale.data.servable_rows import Leaf, Piece, ServableRows
+from tokbale.data.stores import DocumentStore
+from tokbale.errors import FileError, warn
+from tokbale.format import identities
+from tokbale.format.identities import Identity
+from tokbale.format.rows import RowSettings, Stats
+from tokbale.storage import cache
+
+# A plan for fewer documents takes milliseconds, and is not worth a file.
+_CACHED_FROM_DOCUMENTS = 50_000
+
+
+class ServableLayout(ServableRows):
+    def __init__(self, documents: DocumentStore, settings: RowSettings) -> None:
+        self._documents, self._settings = documents, settings
+        view = _planned(documents, settings)
+        rows, self._tokens = view.size()
+        super().__init__(view, rows, [Leaf(documents, settings)])
+
+    @cached_property
+    def stats(self) -> Stats:
+        counts = self.view.stats()
+        return Stats(**counts, padding=len(self) * self.width - counts["tokens"])
+
+    @property
+    def fill(self) -> float:
+        return self._tokens / len(self)
+
+    @property
+    def identity(self) -> Identity:
+        return {**self._documents.identity, **identities.of_layout(self._settings)}
+
+    def pieces(self, index: int) -> Iterator[Piece]:
+        for document, end, tokens in self.view.pieces(index):
+            yield Piece((), self._documents, document, end, tokens)
+
+    def warn_if_empty(self) -> None:
+        if len(self):
+            return
+        if not self._documents.tokens:
+            why = "there are no documents with tokens"
+        elif self._settings.layout == "stream":
+            why = f"{self._documents.tokens} tokens do not fill a row of {self.width}"
+            why += ". Lower seq_len, or pad the tail"
+        else:
+            why = f'every document is longer than a row of {self.width}, and overflow is "drop"'
+        warn(f"this view has no rows: {why}")
+
+
+def _planned(documents: DocumentStore, settings: RowSettings) -> _native.View:
+    arguments = documents.native, settings._asdict()
+    is_worth_sharing = documents.is_stored and len(documents) >= _CACHED_FROM_DOCUMENTS
+    if is_worth_sharing and settings.layout != "stream":
+        width = settings.seq_len + settings.shift
+        key = [_native.version, documents.identity, settings.layout, width, settings.overflow]
+        try:
+            return _native.View(*arguments, cache.path_for("plans", key))
+        except FileError as error:
+            warn(f"the layout's plan is kept in memory, not shared ({error}). Set TOKBALE_CACHE")
+    return _native.View(*arguments, None)

@@ -1,0 +1,201 @@
+"""Mixtures of rows in exact shares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from math import fsum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tokbale import _native
+from tokbale.data.rows import Rows, servable_rows_of
+from tokbale.data.servable_rows import Piece, ServableRows
+from tokbale.errors import ArgumentError
+from tokbale.format.identities import Identity
+from tokbale.format.rows import Stats
+from tokbale.support import checks, files, terminal
+
+_WHOLE = 2**62
+
+
+class Share(NamedTuple):
+    """What one member gives to a mixture. Its tokens are reckoned from its mean fill."""
+
+    share: float
+    rows: int
+    tokens: int
+    epochs: float
+
+
+class Summary(dict[str, Share]):
+    """Each member's `Share`. It prints as a table."""
+
+    def __str__(self) -> str:
+        lines = [
+            (name, f"{part.share:.1%}", f"{part.rows:,}", f"{part.tokens:,}", f"{part.epochs:.2f}")
+            for name, part in self.items()
+        ]
+        return terminal.table([("source", "share", "rows", "tokens", "epochs"), *lines])
+
+
+class ServableMixture(ServableRows):
+    is_in_final_order = True
+
+    def __init__(
+        self,
+        members: Mapping[str, ServableRows],
+        parts: list[int],
+        length: int,
+        seed: int,
+        block: int | None,
+    ) -> None:
+        """`parts` are the members' shares of the rows, in any unit."""
+        self._members, self.parts, self.seed, self.block = members, parts, seed, block
+        views = [rows.view for rows in members.values()]
+        leaves = [leaf for rows in members.values() for leaf in rows.leaves]
+        super().__init__(_native.View.mixture(views, parts, length, seed, block), length, leaves)
+
+    def summary(self) -> Summary:
+        draws = dict(zip(self._members, self.view.draws(), strict=True))
+        tokens = {name: draws[name] * rows.fill for name, rows in self._members.items()}
+        total, summary = sum(tokens.values()), Summary()
+        for name, rows in self._members.items():
+            epochs = draws[name] / len(rows)
+            summary[name] = Share(tokens[name] / total, draws[name], round(tokens[name]), epochs)
+        return summary
+
+    @property
+    def stats(self) -> Stats:
+        epochs = [share.epochs for share in self.summary().values()]
+        scaled = np.array(epochs) @ np.array([rows.stats for rows in self._members.values()])
+        stats = Stats(*map(round, scaled.tolist()))
+        return stats._replace(rows=len(self), padding=len(self) * self.width - stats.tokens)
+
+    def pieces(self, index: int) -> Iterator[Piece]:
+        member, row = self.view.locate(index)
+        name = list(self._members)[member]
+        for piece in self._members[name].pieces(row):
+            yield piece._replace(members=(name, *piece.members))
+
+    @property
+    def fill(self) -> float:
+        weighted = zip(self.parts, self._members.values(), strict=True)
+        return fsum(part * rows.fill for part, rows in weighted) / sum(self.parts)
+
+    @property
+    def identity(self) -> Identity:
+        return {
+            "members": {
+                str(number): rows.identity for number, rows in enumerate(self._members.values())
+            },
+            "shares of rows": [round(part / sum(self.parts), 6) for part in self.parts],
+            "exact weights": files.digest(self.parts)[:16],
+            "rows": len(self),
+            "mixture seed": self.seed,
+            "mixture shuffle_block": self.block,
+        }
+
+
+class Mixture(Rows):
+    """Rows drawn from several members, already in their final, shuffled order. `mix` makes it."""
+
+    def __init__(
+        self,
+        members: Mapping[str, Rows],
+        parts: list[int],
+        length: int,
+        seed: int,
+        block: int | None = None,
+    ) -> None:
+        self._mixture = ServableMixture(_checked_members(members), parts, length, seed, block)
+        self.members = dict(members)
+        super().__init__(self._mixture)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        mixture = self._mixture
+        return Mixture, (self.members, mixture.parts, len(self), mixture.seed, mixture.block)
+
+    def __repr__(self) -> str:
+        return f"<Mixture: {len(self):,} x {self.width}, of {', '.join(self.members)}>"
+
+    def summary(self) -> Summary:
+        """Each member's share of the tokens, its rows and tokens, and its epochs."""
+        return self._mixture.summary()
+
+    @property
+    def stats(self) -> Stats:
+        """The members' stats, each scaled by its epochs: exact for whole epochs."""
+        return self._mixture.stats
+
+
+def mix(
+    members: Mapping[str, Rows],
+    weights: Mapping[str, float] | None = None,
+    *,
+    tokens: int | None = None,
+    seed: int = 0,
+    shuffle_block: int | None = None,
+) -> Mixture:
+    """`ceil(tokens / seq_len)` rows of `members`, with `weights` as their shares of real tokens.
+
+    A member that runs out is reshuffled and repeated. Without weights each has the share of its
+    size, and without `tokens` the mixture has as many rows as the members together.
+    `shuffle_block` keeps the reads of each member within runs of that many rows.
+    """
+    servables = _checked_members(members)
+    if weights is None:
+        shares = [Fraction(len(rows)) for rows in members.values()]
+    else:
+        checked = checked_weights(weights, members)
+        shares = [Fraction(checked[name]) / Fraction(rows.fill) for name, rows in servables.items()]
+    seq_len = next(iter(members.values())).seq_len
+    length = (
+        sum(map(len, members.values()))
+        if tokens is None
+        else -(-checks.count("tokens", tokens) // seq_len)
+    )
+    total = sum(shares)
+    parts = [share * _WHOLE // total for share in shares]
+    block = None if shuffle_block is None else checks.integer("shuffle_block", shuffle_block, 1)
+    return Mixture(members, parts, length, checks.integer("seed", seed, 0, 2**64 - 1), block)
+
+
+def checked_weights(
+    weights: Mapping[str, float], members: Mapping[str, object]
+) -> dict[str, float]:
+    if not isinstance(weights, Mapping) or weights.keys() != members.keys():
+        raise ArgumentError(
+            f"weights must be a dict that names exactly {list(members)}, not {weights!r}"
+        )
+    checked = {name: checks.number(f"the weight of {name!r}", weights[name]) for name in members}
+    if not any(checked.values()):
+        raise ArgumentError("at least one weight must be above 0")
+    return checked
+
+
+def _checked_members(members: Mapping[str, Rows]) -> dict[str, ServableRows]:
+    if not isinstance(members, Mapping) or {type(name) for name in members} != {str}:
+        raise ArgumentError("a mixture needs a dict from names to rows")
+    first: dict[str, tuple[str, object]] = {}
+    for name, rows in members.items():
+        if not isinstance(rows, Rows):
+            raise ArgumentError(
+                f'{name!r} is {rows!r:.60}; mix rows, such as bale["train"].rows(2048)'
+            )
+        if not len(rows):
+            raise ArgumentError(f"{name!r} has no rows")
+        traits: list[tuple[str, object]] = [("seq_len", rows.seq_len), ("shift", rows.shift)]
+        traits += [
+            ("tokenizer", leaf.documents.tokenizer)
+            for leaf in servable_rows_of(rows).leaves
+            if leaf.documents.tokenizer
+        ]
+        for trait, value in traits:
+            other, expected = first.setdefault(trait, (name, value))
+            if value != expected:
+                raise ArgumentError(
+                    f"{other!r} and {name!r} differ in {trait}: {expected!s:.12} and {value!s:.12}"
+                )
+    return {name: servable_rows_of(rows) for name, rows in members.items()}

@@ -1,0 +1,104 @@
+"""What a layout and a mixture share: rows of one width, which the extension fills on demand."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tokbale import _native
+from tokbale.data.servable import Servable
+from tokbale.data.stores import DocumentStore
+from tokbale.errors import ArgumentError
+from tokbale.format.rows import FIELDS, PLANES, RowSettings, Stats
+from tokbale.support import buffers, checks
+from tokbale.support.buffers import Array, as_bytes
+
+
+class Leaf(NamedTuple):
+    """One of the layouts that rows come from."""
+
+    documents: DocumentStore
+    settings: RowSettings
+
+
+class Piece(NamedTuple):
+    """A document's part within one row. `members` is the way to it through any mixtures."""
+
+    members: tuple[str, ...]
+    documents: DocumentStore
+    document: int
+    # How many of the document's tokens lie up to the end of this piece.
+    end: int
+    tokens: int
+
+
+class ServableRows(Servable):
+    def __init__(self, view: _native.View, length: int, leaves: Sequence[Leaf]) -> None:
+        self.view, self._length, self.leaves = view, length, leaves
+        self.seq_len, self.shift = leaves[0].settings.seq_len, leaves[0].settings.shift
+        self.width = self.seq_len + self.shift
+        self.dtype = max((leaf.documents.dtype for leaf in leaves), key=lambda kind: kind.itemsize)
+        self.is_packed = any(
+            leaf.settings.isolate and leaf.settings.layout != "padded" for leaf in leaves
+        )
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    @abstractmethod
+    def stats(self) -> Stats: ...
+
+    @property
+    @abstractmethod
+    def fill(self) -> float:
+        """The mean number of real tokens in a row."""
+
+    @abstractmethod
+    def pieces(self, index: int) -> Iterator[Piece]:
+        """The pieces of one row, from left to right."""
+
+    def to_numpy(self, indices: ArrayLike) -> Array:
+        chosen = buffers.int64s("indices", indices)
+        out = np.empty((len(chosen), self.width), self.dtype)
+        self.view.copy_rows(chosen, out.itemsize == 4, as_bytes(out))
+        return out
+
+    @cached_property
+    def _usual_fields(self) -> tuple[str, ...]:
+        is_padded = all(leaf.settings.layout == "padded" for leaf in self.leaves)
+        targets = "targets" if self.shift else "labels"
+        return "input_ids", targets, "attention_mask" if is_padded else "position_ids"
+
+    def fields(self, wanted: Sequence[str] | None) -> tuple[str, ...]:
+        if wanted is None:
+            return self._usual_fields
+        targets, other = ("targets", "labels") if self.shift else ("labels", "targets")
+        chosen = tuple(dict.fromkeys(checks.several(wanted)))
+        if other in chosen:
+            raise ArgumentError(f"rows with shift={self.shift} have {targets}, not {other}")
+        if not chosen:
+            raise ArgumentError("fields must name at least one field")
+        return tuple(checks.choice("a field", name, FIELDS) for name in chosen)
+
+    def serve(
+        self, indices: NDArray[np.int64], fields: tuple[str, ...], fillers: bool = True
+    ) -> dict[str, Any]:
+        """Without `fillers`, `FILLER` is out of range as any negative index is."""
+        planes = [name for name in fields if name in PLANES]
+        # One allocation, which the allocator reuses; several are handed back and faulted in again.
+        block = np.empty((len(planes), len(indices), self.seq_len), np.int64)
+        summary = self.view.batch(indices, fillers, planes, block, len(planes) < len(fields))
+        batch: dict[str, Any] = {name: block[plane] for plane, name in enumerate(planes)}
+        if summary is None:
+            return batch
+        bounds, batch["num_targets"], row_index, source_id = summary
+        if bounds[-1] >= 2**31:
+            raise ArgumentError("a batch of 2^31 tokens or more does not fit cu_seqlens")
+        batch["cu_seqlens"] = np.array(bounds, np.int32)
+        batch["max_seqlen"] = int(np.diff(batch["cu_seqlens"]).max())
+        batch["row_index"], batch["source_id"] = np.array([row_index, source_id], np.int64)
+        return {name: batch[name] for name in fields}

@@ -1,0 +1,77 @@
+"""The options of `export`, each with its check and its flag."""
+
+from functools import partial
+from typing import Annotated
+
+from tokbale.errors import ArgumentError
+from tokbale.format.rows import LAYOUTS, OVERFLOWS
+from tokbale.format.values import Strict
+from tokbale.support import checks
+from tokbale.support.options import Option, as_given, optional, switch
+
+FORMATS = ("npy", "bin", "megatron", "llmc", "datatrove")
+
+
+class ExportOptions(Strict, frozen=True, kw_only=True):
+    """The first three are checked as any layout's are."""
+
+    seq_len: Annotated[
+        int | None,
+        Option(as_given, help="the length of a row, for npy and bin", metavar="N", flag_type=int),
+    ]
+    layout: Annotated[
+        str, Option(as_given, default="stream", help="default: stream", choices=LAYOUTS)
+    ]
+    overflow: Annotated[
+        str,
+        Option(
+            as_given,
+            default="split",
+            help="for a document longer than a row; default: split",
+            choices=OVERFLOWS,
+        ),
+    ]
+    val_tail: Annotated[
+        float | None,
+        Option(
+            optional(lambda name, share: checks.number("--val-tail", share, below=1)),
+            help="for bin: make val.bin of this share of the last rows",
+            metavar="F",
+            flag_type=float,
+        ),
+    ]
+    shuffle: Annotated[
+        bool,
+        Option(switch, default=False, help="shuffle the rows, or without --seq-len the documents"),
+    ]
+    seed: Annotated[
+        int | None,
+        Option(
+            optional(partial(checks.integer, most=2**64 - 1)),
+            help="for --shuffle; default: 0",
+            metavar="N",
+            flag_type=int,
+        ),
+    ]
+    overwrite: Annotated[bool, Option(switch, default=False, help="replace an earlier export")]
+
+    @property
+    def shuffle_seed(self) -> int | None:
+        """None keeps the order."""
+        return (self.seed or 0) if self.shuffle else None
+
+    def check_for(self, format: str) -> None:
+        """Refuses options that contradict one another, or the format."""
+        if self.seed is not None and not self.shuffle:
+            raise ArgumentError("--seed is for --shuffle")
+        checks.choice("format", format, FORMATS)
+        if self.val_tail is not None and (format != "bin" or self.val_tail == 0):
+            raise ArgumentError("--val-tail is a fraction above 0, for the bin format")
+        shapes_rows = (self.layout, self.overflow, self.val_tail) != ("stream", "split", None)
+        if format not in ("npy", "bin") and (shapes_rows or self.seq_len is not None):
+            raise ArgumentError(
+                f"{format} holds whole documents: --seq-len, "
+                "--layout and --overflow are for npy and bin"
+            )
+        if self.seq_len is None and (shapes_rows or format == "npy"):
+            raise ArgumentError(f"this {format} export needs --seq-len")

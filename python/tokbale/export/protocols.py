@@ -1,0 +1,48 @@
+"""What the writers need of documents and of rows."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tokbale.format.identities import Identity
+from tokbale.format.rows import RowSettings, Stats
+from tokbale.support.buffers import Array
+
+
+class ExportedDocuments(Protocol):
+    tokens: int
+
+    def __len__(self) -> int: ...
+
+    def lengths(self, indices: NDArray[np.int64]) -> NDArray[np.int64]: ...
+
+    def gather(self, indices: NDArray[np.int64]) -> Array:
+        """The documents at `indices`, end to end."""
+
+
+class ExportedRows(Protocol):
+    seq_len: int
+    width: int
+    dtype: np.dtype[Any]
+
+    def __len__(self) -> int: ...
+
+    @property
+    def stats(self) -> Stats: ...
+
+    @property
+    def identity(self) -> Identity: ...
+
+    def to_numpy(self, indices: ArrayLike) -> Array: ...
+
+    def serve(self, indices: NDArray[np.int64], fields: tuple[str, ...]) -> dict[str, Any]: ...
+
+
+class ExportedLayout(ExportedRows, Protocol):
+    def warn_if_empty(self) -> None: ...
+
+
+# Lays out the split of that name.
+LayOut = Callable[[str, RowSettings], ExportedLayout]

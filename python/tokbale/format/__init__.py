@@ -1,0 +1,1 @@
+"""What is saved, as types: manifests, settings, names, the fingerprint and identities."""

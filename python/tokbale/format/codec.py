@@ -1,0 +1,118 @@
+"""Manifests to bytes, and bytes to manifests that have been checked whole."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator
+from pathlib import PurePath
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from tokbale.errors import BaleError
+from tokbale.format import arrays, consistency, manifest, version1
+from tokbale.format.arrays import ArraysManifest
+from tokbale.format.manifest import Manifest
+from tokbale.format.values import Json
+
+T = TypeVar("T")
+
+# Stands in the place of a hash that is yet to be worked out.
+BLANK_HASH = "0" * 64
+
+_FORMAT = re.compile(rb'"format":\s*"(tokbale[\w-]*)"')
+_VERSION = re.compile(rb'"format_version":\s*(\d{1,9})\b')
+_CHECKSUM = re.compile(rb'"checksum":\s*"([0-9a-f]{64})"')
+_NEWEST_VERSIONS = {manifest.FORMAT: manifest.VERSION, arrays.FORMAT: arrays.VERSION}
+_USES = {
+    manifest.FORMAT: "a bale, for tokbale.open",
+    arrays.FORMAT: "an npy export, for tokbale.load_arrays",
+}
+
+
+class Header(NamedTuple):
+    """The keys that every version has, and that say how to read the rest."""
+
+    format: str
+    version: int
+    checksum: str
+
+
+def format_in(text: bytes) -> str | None:
+    """What the start of a manifest calls it, with no check."""
+    found = _FORMAT.search(text)
+    return found[1].decode() if found else None
+
+
+def header_of(text: bytes, path: PurePath) -> Header:
+    format, version, checksum = format_in(text), _VERSION.search(text), _CHECKSUM.search(text)
+    if not (format and version and checksum):
+        raise BaleError(f"{path}: it is damaged, or not tokbale's")
+    return Header(format, int(version[1]), checksum[1].decode())
+
+
+def encode(content: Manifest | ArraysManifest) -> bytes:
+    """The file's bytes. The checksum is that of the file with zeros in the checksum's place."""
+    whole = {**msgspec.to_builtins(content), "checksum": BLANK_HASH}
+    text = (_laid_out(whole, "") + "\n").encode()
+    return text.replace(BLANK_HASH.encode(), hashlib.sha256(text).hexdigest().encode(), 1)
+
+
+def _laid_out(value: Json, indent: str) -> str:
+    """JSON with one line for each source, shard and file."""
+    inner = indent + "  "
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        lines, brackets = [json.dumps(item) for item in value], "[]"
+    elif isinstance(value, dict) and value and (len(indent) < 4 or "shards" in value):
+        lines = [f"{json.dumps(key)}: {_laid_out(item, inner)}" for key, item in value.items()]
+        brackets = "{}"
+    else:
+        return json.dumps(value)
+    return f"{brackets[0]}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{brackets[1]}"
+
+
+def decode_bale(text: bytes, path: PurePath) -> Manifest:
+    """`path` is for messages."""
+    if _checked_header(text, path, manifest.FORMAT).version == 1:
+        return _parsed(version1.parse, consistency.problems, text, path)
+    return _parsed(msgspec.json.Decoder(Manifest).decode, consistency.problems, text, path)
+
+
+def decode_arrays(text: bytes, path: PurePath) -> ArraysManifest:
+    _checked_header(text, path, arrays.FORMAT)
+
+    def parse(text: bytes) -> ArraysManifest:
+        return msgspec.convert(json.loads(text), ArraysManifest)
+
+    return _parsed(parse, arrays.problems, text, path)
+
+
+def _checked_header(text: bytes, path: PurePath, format: str) -> Header:
+    header = header_of(text, path)
+    newest = _NEWEST_VERSIONS.get(header.format, header.version)
+    # This comes first, since a newer format may have another kind of checksum.
+    if header.version > newest:
+        raise BaleError(
+            f"{path}: its format version {header.version} is newer than this tokbale's "
+            f"({newest}). Upgrade tokbale"
+        )
+    blanked = text.replace(header.checksum.encode(), BLANK_HASH.encode(), 1)
+    if hashlib.sha256(blanked).hexdigest() != header.checksum:
+        raise BaleError(f"{path}: its content does not match its checksum")
+    if header.format != format:
+        raise BaleError(f"{path.parent}: it is {_USES.get(header.format, header.format)}")
+    if header.version < 1:
+        raise BaleError(f"{path}: there is no format version {header.version}")
+    return header
+
+
+def _parsed(
+    parse: Callable[[bytes], T], problems: Callable[[T], Iterator[str]], text: bytes, path: PurePath
+) -> T:
+    try:
+        content = parse(text)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise BaleError(f"{path}: it is not a valid manifest: {error}") from None
+    if problem := next(problems(content), None):
+        raise BaleError(f"{path}: {problem}")
+    return content

@@ -1,0 +1,43 @@
+"""The names that a bale gives to its files, splits and own tokens."""
+
+import re
+
+MANIFEST = "manifest.json"
+TOKENIZER = "tokenizer.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+CHAT_TEMPLATE = "chat_template.jinja"
+TOKENIZER_FILES = (TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE)
+
+# These two are there only while a pack runs, or after one that did not finish.
+WORK_FOLDER = ".packing"
+LOCK = ".lock"
+
+TRAIN = "train"
+
+# The special tokens of a tokenizer that tokbale trains, at ids 0 to 3.
+PAD, UNK, BOS, EOS = OWN_TOKENS = ("[PAD]", "[UNK]", "[BOS]", "[EOS]")
+
+# The extension of each kind of file that a shard can have. A side file is one more entry.
+SHARD_EXTENSIONS = {"tokens": "bin", "offsets": "offsets", "origins": "origins", "hashes": "hashes"}
+
+_SPLIT = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
+_FILE = re.compile(r"[A-Za-z0-9][\w.-]{0,254}", re.ASCII)
+_SHARD_FILE = re.compile(rf"[\w-]+-\d{{6,}}-[0-9a-f]{{8}}\.({'|'.join(SHARD_EXTENSIONS.values())})")
+
+
+def is_split_name(name: object) -> bool:
+    return isinstance(name, str) and bool(_SPLIT.fullmatch(name))
+
+
+def is_plain_file_name(name: str) -> bool:
+    """Whether it names a file directly in a folder, on every system."""
+    return bool(_FILE.fullmatch(name))
+
+
+def shard_file(split: str, number: int, tag: str, kind: str) -> str:
+    """`tag` hashes the content, so a reader of an old bale never maps a shard of the new."""
+    return f"{split}-{number:06}-{tag[:8]}.{SHARD_EXTENSIONS[kind]}"
+
+
+def is_shard_file(name: str) -> bool:
+    return bool(_SHARD_FILE.fullmatch(name))

@@ -1,0 +1,270 @@
+"""The options of `pack` that decide a bale's bytes, each with its check and its flag.
+
+To add one, give it a field here and one in Rust's `PackSettings`, both with a default, and a
+keyword in `pack`. A field that has a default is saved and compared only where it differs from
+that, so bales from before it stay up to date. The first release's fields have none.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from tokbale.errors import ArgumentError
+from tokbale.format.names import OWN_TOKENS, TRAIN
+from tokbale.format.values import Count, Positive, Strict
+from tokbale.support import checks
+from tokbale.support.options import Option, name_and_value, optional, switch
+
+Limit = int | float | str | Mapping[str, int | float | str] | None
+
+# The sections of `pack --help`.
+GROUPS = TOKENIZING, READING, SELECTION, RUNNING = (
+    "tokenizer",
+    "reading",
+    "selection, in this order",
+    "running",
+)
+VOCAB_SIZE = "the vocabulary size, with all 256 bytes and the special tokens,"
+
+_FORMATS = ("jsonl", "json", "csv", "tsv", "text")
+_ON_ERROR = ("fail", "skip")
+_MAX_DOCUMENT_BYTES = 256 << 20
+
+
+def _extra_tokens(name: str, given: Any) -> list[str]:
+    return [token for token in checks.texts(name, given) if token not in OWN_TOKENS]
+
+
+def _conditions(name: str, given: Any) -> list[str]:
+    return sorted(checks.texts(name, given or ()))
+
+
+def _is_given_function(name: str, given: object) -> bool:
+    if given is not None and not callable(given):
+        raise ArgumentError(f"{name} must be a function, not {given!r:.60}")
+    return given is not None
+
+
+def _holdout_names(name: str, given: Any) -> list[list[str]]:
+    return [checks.names(name, splits) for splits in checks.by_split(name, given)]
+
+
+def _fractions(name: str, given: Any) -> dict[str, float]:
+    """Sorted by name, so that the order they are given in moves no document."""
+    found = {
+        split: checks.number(f"the fraction of {split}", share, below=1)
+        for split, share in sorted(checks.by_split(name, given).items())
+    }
+    if not all(found.values()):
+        raise ArgumentError("a --split fraction must be above 0")
+    return found
+
+
+def _limits(name: str, given: Limit) -> dict[str, int]:
+    if given is not None and not isinstance(given, Mapping):
+        given = {TRAIN: given}
+    limits = sorted(checks.by_split(name, given).items())
+    return {split: checks.count(name, most) for split, most in limits}
+
+
+def _flag_by_split(flag: str, texts: list[str], default_name: str | None) -> dict[str, str]:
+    found = dict(name_and_value(flag, text, default_name) for text in texts)
+    if len(found) < len(texts):
+        raise ArgumentError(f"{flag} names one split twice")
+    return found
+
+
+def _flag_fractions(flag: str, texts: list[str]) -> dict[str, float]:
+    fractions = {}
+    for split, text in _flag_by_split(flag, texts, None).items():
+        try:
+            fractions[split] = float(text)
+        except ValueError:
+            raise ArgumentError(f"{flag} takes a fraction such as 0.01, not {text!r}") from None
+    return fractions
+
+
+def _flag_holdouts(flag: str, texts: list[str]) -> dict[str, list[str]]:
+    sources: dict[str, list[str]] = {}
+    for text in texts:
+        splits, source = name_and_value(flag, text)
+        sources.setdefault(splits, []).append(source)
+    return sources
+
+
+def _limit_option(help: str) -> Option:
+    return Option(
+        _limits,
+        help=help,
+        group=SELECTION,
+        metavar="[SPLIT=]N",
+        is_repeatable=True,
+        from_flag=partial(_flag_by_split, default_name=TRAIN),
+    )
+
+
+class PackSettings(Strict, frozen=True, kw_only=True, omit_defaults=True):
+    """The manifest's `settings`. A repeated pack must match all of them."""
+
+    train_tokenizer: Annotated[
+        Positive | None,
+        Option(
+            optional(lambda name, size: checks.count(VOCAB_SIZE, size)),
+            help="train a byte-level BPE of N tokens instead",
+            group=TOKENIZING,
+            metavar="N",
+        ),
+    ]
+    tokenizer_docs: Annotated[
+        Positive | None,
+        Option(
+            optional(checks.count),
+            help="train on the first N train documents; default: a sample of 256 MB",
+            group=TOKENIZING,
+            metavar="N",
+        ),
+    ]
+    special_tokens: Annotated[
+        list[str],
+        Option(
+            _extra_tokens,
+            default=(),
+            help="add it to the trained tokenizer (repeatable)",
+            group=TOKENIZING,
+            metavar="TOKEN",
+            flag="--special-token",
+            is_repeatable=True,
+        ),
+    ]
+    parse_special: Annotated[
+        bool,
+        Option(
+            switch,
+            default=False,
+            help="special-token text in a document becomes that token",
+            group=TOKENIZING,
+        ),
+    ]
+    field: Annotated[
+        list[str],
+        Option(
+            checks.names,
+            default="text",
+            help="the text field; the first that is not empty wins (default: text)",
+            group=READING,
+            metavar="A[,B]",
+        ),
+    ]
+    format: Annotated[
+        str | None,
+        Option(
+            optional(partial(checks.choice, choices=_FORMATS)),
+            help="jsonl, json, csv, tsv or text; default: by name and content",
+            group=READING,
+            metavar="FORMAT",
+        ),
+    ]
+    separator: Annotated[
+        str | None,
+        Option(optional(checks.text), help="divide plain text at S", group=READING, metavar="S"),
+    ]
+    lines: Annotated[
+        bool,
+        Option(switch, default=False, help="each line of plain text is a document", group=READING),
+    ]
+    chunk_bytes: Annotated[
+        Positive | None,
+        Option(
+            optional(partial(checks.count, most=_MAX_DOCUMENT_BYTES)),
+            help="divide plain text at line ends, into at most N bytes",
+            group=READING,
+            metavar="N",
+        ),
+    ]
+    on_error: Annotated[
+        Literal["fail", "skip"],
+        Option(
+            partial(checks.choice, choices=_ON_ERROR),
+            default="fail",
+            help="for a bad record; default: fail",
+            group=READING,
+            choices=_ON_ERROR,
+        ),
+    ]
+    where: Annotated[
+        list[str],
+        Option(
+            _conditions,
+            help="keep records that match, as in 'score>=3' (repeatable)",
+            group=SELECTION,
+            metavar="TEST",
+            is_repeatable=True,
+        ),
+    ]
+    transform: Annotated[bool, Option(_is_given_function)]
+    strip: Annotated[
+        bool, Option(switch, default=False, help="trim outer whitespace", group=SELECTION)
+    ]
+    min_chars: Annotated[
+        Count,
+        Option(
+            checks.integer,
+            default=0,
+            help="drop shorter documents",
+            group=SELECTION,
+            metavar="N",
+            flag_type=int,
+        ),
+    ]
+    dedup: Annotated[
+        bool, Option(switch, default=False, help="drop repeats, whitespace aside", group=SELECTION)
+    ]
+    # For each holdout, the splits that it deals to. Its sources are among the manifest's.
+    holdout: Annotated[
+        list[list[str]],
+        Option(
+            _holdout_names,
+            help="deal a source's documents to these splits (repeatable)",
+            group=SELECTION,
+            metavar="NAME[,NAME]=SOURCE",
+            is_repeatable=True,
+            from_flag=_flag_holdouts,
+        ),
+    ]
+    split: Annotated[
+        dict[str, Annotated[float, Meta(gt=0, lt=1)]],
+        Option(
+            _fractions,
+            help="hold out a share by hash (repeatable)",
+            group=SELECTION,
+            metavar="NAME=FRACTION",
+            is_repeatable=True,
+            from_flag=_flag_fractions,
+        ),
+    ]
+    max_docs: Annotated[
+        dict[str, Positive], _limit_option("close a split at N documents, as in 10M (repeatable)")
+    ]
+    max_tokens: Annotated[
+        dict[str, Positive], _limit_option("close a split at N tokens, as in 2B (repeatable)")
+    ]
+    unit_bytes: Annotated[
+        Positive | None,
+        Option(
+            optional(partial(checks.count, most=2**48)),
+            help="input for each shard and each step of a resume; default: 64 MB to 4 GB",
+            group=RUNNING,
+            metavar="N",
+        ),
+    ]
+    cache_key: Annotated[
+        str | None,
+        Option(
+            optional(lambda name, key: checks.encodable(str(key))),
+            help="standard input under the same KEY counts as unchanged",
+            group=RUNNING,
+            metavar="KEY",
+        ),
+    ]

@@ -1,0 +1,61 @@
+"""The contract of whatever runs a pack's units, and the executor that does so in this process."""
+
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from tokbale.format.values import IdFormat
+from tokbale.packing.host import Host, Tick, Transform
+from tokbale.packing.job import Job, Progress, Unit
+from tokbale.packing.plan import Plan
+from tokbale.support import files
+from tokbale.tokenizer.engine import Engine
+
+
+class Assignment(NamedTuple):
+    """What is left of a pack."""
+
+    plan: Plan
+    units: list[Unit]
+    progress: Progress
+    work: Path
+    engine: Engine
+    ids: IdFormat
+    transform: Transform | None
+    eos_text: str | None
+
+    def job(self, threads: int) -> Job:
+        return Job(
+            settings=self.plan.settings,
+            units=self.units,
+            unit_bytes=self.plan.unit_bytes,
+            threads=threads,
+            eos_text=self.eos_text,
+        )
+
+
+class Executor(Protocol):
+    # Whether it can go on from the middle of a unit where selection is ordered.
+    resumes_ordered_units: bool
+
+    def run(self, assignment: Assignment, tick: Tick) -> None:
+        """Leaves the shards and receipts of every unit that no limit makes needless.
+
+        Every executor writes the same bytes, and raises the first error in source order. Nothing
+        goes on writing after it has returned or raised.
+        """
+
+
+class LocalExecutor:
+    resumes_ordered_units = True
+
+    def __init__(self, threads: int | None) -> None:
+        self._threads = threads or files.usable_cores()
+
+    def run(self, assignment: Assignment, tick: Tick) -> None:
+        plan = assignment.plan
+        Host(plan.sources, plan.recipe, assignment.transform).run(
+            assignment.job(self._threads),
+            assignment.engine.encoding(assignment.ids),
+            lambda pipeline: pipeline.pack(assignment.work, assignment.progress),
+            tick,
+        )

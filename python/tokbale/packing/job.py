@@ -1,0 +1,68 @@
+"""What the extension is asked to do. Rust has a type of the same name and keys for each."""
+
+from tokbale.format.settings import PackSettings
+from tokbale.format.values import Strict
+
+
+class Segment(Strict, frozen=True, kw_only=True):
+    """A source, or a run of whole lines of a JSONL file."""
+
+    source: int
+    name: str
+    # Without a path, Python opens the source.
+    path: str | None
+    # Without a format, name and content decide.
+    format: str | None
+    start: int
+    end: int | None
+
+
+class Extent(Strict, frozen=True):
+    """How far a segment has been read, and the hash of the decompressed bytes so far."""
+
+    blocks: int
+    bytes: int
+    xxh128: str
+    complete: bool
+
+
+class Resume(Strict, frozen=True):
+    """How much of a unit's first segment the finished parts hold."""
+
+    extent: Extent
+    lines: int
+
+
+class Unit(Strict, frozen=True, kw_only=True):
+    index: int
+    holdout: int | None
+    segments: list[Segment]
+    first_part: int
+    resume: Resume | None
+
+
+class Job(Strict, frozen=True, kw_only=True):
+    settings: PackSettings
+    units: list[Unit]
+    unit_bytes: int
+    threads: int
+    # Plain text that is full of this was meant to be divided at it.
+    eos_text: str | None = None
+
+
+class Kept(Strict, frozen=True):
+    documents: int
+    tokens: int
+
+
+class SeenFile(Strict, frozen=True):
+    holdout: int | None
+    name: str
+
+
+class Progress(Strict, frozen=True):
+    """What the ordered step must know to go on after the finished parts."""
+
+    # One for each split.
+    kept: tuple[Kept, ...] = ()
+    seen: tuple[SeenFile, ...] = ()

@@ -1,0 +1,27 @@
+"""The stamps of a bale's inputs, as this machine last saw them. They are local facts, so they lie
+in the cache and not in the manifest.
+
+They are plain JSON, as every release has written them. A damaged stamp just vouches for nothing.
+"""
+
+import json
+from contextlib import suppress
+
+from tokbale import _native
+from tokbale.storage import cache
+from tokbale.support import files
+
+_TOPIC = "inputs"
+
+
+def recall(checksum: str, count: int) -> list[str | None]:
+    """Those of the `count` inputs of the manifest with that checksum."""
+    path = cache.path_for(_TOPIC, checksum)
+    stamps = files.read_json(path) if path else None
+    return stamps if isinstance(stamps, list) and len(stamps) == count else [None] * count
+
+
+def remember(checksum: str, stamps: list[str | None]) -> None:
+    if path := cache.path_for(_TOPIC, checksum):
+        with suppress(OSError):
+            _native.write_file(path, json.dumps(stamps).encode(), False)

@@ -1,0 +1,1 @@
+"""Where a bale's bytes are, and how a change to them is committed."""

@@ -1,0 +1,125 @@
+"""The one way a folder is changed: make everything in a work folder, then commit it.
+
+A commit is first written down, and then carried out in steps that can each be repeated. So after a
+crash it has either not happened, or whoever takes the lock next can finish it.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tokbale import _native
+from tokbale.errors import FolderError, warn
+from tokbale.format.values import Strict
+from tokbale.storage import sealed
+from tokbale.support.files import sync_folder
+
+_JOURNAL = "commit"
+
+
+class Move(Strict, frozen=True):
+    """From the work folder into the target folder."""
+
+    staged: str
+    name: str
+
+
+class Commit(Strict, frozen=True, kw_only=True):
+    """Its steps, in their order."""
+
+    # Files under new names, which no reader looks for yet.
+    added: tuple[Move, ...] = ()
+    # What must be gone before the next steps, so that no reader sees the old beside the new.
+    withdrawn: tuple[str, ...] = ()
+    replaced: tuple[Move, ...] = ()
+    # The one move that makes the new content appear.
+    switch: Move
+    obsolete: tuple[str, ...] = ()
+
+
+class Staging:
+    def __init__(self, target: Path, work: Path, lock: Path) -> None:
+        """`work` and `lock` lie in `target`."""
+        self.target, self.work, self._lock = target, work, lock
+
+    def is_at_rest(self) -> bool:
+        """Whether nobody is at work here, and nobody has left anything behind."""
+        return not self.work.exists() and not self._lock.exists()
+
+    @contextmanager
+    def locked(self, refusal: str) -> Iterator[None]:
+        """Makes the target if need be, and removes it again if nothing has come of it."""
+        is_new = not self.target.exists()
+        self.target.mkdir(parents=True, exist_ok=True)
+        lock = _native.Lock.take(self._lock)
+        if lock is None:
+            raise FolderError(f"{refusal}. Wait for that one to end")
+        try:
+            if failure := lock.failure():
+                warn(f"{self._lock} cannot be locked ({failure}): run only one job there at a time")
+            yield
+        finally:
+            lock.release()
+            if is_new:
+                with suppress(OSError):
+                    self.target.rmdir()
+
+    def has_pending_commit(self) -> bool:
+        return (self.work / _JOURNAL).exists()
+
+    def commit(self, commit: Commit) -> None:
+        """The staged files must be synced by now."""
+        sync_folder(self.work)
+        sealed.write(self.work / _JOURNAL, commit)
+        try:
+            self.finish_commit()
+        except KeyboardInterrupt:
+            # It takes only moments, and nothing may open until it is done.
+            self.finish_commit()
+            raise
+
+    def finish_commit(self) -> bool:
+        """Whether there was one to finish."""
+        commit = sealed.read(self.work / _JOURNAL, Commit)
+        if commit is None:
+            (self.work / _JOURNAL).unlink(missing_ok=True)
+            return False
+        sync_folder(self.work)
+        if (self.work / commit.switch.staged).exists():
+            self._switch(commit)
+        sync_folder(self.target)
+        for name in commit.obsolete:
+            (self.target / name).unlink(missing_ok=True)
+        self.clear()
+        sync_folder(self.target.absolute().parent)
+        return True
+
+    def _switch(self, commit: Commit) -> None:
+        for move in commit.added:
+            _move(self.work / move.staged, self.target / move.name)
+        for number, name in enumerate(commit.withdrawn):
+            _move(self.target / name, self.work / f"withdrawn-{number}")
+        for move in commit.replaced:
+            _move(self.work / move.staged, self.target / move.name)
+        sync_folder(self.target)
+        os.replace(self.work / commit.switch.staged, self.target / commit.switch.name)
+
+    def clear(self) -> None:
+        """Removes the work folder. The journal goes last, so a crash here is finished later."""
+        if not self.work.exists():
+            return
+        for name in os.listdir(self.work):
+            path = self.work / name
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            elif name != _JOURNAL:
+                path.unlink(missing_ok=True)
+        shutil.rmtree(self.work, ignore_errors=True)
+
+
+def _move(source: Path, destination: Path) -> None:
+    # An earlier attempt may have moved it already.
+    with suppress(FileNotFoundError):
+        os.replace(source, destination)

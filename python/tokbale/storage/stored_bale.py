@@ -1,0 +1,57 @@
+"""A folder together with its checked manifest."""
+
+from __future__ import annotations
+
+import struct
+from pathlib import Path
+from typing import NamedTuple
+
+from tokbale import _native
+from tokbale.errors import BaleError
+from tokbale.format import codec, names
+from tokbale.format.consistency import ORIGIN_BYTES
+from tokbale.format.manifest import Manifest, ShardEntry
+from tokbale.storage.folder import Folder
+
+# Asking the size of more files than this is no longer cheap on network storage.
+_FILES_CHECKED_ON_OPENING = 4000
+
+
+class StoredBale(NamedTuple):
+    folder: Folder
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: Path, fingerprint: str | None = None) -> StoredBale:
+        """With `fingerprint`, it must still hold what it held when that was taken."""
+        folder = Folder(path)
+        bale = cls(folder, codec.decode_bale(folder.manifest_text(), path / names.MANIFEST))
+        if fingerprint not in (None, bale.manifest.fingerprint):
+            raise BaleError(
+                f"{path}: its fingerprint has changed, "
+                "so it holds other data than when it was opened"
+            )
+        if len(bale.manifest.files) <= _FILES_CHECKED_ON_OPENING:
+            bale.check_sizes()
+        return bale
+
+    def check_sizes(self) -> None:
+        for name, file in self.manifest.files.items():
+            self.folder.check_size(name, file.bytes)
+
+    def documents(self, split: str) -> _native.Documents:
+        """It opens no file until that is needed."""
+        shards = [self.manifest.listed_shard(shard) for shard in self.manifest.splits[split].shards]
+        return _native.Documents.from_files(self.folder.path, shards, self.manifest.ids)
+
+    def origin(self, shard: ShardEntry, index: int) -> tuple[str, int]:
+        """The source of the shard's document `index`, and its line or row there."""
+        name = shard.files["origins"]
+        self.folder.check_size(name, self.manifest.files[name].bytes)
+        entry = self.folder.read(name, index * ORIGIN_BYTES, ORIGIN_BYTES)
+        source, line = struct.unpack("<QQ", entry)
+        if source >= len(self.manifest.sources):
+            raise BaleError(
+                f"{self.folder.path / name}: entry {index} names a source that the bale lacks"
+            )
+        return self.manifest.sources[source].name, line + shard.line_offset

@@ -1,0 +1,25 @@
+"""Native calls on all cores at once."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from tokbale import _native
+from tokbale.support.files import usable_cores
+
+T = TypeVar("T")
+
+
+def run_all(tasks: Iterable[Callable[[], T]], control: _native.Control) -> list[T]:
+    """The tasks' results. The error raised is the first in their order, and cancels `control`."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    # Twice the cores, so that some threads work while others wait for the disk.
+    pool = ThreadPoolExecutor(2 * usable_cores())
+    try:
+        futures = [pool.submit(task) for task in tasks]
+        return [future.result() for future in futures]
+    except BaseException:
+        control.cancel()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)

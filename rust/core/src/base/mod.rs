@@ -1,0 +1,10 @@
+//! What every other module builds on.
+
+pub mod buffer;
+pub mod control;
+pub mod cpu;
+pub mod error;
+pub(crate) mod hex_number;
+pub(crate) mod lanes;
+pub mod settings;
+pub mod token;

@@ -1,0 +1,54 @@
+//! The options that decide a bale's bytes, as Python has checked them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The manifest's `settings`, key for key. `docs/packing.md` says what each means.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PackSettings {
+    pub field: Vec<String>,
+    pub format: Option<Format>,
+    pub separator: Option<String>,
+    pub lines: bool,
+    pub chunk_bytes: Option<usize>,
+    #[serde(rename = "where")]
+    pub conditions: Vec<String>,
+    pub transform: bool,
+    pub strip: bool,
+    pub min_chars: usize,
+    pub dedup: bool,
+    pub split: BTreeMap<String, f64>,
+    pub holdout: Vec<Vec<String>>,
+    pub max_docs: BTreeMap<String, u64>,
+    pub max_tokens: BTreeMap<String, u64>,
+    pub on_error: OnError,
+    pub parse_special: bool,
+    pub train_tokenizer: Option<u32>,
+    pub tokenizer_docs: Option<u64>,
+    pub special_tokens: Vec<String>,
+    pub unit_bytes: Option<u64>,
+    pub cache_key: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Jsonl,
+    Json,
+    Csv,
+    Tsv,
+    Text,
+    Parquet,
+    /// An Arrow file or stream, or a data set object.
+    Arrow,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum OnError {
+    #[default]
+    Fail,
+    Skip,
+}

@@ -1,0 +1,33 @@
+//! The parts that a row is made of.
+
+use crate::base::token::Dtype;
+
+/// A document's part within one row.
+pub struct Piece<'a> {
+    pub document: u64,
+    /// A marker that goes before the stored tokens.
+    pub bos: Option<u32>,
+    pub stored: &'a [u8],
+    /// How many of the document's tokens come before the stored ones.
+    pub offset: u64,
+}
+
+/// Where a piece lies in its document.
+pub struct PieceExtent {
+    pub document: u64,
+    /// How many of the document's tokens lie up to the end of the piece.
+    pub end: u64,
+    /// How many places of the row it takes, a repeated BOS included.
+    pub tokens: u64,
+}
+
+impl Piece<'_> {
+    pub fn extent(&self, dtype: Dtype) -> PieceExtent {
+        let stored = (self.stored.len() / dtype.bytes()) as u64;
+        PieceExtent {
+            document: self.document,
+            end: self.offset + stored,
+            tokens: stored + u64::from(self.bos.is_some()),
+        }
+    }
+}

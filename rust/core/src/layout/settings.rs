@@ -1,0 +1,45 @@
+//! What decides the rows that a set of documents gives.
+
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum Layout {
+    Stream,
+    Padded,
+    BestFit,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Overflow {
+    Split,
+    Truncate,
+    Drop,
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Tail {
+    Drop,
+    Pad,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RowSettings {
+    pub seq_len: u64,
+    pub layout: Layout,
+    pub shift: bool,
+    pub isolate: bool,
+    pub overflow: Overflow,
+    pub stride: u64,
+    pub tail: Tail,
+}
+
+impl RowSettings {
+    pub fn width(&self) -> u64 {
+        self.seq_len + u64::from(self.shift)
+    }
+}

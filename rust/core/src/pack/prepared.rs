@@ -1,0 +1,124 @@
+//! A block's records as documents, on their way from a preparing thread to a sink.
+
+use std::ops::{ControlFlow, Range};
+
+use crate::base::buffer::Buffer;
+use crate::read::{Extent, Format};
+use crate::record::Encoded;
+use crate::select::{Candidate, Judge, Reason, Verdict};
+use crate::{Error, Result};
+
+pub struct Document {
+    /// The line or row, from 0 within the block.
+    pub place: u64,
+    pub verdict: Verdict,
+    pub text_hash: u128,
+    pub encoded: Encoded,
+    /// Where its stored ids, or its text, are in the block's data.
+    pub data: Range<usize>,
+    pub text_bytes: u32,
+    /// How often the text spells EOS, where that hints at a forgotten separator.
+    pub eos_texts: u32,
+}
+
+/// A block's records as documents. Kept ones still await the ordered step, if there is one.
+#[derive(Default)]
+pub struct Prepared {
+    pub documents: Vec<Document>,
+    pub data: Buffer,
+    /// What is wrong with each document dropped as an error, by its index.
+    pub problems: Vec<(usize, String)>,
+    /// The run stops at the last document, or with this error after it, unless a limit comes first.
+    pub is_fatal: bool,
+    pub failure: Option<Error>,
+    pub segment: usize,
+    pub extent: Extent,
+    pub format: Option<Format>,
+    pub places: u64,
+    pub counted_in: &'static str,
+    /// Nothing of its unit follows.
+    pub is_last: bool,
+}
+
+impl Prepared {
+    pub fn clear(&mut self) {
+        self.documents.clear();
+        self.data.clear();
+        self.problems.clear();
+        (self.is_fatal, self.failure, self.is_last) = (false, None, false);
+    }
+
+    pub fn memory(&self) -> usize {
+        self.data.len + self.documents.len() * size_of::<Document>() + (16 << 10)
+    }
+
+    /// Adds a document that is yet to get its verdict, and returns its index.
+    pub fn push(&mut self, place: u64) -> usize {
+        self.documents.push(Document {
+            place,
+            verdict: Verdict::Drop(Reason::Error),
+            text_hash: 0,
+            encoded: Encoded::default(),
+            data: 0..0,
+            text_bytes: 0,
+            eos_texts: 0,
+        });
+        self.documents.len() - 1
+    }
+
+    pub fn drop_for(&mut self, index: usize, reason: Reason) {
+        self.documents[index].verdict = Verdict::Drop(reason);
+    }
+
+    /// Drops document `index` as an error. Breaks if the run cannot go past it.
+    pub fn reject(&mut self, index: usize, cause: String, skip: bool) -> ControlFlow<()> {
+        self.drop_for(index, Reason::Error);
+        let earlier = self.problems.partition_point(|problem| problem.0 < index);
+        self.problems.insert(earlier, (index, cause));
+        if skip {
+            return ControlFlow::Continue(());
+        }
+        self.cut_after(index);
+        self.is_fatal = true;
+        ControlFlow::Break(())
+    }
+
+    /// Makes document `index` the last of its unit.
+    pub fn cut_after(&mut self, index: usize) {
+        self.documents.truncate(index + 1);
+        self.problems.retain(|problem| problem.0 <= index);
+        (self.is_fatal, self.failure, self.is_last) = (false, None, true);
+    }
+
+    pub fn candidates(&self) -> impl Iterator<Item = Candidate> {
+        self.documents.iter().filter_map(Document::candidate)
+    }
+
+    /// Takes the ordered step. Whatever follows the document that closes the splits never shows.
+    pub fn submit(&mut self, judge: &mut dyn Judge, holdout: Option<usize>) -> Result<()> {
+        for index in 0..self.documents.len() {
+            if let Some(ahead) = self.documents.get(index + 8) {
+                judge.expect(holdout, ahead.text_hash);
+            }
+            if let Some(candidate) = self.documents[index].candidate() {
+                let decision = judge.decide(holdout, candidate)?;
+                self.documents[index].verdict = decision.verdict;
+                if decision.is_last {
+                    self.cut_after(index);
+                    self.places = self.documents[index].place + 1;
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Document {
+    fn candidate(&self) -> Option<Candidate> {
+        matches!(self.verdict, Verdict::Keep(_)).then_some(Candidate {
+            hash: self.text_hash,
+            tokens: self.encoded.tokens,
+        })
+    }
+}

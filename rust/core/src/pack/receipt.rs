@@ -1,0 +1,74 @@
+//! The account of a finished part: all that a resume or a manifest needs of it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::prepared::Prepared;
+use super::tally::{SegmentRead, Tally};
+use crate::base::error::BadRecord;
+use crate::select::{Reason, Verdict};
+use crate::store::{Durability, ListedFile, ListedShard, sealed};
+use crate::{Error, Result};
+
+pub const RECEIPT_SUFFIX: &str = ".receipt";
+
+/// How many skipped records a receipt describes.
+const EXAMPLES: usize = 5;
+
+#[derive(Default, Serialize)]
+pub struct Receipt {
+    pub unit: u64,
+    pub part: u64,
+    pub is_last: bool,
+    inputs: Vec<SegmentRead>,
+    read: u64,
+    dropped: BTreeMap<Reason, u64>,
+    skipped: Vec<BadRecord>,
+    eos_texts: u64,
+    documents_with_markers: u64,
+    /// By the name of their split.
+    pub shards: BTreeMap<String, WrittenShard>,
+    /// The hashes that the ordered step remembered, for a run that resumes.
+    pub seen: Option<ListedFile>,
+}
+
+#[derive(Serialize)]
+pub struct WrittenShard {
+    pub listed: ListedShard,
+    pub text_bytes: u64,
+}
+
+impl Receipt {
+    /// What the names of the part's files start with.
+    pub fn stem(&self) -> String {
+        format!("{:06}-{:06}", self.unit, self.part)
+    }
+
+    /// Counts a block that `tally` has just entered.
+    pub fn account(&mut self, block: &Prepared, tally: &Tally) {
+        let so_far = tally.so_far();
+        self.inputs.pop_if(|last| last.source == so_far.source);
+        self.inputs.push(so_far);
+        self.read += block.documents.len() as u64;
+        for problem in block.problems.iter().take(EXAMPLES - self.skipped.len()) {
+            self.skipped.push(tally.describe(block, problem));
+        }
+        for document in &block.documents {
+            if let Verdict::Drop(reason) = document.verdict {
+                *self.dropped.entry(reason).or_default() += 1;
+            } else {
+                self.eos_texts += u64::from(document.eos_texts);
+                self.documents_with_markers += u64::from(document.encoded.has_marker);
+            }
+        }
+    }
+
+    /// The files that it lists must be synced by now.
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        let json = serde_json::to_vec(self).map_err(|error| Error::Internal(error.to_string()))?;
+        let path = folder.join(self.stem() + RECEIPT_SUFFIX);
+        sealed::write(&path, &json, Durability::Expendable)
+    }
+}

@@ -1,0 +1,33 @@
+//! What one reader reads, and how far it has come.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Format;
+use crate::base::hex_number;
+
+/// A source, or a run of whole lines of a JSONL file.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Segment {
+    pub source: u64,
+    pub name: String,
+    /// Without a path the host opens the source.
+    pub path: Option<PathBuf>,
+    /// Without a format, name and content decide.
+    pub format: Option<Format>,
+    pub start: u64,
+    pub end: Option<u64>,
+}
+
+/// How far a segment has been read, and the XXH3-128 of the (decompressed) bytes so far.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Extent {
+    pub blocks: u64,
+    pub bytes: u64,
+    #[serde(with = "hex_number")]
+    pub xxh128: u128,
+    pub complete: bool,
+}

@@ -1,0 +1,32 @@
+//! The choice of a record encoder, which all threads of a pack share.
+
+use super::ids::{IdSource, TextAsIds};
+use super::verbatim::Verbatim;
+use super::{ForeignTokenizer, RecordEncoder};
+use crate::Result;
+use crate::base::token::IdFormat;
+use crate::encode::{CacheSize, Tokenizer};
+
+#[derive(Clone, Copy)]
+pub enum Encoding<'a> {
+    Native(&'a Tokenizer, IdFormat),
+    Foreign(&'a dyn ForeignTokenizer, IdFormat),
+    Verbatim,
+}
+
+impl<'a> Encoding<'a> {
+    /// An encoder for one thread.
+    pub fn encoder(self) -> Result<Box<dyn RecordEncoder + 'a>> {
+        let (source, ids) = match self {
+            Self::Native(tokenizer, ids) => {
+                let scratch = Box::new(tokenizer.scratch(CacheSize::CORPUS)?);
+                (IdSource::Native(tokenizer, scratch), ids)
+            }
+            Self::Foreign(tokenizer, ids) => {
+                (IdSource::Foreign(tokenizer, Default::default()), ids)
+            }
+            Self::Verbatim => return Ok(Box::new(Verbatim)),
+        };
+        Ok(Box::new(TextAsIds { source, ids }))
+    }
+}

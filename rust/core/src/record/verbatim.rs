@@ -1,0 +1,23 @@
+//! Records of plain text that stay text: for training a tokenizer, or for a `TextDataset`.
+
+use super::{Encoded, RecordEncoder, field};
+use crate::base::buffer::Buffer;
+use crate::encode::Unencodable;
+use crate::read::{Reading, Record};
+
+pub struct Verbatim;
+
+impl RecordEncoder for Verbatim {
+    fn content<'r>(
+        &self,
+        record: &Record<'r>,
+        reading: &Reading,
+    ) -> Result<Option<&'r str>, String> {
+        field::text_of(record, reading)
+    }
+
+    fn encode(&mut self, text: &str, out: &mut Buffer) -> Result<Option<Encoded>, Unencodable> {
+        out.push(text.as_bytes());
+        Ok(Some(Encoded::default()))
+    }
+}

@@ -1,0 +1,175 @@
+//! Files and shards as a receipt or a manifest lists them, and the check of a file against that.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use serde::{Deserialize, Serialize};
+
+use super::DocumentsHash;
+use super::blocks::{BLOCK_BYTES, BlockHash, block_hash, file_hash};
+use crate::base::control::Control;
+use crate::base::error::Damage;
+use crate::{Error, Result};
+
+/// The keys of a shard's `files`.
+pub mod kind {
+    pub const TOKENS: &str = "tokens";
+    pub const OFFSETS: &str = "offsets";
+    pub const ORIGINS: &str = "origins";
+    /// The block hashes of all the others, in the order of their kinds.
+    pub const HASHES: &str = "hashes";
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Algorithm {
+    Blake3,
+    /// Of format 1, and of `npy` exports.
+    Sha256,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct ListedFile {
+    pub name: String,
+    pub bytes: u64,
+    pub algorithm: Algorithm,
+    #[serde(with = "hex")]
+    pub hash: [u8; 32],
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct ListedShard {
+    pub documents: u64,
+    pub tokens: u64,
+    pub documents_hash: DocumentsHash,
+    pub files: BTreeMap<String, ListedFile>,
+}
+
+impl ListedShard {
+    pub fn file(&self, kind: &str) -> Result<&ListedFile> {
+        let lacking = || Error::Argument(format!("a shard lists no file of {kind}"));
+        self.files.get(kind).ok_or_else(lacking)
+    }
+}
+
+impl ListedFile {
+    /// Reads all of the file.
+    pub fn check(&self, folder: &Path, control: &Control) -> Result<()> {
+        let mut check = FileCheck::open(folder, self)?;
+        check.hash_up_to(usize::MAX, control)?;
+        check.verdict()
+    }
+}
+
+/// Hashes a mapped file from its start, so that a scan can follow while the bytes are in the cache.
+pub struct FileCheck<'a> {
+    listed: &'a ListedFile,
+    pub path: PathBuf,
+    pub content: Mmap,
+    hashed_bytes: usize,
+    hashes: Hashes,
+}
+
+enum Hashes {
+    Blocks(Vec<BlockHash>),
+    Sha256(Box<ring::digest::Context>),
+}
+
+impl<'a> FileCheck<'a> {
+    pub fn open(folder: &Path, listed: &'a ListedFile) -> Result<Self> {
+        let path = folder.join(&listed.name);
+        let hashes = match listed.algorithm {
+            Algorithm::Blake3 => Hashes::Blocks(Vec::new()),
+            Algorithm::Sha256 => {
+                Hashes::Sha256(Box::new(ring::digest::Context::new(&ring::digest::SHA256)))
+            }
+        };
+        Ok(Self {
+            listed,
+            content: super::map(&path, listed.bytes)?,
+            path,
+            hashed_bytes: 0,
+            hashes,
+        })
+    }
+
+    /// Goes on, a block at a time, until at least `end` bytes or the whole file are hashed.
+    #[inline]
+    pub fn hash_up_to(&mut self, end: usize, control: &Control) -> Result<()> {
+        while self.hashed_bytes < end.min(self.content.len()) {
+            control.check()?;
+            let rest = &self.content[self.hashed_bytes..];
+            let block = &rest[..rest.len().min(BLOCK_BYTES)];
+            match &mut self.hashes {
+                Hashes::Blocks(hashes) => {
+                    hashes.push(block_hash(hashes.len(), block, block.len() == rest.len()));
+                }
+                Hashes::Sha256(context) => context.update(block),
+            }
+            self.hashed_bytes += block.len();
+            control.advance(block.len() as u64, 0);
+        }
+        Ok(())
+    }
+
+    /// The hashes of the blocks so far. SHA-256 has none.
+    pub fn block_hashes(&self) -> &[BlockHash] {
+        match &self.hashes {
+            Hashes::Blocks(hashes) => hashes,
+            Hashes::Sha256(_) => &[],
+        }
+    }
+
+    /// Whether the bytes hashed so far are the listed file.
+    pub fn verdict(&self) -> Result<()> {
+        let expected = &self.listed.hash;
+        let (is_sound, name) = match &self.hashes {
+            Hashes::Blocks(hashes) => (file_hash(hashes) == *expected, "BLAKE3"),
+            Hashes::Sha256(context) => (context.clone().finish().as_ref() == expected, "SHA-256"),
+        };
+        if is_sound {
+            Ok(())
+        } else {
+            Err(Error::damaged(&self.path, Damage::Checksum(name)))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn complaint(content: Option<&[u8]>, algorithm: Algorithm, hash: &str) -> Option<String> {
+        let folder = tempfile::tempdir().unwrap();
+        if let Some(content) = content {
+            std::fs::write(folder.path().join("file"), content).unwrap();
+        }
+        let listed = ListedFile {
+            name: "file".into(),
+            bytes: 3,
+            algorithm,
+            hash: hex::FromHex::from_hex(hash).unwrap(),
+        };
+        match listed.check(folder.path(), &Control::default()) {
+            Ok(()) => None,
+            Err(Error::Damaged { damage, .. }) => Some(damage.to_string()),
+            Err(other) => panic!("{other}"),
+        }
+    }
+
+    #[test]
+    fn a_file_passes_only_with_its_listed_size_and_hash() {
+        let sha256 = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+        let blake3 = "6437b3ac38465133ffb63b75273a8db548c558465d79db03fd359c6cd5bd9d85";
+        for (algorithm, hash) in [(Algorithm::Sha256, sha256), (Algorithm::Blake3, blake3)] {
+            let of = |content| complaint(content, algorithm, hash);
+            assert_eq!(of(Some(b"abc")), None);
+            assert!(of(Some(b"abd")).unwrap().contains("differs"));
+            assert!(of(Some(b"ab")).unwrap().contains("has 2 bytes"));
+            assert!(of(None).unwrap().contains("missing"));
+        }
+    }
+}
