@@ -1,6 +1,7 @@
 """Slow, plain versions of the kernels, layouts and orders, written from the docs."""
 
 import heapq
+import struct
 
 IGNORED = -100
 MASK = 2**64 - 1
@@ -163,3 +164,55 @@ def schedule(weights, length):
 
     drawn = members(trees[0])
     return [next(drawn) for _ in range(length)]
+
+
+_IV = (
+    0x6A09E667,
+    0xBB67AE85,
+    0x3C6EF372,
+    0xA54FF53A,
+    0x510E527F,
+    0x9B05688C,
+    0x1F83D9AB,
+    0x5BE0CD19,
+)
+_NEXT_ORDER = (2, 6, 3, 10, 7, 0, 4, 13, 1, 11, 12, 5, 9, 14, 15, 8)
+_COLUMNS = [(lane, 4 + lane, 8 + lane, 12 + lane) for lane in range(4)]
+_DIAGONALS = [(0, 5, 10, 15), (1, 6, 11, 12), (2, 7, 8, 13), (3, 4, 9, 14)]
+_CHUNK_START, _CHUNK_END, _PARENT, _ROOT = 1, 2, 4, 8
+
+
+def _compress(chain, block, counter, flags):
+    state = [*chain, *_IV[:4], counter % 2**32, counter >> 32, len(block), flags]
+    words = struct.unpack("<16I", block.ljust(64, b"\0"))
+
+    def turn(place, other, bits):
+        mixed = state[place] ^ state[other]
+        state[place] = (mixed >> bits | mixed << 32 - bits) % 2**32
+
+    for _ in range(7):
+        for number, (a, b, c, d) in enumerate(_COLUMNS + _DIAGONALS):
+            for word, (first, second) in zip(words[2 * number :], [(16, 12), (8, 7)], strict=False):
+                state[a] = (state[a] + state[b] + word) % 2**32
+                turn(d, a, first)
+                state[c] = (state[c] + state[d]) % 2**32
+                turn(b, c, second)
+        words = [words[place] for place in _NEXT_ORDER]
+    return [state[lane] ^ state[lane + 8] for lane in range(8)]
+
+
+def blake3_subtree(data, offset=0, is_root=True):
+    """The hash of the part of a BLAKE3 tree over `data`, which lies at `offset` of its file."""
+    root = _ROOT if is_root else 0
+    if len(data) > 1024:
+        left = 1 << (len(data) - 1).bit_length() - 1
+        children = blake3_subtree(data[:left], offset, False)
+        children += blake3_subtree(data[left:], offset + left, False)
+        return struct.pack("<8I", *_compress(_IV, children, 0, _PARENT | root))
+    chain = _IV
+    for start in range(0, len(data) or 1, 64):
+        flags = _CHUNK_START if start == 0 else 0
+        if start + 64 >= len(data):
+            flags |= _CHUNK_END | root
+        chain = _compress(chain, data[start : start + 64], offset // 1024, flags)
+    return struct.pack("<8I", *chain)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from math import fsum
-from typing import Any
+from typing import TypedDict
 
 from tokbale.data.bale import Bale, stored_of
 from tokbale.data.documents import Documents, LaidOutRows
@@ -53,6 +53,12 @@ class Stage:
         return {name: weight / fsum(weights.values()) for name, weight in weights.items()}
 
 
+class _LayoutOptions(TypedDict):
+    layout: str
+    shift: bool
+    isolate: bool
+
+
 class Curriculum:
     """Stages in turn. `Loader` serves them all; `rows` gives one, and `validation` their tests.
 
@@ -81,7 +87,7 @@ class Curriculum:
             )
         if self.stages[0].replay:
             raise ArgumentError(f"the first stage, {self.stages[0].name!r}, has nothing to replay")
-        self._layout: dict[str, Any] = {"layout": layout, "shift": shift, "isolate": isolate}
+        self._layout = _LayoutOptions(layout=layout, shift=shift, isolate=isolate)
         self._gap = bool(disjoint and shift and layout == "stream")
         bales = [bale for stage in self.stages for bale in stage.bales.values()]
         if len({stored_of(bale).manifest.tokenizer.sha256 for bale in bales}) > 1:

@@ -48,10 +48,13 @@ class Packer(NamedTuple):
         bale = existing.up_to_date() if staging.is_at_rest() else None
         if bale is None:
             with staging.locked(f"{self.folder.path}: another pack is writing to it"):
-                bale = existing.up_to_date(is_just_committed=staging.finish_commit())
+                is_just_committed = staging.finish_commit()
+                bale = existing.up_to_date(is_just_committed)
                 if bale is None:
                     return self._pack(request)
-                self.work.tidy()
+                # Other work beside this bale is that of an unfinished overwrite, and may go on.
+                if is_just_committed or not self.work.has_results():
+                    self.work.discard()
         self.reporter.say(f"{self.folder.path} is up to date")
         return bale
 

@@ -3,8 +3,6 @@
 `docs/format.md` lists its files and its states.
 """
 
-from contextlib import suppress
-
 from tokbale import _native
 from tokbale.errors import DataError, FolderError
 from tokbale.format.values import Strict
@@ -70,7 +68,7 @@ class Work:
 
     def _can_resume(self, new: WorkRecord, plan: Plan, receipts: Receipts, overwrite: bool) -> bool:
         """Forgets the receipts that mended data has outdated, and refuses another pack's work."""
-        if not self._has_results():
+        if not self.has_results():
             return False
         old = sealed.read(self._record_path, WorkRecord)
         if old is None or (old.request.settings.train_tokenizer and not self.trained()):
@@ -96,7 +94,7 @@ class Work:
             )
         return False
 
-    def _has_results(self) -> bool:
+    def has_results(self) -> bool:
         return self._trained_path.exists() or any(self.path.glob(f"*{_native.RECEIPT_SUFFIX}"))
 
     def _drop_damaged(self, receipts: Receipts) -> None:
@@ -109,11 +107,6 @@ class Work:
         if damaged:
             self._reporter.say(f"redoing {plural(damaged, 'unit')} with damaged work files")
 
-    def tidy(self) -> None:
-        """Removes the folder if a crash has left it empty."""
-        with suppress(OSError):
-            self.path.rmdir()
-
     def discard(self) -> None:
         self._staging.clear()
 
@@ -121,7 +114,7 @@ class Work:
         """After a run has failed: keep what the next one can use."""
         if not self.path.exists() or self._staging.has_pending_commit():
             return
-        if not (is_repeatable and self._has_results()):
+        if not (is_repeatable and self.has_results()):
             self.discard()
         elif isinstance(error, DataError):
             self._stopped_path.touch()

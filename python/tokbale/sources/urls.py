@@ -1,6 +1,6 @@
 """Any other URL, through fsspec and the credentials that its back ends find by themselves."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import fsspec
@@ -22,14 +22,14 @@ _PACKAGES = {
 }
 
 
-def _stamp(url: str, info: dict[str, Any]) -> str | None:
+def _stamp(url: str, info: Mapping[str, Any]) -> str | None:
     """Hashed with the URL, because an ETag is only unique for one address."""
     version = [str(info[key]) for key in _VERSION_KEYS if info.get(key)]
     return files.digest([url, info.get("size"), version]) if version else None
 
 
 class StoredFile(remote.RemoteFile):
-    def __init__(self, name: str, system: Any, path: str, info: dict[str, Any]) -> None:
+    def __init__(self, name: str, system: Any, path: str, info: Mapping[str, Any]) -> None:
         super().__init__(name, info.get("size"), _stamp(name, info))
         self._system, self._path, self._etag = system, path, info.get("ETag")
 
@@ -46,7 +46,7 @@ class StoredFile(remote.RemoteFile):
 
 
 class HttpFile(remote.RemoteFile):
-    def __init__(self, url: str, info: dict[str, Any]) -> None:
+    def __init__(self, url: str, info: Mapping[str, Any]) -> None:
         super().__init__(redacted(url), info.get("size"), _stamp(url, info))
         self._url, self._etag = url, info.get("ETag")
 

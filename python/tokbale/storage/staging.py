@@ -81,11 +81,13 @@ class Staging:
             raise
 
     def finish_commit(self) -> bool:
-        """Whether there was one to finish."""
+        """Whether one had been begun. If its journal is damaged, it stays as far as it had come."""
+        if not self.has_pending_commit():
+            return False
         commit = sealed.read(self.work / _JOURNAL, Commit)
         if commit is None:
-            (self.work / _JOURNAL).unlink(missing_ok=True)
-            return False
+            (self.work / _JOURNAL).unlink()
+            return True
         sync_folder(self.work)
         if (self.work / commit.switch.staged).exists():
             self._switch(commit)

@@ -42,7 +42,7 @@ pub struct Summary {
 }
 
 /// One whole row, and where its pieces start.
-struct Row {
+struct WholeRow {
     ids: Vec<u32>,
     real: usize,
     starts: Vec<usize>,
@@ -73,7 +73,7 @@ pub fn fill_fields(
         bounds: vec![0],
         ..Summary::default()
     };
-    let mut row = Row {
+    let mut row = WholeRow {
         ids: vec![0; width],
         real: 0,
         starts: Vec::new(),
@@ -131,7 +131,7 @@ pub fn fill_fields(
     Ok(summary)
 }
 
-impl Row {
+impl WholeRow {
     fn gather(&mut self, isa: Isa, located: Option<&Located>, pad: u32) -> Result<()> {
         self.real = 0;
         self.starts.clear();

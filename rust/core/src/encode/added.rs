@@ -19,7 +19,7 @@ pub struct AddedTokens {
     prefix: Box<Finder<'static>>,
 }
 
-pub enum Part<'t> {
+pub enum TextPart<'t> {
     Token(u32),
     /// Never empty. With its offset in the whole.
     Text(&'t str, usize),
@@ -93,7 +93,7 @@ impl AddedTokens {
 pub fn divide<'t>(
     added: Option<&AddedTokens>,
     text: &'t str,
-    mut visit: impl FnMut(Part<'t>) -> Result<(), Unencodable>,
+    mut visit: impl FnMut(TextPart<'t>) -> Result<(), Unencodable>,
 ) -> Result<(), Unencodable> {
     let (mut done, mut searched) = (0, 0);
     while let Some(added) = added
@@ -111,9 +111,9 @@ pub fn divide<'t>(
             before
         };
         if !before.is_empty() {
-            visit(Part::Text(before, done))?;
+            visit(TextPart::Text(before, done))?;
         }
-        visit(Part::Token(token.id))?;
+        visit(TextPart::Token(token.id))?;
         if token.rstrip {
             searched = text.len() - text[searched..].trim_start().len();
         }
@@ -121,6 +121,6 @@ pub fn divide<'t>(
     }
     match &text[done..] {
         "" => Ok(()),
-        rest => visit(Part::Text(rest, done)),
+        rest => visit(TextPart::Text(rest, done)),
     }
 }

@@ -7,7 +7,7 @@ use tk_encode::pipeline::{
     normalize_all,
 };
 
-use super::added::{self, AddedTokens, Part};
+use super::added::{self, AddedTokens, TextPart};
 use super::cache::WordCache;
 use super::merge::MergeScratch;
 use super::split::{SplitScratch, Splitter};
@@ -152,8 +152,8 @@ impl Tokenizer {
             self.added[usize::from(normalized)].as_ref(),
             text,
             |part| match part {
-                Part::Text(text, offset) => encode(text, offset, out),
-                Part::Token(id) => {
+                TextPart::Text(text, offset) => encode(text, offset, out),
+                TextPart::Token(id) => {
                     self.dtype.store(&[id], out);
                     Ok(())
                 }

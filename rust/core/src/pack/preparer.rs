@@ -13,7 +13,7 @@ use crate::record::{Encoding, RecordEncoder};
 use crate::select::{Reason, Verdict, text};
 
 /// What a record turns out to be.
-enum Found<'r> {
+enum Examined<'r> {
     Content(&'r str),
     Dropped(Reason),
     Bad(String),
@@ -64,10 +64,10 @@ impl<'a> Preparer<'a> {
         out.places = block.for_each(&recipe.reading, scratch, &mut |place, record| {
             let index = out.push(place);
             match self.examine(record) {
-                Found::Bad(cause) => return out.reject(index, cause, recipe.skips_errors()),
-                Found::Dropped(reason) => out.drop_for(index, reason),
-                Found::Content(content) if by_block => waiting.push((index, content.to_owned())),
-                Found::Content(content) => match recipe.selection.filtered(content) {
+                Examined::Bad(cause) => return out.reject(index, cause, recipe.skips_errors()),
+                Examined::Dropped(reason) => out.drop_for(index, reason),
+                Examined::Content(content) if by_block => waiting.push((index, content.to_owned())),
+                Examined::Content(content) => match recipe.selection.filtered(content) {
                     Ok(text) => return self.encode(index, text, out),
                     Err(reason) => out.drop_for(index, reason),
                 },
@@ -88,18 +88,18 @@ impl<'a> Preparer<'a> {
         self.encode_together(&waiting, out)
     }
 
-    fn examine<'r>(&self, record: Result<Record<'r>, String>) -> Found<'r> {
+    fn examine<'r>(&self, record: Result<Record<'r>, String>) -> Examined<'r> {
         let record = match record {
             Ok(record) => record,
-            Err(cause) => return Found::Bad(cause),
+            Err(cause) => return Examined::Bad(cause),
         };
         if !self.recipe.selection.admits(&record) {
-            return Found::Dropped(Reason::Where);
+            return Examined::Dropped(Reason::Where);
         }
         match self.encoder.content(&record, &self.recipe.reading) {
-            Ok(Some(content)) => Found::Content(content),
-            Ok(None) => Found::Dropped(Reason::Blank),
-            Err(cause) => Found::Bad(cause),
+            Ok(Some(content)) => Examined::Content(content),
+            Ok(None) => Examined::Dropped(Reason::Blank),
+            Err(cause) => Examined::Bad(cause),
         }
     }
 

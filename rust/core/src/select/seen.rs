@@ -8,20 +8,20 @@ const TABLES: usize = 256;
 const EMPTY: u128 = 0;
 
 #[derive(Clone, Default)]
-struct Table {
+struct HashTable {
     slots: Vec<u128>,
     len: usize,
 }
 
-pub struct Seen(Vec<Table>);
+pub struct Seen(Vec<HashTable>);
 
 impl Default for Seen {
     fn default() -> Self {
-        Self(vec![Table::default(); TABLES])
+        Self(vec![HashTable::default(); TABLES])
     }
 }
 
-impl Table {
+impl HashTable {
     fn home(&self, hash: u128) -> usize {
         ((u128::from(hash as u64) * self.slots.len() as u128) >> 64) as usize
     }
