@@ -1,10 +1,12 @@
 """The `tokbale` command: 0 is success, 1 bad or missing data, 2 bad usage or a refused folder."""
 
+import gc
 import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -27,17 +29,31 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     _complain("warning", "33", message)
 
 
+@contextmanager
+def _kept_to_the_end() -> Iterator[None]:
+    """Hides what imports make from the garbage collector, which would search it in vain."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         try:
-            options = vars(parser().parse_args(argv))
+            # Without `argv` the process is ours, and so is its garbage collector.
+            with _kept_to_the_end() if argv is None else nullcontext():
+                options = vars(parser().parse_args(argv))
+                command = import_module(f"tokbale.cli.{options.pop('command')}")
             with warnings.catch_warnings():
                 warnings.simplefilter("always", TokbaleWarning)
                 warnings.showwarning = _show_warning
-                import_module(f"tokbale.cli.{options.pop('command')}").run(**options)
+                command.run(**options)
         finally:
             sys.stdout.flush()
     except Error as error:

@@ -8,8 +8,6 @@ from typing import Any, NoReturn
 
 from tokbale import _native
 from tokbale.errors import ArgumentError
-from tokbale.format.rows import LAYOUTS
-from tokbale.support.options import options_of
 
 AddFlags = Callable[[argparse.ArgumentParser], None]
 
@@ -71,16 +69,12 @@ def parser() -> argparse.ArgumentParser:
     add("--json", dest="as_json", action="store_true", help="print JSON")
     add("--seq-len", type=int, metavar="N", help="compare the three layouts at this length")
 
-    show = command(
-        "show", "print a document or a row as text", "bale --row 7 --seq-len 256 --layout best-fit"
+    command(
+        "show",
+        "print a document or a row as text",
+        "bale --row 7 --seq-len 256 --layout best-fit",
+        add_flags=_add_show_flags,
     )
-    show.add_argument("--split", metavar="NAME", help="default: train")
-    which = show.add_mutually_exclusive_group(required=True)
-    which.add_argument("--doc", type=int, metavar="I", help="a document, counted from 0")
-    which.add_argument("--row", type=int, metavar="I", help="a row, counted from 0")
-    show.add_argument("--seq-len", type=int, metavar="N", help="the length of a row")
-    show.add_argument("--layout", choices=LAYOUTS, help="default: stream")
-
     command(
         "export",
         "write a bale for another trainer",
@@ -104,6 +98,17 @@ def _add_pack_flags(pack: argparse.ArgumentParser) -> None:
     _add_options(pack, (RunOptions, PackSettings), GROUPS)
 
 
+def _add_show_flags(show: argparse.ArgumentParser) -> None:
+    from tokbale.format.rows import LAYOUTS
+
+    show.add_argument("--split", metavar="NAME", help="default: train")
+    which = show.add_mutually_exclusive_group(required=True)
+    which.add_argument("--doc", type=int, metavar="I", help="a document, counted from 0")
+    which.add_argument("--row", type=int, metavar="I", help="a row, counted from 0")
+    show.add_argument("--seq-len", type=int, metavar="N", help="the length of a row")
+    show.add_argument("--layout", choices=LAYOUTS, help="default: stream")
+
+
 def _add_export_flags(export: argparse.ArgumentParser) -> None:
     from tokbale.export.options import FORMATS, ExportOptions
 
@@ -116,6 +121,8 @@ def _add_options(
     command: argparse.ArgumentParser, kinds: Iterable[type], titles: Iterable[str] = ()
 ) -> None:
     """A flag for each option of `kinds` that has help. `titles` are those of their groups."""
+    from tokbale.support.options import options_of
+
     groups = {title: command.add_argument_group(title) for title in titles}
     for kind in kinds:
         for name, option in options_of(kind).items():

@@ -1,6 +1,5 @@
 """Manifests to bytes, and bytes to manifests that have been checked whole."""
 
-import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -9,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from tokbale import _native
 from tokbale.errors import BaleError
 from tokbale.format import arrays, consistency, manifest, version1
 from tokbale.format.arrays import ArraysManifest
@@ -55,7 +55,7 @@ def encode(content: Manifest | ArraysManifest) -> bytes:
     """The file's bytes. The checksum is that of the file with zeros in the checksum's place."""
     whole = {**msgspec.to_builtins(content), "checksum": BLANK_HASH}
     text = (_laid_out(whole, "") + "\n").encode()
-    return text.replace(BLANK_HASH.encode(), hashlib.sha256(text).hexdigest().encode(), 1)
+    return text.replace(BLANK_HASH.encode(), _native.sha256(text).encode(), 1)
 
 
 def _laid_out(value: Json, indent: str) -> str:
@@ -97,7 +97,7 @@ def _checked_header(text: bytes, path: PurePath, format: str) -> Header:
             f"({newest}). Upgrade tokbale"
         )
     blanked = text.replace(header.checksum.encode(), BLANK_HASH.encode(), 1)
-    if hashlib.sha256(blanked).hexdigest() != header.checksum:
+    if _native.sha256(blanked) != header.checksum:
         raise BaleError(f"{path}: its content does not match its checksum")
     if header.format != format:
         raise BaleError(f"{path.parent}: it is {_USES.get(header.format, header.format)}")

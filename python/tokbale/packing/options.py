@@ -1,8 +1,8 @@
 """The options of `pack` beside its settings, and the check of all of them against one another."""
 
 from collections.abc import Mapping
-from fractions import Fraction
 from functools import partial
+from math import fsum
 from typing import Annotated, Any
 
 from tokbale import _native
@@ -104,7 +104,7 @@ def _check_splits(settings: PackSettings, splits: list[str]) -> None:
             f"there can be up to {_MAX_SPLITS} splits, each named once, "
             f"and train is what is left: {splits[1:]}"
         )
-    if sum(map(Fraction, settings.split.values())) >= 1 - Fraction(1, 10**12):
+    if fsum(settings.split.values()) >= 1 - 1e-12:
         raise ArgumentError(
             "the --split fractions must sum to less than 1, to leave some for train"
         )

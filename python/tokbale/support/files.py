@@ -1,11 +1,12 @@
 """Small helpers for local files, and the hash of a JSON value."""
 
-import hashlib
 import json
 import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from tokbale import _native
 
 StrPath = str | os.PathLike[str]
 
@@ -30,9 +31,7 @@ def read_json(path: Path) -> Any:
 
 def digest(value: object) -> str:
     """The SHA-256 of `value` as compact JSON with sorted keys."""
-    return hashlib.sha256(
-        json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
-    ).hexdigest()
+    return _native.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
 
 
 def usable_cores() -> int:

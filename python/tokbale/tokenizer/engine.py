@@ -1,6 +1,5 @@
 """A loaded tokenizer: in Rust, or through Python `tokenizers` where the Rust engine refuses it."""
 
-import hashlib
 from functools import cached_property
 from typing import Any
 
@@ -13,11 +12,10 @@ from tokbale.tokenizer.finding import Config, TokenizerFile
 class Engine:
     def __init__(self, file: TokenizerFile, parse_special: bool = False) -> None:
         self.file, self.parse_special = file, parse_special
-        self.sha256 = hashlib.sha256(file.content).hexdigest()
+        self.sha256 = _native.sha256(file.content)
         try:
-            self._text = file.content.decode("utf-8-sig")
-            self.vocabulary = _native.Vocabulary(self._text)
-        except (UnicodeDecodeError, TokenizerError) as error:
+            self.vocabulary = _native.Vocabulary(file.content)
+        except TokenizerError as error:
             is_pointer = file.content.startswith(b"version https://git-lfs")
             why = "it is a Git LFS pointer. Run `git lfs pull`" if is_pointer else error
             raise TokenizerError(f"{file.name}: it is not a tokenizer.json ({why})") from None
@@ -60,7 +58,7 @@ class Engine:
         import tokenizers
 
         try:
-            tokenizer = tokenizers.Tokenizer.from_str(self._text)
+            tokenizer = tokenizers.Tokenizer.from_str(self.file.content.decode("utf-8-sig"))
         except BaseException as error:
             # A panic in that library arrives as a BaseException.
             if isinstance(error, KeyboardInterrupt):

@@ -15,7 +15,7 @@ pub struct Vocabulary(encode::Vocabulary);
 #[pymethods]
 impl Vocabulary {
     #[new]
-    fn new(py: Python, json: &str) -> PyResult<Self> {
+    fn new(py: Python, json: &[u8]) -> PyResult<Self> {
         released(py, || encode::Vocabulary::parse(json).map(Self))
     }
 

@@ -25,7 +25,8 @@ mod _native {
     use super::rows::{Documents, View};
     #[pymodule_export]
     use super::store::{
-        Lock, blake3, check_file, joined_hash, read_sealed, verify_shard, write_file, write_sealed,
+        Lock, blake3, check_file, joined_hash, read_sealed, sha256, verify_shard, write_file,
+        write_sealed,
     };
 
     // Python aligns an object to two words, and PyO3 does not check what is put into one. Whatever

@@ -2,7 +2,9 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use tokbale_core::base::token::IdFormat;
-use tokbale_core::store::{self, DocumentsHash, Durability, ListedFile, ListedShard, sealed};
+use tokbale_core::store::{
+    self, Algorithm, DocumentsHash, Durability, ListedFile, ListedShard, sealed,
+};
 use tokbale_core::validate::ShardCheck;
 
 use crate::control::Control;
@@ -34,7 +36,12 @@ pub fn read_sealed(py: Python, path: PathBuf) -> PyResult<Option<Vec<u8>>> {
 
 #[pyfunction]
 pub fn blake3(py: Python, content: &[u8]) -> PyResult<String> {
-    released(py, || Ok(store::hash_of(content)))
+    released(py, || Ok(Algorithm::Blake3.hash_of(content)))
+}
+
+#[pyfunction]
+pub fn sha256(py: Python, content: &[u8]) -> PyResult<String> {
+    released(py, || Ok(Algorithm::Sha256.hash_of(content)))
 }
 
 #[pyfunction]

@@ -248,7 +248,7 @@ mod tests {
             "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
             "model": {"type": "BPE", "vocab": vocab, "merges": merges, "ignore_merges": random.bool()},
         });
-        Vocabulary::parse(&file.to_string()).unwrap()
+        Vocabulary::parse(file.to_string()).unwrap()
     }
 
     /// Few distinct scores make ties common, and some letters have no piece.
@@ -263,7 +263,7 @@ mod tests {
         pieces.extend((0..random.u32(..400).min(256)).map(|byte| (format!("<0x{byte:02X}>"), 0.0)));
         let unknown = pieces.keys().position(|piece| piece == "<unk>");
         let model = json!({"type": "Unigram", "vocab": Vec::from_iter(pieces), "unk_id": unknown, "byte_fallback": random.bool()});
-        Vocabulary::parse(&json!({"model": model}).to_string()).unwrap()
+        Vocabulary::parse(json!({"model": model}).to_string()).unwrap()
     }
 
     #[test]

@@ -52,7 +52,10 @@ fn parsed(fields: Fields) -> serde_json::Result<Value> {
 }
 
 impl Vocabulary {
-    pub fn parse(json: &str) -> Result<Self> {
+    pub fn parse(json: impl AsRef<[u8]>) -> Result<Self> {
+        let json = simdutf8::compat::from_utf8(json.as_ref())
+            .map_err(|error| Error::Tokenizer(error.to_string()))?;
+        let json = json.strip_prefix('\u{feff}').unwrap_or(json);
         Self::read(json).map_err(|error| Error::Tokenizer(error.to_string()))
     }
 

@@ -9,11 +9,6 @@ pub const BLOCK_BYTES: usize = 64 << 10;
 
 pub type BlockHash = [u8; 32];
 
-/// What `b3sum` prints for `content`.
-pub fn hash_of(content: &[u8]) -> String {
-    blake3::hash(content).to_string()
-}
-
 /// The hash of block number `index`. A file's only block is its whole tree.
 pub fn block_hash(index: usize, block: &[u8], is_last: bool) -> BlockHash {
     if index == 0 && is_last {

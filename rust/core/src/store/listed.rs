@@ -25,8 +25,18 @@ pub mod kind {
 #[serde(rename_all = "lowercase")]
 pub enum Algorithm {
     Blake3,
-    /// Of format 1, and of `npy` exports.
+    /// Of fingerprints, of format 1, and of `npy` exports.
     Sha256,
+}
+
+impl Algorithm {
+    /// As hex digits.
+    pub fn hash_of(self, content: &[u8]) -> String {
+        match self {
+            Self::Blake3 => blake3::hash(content).to_string(),
+            Self::Sha256 => hex::encode(ring::digest::digest(&ring::digest::SHA256, content)),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

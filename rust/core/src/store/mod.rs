@@ -12,7 +12,7 @@ mod shard;
 mod shard_writer;
 mod staged;
 
-pub use blocks::{BLOCK_BYTES, BlockHash, hash_of};
+pub use blocks::{BLOCK_BYTES, BlockHash};
 pub use documents::Documents;
 pub use fingerprint::DocumentsHash;
 pub use hashed_file::HashedFile;

@@ -4,13 +4,13 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::{Durability, Staged, hash_of};
+use super::{Algorithm, Durability, Staged};
 use crate::{Error, Result};
 
 const SEAL_BYTES: usize = 65;
 
 fn seal_of(content: &[u8]) -> String {
-    hash_of(content) + "\n"
+    Algorithm::Blake3.hash_of(content) + "\n"
 }
 
 pub fn write(path: &Path, content: &[u8], durability: Durability) -> Result<()> {
