@@ -20,6 +20,7 @@ from support import (
     LINES,
     RECORDS,
     TOKENIZER,
+    cli,
     contents,
     ids_of,
     oracle,
@@ -109,6 +110,23 @@ def test_verify_names_the_documents_of_a_damaged_block(two_shards, kind):
         expected = f"{path.name}: documents {touched[0]} to {touched[-1]}: block {block} differs"
         with pytest.raises(BaleError, match=re.escape(expected)):
             tokbale.open(copy, verify=True)
+
+
+def test_a_fault_in_one_document_comes_with_the_reach_of_the_damage(two_shards):
+    copy = Path(shutil.copytree(two_shards.path, "copy"))
+    files = manifest_of(two_shards)["splits"]["train"]["shards"][0]["files"]
+    starts = np.fromfile(copy / files["offsets"], "<u8") * 2
+    np.memmap(copy / files["tokens"], np.uint8, "r+")[2 * BLOCK - 2048 : 2 * BLOCK + 2048] = 0
+    first, last = np.searchsorted(starts[:-1], [BLOCK, 3 * BLOCK - 1], side="right") - 1
+    reach = f"The damage may reach documents {first} to {last}: 2 of blocks 1 to 2 differ"
+    with pytest.raises(BaleError, match=rf"document \d+: its .OS marker is missing. {reach}"):
+        tokbale.open(copy, verify=True)
+
+    np.memmap(copy / files["offsets"], np.uint64, "r+")[:100] = 2**60
+    with pytest.raises(
+        BaleError, match=r"offsets fall.* reach documents 0 to 8191: block 0 differs"
+    ):
+        tokbale.open(copy, verify=True)
 
 
 def test_an_offset_that_moves_between_unmarked_documents_is_found():
@@ -210,3 +228,48 @@ def test_a_config_that_a_user_has_put_into_a_bale_is_not_ours_to_replace(name):
         pack(Texts(["a"]), "bale", overwrite=True)
     assert Path("bale", name).read_text() == "mine"
     assert ".packing" not in os.listdir("bale")
+
+
+@pytest.mark.parametrize("name", ["tokenizer_config.json", "chat_template.jinja"])
+def test_nor_is_it_once_the_manifest_is_lost(name):
+    shutil.copytree(FIXTURES / "bale-v1", "bale")
+    os.remove("bale/manifest.json")
+    write(f"bale/{name}", "mine")
+    with pytest.raises(FolderError, match=name):
+        pack(Texts(["a"]), "bale", overwrite=True)
+    assert Path("bale", name).read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("tokenizer_config.json", '{"eos_token": "[EOS]"}'),
+        ("chat_template.jinja", "mended"),
+        ("chat_template.jinja", None),
+    ],
+)
+def test_a_changed_config_or_template_is_a_warning_and_overwrite_takes_it_in(model, name, content):
+    before = contents(pack(write("a.txt", "a"), "bale", tokenizer=model).path)
+    os.remove(f"model/{name}") if content is None else write(f"model/{name}", content)
+    with pytest.warns(tokbale.TokbaleWarning, match=f"{name} has changed"):
+        assert contents(pack("a.txt", "bale", tokenizer=model).path) == before
+    after = contents(pack("a.txt", "bale", tokenizer=model, overwrite=True).path)
+    assert after == contents(pack("a.txt", tokenizer=model).path) != before
+
+
+def test_a_template_that_is_out_of_reach_is_a_warning_unless_it_is_known_to_be_absent():
+    repo, commit = "hub/models--owner--model", "0" * 40
+    write(f"{repo}/refs/main", commit)
+    write(f"{repo}/snapshots/{commit}/tokenizer.json", TOKENIZER.read_bytes())
+    write(f"{repo}/snapshots/{commit}/tokenizer_config.json", "{}")
+    offline = {"HF_HUB_CACHE": "hub", "HF_HUB_OFFLINE": "1"}
+    arguments = "pack", write("a.txt", "a"), "-o", "bale", "--tokenizer", "owner/model"
+    assert "any chat_template.jinja that it has is left out" in cli(*arguments, env=offline).stderr
+    write(f"{repo}/.no_exist/{commit}/chat_template.jinja", "")
+    assert "warning" not in cli(*arguments, env=offline).stderr
+
+
+def test_a_newer_format_is_called_so_whatever_its_checksum():
+    write("bale/manifest.json", '{"format": "tokbale", "format_version": 3, "checksum": "b3:ab"}')
+    with pytest.raises(BaleError, match="Upgrade tokbale"):
+        tokbale.open("bale")

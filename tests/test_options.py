@@ -2,13 +2,16 @@
 
 import inspect
 import json
+from enum import Enum
 from typing import Annotated, NamedTuple
 
 import msgspec
+import numpy as np
 import pytest
 import tokbale
 from released import FIXTURES
-from tokbale import ArgumentError, _native
+from support import TOKENIZER, contents, pack, write_jsonl
+from tokbale import ArgumentError, Curriculum, Stage, Texts, _native
 from tokbale.export.options import ExportOptions
 from tokbale.format import identities
 from tokbale.format.manifest import Markers
@@ -17,6 +20,7 @@ from tokbale.format.settings import PackSettings
 from tokbale.packing.options import RunOptions, checked_settings
 from tokbale.support import checks
 from tokbale.support.options import Option, options_of, switch
+from tokbale.torch import Loader, TextDataset
 
 RELEASED_SETTINGS = json.loads((FIXTURES / "bale-v1/manifest.json").read_bytes())["settings"]
 RELEASED_LAYOUT = {"seq_len", "layout", "shift", "isolate", "overflow", "stride", "tail"}
@@ -45,10 +49,15 @@ def test_at_the_defaults_identities_have_the_keys_that_the_release_had():
 def test_a_later_setting_counts_only_once_it_is_set():
     class Later(PackSettings, frozen=True, kw_only=True):
         novelty: Annotated[bool, Option(switch, default=False)] = False
+        similarity: float = 0.75
+        keep: list[str] = msgspec.field(default_factory=list)
 
     saved = identities.of_pack(msgspec.convert(RELEASED_SETTINGS, PackSettings), MARKERS)
     later = msgspec.convert(RELEASED_SETTINGS, Later)
     assert identities.of_pack(later, MARKERS) == saved
+    # The extension is told of it all the same, so it needs no default of its own.
+    with pytest.raises(ArgumentError, match="unknown field `novelty`"):
+        _native.Recipe(later)
     changed = identities.of_pack(msgspec.structs.replace(later, novelty=True), MARKERS)
     assert checks.differences(saved, changed) == ["novelty was not set and is now True"]
     assert checks.differences(changed, saved) == ["novelty was True and is now not set"]
@@ -73,3 +82,50 @@ def test_the_extension_refuses_a_key_that_is_misspelt_missing_or_of_the_wrong_ty
     ]:
         with pytest.raises(ArgumentError, match=message):
             _native.Recipe(settings)
+
+
+def test_a_vocabulary_size_that_the_extension_could_not_hold_is_refused_by_name():
+    with pytest.raises(ArgumentError, match=r"vocabulary size.* from 260 to 16777216"):
+        pack(Texts(["a"]), train_tokenizer=2**32)
+
+
+def as_enum(text):
+    return Enum("Text", {"ONLY": text}, type=str).ONLY
+
+
+@pytest.mark.parametrize(("text", "number"), [(np.str_, np.int64), (as_enum, np.uint16)])
+def test_numpy_scalars_and_enums_mean_what_plain_values_do(text, number):
+    write_jsonl("a.jsonl", [{"body": f"text {n} " * n, "n": n} for n in range(60)])
+
+    def results(folder, text, number):
+        options = {
+            "field": [text("body")],
+            "format": text("jsonl"),
+            "where": text("n>1"),
+            "on_error": text("skip"),
+            "eos": text("[UNK]"),
+            "split": {text("validation"): np.float64(0.2)},
+            "holdout": {text("test"): Texts([{"body": "held", "n": 2}], name=text("held"))},
+            "max_docs": {text("train"): number(30)},
+            "min_chars": number(2),
+            "unit_bytes": number(5000),
+        }
+        trained = {"train_tokenizer": number(280), "special_tokens": [text("<x>")]}
+        bale = pack(text("a.jsonl"), f"{folder}/bale", **options, **trained)
+        yield contents(bale.path)
+        yield contents(pack("a.jsonl", **options).path)
+        layout = {"layout": text("padded"), "overflow": text("truncate")}
+        for format in ("bin", "npy"):
+            yield contents(
+                bale.export(f"{folder}/{format}", text(format), seq_len=number(8), **layout)
+            )
+        stage = Stage(text("s"), {"b": bale}, tokens=number(99), seq_len=number(8))
+        for data in (
+            bale[text("train")].rows(number(8), tail=text("pad"), **layout),
+            Curriculum([stage], layout=text("best-fit")),
+            TextDataset(text("a.jsonl"), TOKENIZER, number(8), field=text("body")),
+        ):
+            loader = Loader(data, number(2), fields=[text("input_ids")])
+            yield [batch["input_ids"].tolist() for batch in loader]
+
+    assert list(results("odd", text, number)) == list(results("plain", str, int))

@@ -13,6 +13,8 @@ import tokbale
 from support import TOKENIZER, contents, pack, write, write_jsonl
 from test_safety import numbered, receipts
 from tokbale import BaleError, Curriculum, Stage, Texts
+from tokbale.storage import sealed
+from tokbale.storage.staging import Commit, Move
 
 OPTIONS = {"unit_bytes": 20_000, "dedup": True, "split": {"test": 0.2}, "cache_key": "v1"}
 
@@ -142,15 +144,88 @@ def test_death_at_each_step_of_an_export_leaves_a_whole_one_or_none(bale):
         found = contents("parent/out") if Path("parent/out").exists() else None
         if found not in seen:
             seen.append(found)
-        assert contents(bale.export("parent/out", "datatrove", overwrite=bool(found))) == new
+        assert contents(bale.export("parent/out", "datatrove", overwrite=True)) == new
         assert os.listdir("parent") == ["out"]
     assert seen == [old, None, new]
 
 
+def test_an_export_that_fails_or_dies_as_it_switches_gives_the_old_one_back(bale, monkeypatch):
+    old, replace = contents(bale.export("out", "megatron")), os.replace
+
+    def failing(source, destination):
+        if Path(source).name == "new":
+            raise OSError("no room")
+        replace(source, destination)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", failing)
+        with pytest.raises(tokbale.FileError, match="no room"):
+            bale.export("out", "datatrove", overwrite=True)
+    assert (os.listdir(), contents("out")) == (["out"], old)
+
+    code = f"tokbale.open({str(bale.path)!r}).export('out', 'datatrove', overwrite=True)"
+    for _ in deaths(code, lambda: bale.export("out", "megatron", overwrite=True)):
+        if not Path("out").exists():
+            break
+    with pytest.raises(tokbale.FolderError, match="it holds an export"):
+        bale.export("out", "datatrove")
+    assert (os.listdir(), contents("out")) == (["out"], old)
+
+
+def test_death_at_each_step_of_an_overwrite_that_drops_a_template():
+    write("model/tokenizer.json", TOKENIZER.read_bytes())
+    write("model/chat_template.jinja", "template")
+    new = contents(pack(write("a.txt", "a"), "new").path)
+    code = f"tokbale.pack('a.txt', 'out', tokenizer={str(TOKENIZER)!r}, overwrite=True, quiet=True)"
+    count = 0
+    for _ in deaths(code, lambda: pack(Texts(["b"]), "out", tokenizer="model", overwrite=True)):
+        count += 1
+        assert contents(pack("a.txt", "out", overwrite=True).path) == new
+    assert count > 10
+
+
+def test_a_work_folder_leads_to_nothing_outside_it():
+    write("scratch/notes.txt", "mine")
+    pack(write("a.txt", "a"), "out")
+    Path("out/.packing").symlink_to("../scratch")
+    with pytest.raises(tokbale.FolderError, match="it is a link"):
+        pack("a.txt", "out")
+
+    Path("out/.packing").unlink()
+    Path("out/.packing").mkdir()
+    commit = Commit(switch=Move("absent", "absent"), obsolete=("../scratch/notes.txt",))
+    sealed.write(Path("out/.packing/commit"), commit)
+    pack("a.txt", "out")
+    assert os.listdir("scratch") == ["notes.txt"]
+
+
+SHORT_OF_FILES = """
+import os, resource, tokbale
+documents = tokbale.open("bale")["train"]
+documents.lengths(), documents.rows(8)
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+held = []
+try:
+    while True:
+        held.append(os.open(os.devnull, os.O_RDONLY))
+except OSError:
+    os.close(held.pop())
+print(len(documents.rows(8, "padded")))
+"""
+
+
+def test_a_plan_is_kept_in_memory_when_its_lock_cannot_be_checked():
+    pack(Texts(["a"] * 50_000), "bale")
+    done = subprocess.run(
+        [sys.executable, "-c", SHORT_OF_FILES], capture_output=True, text=True, timeout=60
+    )
+    assert done.stdout == "50000\n"
+    assert "kept in memory" in done.stderr
+
+
 def test_an_interrupted_export_does_not_replace_what_a_user_has_put_there_since(bale):
     code = f"tokbale.open({str(bale.path)!r}).export('out', 'megatron')"
-    next(deaths(code, lambda: None))
-    assert Path(".out.exporting/commit").exists()
+    assert any(Path(".out.exporting/commit").exists() for _ in deaths(code, lambda: None))
     write("out/notes.txt", "mine")
     with pytest.raises(tokbale.FolderError, match="other things"):
         bale.export("out", "megatron", overwrite=True)

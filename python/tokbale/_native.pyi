@@ -18,9 +18,11 @@ _Path: TypeAlias = str | PathLike[str]
 _ForeignTokenizer: TypeAlias = Callable[[list[str]], list[list[int] | str]]
 
 __all__ = [
-    "BLOCK_BYTES",
+    "HASH_BLOCK_BYTES",
+    "MAX_RECORD_BYTES",
     "PARTIAL_SUFFIX",
     "RECEIPT_SUFFIX",
+    "SKIPPED_EXAMPLES",
     "Collation",
     "Control",
     "Documents",
@@ -48,9 +50,11 @@ __all__ = [
     "write_sealed",
 ]
 
-BLOCK_BYTES: int
+HASH_BLOCK_BYTES: int
+MAX_RECORD_BYTES: int
 PARTIAL_SUFFIX: str
 RECEIPT_SUFFIX: str
+SKIPPED_EXAMPLES: int
 version: str
 
 @final

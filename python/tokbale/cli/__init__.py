@@ -18,11 +18,8 @@ _INTERRUPTED = 130
 
 
 def _complain(kind: str, colour: str, message: object) -> None:
-    print(
-        styled(f"{kind}:", colour, sys.stderr),
-        inert(str(message), keep="\n" * (kind == "warning")),
-        file=sys.stderr,
-    )
+    kept = "\n" if kind == "warning" else ""
+    print(styled(f"{kind}:", colour, sys.stderr), inert(str(message), keep=kept), file=sys.stderr)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -72,7 +72,10 @@ class _Printer:
         has_eos = self._bale.eos is not None and end == length
         if has_bos:
             print(styled(f"BOS {self.token(ids[0])}", "36", sys.stdout))
-        if body := ids[has_bos : len(ids) - has_eos]:
+        body = ids[1:] if has_bos else ids
+        if has_eos:
+            body = body[:-1]
+        if body:
             for text in self._tokenizer.decode(body, skip_special_tokens=False).split("\n"):
                 print("|", inert(text, keep="\t"))
         if has_eos:

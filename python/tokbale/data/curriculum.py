@@ -53,6 +53,16 @@ class Stage:
         return {name: weight / fsum(weights.values()) for name, weight in weights.items()}
 
 
+def _name_for_replay(name: str, fingerprint: str, sources: Mapping[str, str]) -> str:
+    """The stage's own name for that bale, or else `name`, made distinct from the stage's names."""
+    for own_name, own_fingerprint in sources.items():
+        if own_fingerprint == fingerprint:
+            return own_name
+    while name in sources:
+        name = f"earlier {name}"
+    return name
+
+
 class _LayoutOptions(TypedDict):
     layout: str
     shift: bool
@@ -101,12 +111,12 @@ class Curriculum:
         for number, stage in enumerate(self.stages):
             sources = {name: bale.fingerprint for name, bale in stage.bales.items()}
             weights = {name: share * (1 - stage.replay) for name, share in stage._shares().items()}
-            replayed = fsum(tokens for _, tokens in earlier.values())
-            for fingerprint, (name, tokens) in earlier.items() if stage.replay else ():
-                name = next((own for own, same in sources.items() if same == fingerprint), name)
-                while sources.setdefault(name, fingerprint) != fingerprint:
-                    name = f"earlier {name}"
-                weights[name] = weights.get(name, 0) + stage.replay * tokens / replayed
+            if stage.replay:
+                replayed = fsum(tokens for _, tokens in earlier.values())
+                for fingerprint, (earlier_name, tokens) in earlier.items():
+                    name = _name_for_replay(earlier_name, fingerprint, sources)
+                    sources[name] = fingerprint
+                    weights[name] = weights.get(name, 0) + stage.replay * tokens / replayed
             members = {
                 name: self._lay_out(training[source], stage, "drop")
                 for name, source in sources.items()

@@ -92,8 +92,8 @@ def write_llmc(request: ExportRequest, folder: Path) -> None:
                 output.write(struct.pack("<3i1012x", *_LLMC_KINDS[manifest.dtype], tokens))
                 room = tokens * size
                 while room:
-                    piece, rest = cut(
-                        rest if rest is not None and size_of(rest) else next(pieces), room
-                    )
+                    if rest is None or not size_of(rest):
+                        rest = next(pieces)
+                    piece, rest = cut(rest, room)
                     output.write(piece)
                     room -= size_of(piece)

@@ -4,28 +4,37 @@ from functools import partial
 from typing import Annotated
 
 from tokbale.errors import ArgumentError
-from tokbale.format.rows import LAYOUTS, OVERFLOWS
+from tokbale.format.rows import LAYOUTS, MAX_SEQ_LEN, OVERFLOWS
 from tokbale.format.values import Strict
 from tokbale.support import checks
-from tokbale.support.options import Option, as_given, optional, switch
+from tokbale.support.options import Option, optional, switch
 
 FORMATS = ("npy", "bin", "megatron", "llmc", "datatrove")
 
 
 class ExportOptions(Strict, frozen=True, kw_only=True):
-    """The first three are checked as any layout's are."""
-
     seq_len: Annotated[
         int | None,
-        Option(as_given, help="the length of a row, for npy and bin", metavar="N", flag_type=int),
+        Option(
+            optional(partial(checks.integer, least=1, most=MAX_SEQ_LEN)),
+            help="the length of a row, for npy and bin",
+            metavar="N",
+            flag_type=int,
+        ),
     ]
     layout: Annotated[
-        str, Option(as_given, default="stream", help="default: stream", choices=LAYOUTS)
+        str,
+        Option(
+            partial(checks.choice, choices=LAYOUTS),
+            default="stream",
+            help="default: stream",
+            choices=LAYOUTS,
+        ),
     ]
     overflow: Annotated[
         str,
         Option(
-            as_given,
+            partial(checks.choice, choices=OVERFLOWS),
             default="split",
             help="for a document longer than a row; default: split",
             choices=OVERFLOWS,

@@ -25,10 +25,9 @@ def staged(out: Path, bale: Path, overwrite: bool) -> Iterator[Path]:
     work = target.with_name(f".{target.name}.exporting")
     staging = Staging(target.parent, work, lock=work.with_name(f"{work.name}.lock"))
     with staging.locked(f"{out}: another export is writing to it"):
-        # What a killed export was about to put there is no reason to refuse this one.
-        if staging.finish_commit():
-            overwrite = True
-        staging.clear()
+        # An export that was killed may have taken the old one away, which this puts back.
+        staging.abandon()
+        _check(out, overwrite)
         new = work / "new"
         try:
             new.mkdir(parents=True)
@@ -39,8 +38,7 @@ def staged(out: Path, bale: Path, overwrite: bool) -> Iterator[Path]:
                 shutil.copymode(target, new)
             staging.commit(Commit(withdrawn=(target.name,), switch=Move(new.name, target.name)))
         finally:
-            if not staging.has_pending_commit():
-                staging.clear()
+            staging.abandon()
 
 
 def _check(out: Path, overwrite: bool) -> None:

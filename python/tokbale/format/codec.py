@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from tokbale import _native
 from tokbale.errors import BaleError
-from tokbale.format import arrays, consistency, manifest, version1
+from tokbale.format import arrays, consistency, identities, manifest, version1
 from tokbale.format.arrays import ArraysManifest
 from tokbale.format.manifest import Manifest
 from tokbale.format.values import Json
@@ -30,30 +30,17 @@ _USES = {
 }
 
 
-class Header(NamedTuple):
-    """The keys that every version has, and that say how to read the rest."""
-
-    format: str
-    version: int
-    checksum: str
-
-
 def format_in(text: bytes) -> str | None:
     """What the start of a manifest calls it, with no check."""
     found = _FORMAT.search(text)
     return found[1].decode() if found else None
 
 
-def header_of(text: bytes, path: PurePath) -> Header:
-    format, version, checksum = format_in(text), _VERSION.search(text), _CHECKSUM.search(text)
-    if not (format and version and checksum):
-        raise BaleError(f"{path}: it is damaged, or not tokbale's")
-    return Header(format, int(version[1]), checksum[1].decode())
-
-
 def encode(content: Manifest | ArraysManifest) -> bytes:
     """The file's bytes. The checksum is that of the file with zeros in the checksum's place."""
     whole = {**msgspec.to_builtins(content), "checksum": BLANK_HASH}
+    if isinstance(content, Manifest):
+        whole["settings"] = identities.of_settings(content.settings)
     text = (_laid_out(whole, "") + "\n").encode()
     return text.replace(BLANK_HASH.encode(), _native.sha256(text).encode(), 1)
 
@@ -73,13 +60,13 @@ def _laid_out(value: Json, indent: str) -> str:
 
 def decode_bale(text: bytes, path: PurePath) -> Manifest:
     """`path` is for messages."""
-    if _checked_header(text, path, manifest.FORMAT).version == 1:
+    if _checked_version(text, path, manifest.FORMAT) == 1:
         return _parsed(version1.parse, consistency.problems, text, path)
     return _parsed(msgspec.json.Decoder(Manifest).decode, consistency.problems, text, path)
 
 
 def decode_arrays(text: bytes, path: PurePath) -> ArraysManifest:
-    _checked_header(text, path, arrays.FORMAT)
+    _checked_version(text, path, arrays.FORMAT)
 
     def parse(text: bytes) -> ArraysManifest:
         return msgspec.convert(json.loads(text), ArraysManifest)
@@ -87,23 +74,31 @@ def decode_arrays(text: bytes, path: PurePath) -> ArraysManifest:
     return _parsed(parse, arrays.problems, text, path)
 
 
-def _checked_header(text: bytes, path: PurePath, format: str) -> Header:
-    header = header_of(text, path)
-    newest = _NEWEST_VERSIONS.get(header.format, header.version)
+def _checked_version(text: bytes, path: PurePath, wanted: str) -> int:
+    """Checks the three keys that every version has, and that say how to read the rest."""
+    unreadable = BaleError(f"{path}: it is damaged, or not tokbale's")
+    format, version_key = format_in(text), _VERSION.search(text)
+    if not (format and version_key):
+        raise unreadable
+    version = int(version_key[1])
+    newest = _NEWEST_VERSIONS.get(format, version)
     # This comes first, since a newer format may have another kind of checksum.
-    if header.version > newest:
+    if version > newest:
         raise BaleError(
-            f"{path}: its format version {header.version} is newer than this tokbale's "
-            f"({newest}). Upgrade tokbale"
+            f"{path}: its format version {version} is newer than this tokbale's ({newest}). "
+            "Upgrade tokbale"
         )
-    blanked = text.replace(header.checksum.encode(), BLANK_HASH.encode(), 1)
-    if _native.sha256(blanked) != header.checksum:
+    checksum_key = _CHECKSUM.search(text)
+    if not checksum_key:
+        raise unreadable
+    checksum = checksum_key[1]
+    if _native.sha256(text.replace(checksum, BLANK_HASH.encode(), 1)) != checksum.decode():
         raise BaleError(f"{path}: its content does not match its checksum")
-    if header.format != format:
-        raise BaleError(f"{path.parent}: it is {_USES.get(header.format, header.format)}")
-    if header.version < 1:
-        raise BaleError(f"{path}: there is no format version {header.version}")
-    return header
+    if format != wanted:
+        raise BaleError(f"{path.parent}: it is {_USES.get(format, format)}")
+    if version < 1:
+        raise BaleError(f"{path}: there is no format version {version}")
+    return version
 
 
 def _parsed(

@@ -65,7 +65,7 @@ def _shard_problems(manifest: Manifest, shard: ShardEntry) -> Iterator[str]:
     }
     if manifest.format_version > 1:
         hashed_sizes = [size for kind, size in sizes.items() if kind != "hashes"]
-        blocks = sum(-(-size // _native.BLOCK_BYTES) for size in hashed_sizes)
+        blocks = sum(-(-size // _native.HASH_BLOCK_BYTES) for size in hashed_sizes)
         expected["hashes"] = blocks * _BLOCK_HASH_BYTES
     for kind, size in expected.items():
         if kind not in sizes:

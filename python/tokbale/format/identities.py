@@ -15,9 +15,19 @@ from tokbale.format.values import Json
 Identity = dict[str, Json]
 
 
+def of_settings(settings: PackSettings) -> Identity:
+    """As the manifest holds them too."""
+    identity: Identity = msgspec.to_builtins(settings)
+    for field in msgspec.structs.fields(settings):
+        has_factory = field.default_factory is not msgspec.NODEFAULT
+        default = field.default_factory() if has_factory else field.default
+        if getattr(settings, field.name) == default:
+            del identity[field.encode_name]
+    return identity
+
+
 def of_pack(settings: PackSettings, markers: Markers) -> Identity:
-    # The settings' own `omit_defaults` applies the rule.
-    return {**msgspec.to_builtins(settings), **msgspec.to_builtins(markers)}
+    return {**of_settings(settings), **msgspec.to_builtins(markers)}
 
 
 def of_layout(settings: RowSettings) -> Identity:

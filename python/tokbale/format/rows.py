@@ -41,9 +41,10 @@ class RowSettings(NamedTuple):
     ) -> RowSettings:
         seq_len = checks.integer("seq_len", seq_len, 1, MAX_SEQ_LEN)
         stride = seq_len if stride is None else checks.integer("stride", stride, 1, 2**48)
-        checks.choice("overflow", overflow, OVERFLOWS)
-        checks.choice("tail", tail, ("drop", "pad"))
-        if checks.choice("layout", layout, LAYOUTS) != "stream":
+        overflow = checks.choice("overflow", overflow, OVERFLOWS)
+        tail = checks.choice("tail", tail, ("drop", "pad"))
+        layout = checks.choice("layout", layout, LAYOUTS)
+        if layout != "stream":
             if stride != seq_len:
                 raise ArgumentError(f"stride is for the stream layout, not for {layout}")
             tail = "pad"

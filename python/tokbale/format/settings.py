@@ -1,8 +1,8 @@
 """The options of `pack` that decide a bale's bytes, each with its check and its flag.
 
-To add one, give it a field here and one in Rust's `PackSettings`, both with a default, and a
-keyword in `pack`. A field that has a default is saved and compared only where it differs from
-that, so bales from before it stay up to date. The first release's fields have none.
+To add one, give it a field here with a default, a field in Rust's `PackSettings`, and a keyword in
+`pack`. A field that has a default is saved and compared only where it differs from that, so bales
+from before it stay up to date. The first release's fields have none.
 """
 
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from tokbale import _native
 from tokbale.errors import ArgumentError
 from tokbale.format.names import OWN_TOKENS, TRAIN
 from tokbale.format.values import Count, Positive, Strict
@@ -30,7 +31,6 @@ VOCAB_SIZE = "the vocabulary size, with all 256 bytes and the special tokens,"
 
 _FORMATS = ("jsonl", "json", "csv", "tsv", "text")
 _ON_ERROR = ("fail", "skip")
-_MAX_DOCUMENT_BYTES = 256 << 20
 
 
 def _extra_tokens(name: str, given: Any) -> list[str]:
@@ -105,7 +105,7 @@ def _limit_option(help: str) -> Option:
     )
 
 
-class PackSettings(Strict, frozen=True, kw_only=True, omit_defaults=True):
+class PackSettings(Strict, frozen=True, kw_only=True):
     """The manifest's `settings`. A repeated pack must match all of them."""
 
     train_tokenizer: Annotated[
@@ -177,7 +177,7 @@ class PackSettings(Strict, frozen=True, kw_only=True, omit_defaults=True):
     chunk_bytes: Annotated[
         Positive | None,
         Option(
-            optional(partial(checks.count, most=_MAX_DOCUMENT_BYTES)),
+            optional(partial(checks.count, most=_native.MAX_RECORD_BYTES)),
             help="divide plain text at line ends, into at most N bytes",
             group=READING,
             metavar="N",

@@ -76,7 +76,9 @@ def pack(
         # A folder that is not ours is refused before anything is fetched.
         folder.bale_files()
         work = Work(folder, reporter)
-        finder = Finder(_native.Recipe(settings).fields, reporter.say, folder.path, work.commits())
+        finder = Finder(
+            _native.Recipe(settings).fields, reporter.say, folder.path, work.hub_commits()
+        )
         plan = Plan(_find_sources(finder, sources, holdout or {}, options.executor), settings)
         if tokenizer is None:
             engine = None
@@ -91,7 +93,7 @@ def pack(
             engine=engine,
             markers=chosen_markers,
             transform=transform,
-            commits=finder.commits,
+            hub_commits=finder.commits,
             executor=chosen_executor,
             options=options,
             reporter=reporter,

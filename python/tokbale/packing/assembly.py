@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from tokbale import _native
 from tokbale.format.manifest import Manifest, SegmentEntry, SourceEntry
 from tokbale.packing.plan import Plan
 from tokbale.packing.receipts import Receipts, SegmentKey, SegmentRead
 from tokbale.packing.writer import Account, BaleWriter
 from tokbale.sources.base import Source
-
-_SKIPPED_EXAMPLES = 5
 
 
 def assemble(plan: Plan, receipts: Receipts, writer: BaleWriter) -> Manifest:
@@ -27,7 +26,7 @@ def assemble(plan: Plan, receipts: Receipts, writer: BaleWriter) -> Manifest:
     skipped: list[str] = []
     for receipt in receipts:
         dropped.update(receipt.dropped)
-        for record in receipt.skipped[: _SKIPPED_EXAMPLES - len(skipped)]:
+        for record in receipt.skipped[: _native.SKIPPED_EXAMPLES - len(skipped)]:
             skipped.append(record.described(plan, lines_before[record.source, record.start]))
         # Only a unit of one segment starts past a file's first line.
         first = receipt.inputs[0]

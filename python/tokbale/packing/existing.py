@@ -1,7 +1,9 @@
 """What a pack does about a bale that is in its folder already."""
 
-from tokbale.errors import BaleError, FolderError
+from tokbale import _native
+from tokbale.errors import BaleError, FolderError, warn
 from tokbale.format import names
+from tokbale.format.manifest import Manifest
 from tokbale.packing import reuse
 from tokbale.packing.plan import Plan
 from tokbale.packing.reuse import PackRequest
@@ -9,13 +11,21 @@ from tokbale.storage import verification
 from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.supervisor import Supervisor
+from tokbale.tokenizer import stored
+from tokbale.tokenizer.engine import Engine
 
 
 class ExistingBale:
     def __init__(
-        self, folder: BaleFolder, request: PackRequest, plan: Plan, overwrite: bool
+        self,
+        folder: BaleFolder,
+        request: PackRequest,
+        plan: Plan,
+        engine: Engine | None,
+        overwrite: bool,
     ) -> None:
-        self._folder, self._request, self._plan, self._overwrite = folder, request, plan, overwrite
+        self._folder, self._request, self._plan = folder, request, plan
+        self._engine, self._overwrite = engine, overwrite
         # The checksum of a manifest that is known to differ, so its inputs are not read twice.
         self._outdated: str | None = None
 
@@ -33,6 +43,7 @@ class ExistingBale:
             if bale.manifest.checksum == self._outdated:
                 return None
             difference = reuse.bale_difference(bale.manifest, self._request, self._plan)
+            difference = difference or self._config_difference(bale.manifest)
             if difference is None:
                 _check(bale, thoroughly=self._overwrite or is_just_committed)
                 return bale
@@ -46,6 +57,25 @@ class ExistingBale:
             raise FolderError(
                 f"{self._folder.path}: {problem}. Replace it with --overwrite, "
                 "or choose another folder"
+            )
+        return None
+
+    def _config_difference(self, manifest: Manifest) -> str | None:
+        """Another config or template changes no id, so it costs a new pack only if asked to."""
+        if self._engine is None or manifest.format_version == 1:
+            return None
+        current = stored.files_of(self._engine)
+        for name in (names.TOKENIZER_CONFIG, names.CHAT_TEMPLATE):
+            was = manifest.files[name].hash if name in manifest.files else None
+            now = _native.blake3(current[name]) if name in current else None
+            if was == now:
+                continue
+            difference = f"the tokenizer's {name} has changed"
+            if self._overwrite:
+                return difference
+            warn(
+                f"{self._folder.path}: {difference} since this bale was packed. Its ids are the "
+                "same, so it is kept as it is. Pack it again with --overwrite"
             )
         return None
 

@@ -80,6 +80,7 @@ def checked_settings(keywords: Mapping[str, object]) -> PackSettings:
     """The settings among `keywords`. Refuses those that contradict one another."""
     settings = checked(PackSettings, keywords)
     _check_split_names(settings)
+    _check_training(settings)
     recipe = _native.Recipe(settings)
     _check_splits(settings, recipe.split_names)
     divisions = (settings.separator, settings.lines, settings.chunk_bytes)
@@ -87,7 +88,6 @@ def checked_settings(keywords: Mapping[str, object]) -> PackSettings:
         raise ArgumentError("choose one of --separator, --lines and --chunk-bytes")
     if not settings.field or len(recipe.fields) > _MAX_FIELDS:
         raise ArgumentError(f"--field needs a name, and with --where may name up to {_MAX_FIELDS}")
-    _check_training(settings)
     return settings
 
 

@@ -132,6 +132,7 @@ class Receipts:
             if self.is_finished(unit):
                 continue
             holdout = plan.holdout_of(unit)
+            # A limit excuses only the units after the one in which it was reached.
             if not limits.is_closed(holdout) or unit <= last_begun.get(holdout, -1):
                 return unit
         return len(plan)

@@ -88,16 +88,16 @@ class WorkRecord(Strict, frozen=True, kw_only=True):
     cuts: list[list[Cut]]
     unit_bytes: int
     # The commit that each revision on the Hub stood for.
-    commits: dict[str, str]
+    hub_commits: dict[str, str]
 
     @classmethod
-    def of(cls, request: PackRequest, plan: Plan, commits: dict[str, str]) -> WorkRecord:
+    def of(cls, request: PackRequest, plan: Plan, hub_commits: dict[str, str]) -> WorkRecord:
         return cls(
             version=_native.version,
             request=request,
             cuts=plan.cuts,
             unit_bytes=plan.unit_bytes,
-            commits=commits,
+            hub_commits=hub_commits,
         )
 
 

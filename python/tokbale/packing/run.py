@@ -32,7 +32,7 @@ class Packer(NamedTuple):
     markers: Markers
     transform: Transform | None
     # The commit that each revision on the Hub stands for.
-    commits: dict[str, str]
+    hub_commits: dict[str, str]
     executor: Executor
     options: RunOptions
     reporter: Reporter
@@ -42,7 +42,9 @@ class Packer(NamedTuple):
         request = PackRequest.of(
             self.plan, self.markers, self.engine.sha256 if self.engine else None
         )
-        existing = ExistingBale(self.folder, request, self.plan, self.options.overwrite)
+        existing = ExistingBale(
+            self.folder, request, self.plan, self.engine, self.options.overwrite
+        )
         staging = self.folder.staging
         # The first look takes no lock, so a finished bale may be read-only, or asked for by many.
         bale = existing.up_to_date() if staging.is_at_rest() else None
@@ -60,7 +62,7 @@ class Packer(NamedTuple):
 
     def _pack(self, request: PackRequest) -> StoredBale:
         started = time.perf_counter()
-        record = WorkRecord.of(request, self.plan, self.commits)
+        record = WorkRecord.of(request, self.plan, self.hub_commits)
         receipts = self.work.take_over(
             record, self.plan, self.options.overwrite, self.executor.resumes_ordered_units
         )

@@ -32,10 +32,10 @@ class Work:
         # A mark that bad data stopped the last run.
         self._stopped_path = self.path / "stopped"
 
-    def commits(self) -> dict[str, str]:
+    def hub_commits(self) -> dict[str, str]:
         """An unfinished pack goes on at its Hub commits, unless bad data there stopped it."""
         record = None if self._stopped_path.exists() else sealed.read(self._record_path, WorkRecord)
-        return dict(record.commits) if record else {}
+        return dict(record.hub_commits) if record else {}
 
     def trained(self) -> Trained | None:
         return sealed.read(self._trained_path, Trained)

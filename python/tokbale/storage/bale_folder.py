@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tokbale.errors import FolderError
@@ -27,7 +28,7 @@ class BaleFolder(Folder):
         found = [name for name in self.names() if not _SYSTEM_FILE.fullmatch(name)]
         own = [name for name in found if names.is_shard_file(name)]
         if own or self.format() == manifest.FORMAT:
-            own += [name for name in self._beside_shards() if name in found]
+            own += [name for name in self._beside_shards(own) if name in found]
         if others := sorted({*found} - {*own, names.LOCK, names.WORK_FOLDER}):
             listed = ", ".join(others[:3]) + (", ..." if len(others) > 3 else "")
             raise FolderError(
@@ -35,13 +36,20 @@ class BaleFolder(Folder):
             )
         return own
 
-    def _beside_shards(self) -> list[str]:
-        """A config or template that the manifest does not list is one that a user has put here."""
-        if self.format() is None or self.staging.has_pending_commit():
-            return [names.MANIFEST, *names.TOKENIZER_FILES]
-        text = self.read(names.MANIFEST)
-        listed = [name for name in names.TOKENIZER_FILES if f'"{name}": {{'.encode() in text]
-        return list({names.MANIFEST, names.TOKENIZER, *listed})
+    def _beside_shards(self, shard_files: list[str]) -> set[str]:
+        """Format 1 had no config or template, so those that no manifest lists may be a user's."""
+        ours = {names.MANIFEST, names.TOKENIZER}
+        if any(name.endswith(f".{names.SHARD_EXTENSIONS['hashes']}") for name in shard_files):
+            ours.add(names.TOKENIZER_CONFIG)
+        # A manifest may be damaged, or on its way in or out. It is searched, not parsed.
+        manifests = [self.path / names.MANIFEST]
+        if self.staging.has_pending_commit():
+            manifests += [self.work.path / names.MANIFEST, self.staging.withdrawn(names.MANIFEST)]
+        for path in manifests:
+            with suppress(FileNotFoundError):
+                text = path.read_bytes()
+                ours.update(name for name in names.TOKENIZER_FILES if f'"{name}":'.encode() in text)
+        return ours
 
     def commit(
         self,
@@ -56,8 +64,8 @@ class BaleFolder(Folder):
         self.work.write(names.MANIFEST, manifest_text)
         # Shards get new names, but these files keep theirs, and the old manifest vouches for them.
         spoils_old_bale = any(
-            name in old_files and self.read(name) != content
-            for name, content in tokenizer_files.items()
+            name in old_files and self.read(name) != tokenizer_files.get(name)
+            for name in names.TOKENIZER_FILES
         )
         new_files = {names.MANIFEST, *tokenizer_files, *(move.name for move in shard_files)}
         commit = Commit(

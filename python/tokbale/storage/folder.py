@@ -1,4 +1,4 @@
-"""A folder of named files. All else in this package reaches a bale's bytes through it."""
+"""A folder of named files. Python reads and writes through it; Rust maps shards by its path."""
 
 import os
 import stat

@@ -1,7 +1,7 @@
 """The one way a folder is changed: make everything in a work folder, then commit it.
 
 A commit is first written down, and then carried out in steps that can each be repeated. So after a
-crash it has either not happened, or whoever takes the lock next can finish it.
+crash it has either not happened, or whoever takes the lock next can finish or abandon it.
 """
 
 import os
@@ -38,6 +38,12 @@ class Commit(Strict, frozen=True, kw_only=True):
     switch: Move
     obsolete: tuple[str, ...] = ()
 
+    def stays_in_its_folders(self) -> bool:
+        names = [*self.withdrawn, *self.obsolete]
+        for move in (*self.added, *self.replaced, self.switch):
+            names += [move.staged, move.name]
+        return all(name not in ("", os.pardir) and Path(name).name == name for name in names)
+
 
 class Staging:
     def __init__(self, target: Path, work: Path, lock: Path) -> None:
@@ -51,6 +57,10 @@ class Staging:
     @contextmanager
     def locked(self, refusal: str) -> Iterator[None]:
         """Makes the target if need be, and removes it again if nothing has come of it."""
+        if self.work.is_symlink():
+            raise FolderError(
+                f"{self.work}: it is a link, and so not tokbale's to clear. Remove it"
+            )
         is_new = not self.target.exists()
         self.target.mkdir(parents=True, exist_ok=True)
         lock = _native.Lock.take(self._lock)
@@ -84,7 +94,7 @@ class Staging:
         """Whether one had been begun. If its journal is damaged, it stays as far as it had come."""
         if not self.has_pending_commit():
             return False
-        commit = sealed.read(self.work / _JOURNAL, Commit)
+        commit = self._journal()
         if commit is None:
             (self.work / _JOURNAL).unlink()
             return True
@@ -98,11 +108,33 @@ class Staging:
         sync_folder(self.target.absolute().parent)
         return True
 
+    def abandon(self) -> None:
+        """Clears the work folder, after putting back what an unfinished commit has withdrawn.
+
+        That is the whole of an undoing only for a commit that adds and replaces nothing.
+        """
+        commit = self._journal()
+        if commit and (self.work / commit.switch.staged).exists():
+            for name in commit.withdrawn:
+                if not (self.target / name).exists():
+                    _move(self.withdrawn(name), self.target / name)
+        (self.work / _JOURNAL).unlink(missing_ok=True)
+        self.clear()
+
+    def withdrawn(self, name: str) -> Path:
+        """Where a commit keeps what it has taken away, until it is done."""
+        return self.work / f"withdrawn-{name}"
+
+    def _journal(self) -> Commit | None:
+        """None if it is absent or damaged."""
+        commit = sealed.read(self.work / _JOURNAL, Commit)
+        return commit if commit and commit.stays_in_its_folders() else None
+
     def _switch(self, commit: Commit) -> None:
         for move in commit.added:
             _move(self.work / move.staged, self.target / move.name)
-        for number, name in enumerate(commit.withdrawn):
-            _move(self.target / name, self.work / f"withdrawn-{number}")
+        for name in commit.withdrawn:
+            _move(self.target / name, self.withdrawn(name))
         for move in commit.replaced:
             _move(self.work / move.staged, self.target / move.name)
         sync_folder(self.target)

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tokbale.errors import ArgumentError, TokenizerError, file_errors
-from tokbale.format.names import CHAT_TEMPLATE, TOKENIZER, TOKENIZER_CONFIG
+from tokbale.errors import ArgumentError, TokenizerError, file_errors, warn
+from tokbale.format.names import CHAT_TEMPLATE, TOKENIZER, TOKENIZER_CONFIG, TOKENIZER_FILES
 from tokbale.support.checks import encodable
 from tokbale.support.redaction import redacted
 
@@ -89,7 +89,7 @@ def _read_if_there(path: Path) -> bytes | None:
 
 
 def _on_the_hub(name: str) -> TokenizerFile:
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
     repo, _, revision = name.partition("@")
     try:
@@ -107,8 +107,22 @@ def _on_the_hub(name: str) -> TokenizerFile:
     @cache
     def beside(file: str) -> bytes | None:
         # The snapshot's folder is named for its commit, at which cached files need no request.
+        commit = path.parent.name
+        cached = try_to_load_from_cache(repo, file, revision=commit)
+        is_known_absent = cached is not None and not isinstance(cached, str)
+        if is_known_absent:
+            return None
         try:
-            return Path(hf_hub_download(repo, file, revision=path.parent.name)).read_bytes()
+            return Path(hf_hub_download(repo, file, revision=commit)).read_bytes()
+        except errors.LocalEntryNotFoundError as error:
+            # A mirror's plain 404 arrives as this error too.
+            cause = error.__cause__
+            is_absent = (
+                isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code == 404
+            )
+            if file in TOKENIZER_FILES and not is_absent:
+                warn(f"{name}: the Hub is out of reach, so any {file} that it has is left out")
+            return None
         except errors.EntryNotFoundError:
             return None
         except Exception as error:

@@ -9,7 +9,7 @@ from tokbale.errors import ArgumentError, warn
 from tokbale.format.manifest import Markers
 from tokbale.format.names import BOS, EOS, OWN_TOKENS, PAD, TOKENIZER_CONFIG
 from tokbale.format.values import IdFormat
-from tokbale.support.checks import encodable
+from tokbale.support.checks import encodable, plain
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import Config
 
@@ -32,6 +32,7 @@ _CONFIG_FILES = (
 )
 _CHAT_MARKERS = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<|end|>", "<|return|>")
 _ENDS_OF_TEXT = ("<|endoftext|>", "<|end_of_text|>")
+_CANDIDATES_SHOWN = 12
 
 
 def ids_of(markers: Markers, engine: Engine) -> IdFormat:
@@ -47,7 +48,7 @@ def is_own(engine: Engine) -> bool:
 
 
 def for_trained(bos: Choice, eos: Choice, pad: Choice, extra: list[str]) -> Markers:
-    markers = Markers(
+    markers = _markers(
         BOS if bos is AUTO else bos,
         EOS if eos is AUTO else eos,
         PAD if pad in (AUTO, None) else pad,
@@ -80,7 +81,11 @@ def choose(engine: Engine, bos: Choice, eos: Choice, pad: Choice) -> Markers:
     if pad is AUTO or pad is None:
         stored = (engine.settings.get("padding") or {}).get("pad_token", "")
         pad = _configured(engine, "pad") or _known(engine, stored) or (PAD if has_own else eos)
-    return Markers(bos, eos, pad)
+    return _markers(bos, eos, pad)
+
+
+def _markers(*tokens: str | None) -> Markers:
+    return Markers(*(plain(token) if isinstance(token, str) else token for token in tokens))
 
 
 def _known(engine: Engine, token: Any) -> str | None:
@@ -112,7 +117,9 @@ def _only_special_token(engine: Engine) -> str:
 
 def _candidates(engine: Engine) -> str:
     tokens = engine.special_tokens
-    listed = ", ".join(tokens[:12]) + f" and {len(tokens) - 12} more" * (len(tokens) > 12)
+    listed = ", ".join(tokens[:_CANDIDATES_SHOWN])
+    if len(tokens) > _CANDIDATES_SHOWN:
+        listed += f" and {len(tokens) - _CANDIDATES_SHOWN} more"
     return f"Its special tokens are {listed}" if tokens else "It has no special tokens"
 
 

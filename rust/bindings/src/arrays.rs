@@ -5,13 +5,13 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use tokbale_core::store::Memory;
 
-struct Kept {
+struct HeldArray {
     _owner: Py<PyArray1<u8>>,
     address: usize,
     len: usize,
 }
 
-impl AsRef<[u8]> for Kept {
+impl AsRef<[u8]> for HeldArray {
     fn as_ref(&self) -> &[u8] {
         // SAFETY: these are the bytes of `_owner`, and numpy neither frees nor resizes an array
         // that has a reference. Every byte is a valid `u8`, and offsets read from it are checked.
@@ -22,7 +22,7 @@ impl AsRef<[u8]> for Kept {
 pub fn keep(array: &PyReadonlyArray1<u8>) -> PyResult<Memory> {
     let bytes = array.as_slice()?;
     let (address, len) = (bytes.as_ptr() as usize, bytes.len());
-    Ok(Box::new(Kept {
+    Ok(Box::new(HeldArray {
         _owner: (**array).clone().unbind(),
         address,
         len,

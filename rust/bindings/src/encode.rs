@@ -38,7 +38,7 @@ pub struct Tokenizer {
     pool: ScratchPool,
 }
 
-type Encoded<'py> = (Bound<'py, PyArray1<u8>>, Bound<'py, PyArray1<i64>>);
+type IdsAndOffsets<'py> = (Bound<'py, PyArray1<u8>>, Bound<'py, PyArray1<i64>>);
 
 #[pymethods]
 impl Tokenizer {
@@ -51,7 +51,11 @@ impl Tokenizer {
         })
     }
 
-    fn encode<'py>(&self, py: Python<'py>, texts: Vec<PyBackedStr>) -> PyResult<Encoded<'py>> {
+    fn encode<'py>(
+        &self,
+        py: Python<'py>,
+        texts: Vec<PyBackedStr>,
+    ) -> PyResult<IdsAndOffsets<'py>> {
         let encoded = released(py, || self.inner.encode_texts(&texts, &self.pool))?;
         Ok((
             encoded.tokens.into_pyarray(py),

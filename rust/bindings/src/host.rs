@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use numpy::PyReadonlyArray1;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use tokbale_core::encode::Unencodable;
@@ -126,7 +127,8 @@ fn column<'a>((kind, offsets, data, valid): &'a PyColumn) -> PyResult<Column<'a>
         "number" => Kind::Number,
         "bool" => Kind::Bool,
         "list" => Kind::List,
-        _ => Kind::Object,
+        "object" => Kind::Object,
+        other => return Err(PyValueError::new_err(format!("no column holds {other:?}"))),
     };
     let valid = valid.as_ref().map(|valid| valid.as_slice()).transpose()?;
     Ok(Column {

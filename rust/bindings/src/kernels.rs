@@ -22,12 +22,9 @@ pub fn add_markers(
     eos: &[u8],
     mut out: PyReadwriteArray1<u8>,
 ) -> PyResult<()> {
-    let (py, tokens, offsets, out) = (
-        tokens.py(),
-        tokens.as_slice()?,
-        offsets.as_slice()?,
-        out.as_slice_mut()?,
-    );
+    let py = tokens.py();
+    let (tokens, offsets) = (tokens.as_slice()?, offsets.as_slice()?);
+    let out = out.as_slice_mut()?;
     released(py, || {
         batch::add_markers(tokens, item, offsets, [bos, eos], out)
     })
@@ -43,16 +40,13 @@ pub fn validate(
     bos: Option<u64>,
     pad: Option<u64>,
 ) -> PyResult<()> {
-    let (py, ids, rules) = (
-        ids.py(),
-        ids.as_slice()?,
-        Rules {
-            vocab_size,
-            bos,
-            pad,
-            signed,
-        },
-    );
+    let (py, ids) = (ids.py(), ids.as_slice()?);
+    let rules = Rules {
+        vocab_size,
+        bos,
+        pad,
+        signed,
+    };
     released(py, || {
         checks::validate_rows(Isa::best(), ids, item, width, &rules)
     })
@@ -101,12 +95,8 @@ impl Collation {
         mut out: PyReadwriteArray1<u8>,
         mut mask: PyReadwriteArray1<u8>,
     ) -> PyResult<()> {
-        let (py, values, out, mask) = (
-            values.py(),
-            values.as_slice()?,
-            out.as_slice_mut()?,
-            mask.as_slice_mut()?,
-        );
+        let (py, values) = (values.py(), values.as_slice()?);
+        let (out, mask) = (out.as_slice_mut()?, mask.as_slice_mut()?);
         released(py, || self.0.fill(values, pad, left, out, mask))
     }
 }

@@ -42,7 +42,11 @@ mod _native {
     const _: () = assert!(align_of::<Classes>() <= 2 * size_of::<usize>());
 
     #[pymodule_export]
-    const BLOCK_BYTES: usize = tokbale_core::store::BLOCK_BYTES;
+    const HASH_BLOCK_BYTES: usize = tokbale_core::store::HASH_BLOCK_BYTES;
+    #[pymodule_export]
+    const MAX_RECORD_BYTES: usize = tokbale_core::read::MAX_RECORD_BYTES;
+    #[pymodule_export]
+    const SKIPPED_EXAMPLES: usize = tokbale_core::pack::SKIPPED_EXAMPLES;
     #[pymodule_export]
     const PARTIAL_SUFFIX: &str = tokbale_core::store::PARTIAL_SUFFIX;
     #[pymodule_export]

@@ -1,5 +1,6 @@
 //! Everything that can go wrong, with its place.
 
+use std::fmt::{Display, Formatter};
 use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -69,12 +70,11 @@ pub enum Damage {
     Size { found: u64, expected: u64 },
     #[error("the {0} differs from the manifest's")]
     Checksum(&'static str),
-    #[error("{}block {block} differs from its BLAKE3 hash", documents_named(.documents))]
-    Block {
-        block: usize,
-        /// Those that the block holds a part of. None in a file of a kind that is not known.
-        documents: Option<RangeInclusive<u64>>,
-    },
+    #[error("{0}")]
+    Blocks(DamagedBlocks),
+    /// A fault in one document, which is seldom the only one that a damaged block has spoilt.
+    #[error("{0}. The damage may reach {1}")]
+    InBlocks(Box<Damage>, DamagedBlocks),
     #[error("it does not hold the hashes of its shard's blocks")]
     BlockHashes,
     #[error("its documents are not those of the fingerprint")]
@@ -92,11 +92,31 @@ pub enum Damage {
     Marker { document: u64, marker: &'static str },
 }
 
-fn documents_named(documents: &Option<RangeInclusive<u64>>) -> String {
-    match documents.clone().map(RangeInclusive::into_inner) {
-        Some((first, last)) if first == last => format!("document {first}: "),
-        Some((first, last)) => format!("documents {first} to {last}: "),
-        None => String::new(),
+/// The blocks of one file that differ from their hashes.
+#[derive(Debug)]
+pub struct DamagedBlocks {
+    pub count: usize,
+    /// From the first to the last.
+    pub blocks: RangeInclusive<usize>,
+    /// Those that these blocks hold a part of. None in a file of a kind that is not known.
+    pub documents: Option<RangeInclusive<u64>>,
+}
+
+impl Display for DamagedBlocks {
+    fn fmt(&self, out: &mut Formatter) -> std::fmt::Result {
+        match self.documents.clone().map(RangeInclusive::into_inner) {
+            Some((first, last)) if first == last => write!(out, "document {first}: ")?,
+            Some((first, last)) => write!(out, "documents {first} to {last}: ")?,
+            None => {}
+        }
+        let (first, last) = (self.blocks.start(), self.blocks.end());
+        match self.count {
+            1 => write!(out, "block {first} differs from its BLAKE3 hash"),
+            count => write!(
+                out,
+                "{count} of blocks {first} to {last} differ from their BLAKE3 hashes"
+            ),
+        }
     }
 }
 

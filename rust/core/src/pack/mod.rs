@@ -15,5 +15,5 @@ mod worker;
 
 pub use job::{Job, Recipe, Unit};
 pub use pipeline::{Host, Pipeline, Transformed};
-pub use receipt::RECEIPT_SUFFIX;
+pub use receipt::{RECEIPT_SUFFIX, SKIPPED_EXAMPLES};
 pub use survey::decide_surveyed;

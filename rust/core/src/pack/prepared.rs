@@ -28,8 +28,9 @@ pub struct Prepared {
     pub data: Buffer,
     /// What is wrong with each document dropped as an error, by its index.
     pub problems: Vec<(usize, String)>,
-    /// The run stops at the last document, or with this error after it, unless a limit comes first.
+    /// The last document is a bad record that stops the run, unless a limit comes first.
     pub is_fatal: bool,
+    /// An error that is no record's fault. It too stops the run, unless a limit comes first.
     pub failure: Option<Error>,
     pub segment: usize,
     pub extent: Extent,
@@ -45,7 +46,9 @@ impl Prepared {
         self.documents.clear();
         self.data.clear();
         self.problems.clear();
-        (self.is_fatal, self.failure, self.is_last) = (false, None, false);
+        self.is_fatal = false;
+        self.failure = None;
+        self.is_last = false;
     }
 
     pub fn memory(&self) -> usize {
@@ -87,7 +90,9 @@ impl Prepared {
     pub fn cut_after(&mut self, index: usize) {
         self.documents.truncate(index + 1);
         self.problems.retain(|problem| problem.0 <= index);
-        (self.is_fatal, self.failure, self.is_last) = (false, None, true);
+        self.is_fatal = false;
+        self.failure = None;
+        self.is_last = true;
     }
 
     pub fn candidates(&self) -> impl Iterator<Item = Candidate> {

@@ -9,7 +9,7 @@ use super::prepared::Prepared;
 use super::{Host, Pipeline, Recipe};
 use crate::Result;
 use crate::read::{Block, ParseScratch, Record, Shape};
-use crate::record::{Encoding, RecordEncoder};
+use crate::record::RecordEncoder;
 use crate::select::{Reason, Verdict, text};
 
 /// What a record turns out to be.
@@ -37,13 +37,12 @@ pub struct Preparer<'a> {
 impl<'a> Preparer<'a> {
     pub fn new(pipeline: Pipeline<'a>) -> Result<Self> {
         let recipe = &pipeline.job.recipe;
-        // A sample is drawn by the texts' hashes.
-        let is_sample = matches!(pipeline.encoding, Encoding::Verbatim);
+        let encoder = pipeline.encoding.encoder()?;
         Ok(Self {
             recipe,
             host: pipeline.host,
-            encoder: pipeline.encoding.encoder()?,
-            hashes_texts: is_sample || recipe.selection.needs_hashes(),
+            hashes_texts: encoder.needs_text_hashes() || recipe.selection.needs_hashes(),
+            encoder,
             collapsed: Vec::new(),
             eos_text: pipeline.job.eos_text.as_ref().map(Finder::new),
             is_plain_text: false,

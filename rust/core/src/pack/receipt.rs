@@ -14,8 +14,8 @@ use crate::{Error, Result};
 
 pub const RECEIPT_SUFFIX: &str = ".receipt";
 
-/// How many skipped records a receipt describes.
-const EXAMPLES: usize = 5;
+/// How many skipped records a receipt describes, and so a manifest.
+pub const SKIPPED_EXAMPLES: usize = 5;
 
 #[derive(Default, Serialize)]
 pub struct Receipt {
@@ -49,10 +49,15 @@ impl Receipt {
     /// Counts a block that `tally` has just entered.
     pub fn account(&mut self, block: &Prepared, tally: &Tally) {
         let so_far = tally.so_far();
+        // Only the furthest place in each source is kept.
         self.inputs.pop_if(|last| last.source == so_far.source);
         self.inputs.push(so_far);
         self.read += block.documents.len() as u64;
-        for problem in block.problems.iter().take(EXAMPLES - self.skipped.len()) {
+        for problem in block
+            .problems
+            .iter()
+            .take(SKIPPED_EXAMPLES - self.skipped.len())
+        {
             self.skipped.push(tally.describe(block, problem));
         }
         for document in &block.documents {

@@ -61,6 +61,7 @@ impl Pipeline<'_> {
             room,
             ..Sample::default()
         });
+        // With no progress there are no files to find, so any folder will do.
         let judge = self.judge(Path::new(""), Progress::default())?;
         run_units(self, judge, &sample)?;
         let sample = sample.into_inner().unwrap_or_else(PoisonError::into_inner);

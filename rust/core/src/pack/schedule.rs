@@ -20,8 +20,12 @@ pub struct Cursor<'a> {
     pub reader: Option<Reader<'a>>,
 }
 
-/// Opened by the first thread to write.
-pub type Outlet<'a> = Option<Box<dyn UnitSink + 'a>>;
+/// Where a unit's blocks go.
+#[derive(Default)]
+pub struct Outlet<'a> {
+    /// None until the first thread to write has opened it.
+    pub sink: Option<Box<dyn UnitSink + 'a>>,
+}
 
 pub enum Task<'a> {
     Read {
@@ -42,9 +46,11 @@ pub enum Task<'a> {
     },
 }
 
-/// A tool is None while a thread has it, and the cursor also once reading is over.
+/// A unit that is being worked on.
 struct Active<'a> {
+    /// None while a thread reads with it, and once reading is over.
     cursor: Option<Cursor<'a>>,
+    /// None while a thread writes to it.
     outlet: Option<Outlet<'a>>,
     blocks_read: u64,
     blocks_selected: u64,
@@ -156,7 +162,7 @@ impl<'a> Schedule<'a> {
     fn open(&mut self) -> usize {
         let active = Active {
             cursor: Some(Cursor::default()),
-            outlet: Some(None),
+            outlet: Some(Outlet::default()),
             blocks_read: 0,
             blocks_selected: 0,
             blocks_written: 0,

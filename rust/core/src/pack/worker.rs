@@ -156,9 +156,9 @@ impl<'a> Crew<'a> {
         if let Some(failure) = block.failure.take() {
             return Err(failure);
         }
-        let sink = match outlet {
+        let sink = match &mut outlet.sink {
             Some(sink) => sink,
-            None => outlet.insert(self.sink.open(unit)?),
+            unopened => unopened.insert(self.sink.open(unit)?),
         };
         sink.write(block)
     }

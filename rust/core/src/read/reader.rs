@@ -6,7 +6,7 @@ use super::block::{Block, Fault, Shape};
 use super::csv::Csv;
 use super::frame::{Framer, JsonLines};
 use super::json_list::JsonList;
-use super::stream::{self, Digest, Stream};
+use super::stream::{self, ByteStream, Digest};
 use super::transcode::UnixLines;
 use super::{
     Division, Extent, Format, MAX_RECORD_BYTES, Opener, Reading, Segment, TableReader, sniff,
@@ -33,7 +33,7 @@ enum Input<'a> {
 }
 
 struct Framed<'a> {
-    stream: Stream<'a>,
+    stream: ByteStream<'a>,
     framer: Box<dyn Framer>,
     shape: Shape,
     format: Format,

@@ -5,7 +5,7 @@ use crate::base::settings::PackSettings;
 /// The most bytes one record may take.
 pub const MAX_RECORD_BYTES: usize = 256 << 20;
 
-const BLOCK_BYTES: usize = 512 << 10;
+const READ_BLOCK_BYTES: usize = 512 << 10;
 
 /// How plain text divides into documents.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +43,7 @@ impl Reading {
             fields: settings.field.clone(),
             text_fields: settings.field.len(),
             division,
-            block_bytes: unit_bytes.clamp(1, BLOCK_BYTES as u64) as usize,
+            block_bytes: unit_bytes.clamp(1, READ_BLOCK_BYTES as u64) as usize,
         }
     }
 

@@ -12,7 +12,7 @@ use super::{Opener, Segment};
 use crate::base::control::Control;
 use crate::{Error, Result};
 
-pub type Stream<'a> = Box<dyn Read + Send + 'a>;
+pub type ByteStream<'a> = Box<dyn Read + Send + 'a>;
 
 /// The count and hash of the bytes that have passed.
 #[derive(Clone, Default)]
@@ -39,7 +39,10 @@ struct Filled<R, F> {
     delayed: Option<io::Error>,
 }
 
-fn filled<'a>(inner: impl Read + Send + 'a, watch: impl FnMut(&[u8]) + Send + 'a) -> Stream<'a> {
+fn filled<'a>(
+    inner: impl Read + Send + 'a,
+    watch: impl FnMut(&[u8]) + Send + 'a,
+) -> ByteStream<'a> {
     Box::new(Filled {
         inner,
         watch,
@@ -92,7 +95,7 @@ impl Read for Failed {
 }
 
 /// The first `count` bytes, and the stream with them put back. An error waits for its turn.
-pub fn peek(mut stream: Stream<'_>, count: usize) -> (Vec<u8>, Stream<'_>) {
+pub fn peek(mut stream: ByteStream<'_>, count: usize) -> (Vec<u8>, ByteStream<'_>) {
     let mut head = vec![0; count];
     let (found, error) = fill(&mut stream, &mut head);
     head.truncate(found);
@@ -107,7 +110,7 @@ pub fn open_raw<'a>(
     segment: &'a Segment,
     opener: &dyn Opener,
     control: &'a Control,
-) -> Result<Stream<'a>> {
+) -> Result<ByteStream<'a>> {
     let watch = |bytes: &[u8]| control.advance(bytes.len() as u64, 0);
     let Some(path) = &segment.path else {
         return Ok(filled(opener.open_stream(segment.source)?, watch));
@@ -124,7 +127,7 @@ pub fn open_raw<'a>(
 pub const MAGIC_BYTES: usize = 10;
 
 /// Every member or frame of the archive that starts with `magic`, or the stream as it is.
-pub fn decompress<'a>(magic: &[u8], stream: Stream<'a>) -> io::Result<Stream<'a>> {
+pub fn decompress<'a>(magic: &[u8], stream: ByteStream<'a>) -> io::Result<ByteStream<'a>> {
     let buffered = |stream| io::BufReader::with_capacity(1 << 17, stream);
     Ok(match magic {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(stream))),
@@ -147,7 +150,7 @@ pub fn decompress<'a>(magic: &[u8], stream: Stream<'a>) -> io::Result<Stream<'a>
 }
 
 /// Digests `stream`, then drops its byte order mark and decodes UTF-16.
-pub fn decode(stream: Stream<'_>, digest: Digest) -> Stream<'_> {
+pub fn decode(stream: ByteStream<'_>, digest: Digest) -> ByteStream<'_> {
     let (mark, mut stream) = peek(filled(stream, move |bytes| digest.update(bytes)), 3);
     let Some((encoding, mark_bytes)) = Encoding::for_bom(&mark) else {
         return stream;

@@ -26,6 +26,11 @@ pub trait RecordEncoder {
         reading: &Reading,
     ) -> Result<Option<&'r str>, String>;
 
+    /// Whether each document needs its text's hash, even where selection does not.
+    fn needs_text_hashes(&self) -> bool {
+        false
+    }
+
     /// Whether `look_ahead` must see a block's texts before `encode` gets them, in the same order.
     fn works_by_block(&self) -> bool {
         false

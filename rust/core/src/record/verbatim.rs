@@ -16,6 +16,11 @@ impl RecordEncoder for Verbatim {
         field::text_of(record, reading)
     }
 
+    /// A sample is drawn by them.
+    fn needs_text_hashes(&self) -> bool {
+        true
+    }
+
     fn encode(&mut self, text: &str, out: &mut Buffer) -> Result<Option<Encoded>, Unencodable> {
         out.push(text.as_bytes());
         Ok(Some(Encoded::default()))

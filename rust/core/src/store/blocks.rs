@@ -5,7 +5,7 @@
 
 use blake3::hazmat::{HasherExt, Mode, merge_subtrees_non_root, merge_subtrees_root};
 
-pub const BLOCK_BYTES: usize = 64 << 10;
+pub const HASH_BLOCK_BYTES: usize = 64 << 10;
 
 pub type BlockHash = [u8; 32];
 
@@ -15,7 +15,7 @@ pub fn block_hash(index: usize, block: &[u8], is_last: bool) -> BlockHash {
         return blake3::hash(block).into();
     }
     blake3::Hasher::new()
-        .set_input_offset(index as u64 * BLOCK_BYTES as u64)
+        .set_input_offset(index as u64 * HASH_BLOCK_BYTES as u64)
         .update(block)
         .finalize_non_root()
 }
@@ -56,8 +56,8 @@ pub struct BlockHasher {
 
 impl BlockHasher {
     pub fn update(&mut self, mut bytes: &[u8]) {
-        while self.pending.len() + bytes.len() > BLOCK_BYTES {
-            let (rest_of_block, following) = bytes.split_at(BLOCK_BYTES - self.pending.len());
+        while self.pending.len() + bytes.len() > HASH_BLOCK_BYTES {
+            let (rest_of_block, following) = bytes.split_at(HASH_BLOCK_BYTES - self.pending.len());
             let block = if self.pending.is_empty() {
                 rest_of_block
             } else {
@@ -88,20 +88,20 @@ mod tests {
     #[test]
     fn block_hashes_join_into_the_plain_blake3_however_the_bytes_come() {
         let mut random = fastrand::Rng::with_seed(12);
-        let mut content = vec![0; 9 * BLOCK_BYTES + 1];
+        let mut content = vec![0; 9 * HASH_BLOCK_BYTES + 1];
         random.fill(&mut content);
         let edges = (1..=9).flat_map(|blocks| [-1, 0, 1].map(|off| blocks * 65_536 + off));
         for size in edges.chain([0, 1, 1025]) {
             let file = &content[..size as usize];
             let (mut hasher, mut rest) = (BlockHasher::default(), file);
             while !rest.is_empty() {
-                let most = [100, BLOCK_BYTES, 3 * BLOCK_BYTES][random.usize(..3)];
+                let most = [100, HASH_BLOCK_BYTES, 3 * HASH_BLOCK_BYTES][random.usize(..3)];
                 let (piece, following) = rest.split_at(random.usize(..=most).min(rest.len()));
                 hasher.update(piece);
                 rest = following;
             }
             let blocks = hasher.finish();
-            assert_eq!(blocks.len(), file.len().div_ceil(BLOCK_BYTES));
+            assert_eq!(blocks.len(), file.len().div_ceil(HASH_BLOCK_BYTES));
             assert_eq!(file_hash(&blocks), blake3::hash(file), "{size} bytes");
         }
     }

@@ -138,15 +138,14 @@ impl Documents {
     }
 
     fn hash_texts(&self, control: &Control, mut visit: impl FnMut(u64, u128)) -> Result<()> {
-        let [before, after] =
-            [self.markers.bos, self.markers.eos].map(|id| u64::from(id.is_some()));
+        let bos_tokens = u64::from(self.markers.bos.is_some());
+        let eos_tokens = u64::from(self.markers.eos.is_some());
         self.walk(0..self.len, |view, document| {
+            // Documents made from arrays may be too short to hold their markers.
             let span = view.span(document)?;
-            let text = span.end.min(span.start + before)..span.end.saturating_sub(after);
-            visit(
-                document,
-                XxHash3_128::oneshot(view.stored(text.start..text.end.max(text.start))),
-            );
+            let start = span.end.min(span.start + bos_tokens);
+            let end = start.max(span.end.saturating_sub(eos_tokens));
+            visit(document, XxHash3_128::oneshot(view.stored(start..end)));
             control.check()
         })
     }
@@ -270,10 +269,9 @@ impl StretchView<'_> {
     /// The tokens of `document`, checked to lie in this stretch.
     #[inline]
     pub fn span(&self, document: u64) -> Result<Range<u64>> {
-        let (index, all) = (
-            (document - self.stretch.first_document) as usize,
-            &self.stretch.tokens,
-        );
+        let index = (document - self.stretch.first_document) as usize;
+        let all = &self.stretch.tokens;
+        // It lies within the stretch's tokens, and the first and last documents reach their ends.
         if let Some(&[start, end]) = self.offsets.get(index..index + 2)
             && let (start, end) = (u64::from_le_bytes(start), u64::from_le_bytes(end))
             && [all.start, start, end, all.end].is_sorted()

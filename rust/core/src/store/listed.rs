@@ -7,7 +7,7 @@ use memmap2::Mmap;
 use serde::{Deserialize, Serialize};
 
 use super::DocumentsHash;
-use super::blocks::{BLOCK_BYTES, BlockHash, block_hash, file_hash};
+use super::blocks::{BlockHash, HASH_BLOCK_BYTES, block_hash, file_hash};
 use crate::base::control::Control;
 use crate::base::error::Damage;
 use crate::{Error, Result};
@@ -112,7 +112,7 @@ impl<'a> FileCheck<'a> {
         while self.hashed_bytes < end.min(self.content.len()) {
             control.check()?;
             let rest = &self.content[self.hashed_bytes..];
-            let block = &rest[..rest.len().min(BLOCK_BYTES)];
+            let block = &rest[..rest.len().min(HASH_BLOCK_BYTES)];
             match &mut self.hashes {
                 Hashes::Blocks(hashes) => {
                     hashes.push(block_hash(hashes.len(), block, block.len() == rest.len()));

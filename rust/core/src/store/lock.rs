@@ -40,7 +40,11 @@ impl Lock {
     /// None if the holder before removed the file between our opening and locking it.
     fn holding(file: File, path: &Path, failure: Option<io::Error>) -> Result<Option<Self>> {
         let file = Handle::from_file(file).map_err(Error::io(path))?;
-        let is_current = Handle::from_path(path).is_ok_and(|current| current == file);
+        let is_current = match Handle::from_path(path) {
+            Ok(current) => current == file,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => false,
+            Err(error) => return Err(Error::io(path)(error)),
+        };
         Ok(is_current.then(|| Self {
             file,
             path: path.into(),

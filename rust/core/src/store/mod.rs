@@ -12,7 +12,7 @@ mod shard;
 mod shard_writer;
 mod staged;
 
-pub use blocks::{BLOCK_BYTES, BlockHash};
+pub use blocks::{BlockHash, HASH_BLOCK_BYTES};
 pub use documents::Documents;
 pub use fingerprint::DocumentsHash;
 pub use hashed_file::HashedFile;

@@ -7,7 +7,8 @@ use std::path::Path;
 use super::{Algorithm, Durability, Staged};
 use crate::{Error, Result};
 
-const SEAL_BYTES: usize = 65;
+/// The hash's hex digits, and a line end.
+const SEAL_BYTES: usize = 2 * blake3::OUT_LEN + 1;
 
 fn seal_of(content: &[u8]) -> String {
     Algorithm::Blake3.hash_of(content) + "\n"

@@ -77,7 +77,7 @@ impl ShardWriter {
 mod tests {
     use super::*;
     use crate::base::token::{Dtype, IdFormat};
-    use crate::store::{BLOCK_BYTES, Documents};
+    use crate::store::{Documents, HASH_BLOCK_BYTES};
 
     #[test]
     fn a_written_shard_is_listed_truly_and_reads_back() {
@@ -105,7 +105,7 @@ mod tests {
             assert_eq!(file.bytes, content(&**kind).len() as u64);
             assert_eq!(blake3::hash(&content(kind)), file.hash);
         }
-        let token_blocks = content(kind::TOKENS).len().div_ceil(BLOCK_BYTES);
+        let token_blocks = content(kind::TOKENS).len().div_ceil(HASH_BLOCK_BYTES);
         assert!(token_blocks > 2);
         assert_eq!(content(kind::HASHES).len(), 32 * (2 + token_blocks));
         let origins: &[u8] = bytemuck::cast_slice(&[[4_u64, 9]; 500]);

@@ -7,9 +7,9 @@ use std::path::Path;
 use super::scan::first_fault;
 use crate::base::control::Control;
 use crate::base::cpu::Isa;
-use crate::base::error::Damage;
+use crate::base::error::{Damage, DamagedBlocks};
 use crate::base::token::{Dtype, IdFormat};
-use crate::store::{BLOCK_BYTES, BlockHash, DocumentsHash, FileCheck, ListedShard, kind};
+use crate::store::{BlockHash, DocumentsHash, FileCheck, HASH_BLOCK_BYTES, ListedShard, kind};
 use crate::{Error, Result};
 
 const OFFSET_BYTES: u64 = 8;
@@ -29,7 +29,9 @@ impl ShardCheck<'_> {
     pub fn run(&self, control: &Control) -> Result<()> {
         let mut tokens = FileCheck::open(self.folder, self.shard.file(kind::TOKENS)?)?;
         let offsets = self.hashed(kind::OFFSETS, control)?;
-        let documents_hash = self.scan(&mut tokens, &offsets, control)?;
+        let scanned = self.scan(&mut tokens, &offsets, control);
+        // A fault ends the scan early, and the rest of the file may be damaged too.
+        tokens.hash_up_to(usize::MAX, control)?;
 
         let mut others = Vec::new();
         for kind in self.shard.files.keys() {
@@ -39,9 +41,14 @@ impl ShardCheck<'_> {
         }
         let mut files = BTreeMap::from([(kind::TOKENS, &tokens), (kind::OFFSETS, &offsets)]);
         files.extend(others.iter().map(|(kind, file)| (*kind, file)));
-        if self.shard.files.contains_key(kind::HASHES) {
-            self.check_blocks(&files, &self.hashed(kind::HASHES, control)?)?;
-        }
+        let blocks = match self.shard.files.contains_key(kind::HASHES) {
+            true => self.check_blocks(&files, &self.hashed(kind::HASHES, control)?),
+            false => Ok(()),
+        };
+        let documents_hash = match scanned {
+            Ok(hash) => blocks.map(|()| hash)?,
+            Err(fault) => return Err(with_blocks(fault, blocks)),
+        };
         files.values().try_for_each(|file| file.verdict())?;
 
         if documents_hash != self.shard.documents_hash {
@@ -122,41 +129,50 @@ impl ShardCheck<'_> {
     fn check_blocks(&self, files: &BTreeMap<&str, &FileCheck>, kept: &FileCheck) -> Result<()> {
         kept.verdict()?;
         let not_their_hashes = || Error::damaged(&kept.path, Damage::BlockHashes);
-        let mut kept_hashes = whole_items::<BlockHash>(&kept.content).iter();
+        let mut kept_hashes: &[BlockHash] = whole_items(&kept.content);
         for (&kind, file) in files {
-            for (block, hash) in file.block_hashes().iter().enumerate() {
-                if kept_hashes.next() == Some(hash) {
-                    continue;
-                }
-                if file.verdict().is_ok() {
-                    return Err(not_their_hashes());
-                }
-                let bounds = whole_items(&files[kind::OFFSETS].content);
-                let documents = self.documents_in(kind, block, bounds);
-                let damage = Damage::Block { block, documents };
-                return Err(Error::damaged(&file.path, damage));
+            let found = file.block_hashes();
+            let expected = kept_hashes
+                .split_off(..found.len())
+                .ok_or_else(not_their_hashes)?;
+            let differing: Vec<usize> = (0..found.len())
+                .filter(|&block| found[block] != expected[block])
+                .collect();
+            let (Some(&first), Some(&last)) = (differing.first(), differing.last()) else {
+                continue;
+            };
+            if file.verdict().is_ok() {
+                return Err(not_their_hashes());
             }
+            let bounds = whole_items(&files[kind::OFFSETS].content);
+            let damaged = DamagedBlocks {
+                count: differing.len(),
+                blocks: first..=last,
+                documents: self.documents_in(kind, first..=last, bounds),
+            };
+            return Err(Error::damaged(&file.path, Damage::Blocks(damaged)));
         }
-        match kept_hashes.next() {
-            Some(_) => Err(not_their_hashes()),
-            None => Ok(()),
+        match kept_hashes {
+            [] => Ok(()),
+            _ => Err(not_their_hashes()),
         }
     }
 
-    /// The documents that a block of one of the shard's files holds a part of.
+    /// The documents that some blocks of one of the shard's files hold a part of.
     fn documents_in(
         &self,
         kind: &str,
-        block: usize,
+        blocks: RangeInclusive<usize>,
         bounds: &[u64],
     ) -> Option<RangeInclusive<u64>> {
-        let first_byte = (block * BLOCK_BYTES) as u64;
-        let last_byte = first_byte + BLOCK_BYTES as u64 - 1;
+        let first_byte = (blocks.start() * HASH_BLOCK_BYTES) as u64;
+        let last_byte = ((blocks.end() + 1) * HASH_BLOCK_BYTES - 1) as u64;
         let (first, last) = match kind {
             kind::TOKENS => {
                 let document_at = |byte: u64| {
                     let token = byte / self.ids.dtype.bytes() as u64;
-                    bounds.partition_point(|&start| start <= token) as u64 - 1
+                    let begun = bounds.partition_point(|&start| start <= token);
+                    begun.saturating_sub(1) as u64
                 };
                 (document_at(first_byte), document_at(last_byte))
             }
@@ -170,6 +186,20 @@ impl ShardCheck<'_> {
         };
         let last = last.min(self.shard.documents.saturating_sub(1));
         Some(self.first_document + first..=self.first_document + last)
+    }
+}
+
+/// Adds to a fault of structure which blocks of its file are damaged, where that is known.
+fn with_blocks(fault: Error, blocks: Result<()>) -> Error {
+    match (fault, blocks) {
+        (
+            Error::Damaged { path, damage },
+            Err(Error::Damaged {
+                path: blocks_path,
+                damage: Damage::Blocks(blocks),
+            }),
+        ) if path == blocks_path => Error::damaged(&path, Damage::InBlocks(damage.into(), blocks)),
+        (fault, _) => fault,
     }
 }
 
