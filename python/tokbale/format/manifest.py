@@ -1,6 +1,6 @@
 """`manifest.json` as types. `docs/format.md` says what each key means."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Literal
 
 from msgspec import UNSET, UnsetType, field
@@ -134,6 +134,7 @@ class Manifest(Strict, frozen=True, kw_only=True):
         file = self.files[name]
         return ListedFile(name, file.bytes, file.algorithm, file.hash)
 
-    def listed_shard(self, shard: ShardEntry) -> ListedShard:
-        files = {kind: self.listed_file(name) for kind, name in shard.files.items()}
+    def listed_shard(self, shard: ShardEntry, kinds: Iterable[str]) -> ListedShard:
+        """With its files of those kinds."""
+        files = {kind: self.listed_file(shard.files[kind]) for kind in kinds}
         return ListedShard(shard.documents, shard.tokens, shard.documents_hash, files)

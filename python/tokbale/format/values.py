@@ -17,8 +17,11 @@ ID_BYTES = {"uint16": 2, "uint32": 4}
 Json: TypeAlias = "str | int | float | bool | list[Json] | dict[str, Json] | None"
 
 
-class Strict(Struct, frozen=True, forbid_unknown_fields=True):
-    """A struct that is never changed, and that refuses a key it does not know."""
+class Strict(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
+    """A struct that is never changed, and that refuses a key it does not know.
+
+    None is part of a cycle, so the garbage collector is spared a large manifest's many entries.
+    """
 
 
 class IdFormat(Strict, frozen=True):

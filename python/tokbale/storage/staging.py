@@ -42,7 +42,10 @@ class Commit(Strict, frozen=True, kw_only=True):
         names = [*self.withdrawn, *self.obsolete]
         for move in (*self.added, *self.replaced, self.switch):
             names += [move.staged, move.name]
-        return all(name not in ("", os.pardir) and Path(name).name == name for name in names)
+        return all(
+            name not in ("", os.curdir, os.pardir) and os.path.basename(name) == name
+            for name in names
+        )
 
 
 class Staging:

@@ -41,7 +41,10 @@ class StoredBale(NamedTuple):
 
     def documents(self, split: str) -> _native.Documents:
         """It opens no file until that is needed."""
-        shards = [self.manifest.listed_shard(shard) for shard in self.manifest.splits[split].shards]
+        shards = [
+            self.manifest.listed_shard(shard, ("tokens", "offsets"))
+            for shard in self.manifest.splits[split].shards
+        ]
         return _native.Documents.from_files(self.folder.path, shards, self.manifest.ids)
 
     def origin(self, shard: ShardEntry, index: int) -> tuple[str, int]:

@@ -22,7 +22,7 @@ def verify(path: Path, control: _native.Control, fingerprint: str) -> None:
     for split in manifest.splits.values():
         first_document = 0
         for shard in split.shards:
-            arguments = manifest.listed_shard(shard), first_document, manifest.ids
+            arguments = manifest.listed_shard(shard, shard.files), first_document, manifest.ids
             tasks.append(
                 partial(_native.verify_shard, path, *arguments, manifest.vocab_size, control)
             )
