@@ -22,15 +22,13 @@ def _verified_export(path: Path) -> str:
 
 
 def _verified_bale(path: Path) -> str:
-    manifest = StoredBale.open(path).manifest
+    bale = StoredBale.open(path)
+    manifest = bale.manifest
     size = sum(file.bytes for file in manifest.files.values())
     reporter, supervisor = Reporter(quiet=False), Supervisor()
     reporter.begin("verifying", size)
     try:
-        supervisor.run(
-            lambda: verification.verify(path, supervisor.control, manifest.fingerprint),
-            reporter.tick,
-        )
+        supervisor.run(lambda: verification.verify_files(bale, supervisor.control), reporter.tick)
     finally:
         reporter.clear()
     counts = f"{plural(manifest.documents, 'document')}, {plural(manifest.tokens, 'token')}"

@@ -44,7 +44,7 @@ def write(request: ExportRequest, folder: Path) -> None:
         tokenizer_source=bale.tokenizer.source,
         tokenizer_sha256=bale.tokenizer.sha256,
         tokenizer_train_documents=bale.tokenizer.trained_on,
-        max_length=int(options.seq_len),
+        max_length=options.seq_len,
         layout=options.layout,
         shuffle_seed=options.shuffle_seed,
         vocab_size=bale.vocab_size,

@@ -84,5 +84,5 @@ def _check(bale: StoredBale, thoroughly: bool) -> None:
     if not thoroughly:
         bale.check_sizes()
         return
-    supervisor, fingerprint = Supervisor(), bale.manifest.fingerprint
-    supervisor.run(lambda: verification.verify(bale.folder.path, supervisor.control, fingerprint))
+    supervisor = Supervisor()
+    supervisor.run(lambda: verification.verify_files(bale, supervisor.control))

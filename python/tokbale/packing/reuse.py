@@ -79,6 +79,10 @@ class PackRequest(Strict, frozen=True, kw_only=True):
             stamps=stamps.recall(manifest.checksum, len(sources)),
         )
 
+    def shares_stamp(self, other: PackRequest, source: int) -> bool:
+        """Whether a stamp vouches that this input is the same for both."""
+        return self.stamps[source] is not None and self.stamps[source] == other.stamps[source]
+
 
 class WorkRecord(Strict, frozen=True, kw_only=True):
     """What an unfinished pack keeps, to be compared with the run that would resume it."""
@@ -149,9 +153,7 @@ def units_still_sound(record: WorkRecord, new: PackRequest, plan: Plan) -> set[i
         return set()
 
     def is_untouched(source: int) -> bool:
-        stamp = new.stamps[source]
-        is_vouched_for = stamp is not None and stamp == old.stamps[source]
-        return is_vouched_for and old.inputs[source] == new.inputs[source]
+        return new.shares_stamp(old, source) and old.inputs[source] == new.inputs[source]
 
     return {
         unit
@@ -195,8 +197,7 @@ def _changed_source(
     ends = {(cut.source, cut.start): cut.end for cuts in plan.cuts for cut in cuts}
     doubtful = []
     for (source, start), extent in extents.items():
-        is_vouched_for = new.stamps[source] is not None and new.stamps[source] == old.stamps[source]
-        if not is_vouched_for and not plan.sources[source].is_one_shot:
+        if not new.shares_stamp(old, source) and not plan.sources[source].is_one_shot:
             doubtful.append((plan.segment(Cut(source, start, ends.get((source, start)))), extent))
     return Host(plan.sources, plan.recipe).first_changed(doubtful) if doubtful else None
 

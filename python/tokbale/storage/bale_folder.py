@@ -28,7 +28,7 @@ class BaleFolder(Folder):
         found = [name for name in self.names() if not _SYSTEM_FILE.fullmatch(name)]
         own = [name for name in found if names.is_shard_file(name)]
         if own or self.format() == manifest.FORMAT:
-            own += [name for name in self._beside_shards(own) if name in found]
+            own += self._own_beside_shards(found)
         if others := sorted({*found} - {*own, names.LOCK, names.WORK_FOLDER}):
             listed = ", ".join(others[:3]) + (", ..." if len(others) > 3 else "")
             raise FolderError(
@@ -36,20 +36,25 @@ class BaleFolder(Folder):
             )
         return own
 
-    def _beside_shards(self, shard_files: list[str]) -> set[str]:
+    def _own_beside_shards(self, found: list[str]) -> list[str]:
         """Format 1 had no config or template, so those that no manifest lists may be a user's."""
-        ours = {names.MANIFEST, names.TOKENIZER}
-        if any(name.endswith(f".{names.SHARD_EXTENSIONS['hashes']}") for name in shard_files):
-            ours.add(names.TOKENIZER_CONFIG)
-        # A manifest may be damaged, or on its way in or out. It is searched, not parsed.
+        certain = {names.MANIFEST, names.TOKENIZER}
+        hashes = f".{names.SHARD_EXTENSIONS['hashes']}"
+        if any(name.endswith(hashes) and names.is_shard_file(name) for name in found):
+            certain.add(names.TOKENIZER_CONFIG)
+        present = [name for name in (names.MANIFEST, *names.TOKENIZER_FILES) if name in found]
+        return [name for name in present if name in certain or self._is_listed(name)]
+
+    def _is_listed(self, name: str) -> bool:
+        """A manifest may be damaged, or on its way in or out. So it is searched, not parsed."""
         manifests = [self.path / names.MANIFEST]
         if self.staging.has_pending_commit():
             manifests += [self.work.path / names.MANIFEST, self.staging.withdrawn(names.MANIFEST)]
         for path in manifests:
             with suppress(FileNotFoundError):
-                text = path.read_bytes()
-                ours.update(name for name in names.TOKENIZER_FILES if f'"{name}":'.encode() in text)
-        return ours
+                if f'"{name}":'.encode() in path.read_bytes():
+                    return True
+        return False
 
     def commit(
         self,

@@ -12,10 +12,14 @@ from tokbale.support import threads
 
 
 def verify(path: Path, control: _native.Control, fingerprint: str) -> None:
+    """Checks the bale as it now lies at `path`, its manifest too."""
+    verify_files(StoredBale.open(path, fingerprint), control)
+
+
+def verify_files(bale: StoredBale, control: _native.Control) -> None:
     """Read every file, on all cores. The error raised is the first in the manifest's order."""
-    bale = StoredBale.open(path, fingerprint)
     bale.check_sizes()
-    manifest = bale.manifest
+    path, manifest = bale.folder.path, bale.manifest
 
     tasks: list[Callable[[], None]] = []
     in_shards: set[str] = set()

@@ -52,7 +52,7 @@ def number(name: str, value: Any, below: float = math.inf) -> float:
     return float(value)
 
 
-def plain(text: str) -> str:
+def exact_str(text: str) -> str:
     """A subclass of `str`, such as numpy's or an enum, as the `str` that can be saved."""
     return str.__str__(text)
 
@@ -60,7 +60,7 @@ def plain(text: str) -> str:
 def choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ArgumentError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-    return plain(value)
+    return exact_str(value)
 
 
 def several(given: Any) -> list[Any]:
@@ -76,7 +76,7 @@ def encodable(text: str) -> str:
 def text(name: str, value: Any) -> str:
     if not isinstance(value, str) or not value or encodable(value) != value:
         raise ArgumentError(f"{name} takes text that is not empty, not {value!r}")
-    return plain(value)
+    return exact_str(value)
 
 
 def texts(name: str, given: str | Sequence[str]) -> list[str]:
@@ -97,7 +97,7 @@ def by_split(name: str, given: Mapping[str, T] | None) -> Mapping[str, T]:
         return {}
     if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
         raise ArgumentError(f"{name} must be a dict keyed by the splits' names, not {given!r:.60}")
-    return {plain(split): value for split, value in given.items()}
+    return {exact_str(split): value for split, value in given.items()}
 
 
 def position(what: str, index: Any, length: int) -> int:

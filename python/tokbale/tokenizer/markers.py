@@ -9,7 +9,7 @@ from tokbale.errors import ArgumentError, warn
 from tokbale.format.manifest import Markers
 from tokbale.format.names import BOS, EOS, OWN_TOKENS, PAD, TOKENIZER_CONFIG
 from tokbale.format.values import IdFormat
-from tokbale.support.checks import encodable, plain
+from tokbale.support.checks import encodable, exact_str
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import Config
 
@@ -85,7 +85,7 @@ def choose(engine: Engine, bos: Choice, eos: Choice, pad: Choice) -> Markers:
 
 
 def _markers(*tokens: str | None) -> Markers:
-    return Markers(*(plain(token) if isinstance(token, str) else token for token in tokens))
+    return Markers(*(exact_str(token) if isinstance(token, str) else token for token in tokens))
 
 
 def _known(engine: Engine, token: Any) -> str | None:

@@ -1,5 +1,6 @@
 //! The contract of each kind of record.
 
+use super::field;
 use crate::Result;
 use crate::base::buffer::Buffer;
 use crate::encode::Unencodable;
@@ -24,7 +25,9 @@ pub trait RecordEncoder {
         &self,
         record: &Record<'r>,
         reading: &Reading,
-    ) -> Result<Option<&'r str>, String>;
+    ) -> Result<Option<&'r str>, String> {
+        field::text_of(record, reading)
+    }
 
     /// Whether each document needs its text's hash, even where selection does not.
     fn needs_text_hashes(&self) -> bool {

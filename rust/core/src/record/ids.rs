@@ -1,11 +1,10 @@
 //! Records of plain text, stored as a tokenizer's ids between markers.
 
-use super::{Encoded, RecordEncoder, field};
+use super::{Encoded, RecordEncoder};
 use crate::Result;
 use crate::base::buffer::Buffer;
 use crate::base::token::IdFormat;
 use crate::encode::{EncodeScratch, Tokenizer, Unencodable};
-use crate::read::{Reading, Record};
 use crate::store::DocumentsHash;
 
 /// The embedding program's tokenizer, for one that the engine has refused.
@@ -29,14 +28,6 @@ pub struct TextAsIds<'a> {
 }
 
 impl RecordEncoder for TextAsIds<'_> {
-    fn content<'r>(
-        &self,
-        record: &Record<'r>,
-        reading: &Reading,
-    ) -> Result<Option<&'r str>, String> {
-        field::text_of(record, reading)
-    }
-
     fn works_by_block(&self) -> bool {
         matches!(self.source, IdSource::Foreign(..))
     }

@@ -1,21 +1,12 @@
 //! Records of plain text that stay text: for training a tokenizer, or for a `TextDataset`.
 
-use super::{Encoded, RecordEncoder, field};
+use super::{Encoded, RecordEncoder};
 use crate::base::buffer::Buffer;
 use crate::encode::Unencodable;
-use crate::read::{Reading, Record};
 
 pub struct Verbatim;
 
 impl RecordEncoder for Verbatim {
-    fn content<'r>(
-        &self,
-        record: &Record<'r>,
-        reading: &Reading,
-    ) -> Result<Option<&'r str>, String> {
-        field::text_of(record, reading)
-    }
-
     /// A sample is drawn by them.
     fn needs_text_hashes(&self) -> bool {
         true

@@ -33,14 +33,12 @@ impl ShardCheck<'_> {
         // A fault ends the scan early, and the rest of the file may be damaged too.
         tokens.hash_up_to(usize::MAX, control)?;
 
-        let mut others = Vec::new();
-        for kind in self.shard.files.keys() {
-            if ![kind::TOKENS, kind::OFFSETS, kind::HASHES].contains(&&**kind) {
-                others.push((&**kind, self.hashed(kind, control)?));
+        let mut files = BTreeMap::from([(kind::TOKENS, tokens), (kind::OFFSETS, offsets)]);
+        for kind in self.shard.files.keys().map(String::as_str) {
+            if kind != kind::HASHES && !files.contains_key(kind) {
+                files.insert(kind, self.hashed(kind, control)?);
             }
         }
-        let mut files = BTreeMap::from([(kind::TOKENS, &tokens), (kind::OFFSETS, &offsets)]);
-        files.extend(others.iter().map(|(kind, file)| (*kind, file)));
         let blocks = match self.shard.files.contains_key(kind::HASHES) {
             true => self.check_blocks(&files, &self.hashed(kind::HASHES, control)?),
             false => Ok(()),
@@ -52,6 +50,7 @@ impl ShardCheck<'_> {
         files.values().try_for_each(|file| file.verdict())?;
 
         if documents_hash != self.shard.documents_hash {
+            let tokens = &files[kind::TOKENS];
             return Err(Error::damaged(&tokens.path, Damage::Fingerprint));
         }
         Ok(())
@@ -126,7 +125,7 @@ impl ShardCheck<'_> {
     }
 
     /// Compares the files' blocks with the hashes that the shard keeps for them.
-    fn check_blocks(&self, files: &BTreeMap<&str, &FileCheck>, kept: &FileCheck) -> Result<()> {
+    fn check_blocks(&self, files: &BTreeMap<&str, FileCheck>, kept: &FileCheck) -> Result<()> {
         kept.verdict()?;
         let not_their_hashes = || Error::damaged(&kept.path, Damage::BlockHashes);
         let mut kept_hashes: &[BlockHash] = whole_items(&kept.content);
