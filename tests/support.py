@@ -12,6 +12,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import pytest
 import tokbale
 from tokenizers import Tokenizer
 
@@ -144,3 +145,37 @@ def rewrite_manifest(folder, change):
     change(content)
     text = json.dumps({**content, "checksum": "0" * 64})
     path.write_text(text.replace("0" * 64, hashlib.sha256(text.encode()).hexdigest(), 1))
+
+
+def with_a_bit_flipped(content, at, chance):
+    return content[:at] + bytes([content[at] ^ 1 << chance.randrange(8)]) + content[at + 1 :]
+
+
+def assert_damage_is_found(path, random_flips, chance):
+    """Flips bits of one file of a bale, cuts it, lengthens it and removes it, then mends it."""
+    sound = path.read_bytes()
+    places = [0, len(sound) - 1, *(chance.randrange(len(sound)) for _ in range(random_flips))]
+    flipped = [with_a_bit_flipped(sound, at, chance) for at in places]
+    for damaged in [*flipped, sound[:-1], sound + b"\n", b"", None]:
+        path.unlink() if damaged is None else path.write_bytes(damaged)
+        with pytest.raises(tokbale.BaleError, match=path.name):
+            tokbale.open(path.parent, verify=True)
+    path.write_bytes(sound)
+
+
+_DYING = """
+import os, sys, tokbale
+steps = int(sys.argv[1])
+def die(event, arguments):
+    global steps
+    steps -= event in ("os.rename", "os.remove", "os.rmdir")
+    if steps < 0:
+        os._exit(9)
+sys.addaudithook(die)
+exec(sys.argv[2])
+"""
+
+
+def status_if_killed_after(steps, code):
+    """Runs `code` in a process that dies, with status 9, after so many renames and removals."""
+    return subprocess.run([sys.executable, "-c", _DYING, str(steps), code]).returncode

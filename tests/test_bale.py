@@ -16,6 +16,7 @@ from support import (
     BOS,
     EOS,
     ROOT,
+    assert_damage_is_found,
     cli,
     contents,
     ids_of,
@@ -127,24 +128,7 @@ def test_the_bytes_are_the_same_at_any_thread_count(options):
 def test_any_flipped_bit_cut_or_loss_is_found(copy):
     chance = random.Random(0)
     for path in sorted(copy.iterdir()):
-        sound = path.read_bytes()
-        places = [
-            0,
-            len(sound) - 1,
-            *(
-                chance.randrange(len(sound))
-                for _ in range(200 if path.name == "manifest.json" else 8)
-            ),
-        ]
-        flipped = [
-            sound[:at] + bytes([sound[at] ^ 1 << chance.randrange(8)]) + sound[at + 1 :]
-            for at in places
-        ]
-        for damaged in [*flipped, sound[:-1], sound + b"\n", b"", None]:
-            path.unlink() if damaged is None else path.write_bytes(damaged)
-            with pytest.raises(BaleError, match=path.name):
-                tokbale.open(copy, verify=True)
-        path.write_bytes(sound)
+        assert_damage_is_found(path, 200 if path.name == "manifest.json" else 8, chance)
     tokbale.open(copy, verify=True)
 
 

@@ -20,6 +20,7 @@ from support import (
     LINES,
     RECORDS,
     TOKENIZER,
+    assert_damage_is_found,
     cli,
     contents,
     ids_of,
@@ -73,17 +74,7 @@ def test_the_hashes_file_is_as_documented(two_shards, has_one_block):
 def test_any_flipped_bit_cut_or_loss_is_found(two_shards):
     copy, chance = Path(shutil.copytree(two_shards.path, "copy")), random.Random(0)
     for path in sorted(copy.iterdir()):
-        sound = path.read_bytes()
-        places = [0, len(sound) - 1, *(chance.randrange(len(sound)) for _ in range(12))]
-        flipped = [
-            sound[:at] + bytes([sound[at] ^ 1 << chance.randrange(8)]) + sound[at + 1 :]
-            for at in places
-        ]
-        for damaged in [*flipped, sound[:-1], sound + b"\n", b"", None]:
-            path.unlink() if damaged is None else path.write_bytes(damaged)
-            with pytest.raises(BaleError, match=path.name):
-                tokbale.open(copy, verify=True)
-        path.write_bytes(sound)
+        assert_damage_is_found(path, 12, chance)
     tokbale.open(copy, verify=True)
 
 

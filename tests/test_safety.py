@@ -7,7 +7,6 @@ import resource
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +22,7 @@ from support import (
     pack_command,
     real_texts,
     run,
+    status_if_killed_after,
     texts_of,
     write,
     write_jsonl,
@@ -91,17 +91,7 @@ def test_real_kills_end_in_the_bytes_of_an_unbroken_run(options):
     assert finished <= {path.stat().st_ino for path in Path("out").iterdir()}
 
 
-DYING_PACK = """
-import os, sys, tokbale
-steps = int(sys.argv[1])
-def die(event, arguments):
-    global steps
-    steps -= event in ("os.rename", "os.remove", "os.rmdir")
-    if steps < 0:
-        os._exit(9)
-sys.addaudithook(die)
-tokbale.pack("new.jsonl", "out", tokenizer="other.json", overwrite=True, quiet=True)
-"""
+OVERWRITE = 'tokbale.pack("new.jsonl", "out", tokenizer="other.json", overwrite=True, quiet=True)'
 
 
 def test_death_at_each_step_of_an_overwrite_leaves_a_whole_bale_or_none():
@@ -112,7 +102,7 @@ def test_death_at_each_step_of_an_overwrite_leaves_a_whole_bale_or_none():
     for steps in range(100):
         shutil.rmtree("out", ignore_errors=True)
         shutil.copytree("old", "out")
-        if not subprocess.run([sys.executable, "-c", DYING_PACK, str(steps)]).returncode:
+        if not status_if_killed_after(steps, OVERWRITE):
             break
         seen.append(
             tokbale.open("out", verify=True).fingerprint

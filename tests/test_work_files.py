@@ -10,7 +10,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tokbale
-from support import TOKENIZER, contents, pack, write, write_jsonl
+from support import (
+    TOKENIZER,
+    contents,
+    pack,
+    status_if_killed_after,
+    with_a_bit_flipped,
+    write,
+    write_jsonl,
+)
 from test_safety import numbered, receipts
 from tokbale import BaleError, Curriculum, Stage, Texts
 from tokbale.storage import sealed
@@ -20,9 +28,8 @@ OPTIONS = {"unit_bytes": 20_000, "dedup": True, "split": {"test": 0.2}, "cache_k
 
 
 def flip_a_bit(path, chance):
-    content = bytearray(path.read_bytes())
-    content[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
-    path.write_bytes(content)
+    content = path.read_bytes()
+    path.write_bytes(with_a_bit_flipped(content, chance.randrange(len(content)), chance))
 
 
 def leave_unfinished(out, **options):
@@ -92,24 +99,11 @@ def test_work_that_the_release_began_is_done_again(capsys):
     assert "starting again" in capsys.readouterr().err
 
 
-DYING = """
-import os, sys, tokbale
-steps = int(sys.argv[1])
-def die(event, arguments):
-    global steps
-    steps -= event in ("os.rename", "os.remove", "os.rmdir")
-    if steps < 0:
-        os._exit(9)
-sys.addaudithook(die)
-exec(sys.argv[2])
-"""
-
-
 def deaths(code, prepare):
     """Yields after `code` has died at each rename or removal in turn."""
     for steps in range(100):
         prepare()
-        status = subprocess.run([sys.executable, "-c", DYING, str(steps), code]).returncode
+        status = status_if_killed_after(steps, code)
         if status == 0:
             return
         assert status == 9
