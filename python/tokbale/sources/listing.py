@@ -8,6 +8,8 @@ from tokbale.errors import ArgumentError, DataError
 from tokbale.support.terminal import plural
 
 Notify = Callable[[str], None]
+# Gives the whole of a small file, by its path from the root.
+Read = Callable[[str], bytes]
 
 _METADATA = re.compile(
     r"(readme|licen[sc]e|citation)([_-][\w-]{1,8})?(\.(md|rst|txt|cff|bib))?"
@@ -43,7 +45,9 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".")
 
 
-def data_files(given: str, root: str, paths: Iterable[str], notify: Notify) -> list[str]:
+def data_files(
+    given: str, root: str, paths: Iterable[str], notify: Notify, read: Read | None = None
+) -> list[str]:
     """The data among `paths`, sorted. They are relative to `root`, and `given` is the argument."""
     kept: list[str] = []
     passed: list[str] = []
