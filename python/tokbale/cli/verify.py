@@ -4,20 +4,22 @@ from tokbale.format import arrays
 from tokbale.storage import verification
 from tokbale.storage.folder import Folder
 from tokbale.storage.stored_bale import StoredBale
+from tokbale.support.files import local_path
 from tokbale.support.supervisor import Supervisor
 from tokbale.support.terminal import Reporter, inert, plural, short
 
 
 def run(folder: str) -> None:
-    is_export = Folder(Path(folder)).format() == arrays.FORMAT
-    content = _verified_export(Path(folder)) if is_export else _verified_bale(Path(folder))
+    path = local_path(folder)
+    is_export = Folder(path).format() == arrays.FORMAT
+    content = _verified_export(folder) if is_export else _verified_bale(path)
     print(inert(f"{folder}: ok, {content}"))
 
 
-def _verified_export(path: Path) -> str:
+def _verified_export(folder: str) -> str:
     from tokbale.export.arrays import load_arrays
 
-    splits, _ = load_arrays(path)
+    splits, _ = load_arrays(folder)
     return f"{plural(sum(map(len, splits.values())), 'row')} in {', '.join(splits)}"
 
 

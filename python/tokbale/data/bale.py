@@ -13,7 +13,7 @@ from tokbale.errors import NoSuchNameError
 from tokbale.storage import verification
 from tokbale.storage.folder import Folder
 from tokbale.storage.stored_bale import StoredBale
-from tokbale.support.files import StrPath
+from tokbale.support.files import StrPath, local_path
 from tokbale.support.options import checked
 
 # Documents and exports are imported on first use, since they need numpy and a pack does not.
@@ -28,7 +28,7 @@ class Bale(Mapping[str, "Documents"]):
     """A tokenized corpus: a mapping from each split's name to its `Documents`."""
 
     def __init__(self, path: StrPath) -> None:
-        self._take(StoredBale.open(Path(path)))
+        self._take(StoredBale.open(local_path(path)))
 
     def _take(self, stored: StoredBale) -> None:
         self._manifest = manifest = stored.manifest
@@ -116,8 +116,9 @@ class Bale(Mapping[str, "Documents"]):
             lay_out=lambda split, settings: ServableLayout(stores[split], settings),
             options=checked(ExportOptions, keywords),
         )
-        export(request, Path(out), format)
-        return Path(out)
+        folder = local_path(out)
+        export(request, folder, format)
+        return folder
 
 
 def open(path: StrPath, *, verify: bool = False) -> Bale:

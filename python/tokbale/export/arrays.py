@@ -104,7 +104,7 @@ def load_arrays(folder: files.StrPath) -> tuple[dict[str, Array], dict[str, Any]
 
     Checks the hashes, shapes and dtypes, BOS in column 0, the ids' range and the padding first.
     """
-    export = Folder(Path(folder))
+    export = Folder(files.local_path(folder))
     text = export.manifest_text()
     manifest = codec.decode_arrays(text, export.path / names.MANIFEST)
     _check_hash(export, names.TOKENIZER, manifest.tokenizer_sha256)

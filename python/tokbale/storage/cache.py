@@ -16,7 +16,7 @@ def path_for(topic: str, key: object) -> Path | None:
     try:
         named = os.environ.get("TOKBALE_CACHE")
         root = named or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tokbale")
-        folder = Path(root, topic)
+        folder = Path(os.path.expanduser(root), topic)
         folder.mkdir(parents=True, exist_ok=True)
     except (OSError, RuntimeError):
         return None

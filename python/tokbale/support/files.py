@@ -2,13 +2,40 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tokbale import _native
+from tokbale.errors import ArgumentError
+from tokbale.support.redaction import redacted
 
 StrPath = str | os.PathLike[str]
+
+# One letter would be a drive. `Path` keeps only one of a URL's two slashes.
+_URL_START = re.compile(r"(?P<scheme>[A-Za-z][\w+.:-]+):(?P<slashes>//?)", re.ASCII)
+
+
+def local_path(given: StrPath) -> Path:
+    """A path as a user spelled it, with `~` or `file://`. Any other URL is refused."""
+    name = os.fspath(given)
+    start = _URL_START.match(name)
+    if start and start["scheme"].lower() == "file":
+        name = name[start.end() :] if start["slashes"] == "//" else name[start.end() - 1 :]
+    elif start and (start["slashes"] == "//" or _is_protocol(start["scheme"])):
+        url = f"{start['scheme']}://{name[start.end() :]}"
+        raise ArgumentError(
+            f"{redacted(url)}: it is a URL, and only sources can be. "
+            "Use a local folder, and copy that to or from there"
+        )
+    return Path(os.path.expanduser(name))
+
+
+def _is_protocol(scheme: str) -> bool:
+    import fsspec
+
+    return scheme.lower() in fsspec.available_protocols()
 
 
 def sync_folder(folder: Path) -> None:
