@@ -1,7 +1,6 @@
 """`tokbale.pack`."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from tokbale import _native
@@ -76,7 +75,7 @@ def pack(
     settings, options = checked_settings(keywords), checked(RunOptions, keywords)
     chosen_executor = _executor(options)
 
-    folder, reporter = BaleFolder(Path(out).expanduser()), Reporter(options.quiet)
+    folder, reporter = BaleFolder(files.local_path(out)), Reporter(options.quiet)
     with file_errors(out):
         # A folder that is not ours is refused before anything is fetched.
         folder.bale_files()
