@@ -3,14 +3,16 @@
 import glob
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tokbale.errors import ArgumentError, DataError, file_errors
-from tokbale.sources import base, listing
+from tokbale.format.settings import PackSettings
+from tokbale.sources import base, leftovers, listing, surprises
 from tokbale.sources.base import Source
 from tokbale.sources.objects import DatasetRows, Items, Texts
+from tokbale.support.redaction import redacted
 
 
 class Finder:
@@ -25,12 +27,34 @@ class Finder:
     ) -> None:
         self._fields, self._notify, self.commits = fields, notify, commits
         self._output = output and os.path.realpath(output)
+        # What each argument gave that gave several files.
+        self._groups: list[tuple[str, list[Source]]] = []
+        # Of each list of arguments, the local paths.
+        self._named: list[list[str]] = []
 
     def find(self, given: Any) -> list[Source]:
         several = given if isinstance(given, list | tuple) else [given]
         if not several:
             raise ArgumentError("there are no sources")
-        return [source for each in several for source in self._one(each)]
+        self._named.append([])
+        found = []
+        for each in several:
+            sources = self._one(each)
+            if len(sources) > 1:
+                self._groups.append((redacted(os.fsdecode(each)), sources))
+            found += sources
+        return found
+
+    def warn_of_surprises(self, sources: Sequence[Source], settings: PackSettings) -> None:
+        """`sources` are all that was found, with the holdouts marked."""
+        for paths in self._named:
+            surprises.warn_of_shell_globs(paths)
+        # With a format, every file is read alike whatever its name.
+        if settings.format is None:
+            for given, group in self._groups:
+                surprises.warn_of_text_beside_records(given, [source.name for source in group])
+        if not settings.dedup:
+            surprises.warn_of_repeats(sources)
 
     def _one(self, given: Any) -> list[Source]:
         if isinstance(given, str | os.PathLike):
@@ -67,6 +91,8 @@ class Finder:
         )
 
     def _local(self, name: str) -> list[Source]:
+        if os.path.lexists(name):
+            self._named[-1].append(name)
         if os.path.isdir(name):
             root, paths = name, list(self._walk(name, "", ()))
         elif listing.is_glob(name) and not os.path.lexists(name):
@@ -77,7 +103,14 @@ class Finder:
             raise ArgumentError(f"{name}: it lies in the output folder. Pack into another")
         else:
             return [base.local(name)]
-        found = listing.data_files(name, root, paths, self._notify)
+        found = listing.data_files(
+            name,
+            root,
+            paths,
+            self._notify,
+            read=lambda path: _small_file(os.path.join(root, path)),
+            names_in=lambda folder: os.listdir(os.path.join(root, folder) or os.curdir),
+        )
         sources = [base.local(os.path.join(root, path)) for path in found]
         if odd := next((source for source in sources if source.is_one_shot), None):
             raise DataError(
@@ -87,10 +120,13 @@ class Finder:
 
     def _matched(self, root: str, match: str) -> Iterator[str]:
         match, path = match.replace(os.sep, "/").rstrip("/"), os.path.join(root, match)
-        if os.path.isdir(path):
+        if not os.path.isdir(path):
+            if not self._is_output(path):
+                yield match
+        elif leftovers.folder_reason(os.path.basename(match)):
+            yield f"{match}/"
+        else:
             yield from self._walk(path, f"{match}/", ())
-        elif not self._is_output(path):
-            yield match
 
     def _walk(self, folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
         real = os.path.realpath(folder)
@@ -99,12 +135,22 @@ class Finder:
         with os.scandir(folder) as scan:
             entries = list(scan)
         for entry in entries:
-            if entry.is_dir() and not listing.is_hidden(entry.name):
-                yield from self._walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
-            elif not (entry.is_symlink() and self._is_output(entry.path)):
+            if entry.is_symlink() and self._is_output(entry.path):
+                continue
+            if not entry.is_dir():
                 yield prefix + entry.name
+            elif leftovers.folder_reason(entry.name):
+                # It may be huge, closed to us, or changing under a running job.
+                yield f"{prefix}{entry.name}/"
+            else:
+                yield from self._walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
 
     def _is_output(self, path: str) -> bool:
         return bool(self._output) and (os.path.realpath(path) + os.sep).startswith(
             f"{self._output}{os.sep}"
         )
+
+
+def _small_file(path: str) -> bytes:
+    """A pipe or folder that has the name of a log says nothing, and must not be waited for."""
+    return Path(path).read_bytes() if os.path.isfile(path) else b""

@@ -1,29 +1,18 @@
 """Which files of a folder or glob are data, wherever they are stored."""
 
-import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-from tokbale.errors import ArgumentError, DataError
-from tokbale.support.terminal import plural
+from tokbale.errors import DataError, warn
+from tokbale.format import names
+from tokbale.sources import jobs, leftovers, packed, saved, split_names, tables
+from tokbale.sources.tree import NamesIn as NamesIn
+from tokbale.sources.tree import Read as Read
+from tokbale.sources.tree import Tree, split
 
 Notify = Callable[[str], None]
-# Gives the whole of a small file, by its path from the root.
-Read = Callable[[str], bytes]
 
-_METADATA = re.compile(
-    r"(readme|licen[sc]e|citation)([_-][\w-]{1,8})?(\.(md|rst|txt|cff|bib))?"
-    r"|(dataset_infos?|dataset_dict|state|metadata|croissant)\.json|_success|(_common)?_metadata|thumbs\.db|desktop\.ini",
-    re.IGNORECASE,
-)
-_SPLITS = r"(train(?:ing)?|test(?:ing)?|eval|val(?:id(?:ation)?)?|dev)"
-_SPLIT_WORD = re.compile(rf"(?<![a-z]){_SPLITS}(?![a-z])", re.IGNORECASE)
-# By its extension, or by a split's name among its extensions, as in `wiki.train.raw`.
-_DATA_FILE = re.compile(
-    rf"\.(jsonl?|ndjson|parquet|arrow|csv|tsv|txt|raw|gz|zst|xz|bz2)$|\.{_SPLITS}(\.(?!py$)\w+)?$"
-    rf"|(^|/){_SPLITS}$",
-    re.IGNORECASE,
-)
+_MOST_NAMED = 4
 
 
 def is_glob(pattern: str) -> bool:
@@ -45,41 +34,78 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".")
 
 
+def some(items: Sequence[str]) -> str:
+    """The first few, for a message."""
+    listed = ", ".join(items[:_MOST_NAMED])
+    return f"{listed}, ..." if len(items) > _MOST_NAMED else listed
+
+
 def data_files(
-    given: str, root: str, paths: Iterable[str], notify: Notify, read: Read | None = None
+    given: str,
+    root: str,
+    paths: Iterable[str],
+    notify: Notify,
+    read: Read | None = None,
+    names_in: NamesIn | None = None,
+    *,
+    is_one_split: bool = False,
 ) -> list[str]:
-    """The data among `paths`, sorted. They are relative to `root`, and `given` is the argument."""
-    kept: list[str] = []
-    passed: list[str] = []
-    for path in sorted(paths):
-        parts = path.split("/")
-        is_data = not any(map(is_hidden, parts)) and not _METADATA.fullmatch(parts[-1])
-        (kept if is_data else passed).append(path)
-    if passed:
-        names = ", ".join(passed[:4]) + ", ..." * (len(passed) > 4)
-        notify(f"{given}: passing over {plural(len(passed), 'hidden or metadata file')}: {names}")
-    if not kept:
-        raise DataError(f"{given}: no data files found")
-    _refuse_several_splits(given, root, kept)
-    return kept
+    """The data among `paths`, in order. They are relative to `root`, and `given` is the argument.
+
+    `read` and `names_in` show what a glob did not match, such as a table's log. Without them the
+    rules go by `paths` alone. `is_one_split` says that the files are one split, whatever their names.
+    """
+    tree = Tree(root, paths, not is_glob(given), read, names_in)
+    if table := tables.find(tree):
+        raise DataError(table.problem())
+    unfinished = _pass_over_unfinished_downloads(tree)
+    jobs.pass_over_leftovers(tree)
+    data_sets = saved.SavedDataSets(tree)
+    packed.pass_over_tokens(tree)
+
+    passed = [
+        f"{reason.of(len(found))}: {some(sorted(found))}" for reason, found in tree.passed.items()
+    ]
+    if not tree.kept():
+        others = f", only {'; '.join(passed)}. A file that is named by itself is always read"
+        raise DataError(f"{given}: no data files found{others if passed else ''}")
+    for each in passed:
+        notify(f"{given}: passing over {each}")
+    if not is_one_split:
+        split_names.check(given, root, tree.kept())
+        for doubt in data_sets.doubts():
+            warn(doubt)
+    if unfinished:
+        warn(f"{given}: the bale will lack what has not finished downloading: {some(unfinished)}")
+    return data_sets.in_order(tree.kept())
 
 
-def _refuse_several_splits(given: str, root: str, paths: list[str]) -> None:
-    examples: dict[str, tuple[str, re.Match[str]]] = {}
-    unnamed = 0
-    for path in filter(_DATA_FILE.search, paths):
-        if found := [*_SPLIT_WORD.finditer(path)]:
-            examples.setdefault(found[-1][0].lower()[:3], (path, found[-1]))
-        unnamed += not found
-    # Among other documents, a "dev" and a "test" are no sign of a data set.
-    if len(examples) < 2 or ("tra" not in examples and unnamed):
-        return
-    path, word = examples.get("tra") or next(iter(examples.values()))
-    folder, _, start = path[: word.start()].rpartition("/")
-    ending = "*/**" if "/" in path[word.end() :] else "*"
-    pattern = posixpath.join(root, folder, "*" * bool(start) + word[0] + ending)
-    listed = " and ".join(path for path, _ in examples.values())
-    raise ArgumentError(
-        f"{given}: its files are named for several splits ({listed}), and test data must not slip "
-        f"into train. Name one split, as in '{pattern}', and give another with --holdout"
-    )
+def why_not_data(path: str) -> str | None:
+    """What a folder or glob would pass over this file as, so far as its name tells.
+
+    It takes a source's whole name, in which a hidden folder may lie above the one that was given.
+    So it tells nothing of hidden and metadata files.
+    """
+    *folders, name = path.replace("\\", "/").split("/")
+    reasons = [*map(leftovers.folder_reason, folders), leftovers.file_reason(name)]
+    if saved.CACHE_FILE.fullmatch(name):
+        reasons.append(leftovers.CACHE)
+    if names.is_shard_file(name):
+        reasons.append(packed.BALE)
+    return next((str(each) for each in reasons if each and each != leftovers.METADATA), None)
+
+
+def _pass_over_unfinished_downloads(tree: Tree) -> list[str]:
+    """Gives the downloads that have no finished file beside them."""
+    downloads = sorted(tree.passed.get(leftovers.DOWNLOAD, ()))
+    if not downloads:
+        return []
+    # aria2 writes under the final name, and keeps its own file there until it is done.
+    written_in_place = {path.removesuffix(".aria2") for path in downloads}
+    tree.pass_over(written_in_place.intersection(tree.kept()), leftovers.DOWNLOAD)
+
+    def is_finished(download: str) -> bool:
+        folder, name = split(leftovers.finished_name(download))
+        return name in tree.names_in(folder) and not download.endswith(".aria2")
+
+    return [path for path in downloads if not is_finished(path)]
