@@ -66,11 +66,13 @@ class SourceEntry(Strict, frozen=True, kw_only=True):
     holdout: Count | None
     # None if it was never read, or the bale did not record it.
     format: SourceFormat | None
-    # Only a file on the Hub has these four.
+    # Only a file on the Hub has these five.
     dataset: str | UnsetType = UNSET
     url: str | UnsetType = UNSET
     revision: str | UnsetType = UNSET
     license: str | UnsetType | None = UNSET
+    # The file, folder or glob of the data set that was asked for. Format 1 did not record it.
+    selection: str | UnsetType = UNSET
     segments: Sequence[SegmentEntry]
 
 
