@@ -11,8 +11,9 @@ import pytest
 import tokbale
 import torch
 from datatrove.utils.dataset import DatatroveFolderDataset
-from support import cli, contents, ids_of, pack, rewrite_manifest, write
-from tokbale import Texts
+from released import FIXTURES
+from support import TOKENIZER, cli, contents, ids_of, pack, rewrite_manifest, write
+from tokbale import Texts, TokbaleWarning
 from tokbale.export import flat
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -154,6 +155,7 @@ def test_megatron(either, shuffle, monkeypatch):
         assert data.document_indices.tolist() == list(range(len(expected) + 1))
 
 
+@pytest.mark.filterwarnings("ignore:nanotron reads every")
 def test_datatrove(either):
     either.export("out", "datatrove")
     size, rows = np.dtype(either.dtype).itemsize, either["train"].rows(3)
@@ -173,12 +175,113 @@ def test_datatrove(either):
     assert (name, int(tokens)) == (f"{either.path}/tokenizer.json|{size}", either["train"].tokens)
 
 
+def test_datatrove_warns_where_held_out_splits_would_be_trained_on(bale):
+    with pytest.warns(TokbaleWarning, match="train and validation alike.*--format nanotron"):
+        bale.export("out", "datatrove")
+    read = DatatroveFolderDataset(os.path.abspath("out"), seq_len=9, filename_pattern="*.ds")
+    assert len(read) == bale["train"].tokens // 10 + bale["validation"].tokens // 10
+
+
+def nanotrons_view(folder):
+    """The tokenizer and the size of an id, found as nanotron finds them."""
+    from transformers import AutoTokenizer
+
+    [metadata] = Path(folder).glob("*.metadata")
+    name, size = metadata.read_text().partition("\n")[0].strip().split("|")
+    return AutoTokenizer.from_pretrained(name), int(size)
+
+
+def test_nanotron(either, monkeypatch):
+    done = cli("export", shutil.copytree(either.path, "copy"), "-o", "out", "--format=nanotron")
+    assert f"dataset_folder: {os.path.abspath('out/train')}" in done.stderr
+    assert "train/train.ds.index" in done.stderr
+    out = Path("out").absolute()
+    shutil.rmtree("copy")
+    monkeypatch.chdir(out.parent.parent)
+    assert {path.name for path in out.iterdir() if path.is_dir()} == set(either.splits)
+    for split in either:
+        tokenizer, size = nanotrons_view(out / split)
+        assert max(tokenizer.get_vocab().values()) + 1 == either.vocab_size
+        data = DatatroveFolderDataset(
+            str(out / split), 2, "*.ds", token_size=size, return_positions=True
+        )
+        rows = either[split].rows(3)
+        assert (len(data), tokenizer.eos_token_id) == (len(rows), either.eos)
+        for index in range(min(len(rows), 500)):
+            expected = rows.batch([index])
+            assert data[index]["input_ids"].tolist() == expected["input_ids"][0].tolist()
+            assert data[index]["positions"].tolist() == expected["position_ids"][0].tolist()
+
+
+def test_nanotron_gets_the_bales_own_markers_and_vocabulary():
+    write("model/tokenizer.json", TOKENIZER.read_bytes())
+    write("model/tokenizer_config.json", '{"eos_token": "[EOS]"}')
+    chosen = pack(Texts(["a"]), tokenizer="model", eos="[UNK]")
+    for bale in (chosen, tokbale.open(FIXTURES / "bale-v1")):
+        tokenizer, _ = nanotrons_view(bale.export("out", "nanotron", overwrite=True) / "train")
+        assert (tokenizer.eos_token_id, len(tokenizer.get_vocab())) == (bale.eos, bale.vocab_size)
+    with pytest.warns(TokbaleWarning, match="this bale has none"):
+        pack(Texts(["a"]), eos=None).export("unmarked", "nanotron")
+    with pytest.raises(tokbale.ArgumentError, match="cannot read a path"):
+        chosen.export("a|b", "nanotron")
+
+
+@pytest.mark.parametrize(
+    ("source", "configured_eos", "is_kept"),
+    [
+        ("owner/model", "[EOS]", True),
+        ("owner/model", {"content": "[EOS]"}, True),
+        ("owner/model", "[UNK]", False),
+        ("owner/model", None, False),
+        ("owner/model@v1", "[EOS]", False),
+    ],
+)
+def test_nanotron_gets_a_hub_name_only_if_that_gives_the_same(source, configured_eos, is_kept):
+    write("model/tokenizer.json", TOKENIZER.read_bytes())
+    write("model/tokenizer_config.json", json.dumps({"eos_token": configured_eos}))
+    pack(Texts(["a"]), "bale", tokenizer="model", eos="[EOS]")
+    rewrite_manifest("bale", lambda manifest: manifest["tokenizer"].update(source=source))
+    tokbale.open("bale").export("out", "nanotron")
+    name = source if is_kept else os.path.abspath("out")
+    assert Path("out/train/train.ds.metadata").read_text().startswith(f"{name}|2\n")
+
+
+def test_nanogpt_is_told_its_vocabulary_size(bale):
+    done = cli("export", bale.path, "-o", "out", "--format=bin")
+    assert f"vocab_size of at least {bale.vocab_size}" in done.stderr
+    assert "warning" not in done.stderr
+    word_bale(50_303).export("fits", "bin", seq_len=2, val_tail=0.1)
+    with pytest.warns(TokbaleWarning, match="vocab_size of at least 50305"):
+        word_bale(50_304).export("too-large", "bin", seq_len=2, val_tail=0.1)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "sizes"),
+    [(3, [3]), (100, [100]), (101, [51, 50]), (209, [100, 55, 54]), (210, [100, 100, 10])],
+)
+def test_llmc_has_no_tiny_last_shard(monkeypatch, tokens, sizes):
+    monkeypatch.setattr(flat, "LLMC_SHARD_TOKENS", 100)
+    bale = pack(Texts(["\x01" * (tokens - 1)]), eos=None)
+    paths = sorted(bale.export("out", "llmc").glob("*.bin"))
+    shards = [np.fromfile(path, np.uint16, offset=1024) for path in paths]
+    assert [np.fromfile(path, np.int32, 3)[2] for path in paths] == list(map(len, shards)) == sizes
+    assert np.array_equal(np.concatenate(shards), stream(bale["train"]))
+
+
+def test_llmc_names_its_smallest_shard_and_warns_of_uint32():
+    said = cli("export", word_bale(70_000).path, "-o", "out", "--format=llmc").stderr
+    assert "warning: these shards are uint32" in said
+    assert "the smallest shard has 7 tokens" in said
+
+
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_llmc(either, shuffle, monkeypatch):
     size, kind = (30_000, [20240520, 1]) if either.dtype == "uint16" else (3, [20240801, 7])
     monkeypatch.setattr(flat, "LLMC_SHARD_TOKENS", size)
-    with pytest.warns(tokbale.TokbaleWarning, match="delimiter before"):
+    with pytest.warns(TokbaleWarning) as warned:
         either.export("out", "llmc", shuffle=shuffle)
+    assert "delimiter before" in str(warned[-1].message)
+    assert len(warned) == (1 if either.dtype == "uint16" else 2)
     paths = sorted(Path("out").glob(f"{either.path.name}_train_00000?.bin"))
     shards = [np.fromfile(path, either.dtype, offset=1024) for path in paths]
     assert [np.fromfile(path, np.int32, 256).tolist() for path in paths] == [
@@ -195,6 +298,7 @@ def test_without_a_kernel_copy_the_bytes_are_the_same(bale, monkeypatch):
     assert contents(bale.export("second", "megatron")) == expected
 
 
+@pytest.mark.filterwarnings("ignore:nanotron reads every")
 def test_exports_are_whole_or_absent_and_never_overwrite_unasked(bale):
     before = contents(bale.export("out", "megatron"))
     assert (
@@ -228,6 +332,8 @@ def test_to_datasets(bale):
 @pytest.mark.filterwarnings("ignore::tokbale.TokbaleWarning")
 def test_any_export_replaces_any_other_and_what_a_killed_one_left(bale):
     write(".out.exporting/new/train.npy", "half written")
+    bale.export("out", "nanotron")
+    bale.export("out", "nanotron", overwrite=True)
     for format in ("npy", "bin", "megatron", "llmc", "datatrove", "npy"):
         options = {"seq_len": 64} if format == "npy" else {}
         replaced = contents(bale.export("out", format, overwrite=True, **options))

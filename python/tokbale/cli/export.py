@@ -1,11 +1,39 @@
-import os
+from pathlib import Path
 from typing import Any
 
 from tokbale.data.bale import Bale
-from tokbale.support.terminal import Reporter, short, table
+from tokbale.export import flat, ownership, target
+from tokbale.format.names import TRAIN
+from tokbale.format.values import ID_BYTES
+from tokbale.support.terminal import Reporter, plural, short, table
 
 
-def run(folder: str, **options: Any) -> None:
-    out = Bale(folder).export(**options)
-    written = [(name, short((out / name).stat().st_size, "B")) for name in sorted(os.listdir(out))]
-    Reporter(quiet=False).say(f"exported {out}:\n{table(written, '  ')}")
+def run(folder: str, format: str, **options: Any) -> None:
+    bale, reporter = Bale(folder), Reporter(quiet=False)
+    out = bale.export(format=format, **options)
+    sizes = target.file_sizes(out)
+    sizes.pop(ownership.RECORD, None)
+    written = [(name, short(size, "B")) for name, size in sizes.items()]
+    reporter.say(f"exported {out}:")
+    for line in table(written, "  ").splitlines():
+        reporter.say(line)
+    if advice := _advice(bale, format, out, sizes):
+        reporter.say(advice)
+
+
+def _advice(bale: Bale, format: str, out: Path, sizes: dict[str, int]) -> str | None:
+    """What the format's trainer must be told, and cannot read from the files."""
+    # A larger vocabulary has had its warning.
+    if format == "bin" and bale.vocab_size <= flat.NANOGPT_VOCAB_SIZE:
+        return flat.nanogpt_advice(bale.vocab_size)
+    if format == "llmc":
+        tokens = (min(sizes.values()) - flat.LLMC_HEADER_BYTES) // ID_BYTES[bale.dtype]
+        return (
+            f"the smallest shard has {plural(tokens, 'token')}: "
+            "llm.c needs more in each than processes * B * T"
+        )
+    if format == "datatrove":
+        return "for nanotron, export with --format nanotron"
+    if format == "nanotron" and (out / TRAIN).is_dir():
+        return f"give nanotron dataset_folder: {(out / TRAIN).absolute()}"
+    return None

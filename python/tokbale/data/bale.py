@@ -100,7 +100,7 @@ class Bale(Mapping[str, "Documents"]):
         seed: int | None = None,
         overwrite: bool = False,
     ) -> Path:
-        """Write the bale as `npy`, `bin`, `megatron`, `llmc` or `datatrove` files in `out`."""
+        """Write it to `out` as `npy`, `bin`, `megatron`, `llmc`, `datatrove` or `nanotron`."""
         keywords = locals()
         from tokbale.data.documents import store_of
         from tokbale.data.layout import ServableLayout
@@ -115,10 +115,10 @@ class Bale(Mapping[str, "Documents"]):
             splits=stores,
             lay_out=lambda split, settings: ServableLayout(stores[split], settings),
             options=checked(ExportOptions, keywords),
+            out=local_path(out),
         )
-        folder = local_path(out)
-        export(request, folder, format)
-        return folder
+        export(request, format)
+        return request.out
 
 
 def open(path: StrPath, *, verify: bool = False) -> Bale:

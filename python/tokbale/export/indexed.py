@@ -18,12 +18,12 @@ from tokbale.support.terminal import short
 _MEGATRON_CODES = {"uint16": 8, "uint32": 4}
 
 
-def _filled_splits(request: ExportRequest) -> Iterator[str]:
-    for split in request.splits:
-        if len(request.splits[split]):
-            yield split
-        else:
-            warn(f"the split {split} is empty, and is not exported")
+def megatron_files(split: str) -> tuple[str, str]:
+    return f"{split}.bin", f"{split}.idx"
+
+
+def datatrove_files(split: str) -> tuple[str, str, str]:
+    return f"{split}.ds", f"{split}.ds.index", f"{split}.ds.metadata"
 
 
 def _ends(request: ExportRequest, split: str) -> Iterator[Array]:
@@ -46,11 +46,11 @@ def write_megatron(request: ExportRequest, folder: Path) -> None:
         raise ArgumentError(
             f"Megatron holds ids below 2^31, and this vocabulary has {request.vocab_size:,}"
         )
-    for split in _filled_splits(request):
-        count = len(request.splits[split])
-        write_file(folder / f"{split}.bin", request.document_tokens(split))
+    for split in request.filled_splits():
+        count, (tokens_file, index_file) = len(request.splits[split]), megatron_files(split)
+        write_file(folder / tokens_file, request.document_tokens(split))
         write_file(
-            folder / f"{split}.idx",
+            folder / index_file,
             [
                 b"MMIDIDX\0\0"
                 + struct.pack("<QBQQ", 1, _MEGATRON_CODES[manifest.dtype], count, count + 1)
@@ -67,14 +67,31 @@ def write_megatron(request: ExportRequest, folder: Path) -> None:
         )
 
 
+def hub_name(request: ExportRequest) -> str | None:
+    """The tokenizer's, unless it is pinned to a revision, which the metadata has no place for."""
+    source = request.manifest.tokenizer.source
+    return source if "/" in source and "@" not in source else None
+
+
 def write_datatrove(request: ExportRequest, folder: Path) -> None:
-    manifest = request.manifest
-    source = manifest.tokenizer.source
-    # nanotron loads this name, so a tokenizer that is not on the Hub is named by its path.
-    name = source if "/" in source and "@" not in source else request.folder.path / TOKENIZER
-    for split in _filled_splits(request):
-        tokens = request.splits[split].tokens
-        write_file(folder / f"{split}.ds", request.document_tokens(split))
-        write_file(folder / f"{split}.ds.index", _ends(request, split))
-        metadata = f"{name}|{ID_BYTES[manifest.dtype]}\n{tokens}\n{short(tokens, 'T')}"
-        write_file(folder / f"{split}.ds.metadata", [metadata.encode(errors="surrogateescape")])
+    splits = request.filled_splits()
+    if len(splits) > 1:
+        warn(
+            "nanotron reads every .ds file in a folder, and so by default does datatrove: they "
+            f"would train on {' and '.join(splits)} alike. Export with --format nanotron, "
+            "or give datatrove a filename_pattern"
+        )
+    tokenizer_name = hub_name(request) or str(request.folder.path / TOKENIZER)
+    for split in splits:
+        write_datatrove_split(request, split, folder, tokenizer_name)
+
+
+def write_datatrove_split(
+    request: ExportRequest, split: str, folder: Path, tokenizer_name: str
+) -> None:
+    tokens_file, index_file, metadata_file = datatrove_files(split)
+    tokens, size = request.splits[split].tokens, ID_BYTES[request.manifest.dtype]
+    write_file(folder / tokens_file, request.document_tokens(split))
+    write_file(folder / index_file, _ends(request, split))
+    metadata = f"{tokenizer_name}|{size}\n{tokens}\n{short(tokens, 'T')}"
+    write_file(folder / metadata_file, [metadata.encode(errors="surrogateescape")])

@@ -9,7 +9,7 @@ from tokbale.format.values import Strict
 from tokbale.support import checks
 from tokbale.support.options import Option, optional, switch
 
-FORMATS = ("npy", "bin", "megatron", "llmc", "datatrove")
+FORMATS = ("npy", "bin", "megatron", "llmc", "datatrove", "nanotron")
 
 
 class ExportOptions(Strict, frozen=True, kw_only=True):

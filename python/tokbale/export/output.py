@@ -35,6 +35,28 @@ def cut(piece: Array | Span, size: int) -> tuple[Array | Span, Array | Span]:
     return as_bytes(piece)[:size], as_bytes(piece)[size:]
 
 
+def chunks(pieces: Iterable[Array | Span]) -> Iterator[bytes]:
+    """Their bytes, cut at the same places however they were divided into pieces."""
+    held = bytearray()
+    for piece in pieces:
+        rest = piece
+        while size_of(rest) > 0:
+            taken, rest = cut(rest, _STEP_BYTES - len(held))
+            held += _bytes_of(taken)
+            if len(held) == _STEP_BYTES:
+                yield bytes(held)
+                held.clear()
+    yield bytes(held)
+
+
+def _bytes_of(piece: Array | Span) -> bytes:
+    if not isinstance(piece, Span):
+        return piece.tobytes()
+    with open(piece.path, "rb") as file:
+        file.seek(piece.start)
+        return file.read(size_of(piece))
+
+
 class Output:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file

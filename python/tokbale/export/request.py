@@ -1,12 +1,14 @@
 """What is to be exported, and the tokens of it in bounded pieces."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokbale import _native
+from tokbale.errors import warn
 from tokbale.export.options import ExportOptions
 from tokbale.export.output import Span
 from tokbale.export.protocols import ExportedDocuments, ExportedLayout, ExportedRows, LayOut
@@ -27,6 +29,15 @@ class ExportRequest(NamedTuple):
     splits: Mapping[str, ExportedDocuments]
     lay_out: LayOut
     options: ExportOptions
+    # Where the export will lie once it is whole.
+    out: Path
+
+    def filled_splits(self) -> list[str]:
+        """Those that have documents. It warns of the others."""
+        for split, documents in self.splits.items():
+            if not len(documents):
+                warn(f"the split {split} is empty, and is not exported")
+        return [split for split, documents in self.splits.items() if len(documents)]
 
     def rows(self, split: str) -> ExportedLayout:
         options = self.options

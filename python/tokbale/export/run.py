@@ -1,13 +1,12 @@
 """One export, from its request to a whole folder."""
 
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from tokbale import _native
 from tokbale.errors import file_errors
-from tokbale.export import arrays, flat, indexed
+from tokbale.export import arrays, flat, indexed, nanotron, ownership
 from tokbale.export.request import ExportRequest
-from tokbale.export.target import staged
+from tokbale.export.target import file_sizes, staged
 from tokbale.storage import verification
 
 _WRITERS = {
@@ -16,22 +15,25 @@ _WRITERS = {
     "megatron": indexed.write_megatron,
     "llmc": flat.write_llmc,
     "datatrove": indexed.write_datatrove,
+    "nanotron": nanotron.write,
 }
 
 
-def export(request: ExportRequest, out: Path, format: str) -> None:
-    """The files are made beside `out`, and take its place once the bale has been verified."""
+def export(request: ExportRequest, format: str) -> None:
+    """The files are made beside their folder, and take its place once the bale is verified."""
     request.options.check_for(format)
     fingerprint, control = request.manifest.fingerprint, _native.Control()
     with (
-        file_errors(out),
-        staged(out, request.folder.path, request.options.overwrite) as new,
+        file_errors(request.out),
+        staged(request) as new,
         ThreadPoolExecutor(1) as pool,
     ):
         try:
             # An export is often the last copy with a checksum, so damage must not get past it.
             verified = pool.submit(verification.verify, request.folder.path, control, fingerprint)
             _WRITERS[format](request, new)
+            if format not in ownership.SELF_DESCRIBING:
+                ownership.write_record(new, file_sizes(new))
             verified.result()
         finally:
             control.cancel()

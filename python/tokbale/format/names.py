@@ -1,6 +1,9 @@
 """The names that a bale gives to its files, splits and own tokens."""
 
 import re
+from collections.abc import Mapping
+
+from tokbale.support.files import digest
 
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
@@ -34,9 +37,14 @@ def is_plain_file_name(name: str) -> bool:
     return bool(_FILE.fullmatch(name))
 
 
+def shard_tag(hashes: Mapping[str, str]) -> str:
+    """From the hash of a shard's file of each kind."""
+    return digest([hashes[kind] for kind in sorted(hashes)])[:8]
+
+
 def shard_file(split: str, number: int, tag: str, kind: str) -> str:
     """`tag` hashes the content, so a reader of an old bale never maps a shard of the new."""
-    return f"{split}-{number:06}-{tag[:8]}.{SHARD_EXTENSIONS[kind]}"
+    return f"{split}-{number:06}-{tag}.{SHARD_EXTENSIONS[kind]}"
 
 
 def is_shard_file(name: str) -> bool:

@@ -21,7 +21,6 @@ from tokbale.format.values import IdFormat, ListedShard
 from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.staging import Move
 from tokbale.storage.stored_bale import StoredBale
-from tokbale.support.files import digest
 
 
 class Tokenization(NamedTuple):
@@ -60,7 +59,7 @@ class BaleWriter:
     def add_shard(self, split: str, shard: ListedShard, text_bytes: int, line_offset: int) -> None:
         """Puts a shard that lies in the work folder at the end of `split`."""
         number = len(self._shards[split])
-        tag = digest([file.hash for file in shard.files.values()])
+        tag = names.shard_tag({kind: file.hash for kind, file in shard.files.items()})
         file_names = {}
         for kind, file in shard.files.items():
             file_names[kind] = name = names.shard_file(split, number, tag, kind)

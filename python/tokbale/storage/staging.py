@@ -6,7 +6,8 @@ crash it has either not happened, or whoever takes the lock next can finish or a
 
 import os
 import shutil
-from collections.abc import Iterator
+import stat
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,9 +15,11 @@ from tokbale import _native
 from tokbale.errors import FolderError, warn
 from tokbale.format.values import Strict
 from tokbale.storage import sealed
-from tokbale.support.files import sync_folder
+from tokbale.support.files import is_system_file, sync_folder
 
 _JOURNAL = "commit"
+# What a commit has taken away lies in the work folder, with this before its name.
+WITHDRAWN = "withdrawn-"
 
 
 class Move(Strict, frozen=True):
@@ -49,9 +52,37 @@ class Commit(Strict, frozen=True, kw_only=True):
 
 
 class Staging:
-    def __init__(self, target: Path, work: Path, lock: Path) -> None:
-        """`work` and `lock` lie in `target`."""
-        self.target, self.work, self._lock = target, work, lock
+    def __init__(
+        self, target: Path, work: Path, lock: Path, is_staged: Callable[[os.DirEntry[str]], bool]
+    ) -> None:
+        """`work` and `lock` lie in `target`. `is_staged` knows what its user puts into `work`."""
+        self.target, self.work, self._lock, self._is_staged = target, work, lock, is_staged
+
+    def check(self) -> None:
+        """Refuses a work folder or lock that tokbale did not make, since both get removed."""
+        for path in (self.work, self._lock):
+            if path.is_symlink():
+                raise _not_ours(path, "it is a link")
+        # Another job may end, and take both away, at any moment.
+        with suppress(FileNotFoundError):
+            status = self._lock.stat()
+            if status.st_size or not stat.S_ISREG(status.st_mode):
+                raise _not_ours(self._lock, "it is no empty file")
+        with suppress(FileNotFoundError):
+            if not stat.S_ISDIR(self.work.stat().st_mode):
+                raise _not_ours(self.work, "it is no folder")
+            with os.scandir(self.work) as entries:
+                for entry in entries:
+                    if not self._is_own(entry) and os.path.lexists(entry.path):
+                        raise _not_ours(self.work, f"it holds {entry.name}")
+
+    def _is_own(self, entry: os.DirEntry[str]) -> bool:
+        if entry.is_symlink():
+            return False
+        name = entry.name
+        if name == _JOURNAL or name.endswith(_native.PARTIAL_SUFFIX) or is_system_file(name):
+            return entry.is_file()
+        return self._is_staged(entry)
 
     def is_at_rest(self) -> bool:
         """Whether nobody is at work here, and nobody has left anything behind."""
@@ -60,10 +91,7 @@ class Staging:
     @contextmanager
     def locked(self, refusal: str) -> Iterator[None]:
         """Makes the target if need be, and removes it again if nothing has come of it."""
-        if self.work.is_symlink():
-            raise FolderError(
-                f"{self.work}: it is a link, and so not tokbale's to clear. Remove it"
-            )
+        self.check()
         is_new = not self.target.exists()
         self.target.mkdir(parents=True, exist_ok=True)
         lock = _native.Lock.take(self._lock)
@@ -97,7 +125,7 @@ class Staging:
         """Whether one had been begun. If its journal is damaged, it stays as far as it had come."""
         if not self.has_pending_commit():
             return False
-        commit = self._journal()
+        commit = self.journal()
         if commit is None:
             (self.work / _JOURNAL).unlink()
             return True
@@ -116,7 +144,7 @@ class Staging:
 
         That is the whole of an undoing only for a commit that adds and replaces nothing.
         """
-        commit = self._journal()
+        commit = self.journal()
         if commit and (self.work / commit.switch.staged).exists():
             for name in commit.withdrawn:
                 if not (self.target / name).exists():
@@ -126,9 +154,9 @@ class Staging:
 
     def withdrawn(self, name: str) -> Path:
         """Where a commit keeps what it has taken away, until it is done."""
-        return self.work / f"withdrawn-{name}"
+        return self.work / f"{WITHDRAWN}{name}"
 
-    def _journal(self) -> Commit | None:
+    def journal(self) -> Commit | None:
         """None if it is absent or damaged."""
         commit = sealed.read(self.work / _JOURNAL, Commit)
         return commit if commit and commit.stays_in_its_folders() else None
@@ -154,6 +182,10 @@ class Staging:
             elif name != _JOURNAL:
                 path.unlink(missing_ok=True)
         shutil.rmtree(self.work, ignore_errors=True)
+
+
+def _not_ours(path: Path, why: str) -> FolderError:
+    return FolderError(f"{path}: {why}, and so is not tokbale's to clear. Move it away")
 
 
 def _move(source: Path, destination: Path) -> None:

@@ -38,6 +38,11 @@ def _is_protocol(scheme: str) -> bool:
     return scheme.lower() in fsspec.available_protocols()
 
 
+def is_system_file(name: str) -> bool:
+    """Whether a desktop or file system puts it into folders by itself."""
+    return bool(re.fullmatch(r"\.DS_Store|\.nfs\w+|lost\+found", name))
+
+
 def sync_folder(folder: Path) -> None:
     """Make renames in `folder` last, where the platform and file system have a way to."""
     with suppress(OSError):

@@ -1,0 +1,50 @@
+"""datatrove's files for nanotron: a folder for each split, and a tokenizer it can load."""
+
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from tokbale.errors import ArgumentError, warn
+from tokbale.export import indexed
+from tokbale.export.output import write_file
+from tokbale.export.request import ExportRequest
+from tokbale.format.names import TOKENIZER, TOKENIZER_CONFIG
+from tokbale.tokenizer.finding import GENERIC_CLASS, config_text
+
+
+def write(request: ExportRequest, folder: Path) -> None:
+    name = _hub_name(request) or os.path.abspath(request.out)
+    if re.search(r"[|\r\n]", name):
+        raise ArgumentError(
+            f"{request.out}: nanotron cannot read a path with | or a line break from its metadata. "
+            "Export to another folder"
+        )
+    markers = request.manifest.tokenizer.markers
+    if markers.eos is None:
+        warn("nanotron finds the ends of documents by EOS, and this bale has none: pack with --eos")
+    # The tokenizer's own config may name other markers than the bale has, or need other files.
+    roles = {"bos_token": markers.bos, "eos_token": markers.eos, "pad_token": markers.pad}
+    config = {role: token for role, token in roles.items() if token is not None}
+    write_file(folder / TOKENIZER, [request.folder.read(TOKENIZER)])
+    write_file(
+        folder / TOKENIZER_CONFIG, [config_text({"tokenizer_class": GENERIC_CLASS, **config})]
+    )
+    for split in request.filled_splits():
+        (folder / split).mkdir()
+        indexed.write_datatrove_split(request, split, folder / split, name)
+
+
+def _hub_name(request: ExportRequest) -> str | None:
+    """Only if that name gives the bale's EOS. With it an export can be moved, and mixed."""
+    name = indexed.hub_name(request)
+    if name is None or TOKENIZER_CONFIG not in request.manifest.files:
+        return None
+    with suppress(ValueError, KeyError, TypeError):
+        eos = json.loads(request.folder.read(TOKENIZER_CONFIG))["eos_token"]
+        if (
+            eos["content"] if isinstance(eos, dict) else eos
+        ) == request.manifest.tokenizer.markers.eos:
+            return name
+    return None

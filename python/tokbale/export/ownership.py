@@ -1,0 +1,149 @@
+"""Which files of a folder an export has written. A name proves nothing: trainers use the same."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import zip_longest
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tokbale import _native
+from tokbale.errors import BaleError
+from tokbale.export import flat, indexed
+from tokbale.export.output import Span, chunks
+from tokbale.export.request import ExportRequest
+from tokbale.format import arrays, codec, names
+from tokbale.format.values import ID_BYTES, Strict
+from tokbale.storage import sealed
+from tokbale.storage.folder import Folder
+from tokbale.storage.stored_bale import StoredBale
+
+RECORD = ".tokbale-export"
+# These have a file that lists the others already.
+SELF_DESCRIBING = ("npy", "bin")
+
+_END_BYTES = 1 << 16
+# Every header that numpy writes for two dimensions is padded to this.
+_NPY_HEADER_BYTES = 128
+_MOST_META_BYTES = 1 << 16
+
+# The size of each regular file, by its path from the export's folder.
+Sizes = Mapping[str, int]
+
+
+class _Written(Strict, frozen=True):
+    size: int
+    # Of its first and last bytes only, since the kernel copies the rest without our reading it.
+    blake3: str
+
+    @classmethod
+    def of(cls, folder: Folder, name: str, size: int) -> "_Written":
+        head = folder.read(name, 0, _END_BYTES)
+        tail = folder.read(name, max(size - _END_BYTES, 0), _END_BYTES)
+        return cls(size, _native.blake3(head + tail))
+
+
+def write_record(path: Path, sizes: Sizes) -> None:
+    written = {name: _Written.of(Folder(path), name, sizes[name]) for name in sorted(sizes)}
+    sealed.write(path / RECORD, written)
+
+
+def own_files(path: Path, sizes: Sizes, request: ExportRequest) -> set[str]:
+    folder = Folder(path)
+    if RECORD in sizes and (record := sealed.read(path / RECORD, dict[str, _Written])) is not None:
+        return {RECORD, *_still_as_written(folder, sizes, record)}
+    if names.MANIFEST in sizes and folder.format() == arrays.FORMAT:
+        return set(_of_npy(folder, sizes))
+    if flat.META in sizes:
+        return set(_of_bin(folder, sizes))
+    # The first release kept no record, so only the content can tell.
+    return {*_of_datatrove(folder, sizes), *_holding_the_bales_tokens(path, sizes, request)}
+
+
+def _still_as_written(folder: Folder, sizes: Sizes, record: Mapping[str, _Written]) -> list[str]:
+    return [
+        name
+        for name in record
+        if name in sizes and _Written.of(folder, name, sizes[name]) == record[name]
+    ]
+
+
+def _of_npy(folder: Folder, sizes: Sizes) -> Iterator[str]:
+    try:
+        manifest = codec.decode_arrays(folder.manifest_text(), folder.path / names.MANIFEST)
+    except BaleError:
+        return
+    yield names.MANIFEST
+    has_tokenizer = names.TOKENIZER in sizes
+    if has_tokenizer and _native.sha256(folder.read(names.TOKENIZER)) == manifest.tokenizer_sha256:
+        yield names.TOKENIZER
+    for split, entry in manifest.splits.items():
+        array_bytes = entry.windows * manifest.max_length * ID_BYTES[manifest.dtype]
+        if sizes.get(f"{split}.npy") == _NPY_HEADER_BYTES + array_bytes:
+            yield f"{split}.npy"
+
+
+def _of_bin(folder: Folder, sizes: Sizes) -> Iterator[str]:
+    """Its `meta.json` must be the very bytes that we would write for those numbers."""
+    text = folder.read(flat.META, size=_MOST_META_BYTES)
+    try:
+        meta = json.loads(text)
+        tokens = {key.removesuffix("_tokens"): meta[key] for key in meta if key.endswith("_tokens")}
+        dtype = meta.get("dtype", "uint16")
+        facts = meta["vocab_size"], meta["sequence_length"], meta["total_documents"]
+        is_ours = text == flat.meta_text(tokens, dtype, *facts)
+        expected = {f"{stem}.bin": int(count) * ID_BYTES[dtype] for stem, count in tokens.items()}
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError):
+        return
+    if is_ours:
+        yield flat.META
+        yield from (name for name, size in expected.items() if sizes.get(name) == size)
+
+
+def _of_datatrove(folder: Folder, sizes: Sizes) -> Iterator[str]:
+    """Files that are named for a split of the bale whose tokenizer their metadata names."""
+    for name in sizes:
+        if not name.endswith(".ds.metadata"):
+            continue
+        split = name.removesuffix(".ds.metadata")
+        text = folder.read(name, size=_MOST_META_BYTES).decode(errors="surrogateescape")
+        found = re.match(rf"(.+)[/\\]{re.escape(names.TOKENIZER)}\|([24])\n(\d{{1,20}})\n", text)
+        if not found or sizes.get(f"{split}.ds") != int(found[2]) * int(found[3]):
+            continue
+        with suppress(BaleError, OSError):
+            if split in StoredBale.open(Path(found[1])).manifest.splits:
+                yield from indexed.datatrove_files(split)
+
+
+def _holding_the_bales_tokens(path: Path, sizes: Sizes, request: ExportRequest) -> Iterator[str]:
+    """Files that hold just the tokens of a split, and their indexes."""
+    unshuffled = request._replace(options=replace(request.options, shuffle=False))
+    orders = [request, unshuffled] if request.options.shuffle else [request]
+
+    def holds(split: str, files: list[str], header_bytes: int = 0) -> bool:
+        spans = [Span(path / name, header_bytes, sizes[name]) for name in files if name in sizes]
+        size = request.splits[split].tokens * ID_BYTES[request.manifest.dtype]
+        if not size or sum(span.stop - span.start for span in spans) != size:
+            return False
+        return any(
+            _are_equal(chunks(spans), chunks(each.document_tokens(split))) for each in orders
+        )
+
+    for split, stem in flat.file_stems(request.splits).items():
+        for files in (indexed.megatron_files(split), indexed.datatrove_files(split)):
+            if holds(split, [files[0]]):
+                yield from files
+        shards_by_bale: dict[str, list[str]] = defaultdict(list)
+        for name in sorted(sizes):
+            if found := re.fullmatch(rf"([\w.-]+)_{re.escape(stem)}_\d{{6}}\.bin", name):
+                shards_by_bale[found[1]].append(name)
+        for shards in shards_by_bale.values():
+            if holds(split, shards, flat.LLMC_HEADER_BYTES):
+                yield from shards
+
+
+def _are_equal(first: Iterable[bytes], second: Iterable[bytes]) -> bool:
+    return all(one == other for one, other in zip_longest(first, second))
