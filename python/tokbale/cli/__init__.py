@@ -6,11 +6,12 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from typing import Any
 
 from tokbale.cli.arguments import parser
+from tokbale.cli.signals import Terminated, raising_terminated
 from tokbale.errors import ArgumentError, Error, FolderError, TokbaleWarning
 from tokbale.support.terminal import inert, styled
 
@@ -43,11 +44,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     try:
         try:
-            # Without `argv` the process is ours, and so is its garbage collector.
+            # Without `argv` the process is ours, and so are its garbage collector and signals.
             with _kept_to_the_end() if argv is None else nullcontext():
                 options = vars(parser().parse_args(argv))
                 command = import_module(f"tokbale.cli.{options.pop('command')}")
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), raising_terminated() if argv is None else nullcontext():
                 warnings.simplefilter("always", TokbaleWarning)
                 warnings.showwarning = _show_warning
                 command.run(**options)
@@ -56,6 +57,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Error as error:
         _complain("error", "31", error)
         return 2 if isinstance(error, ArgumentError | FolderError) else 1
+    except Terminated as signal:
+        # After a hang-up there is no terminal to write to.
+        with suppress(OSError):
+            print("terminated", file=sys.stderr)
+        return signal.status
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return _INTERRUPTED

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -17,7 +17,12 @@ from tokbale.packing.host import Host
 from tokbale.packing.job import Extent
 from tokbale.packing.plan import Cut, Plan
 from tokbale.packing.receipts import Receipts, SegmentKey
+from tokbale.packing.sampling import Resampler
 from tokbale.support import checks
+from tokbale.support.terminal import Reporter
+
+# Whether the inputs still give the texts that the tokenizer was trained on. It may read them all.
+TrainsAlike = Callable[[], bool]
 
 
 class Input(Strict, frozen=True, array_like=True):
@@ -107,7 +112,8 @@ class WorkRecord(Strict, frozen=True, kw_only=True):
 
 def bale_difference(manifest: Manifest, new: PackRequest, plan: Plan) -> str | None:
     """What makes the bale another than `new` asks for. None if nothing does."""
-    old = PackRequest.behind(manifest)
+    recalled = PackRequest.behind(manifest)
+    old = replace(recalled, stamps=_with_hub_stamps(manifest, plan, recalled.stamps))
     extents = {
         (number, read.start): Extent(read.blocks, read.bytes, read.xxh128, read.complete)
         for number, source in enumerate(manifest.sources)
@@ -115,27 +121,69 @@ def bale_difference(manifest: Manifest, new: PackRequest, plan: Plan) -> str | N
     }
     found = _difference(old, new, plan, extents)
     if plan.settings.max_tokens:
-        found = found or _changed_since_training(old, new, plan)
-    if found is None and old.stamps != new.stamps:
+        resampler = Resampler(plan, transform=None, threads=None, reporter=Reporter(quiet=True))
+        found = found or _changed_since_training(
+            old, new, plan, lambda: resampler.gives(stamps.recall_training_texts(manifest.checksum))
+        )
+    if found is None and recalled.stamps != new.stamps:
         stamps.remember(manifest.checksum, new.stamps)
     return found
 
 
+def _with_hub_stamps(manifest: Manifest, plan: Plan, known: list[str | None]) -> list[str | None]:
+    """A file on the Hub at the same commit is unchanged, whatever this machine remembers."""
+    vouched = list(known)
+    for number, (entry, source) in enumerate(zip(manifest.sources, plan.sources, strict=False)):
+        if source.origin and (entry.name, entry.revision) == (source.name, source.origin.revision):
+            vouched[number] = source.stamp
+    return vouched
+
+
 def work_difference(
-    record: WorkRecord, new: PackRequest, plan: Plan, receipts: Receipts
+    record: WorkRecord, new: PackRequest, plan: Plan, receipts: Receipts, trains_alike: TrainsAlike
 ) -> str | None:
     """What makes the unfinished pack another than `new` asks for. None if nothing does."""
     if record.version != _native.version:
         return f"it was begun by tokbale {record.version}"
     old = record.request
-    extents = {key: read.extent for key, read in receipts.inputs().items()}
-    found = _difference(old, new, plan, extents) or _changed_since_training(old, new, plan)
+    found = _difference(old, new, plan, _extents(receipts))
+    found = found or _changed_since_training(old, new, plan, trains_alike)
     if found is None and record.cuts != plan.cuts:
         found = "the lines of an input have moved"
     return found
 
 
-def units_still_sound(record: WorkRecord, new: PackRequest, plan: Plan) -> set[int] | None:
+def changed_while_packed(plan: Plan, receipts: Receipts, trains_alike: TrainsAlike) -> str | None:
+    """The name of a source that no longer holds what was packed of it.
+
+    If there is none, the sources' stamps vouch for what was packed. A stamp also changes with a new
+    link, owner or mount, so only the content can tell.
+    """
+    touched = [number for number, source in enumerate(plan.sources) if source.has_changed()]
+    if not touched:
+        return None
+    # The stamps are taken before the reading, so that they cannot vouch for a later change.
+    for number in touched:
+        if not plan.sources[number].renew_stamp():
+            return plan.sources[number].name
+    changed = next(_changed_sources(set(touched), plan, _extents(receipts)), None)
+    if changed is not None:
+        return plan.sources[changed].name
+    # Its lines may have moved after the plan was made, and before any of them was read.
+    if moved := _divisions(plan) ^ _divisions(Plan(plan.sources, plan.settings)):
+        return plan.sources[min(cut.source for cut in moved)].name
+    if plan.settings.train_tokenizer and not trains_alike():
+        return plan.sources[touched[0]].name
+    return None
+
+
+def _divisions(plan: Plan) -> set[Cut]:
+    return {cut for cuts in plan.cuts for cut in cuts}
+
+
+def units_still_sound(
+    record: WorkRecord, new: PackRequest, plan: Plan, receipts: Receipts, trains_alike: TrainsAlike
+) -> set[int] | None:
     """After bad data stopped a run: the units that mending or skipping it leaves as they are.
 
     None if the new run is not just the old one, mended or skipping.
@@ -149,17 +197,22 @@ def units_still_sound(record: WorkRecord, new: PackRequest, plan: Plan) -> set[i
     if not all(map(Input.stands_for, new.inputs, old.inputs)):
         return None
     is_cut_alike = record.version == _native.version and record.unit_bytes == plan.unit_bytes
-    if not is_cut_alike or plan.settings.train_tokenizer:
+    if not is_cut_alike or (plan.settings.train_tokenizer and not trains_alike()):
         return set()
-
-    def is_untouched(source: int) -> bool:
-        return new.shares_stamp(old, source) and old.inputs[source] == new.inputs[source]
-
-    return {
+    alike = {
         unit
         for unit, (old_cuts, cuts) in enumerate(zip(record.cuts, plan.cuts, strict=False))
-        if old_cuts == cuts and all(is_untouched(cut.source) for cut in cuts)
+        if old_cuts == cuts
+        and all(old.inputs[cut.source] == new.inputs[cut.source] for cut in cuts)
     }
+    places = {(cut.source, cut.start) for unit in alike for cut in plan.cuts[unit]}
+    extents = {key: extent for key, extent in _extents(receipts).items() if key in places}
+    changed = set(_changed_sources(_doubtful(old, new, plan), plan, extents))
+    return {unit for unit in alike if not any(cut.source in changed for cut in plan.cuts[unit])}
+
+
+def _extents(receipts: Receipts) -> dict[SegmentKey, Extent]:
+    return {key: read.extent for key, read in receipts.inputs().items()}
 
 
 def _difference(
@@ -177,7 +230,7 @@ def _difference(
             return (
                 f"the input {source.name} has changed: it had {was.size} bytes and has {now.size}"
             )
-    changed = _changed_source(old, new, plan, extents)
+    changed = next(_changed_sources(_doubtful(old, new, plan), plan, extents), None)
     return None if changed is None else f"the input {plan.sources[changed].name} has changed"
 
 
@@ -190,25 +243,42 @@ def _recipe_difference(old: PackRequest, new: PackRequest) -> str | None:
     return "; ".join(checks.differences(was, now)[:3]) or None
 
 
-def _changed_source(
-    old: PackRequest, new: PackRequest, plan: Plan, extents: Mapping[SegmentKey, Extent]
-) -> int | None:
-    """Reads again what was read of each source whose stamp does not vouch for it."""
-    ends = {(cut.source, cut.start): cut.end for cuts in plan.cuts for cut in cuts}
-    doubtful = []
-    for (source, start), extent in extents.items():
-        if not new.shares_stamp(old, source) and not plan.sources[source].is_one_shot:
-            doubtful.append((plan.segment(Cut(source, start, ends.get((source, start)))), extent))
-    return Host(plan.sources, plan.recipe).first_changed(doubtful) if doubtful else None
+def _doubtful(old: PackRequest, new: PackRequest, plan: Plan) -> set[int]:
+    """The sources that no stamp vouches for, and that can be read again."""
+    return {
+        number
+        for number, source in enumerate(plan.sources)
+        if not new.shares_stamp(old, number) and not source.is_one_shot
+    }
 
 
-def _changed_since_training(old: PackRequest, new: PackRequest, plan: Plan) -> str | None:
-    """Training may have read more of an input than packing did, and only what packing read has a
-    hash. For the rest the stamps must do, so an input whose stamp differs counts as changed.
-    """
+def _changed_sources(
+    doubtful: Collection[int], plan: Plan, extents: Mapping[SegmentKey, Extent]
+) -> Iterator[int]:
+    """Reads again what was read of the doubtful sources, and gives in order those that differ."""
+    ends = {(cut.source, cut.start): cut.end for cut in _divisions(plan)}
+    left = [
+        (plan.segment(Cut(source, start, ends.get((source, start)))), extents[source, start])
+        for source, start in sorted(extents)
+        if source in doubtful
+    ]
+    while left:
+        changed = Host(plan.sources, plan.recipe).first_changed(left)
+        if changed is None:
+            return
+        yield changed
+        left = [(segment, extent) for segment, extent in left if segment.source > changed]
+
+
+def _changed_since_training(
+    old: PackRequest, new: PackRequest, plan: Plan, trains_alike: TrainsAlike
+) -> str | None:
+    """Training may have read more of an input than packing did, so it needs a check of its own."""
     if not plan.settings.train_tokenizer:
         return None
     for source, was, now in zip(plan.sources, old.stamps, new.stamps, strict=True):
         if was != now and not source.is_one_shot:
+            if trains_alike():
+                return None
             return f"the input {source.name} may have changed since training"
     return None

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from tokbale.errors import DataError
 from tokbale.format.manifest import Markers, TokenizerEntry
-from tokbale.packing import assembly, bad_records, stamps, summary, training
+from tokbale.packing import assembly, bad_records, reuse, stamps, summary, training
 from tokbale.packing.executor import Assignment, Executor
 from tokbale.packing.existing import ExistingBale
 from tokbale.packing.host import Transform
 from tokbale.packing.options import RunOptions
 from tokbale.packing.plan import Plan
 from tokbale.packing.receipts import Receipts
-from tokbale.packing.reuse import PackRequest, WorkRecord
+from tokbale.packing.reuse import PackRequest, TrainsAlike, WorkRecord
+from tokbale.packing.sampling import Resampler
 from tokbale.packing.work import Work
 from tokbale.packing.writer import BaleWriter, Tokenization
 from tokbale.storage.bale_folder import BaleFolder
@@ -39,9 +40,7 @@ class Packer(NamedTuple):
 
     def complete(self) -> StoredBale:
         """Reuses, finishes or makes the bale."""
-        request = PackRequest.of(
-            self.plan, self.markers, self.engine.sha256 if self.engine else None
-        )
+        request = self._request()
         existing = ExistingBale(
             self.folder, request, self.plan, self.engine, self.options.overwrite
         )
@@ -50,7 +49,7 @@ class Packer(NamedTuple):
         bale = existing.up_to_date() if staging.is_at_rest() else None
         if bale is None:
             with staging.locked(f"{self.folder.path}: another pack is writing to it"):
-                is_just_committed = staging.finish_commit()
+                is_just_committed = self.folder.finish_commit()
                 bale = existing.up_to_date(is_just_committed)
                 if bale is None:
                     return self._pack(request)
@@ -60,11 +59,28 @@ class Packer(NamedTuple):
         self.reporter.say(f"{self.folder.path} is up to date")
         return bale
 
+    def _request(self) -> PackRequest:
+        """With the stamps that the sources have now."""
+        return PackRequest.of(self.plan, self.markers, self.engine.sha256 if self.engine else None)
+
+    def _training_texts(self) -> str | None:
+        """The hash of the texts that this pack has trained its tokenizer on."""
+        trained = self.work.trained()
+        return trained.texts if trained else None
+
+    def _trains_alike(self) -> TrainsAlike:
+        resampler = Resampler(self.plan, self.transform, self.options.threads, self.reporter)
+        return lambda: resampler.gives(self._training_texts())
+
     def _pack(self, request: PackRequest) -> StoredBale:
         started = time.perf_counter()
         record = WorkRecord.of(request, self.plan, self.hub_commits)
         receipts = self.work.take_over(
-            record, self.plan, self.options.overwrite, self.executor.resumes_ordered_units
+            record,
+            self.plan,
+            self._trains_alike(),
+            self.options.overwrite,
+            self.executor.resumes_ordered_units,
         )
         try:
             with ExitStack() as spools, bad_records.placed_in(self.plan):
@@ -72,7 +88,7 @@ class Packer(NamedTuple):
                 tokenization = self._tokenization(engine, trained_on)
                 self._run_units(receipts, engine, tokenization)
             receipts = self._finished_receipts()
-            bale = self._commit(receipts, tokenization, request)
+            bale = self._commit(receipts, tokenization)
         except BaseException as error:
             self.work.leave(error, is_repeatable=not request.unrepeatable)
             raise
@@ -118,18 +134,14 @@ class Packer(NamedTuple):
     def _finished_receipts(self) -> Receipts:
         receipts = Receipts(self.work.path)
         receipts.check_complete(self.plan)
-        for source in self.plan.sources:
-            if source.has_changed():
-                self.work.discard()
-                raise DataError(
-                    f"{source.name}: it changed while it was being packed. "
-                    "Pack again when it is at rest"
-                )
+        if changed := reuse.changed_while_packed(self.plan, receipts, self._trains_alike()):
+            self.work.mark_outdated()
+            raise DataError(
+                f"{changed}: it changed while it was being packed. Pack again when it is at rest"
+            )
         return receipts
 
-    def _commit(
-        self, receipts: Receipts, tokenization: Tokenization, request: PackRequest
-    ) -> StoredBale:
+    def _commit(self, receipts: Receipts, tokenization: Tokenization) -> StoredBale:
         writer = BaleWriter(self.folder, tokenization, self.plan.recipe.split_names)
         manifest = assembly.assemble(self.plan, receipts, writer)
         if not manifest.documents:
@@ -137,6 +149,8 @@ class Packer(NamedTuple):
             raise DataError(summary.nothing_packed(manifest))
         text, bale = writer.encoded(manifest)
         # These go first: a run that finishes this commit after a crash needs them.
-        stamps.remember(bale.manifest.checksum, request.stamps)
+        stamps.remember(bale.manifest.checksum, self._request().stamps)
+        if texts := self._training_texts():
+            stamps.remember_training_texts(bale.manifest.checksum, texts)
         writer.commit(text)
         return bale

@@ -12,6 +12,7 @@ from tokbale.storage import cache
 from tokbale.support import files
 
 _TOPIC = "inputs"
+_TRAINING_TOPIC = "training-texts"
 
 
 def recall(checksum: str, count: int) -> list[str | None]:
@@ -25,3 +26,12 @@ def remember(checksum: str, stamps: list[str | None]) -> None:
     if path := cache.path_for(_TOPIC, checksum):
         with suppress(OSError):
             _native.write_file(path, json.dumps(stamps).encode(), False)
+
+
+def recall_training_texts(checksum: str) -> str | None:
+    """The hash of the texts that the bale's tokenizer was trained on."""
+    return cache.recall(_TRAINING_TOPIC, checksum, str)
+
+
+def remember_training_texts(checksum: str, digest: str) -> None:
+    cache.remember(_TRAINING_TOPIC, checksum, digest)

@@ -9,7 +9,7 @@ from tokbale.format.values import Strict
 from tokbale.packing import reuse
 from tokbale.packing.plan import Plan
 from tokbale.packing.receipts import Receipts
-from tokbale.packing.reuse import WorkRecord
+from tokbale.packing.reuse import TrainsAlike, WorkRecord
 from tokbale.storage import sealed
 from tokbale.storage.bale_folder import BaleFolder
 from tokbale.support import files
@@ -22,6 +22,8 @@ class Trained(Strict, frozen=True):
 
     content: bytes
     documents: int
+    # The hash of the texts that it was trained on.
+    texts: str | None = None
 
 
 class Work:
@@ -31,6 +33,8 @@ class Work:
         self._record_path, self._trained_path = self.path / "request", self.path / "trained"
         # A mark that bad data stopped the last run.
         self._stopped_path = self.path / "stopped"
+        # A mark that an input changed under the last run, which therefore nobody can finish.
+        self._outdated_path = self.path / "outdated"
 
     def hub_commits(self) -> dict[str, str]:
         """An unfinished pack goes on at its Hub commits, unless bad data there stopped it."""
@@ -44,12 +48,17 @@ class Work:
         sealed.write(self._trained_path, trained)
 
     def take_over(
-        self, record: WorkRecord, plan: Plan, overwrite: bool, resumes_ordered_units: bool
+        self,
+        record: WorkRecord,
+        plan: Plan,
+        trains_alike: TrainsAlike,
+        overwrite: bool,
+        resumes_ordered_units: bool,
     ) -> Receipts:
         """Keep what an earlier run has finished of this same pack, and clear away the rest."""
         self.path.mkdir(exist_ok=True)
         receipts = Receipts(self.path)
-        if self._can_resume(record, plan, receipts, overwrite):
+        if self._can_resume(record, plan, receipts, trains_alike, overwrite):
             self._drop_damaged(receipts)
             receipts.drop_after_gap(plan, keeps_begun_unit=resumes_ordered_units)
             receipts.remove_forgotten()
@@ -63,10 +72,18 @@ class Work:
             self.path.mkdir(exist_ok=True)
             receipts = Receipts(self.path)
         self._stopped_path.unlink(missing_ok=True)
+        self._outdated_path.unlink(missing_ok=True)
         sealed.write(self._record_path, record)
         return receipts
 
-    def _can_resume(self, new: WorkRecord, plan: Plan, receipts: Receipts, overwrite: bool) -> bool:
+    def _can_resume(
+        self,
+        new: WorkRecord,
+        plan: Plan,
+        receipts: Receipts,
+        trains_alike: TrainsAlike,
+        overwrite: bool,
+    ) -> bool:
         """Forgets the receipts that mended data has outdated, and refuses another pack's work."""
         if not self.has_results():
             return False
@@ -79,15 +96,15 @@ class Work:
             return False
         if old.request.unrepeatable:
             return False
-        difference = reuse.work_difference(old, new.request, plan, receipts)
+        difference = reuse.work_difference(old, new.request, plan, receipts, trains_alike)
         if difference is None:
             return True
         if self._stopped_path.exists():
-            sound = reuse.units_still_sound(old, new.request, plan)
+            sound = reuse.units_still_sound(old, new.request, plan, receipts, trains_alike)
             if sound is not None:
                 receipts.keep_units(sound)
                 return bool(receipts.by_unit)
-        if not overwrite:
+        if not overwrite and not self._outdated_path.exists():
             raise FolderError(
                 f"{self.path.parent}: it holds an unfinished pack of something else: {difference}. "
                 "Start again with --overwrite, or choose another folder"
@@ -106,6 +123,10 @@ class Work:
         )
         if damaged:
             self._reporter.say(f"redoing {plural(damaged, 'unit')} with damaged work files")
+
+    def mark_outdated(self) -> None:
+        """The next pack here takes what it can use of this work, and needs no `--overwrite`."""
+        self._outdated_path.touch()
 
     def discard(self) -> None:
         self._staging.clear()

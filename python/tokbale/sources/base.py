@@ -23,6 +23,8 @@ class HubOrigin(NamedTuple):
     url: str
     revision: str
     license: str | None
+    # The file, folder or glob of the data set that was asked for.
+    selection: str = ""
 
 
 class Source:
@@ -55,7 +57,11 @@ class Source:
         )
 
     def has_changed(self) -> bool:
-        """Whether it was changed since it was found, where that is cheap to tell."""
+        """Whether its stamp has changed since it was found, where that is cheap to tell."""
+        return False
+
+    def renew_stamp(self) -> bool:
+        """Takes the stamp that it has now. False if it is gone, or no longer of its size."""
         return False
 
 
@@ -74,6 +80,14 @@ class LocalFile(Source):
             return _stamp(os.stat(self._location)) != self.stamp
         except OSError:
             return True
+
+    def renew_stamp(self) -> bool:
+        try:
+            status = os.stat(self._location)
+        except OSError:
+            return False
+        self.stamp = _stamp(status)
+        return stat.S_ISREG(status.st_mode) and status.st_size == self.size
 
 
 def _stamp(status: os.stat_result) -> str:
