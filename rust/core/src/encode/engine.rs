@@ -1,5 +1,6 @@
 //! Loads the `tokenizers` 1.x engine, and refuses the cases where its ids would not be 0.23's.
 
+use fancy_regex::Expr;
 use serde_json::{Value, json};
 use tk_encode::normalizers::metaspace::PrependBehavior;
 use tk_encode::normalizers::replace::ReplacePattern;
@@ -98,10 +99,7 @@ fn check(engine: &PipelineTokenizer, matchable: &[&AddedToken]) -> Result<(), St
             }
             PipelineNormalizer::Replace(replace) => {
                 if let ReplacePattern::Regex(pattern) = replace.pattern()
-                    && let bare = pattern.replace("[^", "").to_lowercase()
-                    && ["^", "$", "\\w", "\\b"]
-                        .iter()
-                        .any(|part| bare.contains(part))
+                    && (has_anchor_or_word(pattern) || backtracks(pattern))
                 {
                     return Err(format!("it reads the pattern {pattern:?} differently"));
                 }
@@ -110,4 +108,31 @@ fn check(engine: &PipelineTokenizer, matchable: &[&AddedToken]) -> Result<(), St
         }
     }
     Ok(())
+}
+
+fn has_anchor_or_word(pattern: &str) -> bool {
+    let bare = pattern.replace("[^", "").to_lowercase();
+    ["^", "$", "\\w", "\\b"]
+        .iter()
+        .any(|part| bare.contains(part))
+}
+
+/// The search for such a pattern can give up on a long text, and the engine would take that for
+/// the end of the matches.
+fn backtracks(pattern: &str) -> bool {
+    let is_hard = |part: &Expr| {
+        !matches!(
+            part,
+            Expr::Empty
+                | Expr::Any { .. }
+                | Expr::Literal { .. }
+                | Expr::Delegate { .. }
+                | Expr::Concat(_)
+                | Expr::Alt(_)
+                | Expr::Group(_)
+                | Expr::Repeat { .. }
+        )
+    };
+    Expr::parse_tree(pattern)
+        .is_ok_and(|tree| is_hard(&tree.expr) || tree.expr.has_descendant(is_hard))
 }

@@ -1,20 +1,23 @@
 //! Runs the pre-tokenizer's steps. The engine's loader leaves a pattern that it does not know by
 //! heart without a regex, and its regex wrapper hides failures, so those patterns run here.
+//! So do the others, on the few texts that the engine would misread.
 
-use fancy_regex::{Regex, RegexBuilder};
+use once_cell::sync::OnceCell;
 use tk_encode::SplitDelimiterBehavior::Isolated;
 use tk_encode::pattern::{Invert, Pattern};
 use tk_encode::pipeline::{
     PipelinePreTokenizer as Step, PipelineTokenizer, PreTokenizer, PreTokenizerScratch, Span,
     SplitPolicy, split_matches,
 };
-use tk_encode::pre_tokenizers::split::SplitPattern;
+use tk_encode::pre_tokenizers::split::{Split, SplitPattern};
 use tk_encode::utils::Grammar;
 use unicode_categories::UnicodeCategories;
 
 use super::Unencodable;
 use super::ascii::split_like_gpt2;
 use super::bpe::WordCuts;
+use super::misread::{self, IsMisread};
+use super::pattern::SplitRegex;
 
 #[derive(Default)]
 pub struct SplitScratch {
@@ -23,60 +26,51 @@ pub struct SplitScratch {
     previous: Vec<Span>,
 }
 
-/// For each step, its regex if the engine cannot run it.
-pub struct Splitter(Vec<Option<Regex>>);
+/// For each step, its regex, or None where the engine runs it.
+type Regexes = Vec<Option<SplitRegex>>;
+
+pub struct Splitter {
+    regexes: Regexes,
+    misread_tests: Vec<IsMisread>,
+    /// For the texts that the engine misreads. They are rare, so it is made for the first of them.
+    regexes_for_misread: OnceCell<Regexes>,
+}
 
 fn steps(engine: &PipelineTokenizer) -> &[Step] {
     match engine.get_pre_tokenizer() {
         // The engine runs DeepSeek's three patterns as one.
-        Step::Sequence(all) if !(all.is_deepseek() && all.pre_tokenizers().len() == 3) => {
-            all.pre_tokenizers()
+        whole @ Step::Sequence(all) if all.is_deepseek() && all.pre_tokenizers().len() == 3 => {
+            std::slice::from_ref(whole)
         }
+        _ => single_steps(engine),
+    }
+}
+
+fn single_steps(engine: &PipelineTokenizer) -> &[Step] {
+    match engine.get_pre_tokenizer() {
+        Step::Sequence(all) => all.pre_tokenizers(),
         one => std::slice::from_ref(one),
     }
 }
 
-fn own_regex(step: &Step) -> Option<Result<Regex, Unencodable>> {
-    let Step::Split(split) = step else {
-        return None;
+fn is_built_in(split: &Split) -> bool {
+    let is_known = match split.grammar() {
+        // The engine knows other numbers of digits too, but then splits them in threes.
+        Some(Grammar::Cl100k { digit_cap }) => digit_cap == 1 || digit_cap == 3,
+        grammar => grammar.is_some(),
     };
-    let SplitPattern::Regex(pattern) = &split.pattern else {
-        return None;
-    };
-    let is_built_in = split.grammar().is_some() && !split.invert && split.behavior == Isolated;
-    // 0.23 runs Oniguruma with Ruby's syntax, where anchors match at every line.
-    (!is_built_in).then(|| {
-        Ok(RegexBuilder::new(&with_oniguruma_words(pattern)?)
-            .oniguruma_mode(true)
-            .multi_line(true)
-            .build()?)
-    })
+    is_known && !split.invert && split.behavior == Isolated
 }
 
-/// Oniguruma's `\w` lacks the two joiners, and outside a class has six Latin-1 numbers more.
-fn with_oniguruma_words(pattern: &str) -> Result<String, &'static str> {
-    let (mut spelled, mut depth, mut characters) = (String::new(), 0_u32, pattern.chars());
-    while let Some(character) = characters.next() {
-        match (
-            character,
-            (character == '\\').then(|| characters.next()).flatten(),
-        ) {
-            (_, Some('b' | 'B')) => return Err("it finds word boundaries differently"),
-            (_, Some(letter @ ('w' | 'W'))) => {
-                let (not, more) = (
-                    if letter == 'W' { "^" } else { "" },
-                    if depth == 0 { "²³¹¼-¾" } else { "" },
-                );
-                spelled += &format!("[{not}[\\w{more}]&&[^\u{200c}\u{200d}]]");
-            }
-            (_, escaped) => {
-                depth =
-                    (depth + u32::from(character == '[')).saturating_sub((character == ']').into());
-                spelled.extend([character].into_iter().chain(escaped));
-            }
-        }
-    }
-    Ok(spelled)
+fn regexes_of(steps: &[Step], is_wanted: fn(&Split) -> bool) -> Result<Regexes, Unencodable> {
+    let regex_of = |step: &Step| match step {
+        Step::Split(split) if is_wanted(split) => match &split.pattern {
+            SplitPattern::Regex(pattern) => SplitRegex::new(pattern).map(Some),
+            SplitPattern::String(_) => Ok(None),
+        },
+        _ => Ok(None),
+    };
+    steps.iter().map(regex_of).collect()
 }
 
 /// By the old tables of 0.23, which the engine has replaced.
@@ -95,8 +89,27 @@ fn split_like_bert(text: &str, out: &mut Vec<Span>) {
 
 impl Splitter {
     pub fn new(engine: &PipelineTokenizer) -> Result<Self, Unencodable> {
-        let regexes = steps(engine).iter().map(|step| own_regex(step).transpose());
-        Ok(Self(regexes.collect::<Result<_, _>>()?))
+        let steps = steps(engine);
+        Ok(Self {
+            regexes: regexes_of(steps, |split| !is_built_in(split))?,
+            misread_tests: steps.iter().filter_map(misread::test_for).collect(),
+            regexes_for_misread: OnceCell::new(),
+        })
+    }
+
+    fn steps_for<'a>(
+        &'a self,
+        engine: &'a PipelineTokenizer,
+        text: &str,
+    ) -> Result<(&'a [Step], &'a Regexes), Unencodable> {
+        if !self.misread_tests.iter().any(|is_misread| is_misread(text)) {
+            return Ok((steps(engine), &self.regexes));
+        }
+        let steps = single_steps(engine);
+        let regexes = self
+            .regexes_for_misread
+            .get_or_try_init(|| regexes_of(steps, |_| true))?;
+        Ok((steps, regexes))
     }
 
     pub fn split<'s>(
@@ -114,17 +127,15 @@ impl Splitter {
         spans.clear();
         let end = u32::try_from(text.len()).map_err(|_| "the text is over 4 GB")?;
         spans.push(Span { start: 0, end });
-        for (step, regex) in steps(engine).iter().zip(&self.0) {
+        let (steps, regexes) = self.steps_for(engine, text)?;
+        for (step, regex) in steps.iter().zip(regexes) {
             refine(text, spans, previous, |piece, out| match (step, regex) {
                 (Step::Split(split), Some(regex)) => {
                     let matches = match split.invert {
                         true => Invert(regex).find_matches(piece),
                         false => regex.find_matches(piece),
                     };
-                    let matches = matches.map_err(|error| {
-                        format!("the tokenizer's split pattern failed ({error})")
-                    })?;
-                    split_matches(out, matches, split.behavior);
+                    split_matches(out, matches?, split.behavior);
                     Ok(())
                 }
                 (Step::Bert(_), _) if !piece.is_ascii() => {
