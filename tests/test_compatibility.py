@@ -21,8 +21,19 @@ def the_releases_files(in_own_folder):
     shutil.copytree(RELEASE / "selected", "selected")
 
 
-def test_the_public_names_signatures_and_flags_are_the_releases():
-    assert released.surface() == json.loads((RELEASE / "surface.json").read_bytes())
+def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additions():
+    expected = json.loads((RELEASE / "surface.json").read_bytes())
+    with_value, switch = expected["tokbale pack --separator"], expected["tokbale pack --lines"]
+    dialect = {"encoding": None, "delimiter": None}
+    dialect |= {"no_quotes": False, "backslash_escapes": False, "no_header": False}
+    for keyword, default in dialect.items():
+        flag = "--" + keyword.replace("_", "-")
+        expected[f"tokbale pack {flag}"] = switch if default is False else with_value
+        expected["tokbale.pack"] = expected["tokbale.pack"].replace(
+            "separator=", f"{keyword}={default}, separator="
+        )
+    expected["tokbale export --format"]["choices"].append("nanotron")
+    assert released.surface() == expected
 
 
 @pytest.mark.parametrize("protocol", released.PROTOCOLS)
@@ -66,7 +77,9 @@ def test_a_released_bale_is_up_to_date_and_left_as_it_is(capsys, bale):
 def test_a_fresh_pack_has_the_released_fingerprint_and_account(bale):
     old = tokbale.open(bale, verify=True).info()
     new = tokbale.pack(out="fresh", quiet=True, **released.PACKS[bale]).info()
-    assert {**new, "format_version": 1} == old
+    # An error may have gained advice.
+    assert all(map(str.startswith, new["skipped"], old["skipped"]))
+    assert {**new, "format_version": 1, "skipped": old["skipped"]} == old
 
 
 def test_a_released_export_loads_and_is_made_again():

@@ -191,7 +191,7 @@ def test_names_that_are_not_utf8_pack_resume_and_export():
         bale = pack(*arguments, tokenizer=tokenizer, cache_key="caf\udce9")
         bale.export("export\udce9", "megatron", overwrite=True)
     assert bale["train"].origin(0) == ("caf\\udce9.txt", 1)
-    assert sorted(os.listdir("export\udce9")) == ["train.bin", "train.idx"]
+    assert sorted(os.listdir("export\udce9")) == [".tokbale-export", "train.bin", "train.idx"]
 
 
 def test_the_manifest_of_an_npy_export_is_checked_too():

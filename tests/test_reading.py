@@ -145,6 +145,7 @@ def chunks_of(text, most):
     return chunks
 
 
+@pytest.mark.filterwarnings("ignore:the separator .* never occurs")
 @settings(max_examples=60)
 @given(
     st.lists(
@@ -196,7 +197,8 @@ def test_the_first_field_that_is_not_empty_wins_and_dots_reach_in():
     ]
     parquet.write_table(pa.Table.from_pylist(records), "a.parquet")
     for source in (write_jsonl("a.jsonl", records), "a.parquet", Texts(records)):
-        bale = pack(source, field="a,m.b")
+        with pytest.warns(TokbaleWarning, match="in 1 record, a later field of --field a,m.b"):
+            bale = pack(source, field="a,m.b")
         assert (texts_of(bale["train"]), bale.info()["dropped"]) == (
             ["one", "two", "three"],
             {"blank": 1},

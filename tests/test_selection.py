@@ -153,6 +153,7 @@ def test_a_text_that_encodes_to_nothing_is_dropped():
     assert (len(bale["train"]), bale.info()["dropped"]) == (1, {"no_tokens": 1})
 
 
+@pytest.mark.filterwarnings("ignore:a limit ended the pack")
 def test_nothing_past_a_limit_shows():
     sources = [write("a.jsonl", '"a"\n"b"\n""\nbroken\n'), write("b.jsonl", b"\xff")]
     first, second = (

@@ -24,6 +24,7 @@ __all__ = [
     "RECEIPT_SUFFIX",
     "SKIPPED_EXAMPLES",
     "Collation",
+    "Condition",
     "Control",
     "Documents",
     "Encoding",
@@ -40,6 +41,7 @@ __all__ = [
     "check_file",
     "check_offsets",
     "joined_hash",
+    "match_name",
     "read_sealed",
     "sha256",
     "shuffled",
@@ -81,6 +83,22 @@ class Control:
 class Encoding:
     def __new__(cls, tokenizer: Tokenizer | _ForeignTokenizer, ids: IdFormat) -> Encoding: ...
 
+def match_name(field: str, key: bytes) -> tuple[str | None, bool] | None:
+    """If `key` is `field` or leads into it: the rest of the field, and whether it is spelt so."""
+
+@final
+class Condition:
+    @property
+    def written(self) -> str: ...
+    @property
+    def fields(self) -> list[int]:
+        """For each comparison, an index into the recipe's fields."""
+    @property
+    def lone_field(self) -> int | None:
+        """The field that it tests instead, wherever a record has it."""
+    @property
+    def warnings(self) -> list[str]: ...
+
 @final
 class Recipe:
     """What follows from a pack's settings."""
@@ -96,6 +114,13 @@ class Recipe:
     def is_ordered(self) -> bool: ...
     @property
     def has_limits(self) -> bool: ...
+    @property
+    def conditions(self) -> list[Condition]: ...
+    def partition_values(self, path: str) -> list[str | None]:
+        """For each field, what a folder in `path` gives it."""
+    def recount(
+        self, segment: Segment, places: int | None, host: object, control: Control
+    ) -> object: ...
     def line_starts(self, segment: Segment, pieces: int) -> list[int]: ...
     def is_unchanged(
         self, segment: Segment, known: Extent, host: object, control: Control

@@ -3,10 +3,12 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
+
+from tokbale.printable import inert
 
 
 class Error(Exception):
@@ -71,8 +73,9 @@ class TokbaleWarning(UserWarning):
     """The result is sound, but may not be what was meant."""
 
 
-def warn(message: str) -> None:
-    """Warn at the nearest line outside tokbale."""
+def warn(message: str, details: Iterable[str] = ()) -> None:
+    """Warn at the nearest line outside tokbale. Each detail gets a line, and nothing else does."""
+    message = "\n  ".join(map(inert, [message, *details]))
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
         level, frame = level + 1, frame.f_back

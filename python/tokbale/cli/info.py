@@ -4,7 +4,8 @@ import textwrap
 from tokbale.data.bale import Bale, stored_of
 from tokbale.format.manifest import Manifest, SourceEntry
 from tokbale.format.rows import LAYOUTS, RowSettings
-from tokbale.support.terminal import inert, plural, short, table
+from tokbale.printable import inert
+from tokbale.support.terminal import plural, short, table
 
 _COLUMNS = 80
 _LABEL = 13

@@ -6,8 +6,9 @@ from tokbale.data.layout import ServableLayout
 from tokbale.errors import ArgumentError
 from tokbale.format.names import TOKENIZER
 from tokbale.format.rows import RowSettings
+from tokbale.printable import inert
 from tokbale.support import checks
-from tokbale.support.terminal import inert, plural, styled
+from tokbale.support.terminal import plural, styled
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import find
 

@@ -23,7 +23,7 @@ from tokbale.format.values import (
 FORMAT = "tokbale"
 VERSION = 2
 
-SourceFormat = Literal["jsonl", "json", "csv", "tsv", "text", "parquet", "arrow"]
+SourceFormat = Literal["jsonl", "json", "csv", "tsv", "wet", "text", "parquet", "arrow"]
 
 
 class Markers(Strict, frozen=True):

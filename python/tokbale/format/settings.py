@@ -29,12 +29,23 @@ GROUPS = TOKENIZING, READING, SELECTION, RUNNING = (
 )
 VOCAB_SIZE = "the vocabulary size, with all 256 bytes and the special tokens,"
 
-_FORMATS = ("jsonl", "json", "csv", "tsv", "text")
+_FORMATS = ("jsonl", "json", "csv", "tsv", "wet", "text")
 _ON_ERROR = ("fail", "skip")
 
 
 def _extra_tokens(name: str, given: Any) -> list[str]:
     return [token for token in checks.texts(name, given) if token not in OWN_TOKENS]
+
+
+def _delimiter(name: str, given: Any) -> str:
+    text = checks.text(name, given)
+    delimiter = "\t" if text.lower() in ("tab", "\\t") else text
+    if len(delimiter) > 1 or not delimiter.isascii() or delimiter in '"\\\r\n':
+        raise ArgumentError(
+            f"--delimiter takes tab, or one ASCII character that is no quote, backslash or "
+            f"line end, not {given!r}"
+        )
+    return delimiter
 
 
 def _conditions(name: str, given: Any) -> list[str]:
@@ -161,11 +172,50 @@ class PackSettings(Strict, frozen=True, kw_only=True):
         str | None,
         Option(
             optional(partial(checks.choice, choices=_FORMATS)),
-            help="jsonl, json, csv, tsv or text; default: by name and content",
+            help="jsonl, json, csv, tsv, wet or text; default: by name and content",
             group=READING,
             metavar="FORMAT",
         ),
     ]
+    encoding: Annotated[
+        str | None,
+        Option(
+            optional(checks.text),
+            help="as in latin1 or shift_jis; default: UTF-8",
+            group=READING,
+            metavar="NAME",
+        ),
+    ] = None
+    delimiter: Annotated[
+        str | None,
+        Option(
+            optional(_delimiter),
+            help="between CSV cells: one character, or tab",
+            group=READING,
+            metavar="C",
+        ),
+    ] = None
+    no_quotes: Annotated[
+        bool, Option(switch, default=False, help="quotes in CSV or TSV are text", group=READING)
+    ] = False
+    backslash_escapes: Annotated[
+        bool,
+        Option(
+            switch,
+            default=False,
+            help="CSV or TSV has them, as from Spark or a database",
+            group=READING,
+        ),
+    ] = False
+    no_header: Annotated[
+        bool,
+        Option(
+            switch,
+            default=False,
+            help="CSV or TSV has none, and its columns are named 1, 2, ...",
+            group=READING,
+        ),
+    ] = False
     separator: Annotated[
         str | None,
         Option(optional(checks.text), help="divide plain text at S", group=READING, metavar="S"),
@@ -197,7 +247,7 @@ class PackSettings(Strict, frozen=True, kw_only=True):
         list[str],
         Option(
             _conditions,
-            help="keep records that match, as in 'score>=3' (repeatable)",
+            help="keep records that match, as in 'score>=3 and lang in (en, de)'",
             group=SELECTION,
             metavar="TEST",
             is_repeatable=True,

@@ -4,7 +4,7 @@ from tokbale import _native
 from tokbale.errors import BaleError, FolderError, warn
 from tokbale.format import names
 from tokbale.format.manifest import Manifest
-from tokbale.packing import reuse
+from tokbale.packing import rereading, reuse
 from tokbale.packing.plan import Plan
 from tokbale.packing.reuse import PackRequest
 from tokbale.storage import verification
@@ -42,8 +42,7 @@ class ExistingBale:
             bale = StoredBale.open(self._folder.path)
             if bale.manifest.checksum == self._outdated:
                 return None
-            difference = reuse.bale_difference(bale.manifest, self._request, self._plan)
-            difference = difference or self._config_difference(bale.manifest)
+            difference = self._difference(bale.manifest)
             if difference is None:
                 _check(bale, thoroughly=self._overwrite or is_just_committed)
                 return bale
@@ -59,6 +58,14 @@ class ExistingBale:
                 "or choose another folder"
             )
         return None
+
+    def _difference(self, manifest: Manifest) -> str | None:
+        return (
+            rereading.source_difference(manifest, self._plan)
+            or reuse.bale_difference(manifest, self._request, self._plan)
+            or rereading.reading_difference(manifest, self._plan)
+            or self._config_difference(manifest)
+        )
 
     def _config_difference(self, manifest: Manifest) -> str | None:
         """Another config or template changes no id, so it costs a new pack only if asked to."""

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
+import msgspec
+
 from tokbale import _native
 from tokbale.errors import DataError
-from tokbale.packing.job import Extent, Job, Segment
+from tokbale.packing.job import Extent, Job, Recount, Segment
 from tokbale.sources.base import Source
 from tokbale.support.supervisor import Supervisor
 
 T = TypeVar("T")
+Known = TypeVar("Known")
+Outcome = TypeVar("Outcome")
 Transform = Callable[[str], str | None]
 Tick = Callable[[int, int], None]
 
@@ -47,23 +51,43 @@ class Host:
 
     def first_changed(self, known: Sequence[tuple[Segment, Extent]]) -> int | None:
         """Of segments, each with what was once read of it: the first source that differs now."""
-        from concurrent.futures import ThreadPoolExecutor
-
         control = self._supervisor.control
 
         def changed_source(segment: Segment, extent: Extent) -> int | None:
             is_unchanged = self._recipe.is_unchanged(segment, extent, self, control)
             return None if is_unchanged else segment.source
 
-        def search() -> int | None:
+        def first(outcomes: Iterator[int | None]) -> int | None:
+            return next((source for source in outcomes if source is not None), None)
+
+        return self._on_each(known, changed_source, first)
+
+    def recount(self, segments: Sequence[tuple[Segment, int | None]]) -> list[Recount]:
+        """The records of each segment, within so many of its lines or else all."""
+
+        def count(segment: Segment, lines: int | None) -> Recount:
+            found = self._recipe.recount(segment, lines, self, self._supervisor.control)
+            return msgspec.convert(found, Recount)
+
+        return self._on_each(segments, count, list)
+
+    def _on_each(
+        self,
+        segments: Sequence[tuple[Segment, Known]],
+        read: Callable[[Segment, Known], Outcome],
+        gather: Callable[[Iterator[Outcome]], T],
+    ) -> T:
+        """Reads a few segments at a time, until `gather` has what it wants."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        def work() -> T:
             with ThreadPoolExecutor(4) as pool:
                 try:
-                    outcomes = pool.map(lambda pair: changed_source(*pair), known)
-                    return next((source for source in outcomes if source is not None), None)
+                    return gather(pool.map(lambda pair: read(*pair), segments))
                 finally:
-                    control.cancel()
+                    self._supervisor.control.cancel()
 
-        return self._supervised(search, None)
+        return self._supervised(work, None)
 
     def _supervised(self, work: Callable[[], T], tick: Tick | None) -> T:
         try:

@@ -13,6 +13,8 @@ class Segment(Strict, frozen=True, kw_only=True):
     path: str | None
     # Without a format, name and content decide.
     format: str | None
+    # It is made of Python's text, so `--encoding` is not about it.
+    is_decoded: bool
     start: int
     end: int | None
 
@@ -24,6 +26,16 @@ class Extent(Strict, frozen=True):
     bytes: int
     xxh128: str
     complete: bool
+
+
+class Recount(Strict, frozen=True):
+    """What a segment holds, as it is read today."""
+
+    format: str | None
+    read: int
+    bad: int
+    # The records that fail a condition.
+    unmet: int
 
 
 class Resume(Strict, frozen=True):

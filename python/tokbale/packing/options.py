@@ -6,7 +6,7 @@ from math import fsum
 from typing import Annotated, Any
 
 from tokbale import _native
-from tokbale.errors import ArgumentError
+from tokbale.errors import ArgumentError, warn
 from tokbale.format import names
 from tokbale.format.settings import RUNNING, TOKENIZING, VOCAB_SIZE, PackSettings
 from tokbale.format.values import Strict
@@ -16,7 +16,6 @@ from tokbale.tokenizer.markers import AUTO, Choice
 from tokbale.tokenizer.training import least_vocab_size
 
 _EXECUTORS = ("local", "ray")
-_MAX_FIELDS = 64
 _MAX_SPLITS = 100
 _MAX_THREADS = 1024
 _MAX_VOCAB_SIZE = 2**24
@@ -86,8 +85,9 @@ def checked_settings(keywords: Mapping[str, object]) -> PackSettings:
     divisions = (settings.separator, settings.lines, settings.chunk_bytes)
     if sum(map(bool, divisions)) > 1:
         raise ArgumentError("choose one of --separator, --lines and --chunk-bytes")
-    if not settings.field or len(recipe.fields) > _MAX_FIELDS:
-        raise ArgumentError(f"--field needs a name, and with --where may name up to {_MAX_FIELDS}")
+    for condition in recipe.conditions:
+        for warning in condition.warnings:
+            warn(warning)
     return settings
 
 

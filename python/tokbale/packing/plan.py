@@ -98,6 +98,7 @@ class Plan:
             name=source.name,
             path=source.path,
             format=format,
+            is_decoded=source.is_users_code,
             start=cut.start,
             end=cut.end,
         )

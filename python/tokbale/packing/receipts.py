@@ -36,6 +36,11 @@ class WrittenShard(Strict, frozen=True):
     text_bytes: int
 
 
+class Sighting(Strict, frozen=True):
+    first_source: int
+    count: int
+
+
 class Receipt(Strict, frozen=True):
     unit: int
     part: int
@@ -44,6 +49,10 @@ class Receipt(Strict, frozen=True):
     read: int
     dropped: dict[str, int]
     skipped: list[BadRecord]
+    # What was seen that may deserve a warning, by the names of Rust's `Sign`.
+    signs: dict[str, Sighting]
+    # A bit for each field in which some record had a value that a condition can compare.
+    valued_fields: int
     eos_texts: int
     documents_with_markers: int
     # By the name of their split.

@@ -45,6 +45,7 @@ def read_texts(given: Any, keywords: Mapping[str, object]) -> list[str]:
     settings = checked_settings(keywords)
     finder = Finder(_native.Recipe(settings).fields, Reporter(quiet=False).say, None, {})
     sources = finder.find(given if isinstance(given, str | os.PathLike | Texts) else Texts(given))
+    finder.warn_of_surprises(sources, settings)
     plan = Plan(sources, settings)
     with bad_records.placed_in(plan):
         texts = list(sample(plan, settings, EVERYTHING))

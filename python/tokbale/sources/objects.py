@@ -3,11 +3,16 @@
 import json
 import threading
 from collections.abc import Generator, Iterable, Mapping
+from functools import lru_cache
+from numbers import Number
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
+from tokbale import _native
 from tokbale.errors import ArgumentError, DataError
 from tokbale.sources.base import CHUNK_BYTES, Source
+
+_KEYS_REMEMBERED = 1024
 
 
 class Texts:
@@ -34,9 +39,12 @@ class Items(Source):
     def __init__(self, texts: Texts, fields: list[str]) -> None:
         super().__init__(texts.name)
         self._items = texts.items
-        self._wanted = {
-            name.lower() for field in fields for name in (field, field.partition(".")[0])
-        }
+        self._fields = fields
+        self._is_wanted = lru_cache(_KEYS_REMEMBERED)(self._names_a_field)
+
+    def _names_a_field(self, key: object) -> bool:
+        spelt = str(key).encode(errors="backslashreplace")
+        return any(_native.match_name(field, spelt) for field in self._fields)
 
     def chunks(self) -> Generator[bytes, None, None]:
         lines: list[str] = []
@@ -57,10 +65,7 @@ class Items(Source):
     def _line(self, item: Any, number: int) -> str:
         if isinstance(item, Mapping):
             # The other keys stay, to be listed if the text field is missing.
-            item = {
-                key: value if str(key).lower() in self._wanted else None
-                for key, value in item.items()
-            }
+            item = {key: value if self._is_wanted(key) else None for key, value in item.items()}
         try:
             if not isinstance(item, str | dict | list | int | float | None):
                 raise ValueError(f"it is {type(item).__name__}, not a string or a dict")
@@ -74,12 +79,23 @@ def _utf8(lines: list[str]) -> bytes:
     return "".join(lines).encode(errors="backslashreplace")
 
 
+def _as_number(value: Any) -> int | float:
+    """A whole one stays exact, since a float would round a long id."""
+    rounded = float(value)
+    return int(value) if rounded.is_integer() and value == int(value) else rounded
+
+
 def _plain(value: Any) -> Any:
-    """A numpy value as Python's, and a date as ISO text. Anything else is an object: no text."""
+    """A numpy value as Python's, a `Decimal` as a number, and a date as ISO text.
+
+    Anything else is an object: no text.
+    """
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if hasattr(value, "tolist"):
         return value.tolist()
+    if isinstance(value, Number) and isinstance(value, SupportsFloat):
+        return _as_number(value)
     return dict(value) if isinstance(value, Mapping) else {}
 
 

@@ -1,32 +1,16 @@
-"""Text for people: safe printing, figures, tables and progress."""
+"""Text for people: figures, tables and progress."""
 
 import os
 import shutil
 import sys
 import time
-import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
-_BIDI_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+from tokbale.printable import inert as inert
+
 _LOG_SECONDS = 30.0
-
-
-def inert(text: str, keep: str = "") -> str:
-    """`text` with whatever could steer a terminal spelled out, but for the characters in `keep`."""
-    if text.isprintable():
-        return text
-    return "".join(
-        character.encode("unicode_escape").decode()
-        if character not in keep
-        and (
-            unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
-            or character in _BIDI_CONTROLS
-        )
-        else character
-        for character in text
-    )
 
 
 def styled(text: str, code: str, stream: TextIO) -> str:
@@ -71,10 +55,12 @@ class Reporter:
         with suppress(BrokenPipeError):
             print(text, end="", file=sys.stderr, flush=True)
 
-    def say(self, message: str) -> None:
+    def say(self, message: str | list[str]) -> None:
+        """One line, or a list of them."""
+        lines = [message] if isinstance(message, str) else message
         if not self.quiet:
             self.clear()
-            self._write(inert(message, keep="\n") + "\n")
+            self._write("".join(f"{inert(line)}\n" for line in lines))
 
     def begin(self, label: str, total: int | None) -> None:
         self._label, self._total = label, total

@@ -1,6 +1,6 @@
 //! The core's errors as the exceptions of `tokbale.errors`.
 
-use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError};
 use pyo3::prelude::*;
 use tokbale_core::base::error::without_panics;
 use tokbale_core::{Error, Result};
@@ -25,6 +25,7 @@ pub fn raised(py: Python, error: Error) -> PyErr {
         Error::Index { .. } => class("OutOfRangeError")?.call1((message,)),
         Error::Damaged { .. } => class("BaleError")?.call1((message,)),
         Error::Row { row, column, .. } => class("ValidationError")?.call1((message, row, column)),
+        Error::OutOfMemory => Err(PyMemoryError::new_err(message)),
         Error::Cancelled => Err(PyKeyboardInterrupt::new_err(())),
         Error::Host(error) => match error.downcast::<PyErr>() {
             Ok(original) => Err(*original),

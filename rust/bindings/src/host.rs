@@ -3,9 +3,10 @@
 use std::io::{self, Read};
 
 use numpy::PyReadonlyArray1;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use tokbale_core::base::memory::OutOfMemory;
 use tokbale_core::encode::Unencodable;
 use tokbale_core::pack::{Host, Transformed};
 use tokbale_core::read::{Block, Column, Fault, Kind, Opener, REPEATABLE, TableReader};
@@ -118,9 +119,10 @@ type PyColumn<'py> = (
     PyReadonlyArray1<'py, i64>,
     PyReadonlyArray1<'py, u8>,
     Option<PyReadonlyArray1<'py, bool>>,
+    Option<PyReadonlyArray1<'py, i64>>,
 );
 
-fn column<'a>((kind, offsets, data, valid): &'a PyColumn) -> PyResult<Column<'a>> {
+fn column<'a>((kind, offsets, data, valid, indices): &'a PyColumn) -> PyResult<Column<'a>> {
     let kind = match &**kind {
         "missing" => Kind::Missing,
         "text" => Kind::Text,
@@ -136,18 +138,22 @@ fn column<'a>((kind, offsets, data, valid): &'a PyColumn) -> PyResult<Column<'a>
         offsets: offsets.as_slice()?,
         data: data.as_slice()?,
         valid,
+        indices: indices.as_ref().map(|it| it.as_slice()).transpose()?,
     })
 }
 
 impl TableReader for Batches {
     fn next(&mut self, block: &mut Block) -> Result<bool> {
         attached(|py| {
-            let batch = self.0.bind(py).call0()?;
+            let batch = match self.0.bind(py).call0() {
+                Err(error) if error.is_instance_of::<PyMemoryError>(py) => {
+                    block.fault = Some(OutOfMemory.into());
+                    return Ok(false);
+                }
+                outcome => outcome?,
+            };
             if let Ok(cause) = batch.extract::<Option<String>>() {
-                block.fault = cause.map(|cause| Fault {
-                    cause,
-                    skippable: true,
-                });
+                block.fault = cause.map(Fault::skippable);
                 return Ok(false);
             }
             let (rows, columns, names): (usize, Vec<PyColumn>, Vec<String>) = batch.extract()?;

@@ -20,7 +20,7 @@ mod _native {
     #[pymodule_export]
     use super::kernels::{Collation, add_markers, check_offsets, shuffled, validate};
     #[pymodule_export]
-    use super::pack::{Pipeline, Recipe, Sample, Selector};
+    use super::pack::{Condition, Pipeline, Recipe, Sample, Selector, match_name};
     #[pymodule_export]
     use super::rows::{Documents, View};
     #[pymodule_export]
@@ -35,7 +35,7 @@ mod _native {
         Control,
         (Encoding, Tokenizer, Vocabulary),
         Collation,
-        (Pipeline, Recipe, Sample, Selector),
+        (Condition, Pipeline, Recipe, Sample, Selector),
         (Documents, View),
         Lock,
     );

@@ -13,6 +13,38 @@ use crate::errors::released;
 use crate::host::PyHost;
 use crate::typed::typed;
 
+/// If `key` is `field` or leads into it: the rest of the field, and whether their case is the same.
+#[pyfunction]
+pub fn match_name<'f>(field: &'f str, key: &[u8]) -> Option<(Option<&'f str>, bool)> {
+    read::match_name(field, key).map(|matched| (matched.rest, matched.is_exact))
+}
+
+#[pyclass(frozen)]
+pub struct Condition(select::Condition);
+
+#[pymethods]
+impl Condition {
+    #[getter]
+    fn written(&self) -> &str {
+        &self.0.written
+    }
+
+    #[getter]
+    fn fields(&self) -> &[usize] {
+        &self.0.fields
+    }
+
+    #[getter]
+    fn lone_field(&self) -> Option<usize> {
+        self.0.lone_field()
+    }
+
+    #[getter]
+    fn warnings(&self) -> &[String] {
+        &self.0.warnings
+    }
+}
+
 #[pyclass(frozen)]
 pub struct Recipe(pack::Recipe);
 
@@ -47,6 +79,29 @@ impl Recipe {
     #[getter]
     fn has_limits(&self) -> bool {
         self.0.selection.has_limits()
+    }
+
+    #[getter]
+    fn conditions(&self) -> Vec<Condition> {
+        let conditions = self.0.selection.conditions.iter();
+        conditions.cloned().map(Condition).collect()
+    }
+
+    fn partition_values(&self, path: &str) -> Vec<Option<String>> {
+        read::partition_values(path, &self.0.reading)
+    }
+
+    fn recount<'py>(
+        &self,
+        py: Python<'py>,
+        #[pyo3(from_py_with = typed)] segment: Segment,
+        places: Option<u64>,
+        host: Py<PyAny>,
+        control: &Control,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let host = PyHost(host);
+        let count = released(py, || self.0.recount(&segment, places, &host, &control.0))?;
+        Ok(pythonize::pythonize(py, &count)?)
     }
 
     fn line_starts(

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::memory;
+
 /// A buffer larger than this served a giant document, and is not kept for the next block.
 const KEPT_BYTES: usize = 16 << 20;
 
@@ -28,9 +30,16 @@ impl Buffer {
     pub fn spare(&mut self, count: usize) -> &mut [u8] {
         let end = self.len + count;
         if self.bytes.len() < end {
-            self.bytes.resize(end, 0);
+            self.grow(end);
         }
         &mut self.bytes[self.len..end]
+    }
+
+    #[cold]
+    fn grow(&mut self, size: usize) {
+        let more = size - self.bytes.len();
+        memory::reserve(&mut self.bytes, more);
+        self.bytes.resize(size, 0);
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> Range<usize> {

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::memory::OutOfMemory;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why one text cannot be encoded.
@@ -41,6 +43,8 @@ pub enum Error {
         column: usize,
         cause: String,
     },
+    #[error("out of memory")]
+    OutOfMemory,
     #[error("cancelled")]
     Cancelled,
     /// Raised by the embedding program's own code, and handed back to it untouched.
@@ -148,6 +152,9 @@ pub fn check_index(what: &'static str, index: impl Into<i128>, len: u64) -> Resu
 /// Runs `work`, turning a panic (ours or a dependency's) into an error.
 pub fn without_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        if payload.is::<OutOfMemory>() {
+            return Err(Error::OutOfMemory);
+        }
         let message = match payload.downcast_ref::<String>() {
             Some(text) => text,
             None => *payload.downcast_ref::<&str>().unwrap_or(&"panic"),

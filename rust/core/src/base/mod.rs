@@ -6,5 +6,6 @@ pub mod cpu;
 pub mod error;
 pub(crate) mod hex_number;
 pub(crate) mod lanes;
+pub mod memory;
 pub mod settings;
 pub mod token;

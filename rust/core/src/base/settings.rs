@@ -10,6 +10,14 @@ use serde::{Deserialize, Serialize};
 pub struct PackSettings {
     pub field: Vec<String>,
     pub format: Option<Format>,
+    pub encoding: Option<String>,
+    pub delimiter: Option<String>,
+    #[serde(default)]
+    pub no_quotes: bool,
+    #[serde(default)]
+    pub backslash_escapes: bool,
+    #[serde(default)]
+    pub no_header: bool,
     pub separator: Option<String>,
     pub lines: bool,
     pub chunk_bytes: Option<usize>,
@@ -39,6 +47,7 @@ pub enum Format {
     Json,
     Csv,
     Tsv,
+    Wet,
     Text,
     Parquet,
     /// An Arrow file or stream, or a data set object.

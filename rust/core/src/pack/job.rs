@@ -7,6 +7,9 @@ use crate::read::{Extent, Reading, Segment};
 use crate::select::Selection;
 use crate::{Error, Result};
 
+/// A set of fields is the bits of one word.
+const MAX_FIELDS: usize = 64;
+
 /// The settings, and all that follows from them.
 #[derive(Deserialize)]
 #[serde(try_from = "PackSettings")]
@@ -19,8 +22,13 @@ impl TryFrom<PackSettings> for Recipe {
     type Error = Error;
 
     fn try_from(settings: PackSettings) -> Result<Self> {
-        let mut reading = Reading::new(&settings);
+        let mut reading = Reading::new(&settings)?;
         let selection = Selection::new(settings, &mut reading)?;
+        if reading.text_fields == 0 || reading.fields.len() > MAX_FIELDS {
+            return Err(Error::Argument(format!(
+                "--field needs a name, and with --where may name up to {MAX_FIELDS}"
+            )));
+        }
         Ok(Self { reading, selection })
     }
 }

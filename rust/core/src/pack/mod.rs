@@ -6,6 +6,7 @@ mod pipeline;
 mod prepared;
 mod preparer;
 mod receipt;
+mod recount;
 mod sample;
 mod schedule;
 mod sink;

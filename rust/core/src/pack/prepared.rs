@@ -3,7 +3,7 @@
 use std::ops::{ControlFlow, Range};
 
 use crate::base::buffer::Buffer;
-use crate::read::{Extent, Format};
+use crate::read::{Extent, Format, Sign};
 use crate::record::Encoded;
 use crate::select::{Candidate, Judge, Reason, Verdict};
 use crate::{Error, Result};
@@ -28,6 +28,10 @@ pub struct Prepared {
     pub data: Buffer,
     /// What is wrong with each document dropped as an error, by its index.
     pub problems: Vec<(usize, String)>,
+    /// Each with the index of its document, or 0 for the whole block.
+    pub signs: Vec<(usize, Sign)>,
+    /// A bit for each field in which some record has a value that a condition can compare.
+    pub valued_fields: u64,
     /// The last document is a bad record that stops the run, unless a limit comes first.
     pub is_fatal: bool,
     /// An error that is no record's fault. It too stops the run, unless a limit comes first.
@@ -46,6 +50,8 @@ impl Prepared {
         self.documents.clear();
         self.data.clear();
         self.problems.clear();
+        self.signs.clear();
+        self.valued_fields = 0;
         self.is_fatal = false;
         self.failure = None;
         self.is_last = false;
@@ -90,6 +96,7 @@ impl Prepared {
     pub fn cut_after(&mut self, index: usize) {
         self.documents.truncate(index + 1);
         self.problems.retain(|problem| problem.0 <= index);
+        self.signs.retain(|sign| sign.0 <= index);
         self.is_fatal = false;
         self.failure = None;
         self.is_last = true;

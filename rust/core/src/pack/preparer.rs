@@ -8,19 +8,23 @@ use memchr::memmem::Finder;
 use super::prepared::Prepared;
 use super::{Host, Pipeline, Recipe};
 use crate::Result;
-use crate::read::{Block, ParseScratch, Record, Shape};
-use crate::record::RecordEncoder;
+use crate::base::memory::{self, within_memory};
+use crate::read::{Block, Division, Fault, ParseScratch, Record, Shape, Sign};
+use crate::record::{RecordEncoder, has_second_text, sign_of_records};
 use crate::select::{Reason, Verdict, text};
 
 /// What a record turns out to be.
 enum Examined<'r> {
     Content(&'r str),
     Dropped(Reason),
-    Bad(String),
+    Bad(Fault),
 }
 
 /// A text that waits for a call that takes a whole block, with the index of its document.
 type Waiting = (usize, String);
+
+/// A text that goes to the host is copied here and there, and so is what comes back.
+const BY_BLOCK_COPIES: usize = 4;
 
 /// One thread's means of preparing blocks.
 pub struct Preparer<'a> {
@@ -60,12 +64,21 @@ impl<'a> Preparer<'a> {
         let mut waiting = Vec::new();
         self.is_plain_text = block.shape == Shape::Texts;
         (out.extent, out.format, out.counted_in) = (block.extent, block.format, block.counted_in());
+        out.signs
+            .extend(block.signs().iter().map(|&sign| (0, sign)));
         out.places = block.for_each(&recipe.reading, scratch, &mut |place, record| {
             let index = out.push(place);
-            match self.examine(record) {
-                Examined::Bad(cause) => return out.reject(index, cause, recipe.skips_errors()),
+            match self.examine(record, index, out) {
+                Examined::Bad(fault) => return self.reject(index, fault, out),
                 Examined::Dropped(reason) => out.drop_for(index, reason),
-                Examined::Content(content) if by_block => waiting.push((index, content.to_owned())),
+                Examined::Content(content) if by_block => {
+                    if let Err(lack) =
+                        within_memory(|| memory::require_for(content, BY_BLOCK_COPIES))
+                    {
+                        return self.reject(index, lack.into(), out);
+                    }
+                    waiting.push((index, content.to_owned()));
+                }
                 Examined::Content(content) => match recipe.selection.filtered(content) {
                     Ok(text) => return self.encode(index, text, out),
                     Err(reason) => out.drop_for(index, reason),
@@ -75,8 +88,7 @@ impl<'a> Preparer<'a> {
         });
         if let Some(fault) = block.fault.as_ref().filter(|_| !out.is_fatal) {
             let index = out.push(out.places);
-            let skip = recipe.skips_errors() && fault.skippable;
-            let _ = out.reject(index, fault.cause.clone(), skip);
+            let _ = self.reject(index, fault.clone(), out);
         }
         if waiting.is_empty() {
             return Ok(());
@@ -87,19 +99,49 @@ impl<'a> Preparer<'a> {
         self.encode_together(&waiting, out)
     }
 
-    fn examine<'r>(&self, record: Result<Record<'r>, String>) -> Examined<'r> {
+    fn reject(&self, index: usize, fault: Fault, out: &mut Prepared) -> ControlFlow<()> {
+        out.reject(
+            index,
+            fault.cause,
+            fault.skippable && self.recipe.skips_errors(),
+        )
+    }
+
+    fn examine<'r>(
+        &self,
+        record: Result<Record<'r>, Fault>,
+        index: usize,
+        out: &mut Prepared,
+    ) -> Examined<'r> {
         let record = match record {
             Ok(record) => record,
-            Err(cause) => return Examined::Bad(cause),
+            Err(fault) => return Examined::Bad(fault),
         };
-        if !self.recipe.selection.admits(&record) {
-            return Examined::Dropped(Reason::Where);
+        let Recipe { reading, selection } = self.recipe;
+        if !selection.conditions.is_empty() {
+            for field in 0..reading.fields.len() {
+                out.valued_fields |= u64::from(record.field(field).0.is_comparable()) << field;
+            }
+            if !selection.admits(&record) {
+                return Examined::Dropped(Reason::Where);
+            }
         }
-        match self.encoder.content(&record, &self.recipe.reading) {
-            Ok(Some(content)) => Examined::Content(content),
-            Ok(None) => Examined::Dropped(Reason::Blank),
-            Err(cause) => Examined::Bad(cause),
+        let content = match self.encoder.content(&record, reading) {
+            Ok(Some(content)) => content,
+            Ok(None) => return Examined::Dropped(Reason::Blank),
+            Err(cause) => return Examined::Bad(Fault::skippable(cause)),
+        };
+        if reading.text_fields > 1 && has_second_text(&record, reading) {
+            out.signs.push((index, Sign::SecondText));
         }
+        // Whoever says `--format text` means it.
+        let is_undivided =
+            reading.division == Division::File && selection.settings.format.is_none();
+        if self.is_plain_text && is_undivided {
+            out.signs
+                .extend(sign_of_records(content).map(|sign| (index, sign)));
+        }
+        Examined::Content(content)
     }
 
     /// What the user's `transform` makes of the texts. The block ends at the first that fails.
@@ -143,18 +185,22 @@ impl<'a> Preparer<'a> {
     /// Stores a text that has passed the filters. Breaks if the run cannot go past it.
     fn encode(&mut self, index: usize, text: &str, out: &mut Prepared) -> ControlFlow<()> {
         let start = out.data.len;
-        let encoded = match self.encoder.encode(text, &mut out.data) {
-            Ok(Some(encoded)) => encoded,
-            Ok(None) => {
-                out.data.len = start;
-                out.drop_for(index, Reason::NoTokens);
-                return ControlFlow::Continue(());
-            }
-            Err(cause) => {
-                out.data.len = start;
-                let cause = format!("the text cannot be encoded: {cause}");
-                return out.reject(index, cause, self.recipe.skips_errors());
-            }
+        let outcome = within_memory(|| self.store(index, text, out));
+        let Err(fault) = outcome.unwrap_or_else(|lack| Err(lack.into())) else {
+            return ControlFlow::Continue(());
+        };
+        out.data.len = start;
+        self.reject(index, fault, out)
+    }
+
+    fn store(&mut self, index: usize, text: &str, out: &mut Prepared) -> Result<(), Fault> {
+        let start = out.data.len;
+        let encoded = self.encoder.encode(text, &mut out.data);
+        let unencodable = |cause| Fault::skippable(format!("the text cannot be encoded: {cause}"));
+        let Some(encoded) = encoded.map_err(unencodable)? else {
+            out.data.len = start;
+            out.drop_for(index, Reason::NoTokens);
+            return Ok(());
         };
         let document = &mut out.documents[index];
         document.encoded = encoded;
@@ -167,6 +213,6 @@ impl<'a> Preparer<'a> {
             document.eos_texts = eos_text.find_iter(text.as_bytes()).count() as u32;
         }
         document.verdict = Verdict::Keep(self.recipe.selection.split_of(document.text_hash));
-        ControlFlow::Continue(())
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::prepared::Prepared;
 use super::tally::{SegmentRead, Tally};
 use crate::base::error::BadRecord;
+use crate::read::Sign;
 use crate::select::{Reason, Verdict};
 use crate::store::{Durability, ListedFile, ListedShard, sealed};
 use crate::{Error, Result};
@@ -26,12 +27,21 @@ pub struct Receipt {
     read: u64,
     dropped: BTreeMap<Reason, u64>,
     skipped: Vec<BadRecord>,
+    signs: BTreeMap<Sign, Sighting>,
+    /// As in `Prepared`.
+    valued_fields: u64,
     eos_texts: u64,
     documents_with_markers: u64,
     /// By the name of their split.
     pub shards: BTreeMap<String, WrittenShard>,
     /// The hashes that the ordered step remembered, for a run that resumes.
     pub seen: Option<ListedFile>,
+}
+
+#[derive(Serialize)]
+struct Sighting {
+    first_source: u64,
+    count: u64,
 }
 
 #[derive(Serialize)]
@@ -49,6 +59,14 @@ impl Receipt {
     /// Counts a block that `tally` has just entered.
     pub fn account(&mut self, block: &Prepared, tally: &Tally) {
         let so_far = tally.so_far();
+        for &(_, sign) in &block.signs {
+            let first = Sighting {
+                first_source: so_far.source,
+                count: 0,
+            };
+            self.signs.entry(sign).or_insert(first).count += 1;
+        }
+        self.valued_fields |= block.valued_fields;
         // Only the furthest place in each source is kept.
         self.inputs.pop_if(|last| last.source == so_far.source);
         self.inputs.push(so_far);

@@ -6,6 +6,8 @@ use super::Unit;
 use super::prepared::{Document, Prepared};
 use crate::base::error::BadRecord;
 use crate::read::{Extent, Format};
+use crate::record::NAME_A_FIELD;
+use crate::select::{Reason, Verdict};
 use crate::{Error, Result};
 
 /// How much of one segment has been taken.
@@ -25,6 +27,8 @@ pub struct Tally<'a> {
     extent: Extent,
     lines_before: u64,
     lines: u64,
+    /// Whether a record of the current source has had the text field.
+    has_had_field: bool,
 }
 
 impl<'a> Tally<'a> {
@@ -37,6 +41,8 @@ impl<'a> Tally<'a> {
             extent: resume.extent,
             lines_before: resume.lines,
             lines: resume.lines,
+            // A run that stops at bad records gets past the start of a file only if it is sound.
+            has_had_field: resume.lines > 0 || unit.segments.first().is_some_and(|it| it.start > 0),
         }
     }
 
@@ -44,15 +50,39 @@ impl<'a> Tally<'a> {
     pub fn enter(&mut self, block: &Prepared) -> Result<u64> {
         if block.segment != self.segment {
             (self.segment, self.extent, self.lines) = (block.segment, Extent::default(), 0);
+            self.has_had_field = false;
         }
         let bytes = block.extent.bytes - self.extent.bytes;
         (self.extent, self.lines_before) = (block.extent, self.lines);
         self.lines += block.places;
         self.format = block.format;
+        let had_field = |document: &Document| {
+            !matches!(
+                document.verdict,
+                Verdict::Drop(Reason::Error | Reason::Where)
+            )
+        };
+        self.has_had_field = self.has_had_field || block.documents.iter().any(had_field);
         match block.problems.last().filter(|_| block.is_fatal) {
-            Some(problem) => Err(Error::Record(self.describe(block, problem))),
+            Some(problem) => Err(Error::Record(self.advised(self.describe(block, problem)))),
             None => Ok(bytes),
         }
+    }
+
+    /// Spark and others leave a null field out, and then it is not `--field` that is wrong.
+    fn advised(&self, mut record: BadRecord) -> BadRecord {
+        if let Some(lack) = record.cause.strip_suffix(NAME_A_FIELD) {
+            record.cause = match self.has_had_field {
+                true => format!(
+                    "{lack}Earlier records had the field. \
+                     Drop those that lack it with --on-error skip"
+                ),
+                false => format!(
+                    "{lack}{NAME_A_FIELD}, or if only some records lack it, say --on-error skip"
+                ),
+            };
+        }
+        record
     }
 
     pub fn so_far(&self) -> SegmentRead {

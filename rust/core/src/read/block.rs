@@ -2,10 +2,15 @@
 
 use std::ops::{ControlFlow, Range};
 
-use super::json_problem::Problem;
-use super::{Cell, Extent, Format, Kind, Reading, json};
+use super::json_problem::{NOT_UTF8, Problem};
+use super::{Cell, Extent, Fault, Format, Kind, Reading, Sign, json, json_advice};
 use crate::base::buffer::Buffer;
+use crate::base::memory::within_memory;
 use crate::{Error, Result};
+
+/// A block grows to hold one long record, and may then be followed by any number of tiny ones.
+/// One of the usual size has fewer bytes than this.
+pub(super) const MAX_ROWS: usize = 1 << 20;
 
 /// One column of a table, in Arrow's large-string form.
 pub struct Column<'a> {
@@ -13,6 +18,8 @@ pub struct Column<'a> {
     pub offsets: &'a [i64],
     pub data: &'a [u8],
     pub valid: Option<&'a [bool]>,
+    /// For a dictionary, each row's index among the values.
+    pub indices: Option<&'a [i64]>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -26,7 +33,7 @@ pub enum Shape {
     JsonValues,
     Texts,
     /// Each row has one cell for each wanted field.
-    Csv,
+    Cells,
     Table,
 }
 
@@ -50,23 +57,18 @@ impl Row {
     }
 }
 
-/// Why a source ends early, after the records of its block.
-#[derive(Clone, Debug)]
-pub struct Fault {
-    pub cause: String,
-    /// False where skipping would throw away sound records further on.
-    pub skippable: bool,
-}
-
 #[derive(Default)]
 pub struct Block {
     pub shape: Shape,
     /// What the source is read as. None if it is refused.
     pub format: Option<Format>,
     pub extent: Extent,
+    /// Why the source ends early, after these records.
     pub fault: Option<Fault>,
     /// What the host raised after these records.
     pub failure: Option<Error>,
+    /// For each field, what the source's folders give a record that lacks it.
+    pub(super) partition: Vec<Option<String>>,
     pub(super) data: Buffer,
     pub(super) frames: Frames,
 }
@@ -79,35 +81,71 @@ pub(super) struct Frames {
     /// The bytes that cells point into.
     pub cell_data: Buffer,
     pub column_names: Vec<String>,
+    /// For the items of a list under a key: what they call the fields, and what leads to them.
+    pub item_fields: Vec<String>,
+    pub item_prefix: String,
+    pub signs: Vec<Sign>,
     /// How many lines, rows or items the block covers.
     pub places: u64,
+    /// No block follows, so this one is never full.
+    pub takes_all: bool,
+}
+
+impl Frames {
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        self.cells.clear();
+        self.cell_data.clear();
+        self.column_names.clear();
+        self.item_fields.clear();
+        self.item_prefix.clear();
+        self.signs.clear();
+        (self.places, self.takes_all) = (0, false);
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.rows.len() >= MAX_ROWS && !self.takes_all
+    }
+
+    pub fn note(&mut self, sign: Sign) {
+        if !self.signs.contains(&sign) {
+            self.signs.push(sign);
+        }
+    }
 }
 
 pub struct Record<'a> {
     data: &'a [u8],
     cells: &'a [Cell],
-    names: Names<'a>,
-}
-
-enum Names<'a> {
-    Json(&'a [u8]),
-    Listed(&'a [String]),
+    /// The whole record, if it is JSON.
+    json: Option<&'a [u8]>,
+    block: &'a Block,
 }
 
 impl<'a> Record<'a> {
     pub fn field(&self, index: usize) -> (Kind, &'a [u8]) {
         match self.cells.get(index) {
-            Some(cell) => (cell.kind, &self.data[cell.range.clone()]),
-            None => (Kind::Missing, &[]),
+            Some(cell) if cell.kind != Kind::Missing => (cell.kind, &self.data[cell.range.clone()]),
+            _ => match self.block.partition.get(index) {
+                Some(Some(value)) => (Kind::Text, value.as_bytes()),
+                _ => (Kind::Missing, &[]),
+            },
         }
     }
 
-    /// The fields the record does have, for messages.
-    pub fn field_names(&self) -> Vec<String> {
-        match self.names {
-            Names::Json(json) => json::keys(json),
-            Names::Listed(names) => names.to_vec(),
-        }
+    /// Up to `most` of the fields that the record does have, for messages.
+    pub fn field_names(&self, most: usize) -> Vec<String> {
+        let frames = &self.block.frames;
+        let keys = self.json.map(|json| json_advice::keys(json, 0));
+        let names = keys.as_ref().unwrap_or(&frames.column_names).iter();
+        let in_full = |name: &String| frames.item_prefix.clone() + name;
+        names.take(most).map(in_full).collect()
+    }
+
+    /// What to do, if `field` gives no text because the record holds many documents.
+    pub fn advice_on(&self, field: &str) -> Option<String> {
+        let field = field.strip_prefix(&self.block.frames.item_prefix);
+        json_advice::on_shape(self.json?, field?, self.block.shape == Shape::JsonItems)
     }
 }
 
@@ -115,16 +153,17 @@ impl<'a> Record<'a> {
 #[derive(Default)]
 pub struct ParseScratch(json::Found);
 
-type Visit<'v> = dyn FnMut(u64, Result<Record<'_>, String>) -> ControlFlow<()> + 'v;
+type Visit<'v> = dyn FnMut(u64, Result<Record<'_>, Fault>) -> ControlFlow<()> + 'v;
 
 impl Block {
     pub(super) fn clear(&mut self) {
         (self.fault, self.failure) = (None, None);
         self.data.clear();
-        self.frames.rows.clear();
-        self.frames.cells.clear();
-        self.frames.cell_data.clear();
-        self.frames.places = 0;
+        self.frames.clear();
+    }
+
+    pub fn signs(&self) -> &[Sign] {
+        &self.frames.signs
     }
 
     pub fn counted_in(&self) -> &'static str {
@@ -162,7 +201,7 @@ impl Block {
         visit: &mut Visit,
     ) -> u64 {
         if self.shape == Shape::JsonLines {
-            return for_each_line(self.data.filled(), reading, &mut scratch.0, visit);
+            return self.for_each_line(reading, &mut scratch.0, visit);
         }
         let (frames, width) = (&self.frames, reading.fields.len());
         for (index, row) in frames.rows.iter().enumerate() {
@@ -171,22 +210,22 @@ impl Block {
                 kind: Kind::Text,
                 range: 0..data.len(),
             }];
-            let names = Names::Listed(&frames.column_names);
+            let record = |data, cells| Record {
+                data,
+                cells,
+                json: None,
+                block: self,
+            };
             let record = match (&row.problem, self.shape) {
-                (Some(problem), _) => Err(problem.clone()),
-                (None, Shape::Texts) => Ok(Record {
-                    data,
-                    cells: &whole,
-                    names,
-                }),
-                (None, Shape::Csv | Shape::Table) => Ok(Record {
-                    data: frames.cell_data.filled(),
-                    cells: &frames.cells[index * width..][..width],
-                    names,
-                }),
-                (None, _) => parse(data, reading, &mut scratch.0).map_err(|problem| {
-                    let before = memchr::memchr_iter(b'\n', &data[..problem.at]).count() as u64;
-                    format!("{} on line {}", problem.cause, row.line + before)
+                (Some(problem), _) => Err(Fault::skippable(problem)),
+                (None, Shape::Texts) => Ok(record(data, &whole)),
+                (None, Shape::Cells | Shape::Table) => Ok(record(
+                    frames.cell_data.filled(),
+                    &frames.cells[index * width..][..width],
+                )),
+                (None, _) => self.parse(data, reading, &mut scratch.0, |at| {
+                    let before = memchr::memchr_iter(b'\n', &data[..at]).count() as u64;
+                    format!("on line {}", row.line + before)
                 }),
             };
             if visit(row.place, record).is_break() {
@@ -194,6 +233,56 @@ impl Block {
             }
         }
         frames.places
+    }
+
+    fn for_each_line(&self, reading: &Reading, found: &mut json::Found, visit: &mut Visit) -> u64 {
+        let (mut rest, mut place) = (self.data.filled(), 0);
+        while !rest.is_empty() {
+            let end = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
+            // Files joined with `cat` carry their byte order marks along.
+            let line = &rest[..end];
+            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+            if !line.trim_ascii_start().is_empty() {
+                let record = self.parse(line, reading, found, |at| format!("at byte {}", at + 1));
+                if visit(place, record).is_break() {
+                    break;
+                }
+            }
+            let line_end = if rest[end..].starts_with(b"\r\n") {
+                2
+            } else {
+                1
+            };
+            rest = rest.get(end + line_end..).unwrap_or_default();
+            place += 1;
+        }
+        place
+    }
+
+    /// `place_of` words where a byte of `json` is.
+    fn parse<'a>(
+        &'a self,
+        json: &'a [u8],
+        reading: &Reading,
+        found: &'a mut json::Found,
+        place_of: impl FnOnce(usize) -> String,
+    ) -> Result<Record<'a>, Fault> {
+        let fields = match &self.frames.item_fields[..] {
+            [] => &reading.fields,
+            item_fields => item_fields,
+        };
+        match within_memory(|| json::parse(json, fields, found))? {
+            Ok(()) => Ok(Record {
+                data: found.data.filled(),
+                cells: &found.cells,
+                json: Some(json),
+                block: self,
+            }),
+            Err(Problem { at, cause }) => Err(Fault::skippable(match cause {
+                NOT_UTF8 => reading.undecodable(&place_of(at)),
+                _ => format!("{cause} {}", place_of(at)),
+            })),
+        }
     }
 }
 
@@ -205,53 +294,14 @@ impl Column<'_> {
         {
             return Some((Kind::Null, &[]));
         }
-        if !matches!(self.kind, Kind::Text | Kind::Number | Kind::Bool) {
+        if !self.kind.is_comparable() {
             return Some((self.kind, &[]));
         }
-        let range = *self.offsets.get(row)? as usize..*self.offsets.get(row + 1)? as usize;
+        let index = match self.indices {
+            Some(indices) => usize::try_from(*indices.get(row)?).ok()?,
+            None => row,
+        };
+        let range = *self.offsets.get(index)? as usize..*self.offsets.get(index + 1)? as usize;
         Some((self.kind, self.data.get(range)?))
     }
-}
-
-fn parse<'a>(
-    json: &'a [u8],
-    reading: &Reading,
-    found: &'a mut json::Found,
-) -> Result<Record<'a>, Problem> {
-    json::parse(json, &reading.fields, found)?;
-    Ok(Record {
-        data: found.data.filled(),
-        cells: &found.cells,
-        names: Names::Json(json),
-    })
-}
-
-fn for_each_line(
-    mut rest: &[u8],
-    reading: &Reading,
-    found: &mut json::Found,
-    visit: &mut Visit,
-) -> u64 {
-    let mut place = 0;
-    while !rest.is_empty() {
-        let end = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
-        // Files joined with `cat` carry their byte order marks along.
-        let line = &rest[..end];
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-        if !line.trim_ascii_start().is_empty() {
-            let record = parse(line, reading, found)
-                .map_err(|problem| format!("{} at byte {}", problem.cause, problem.at + 1));
-            if visit(place, record).is_break() {
-                break;
-            }
-        }
-        let line_end = if rest[end..].starts_with(b"\r\n") {
-            2
-        } else {
-            1
-        };
-        rest = rest.get(end + line_end..).unwrap_or_default();
-        place += 1;
-    }
-    place
 }

@@ -14,6 +14,12 @@ pub enum Kind {
     Object,
 }
 
+impl Kind {
+    pub fn is_comparable(self) -> bool {
+        matches!(self, Self::Text | Self::Number | Self::Bool)
+    }
+}
+
 /// One field of a record. Numbers and booleans are held as their text.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cell {

@@ -1,152 +1,158 @@
-//! CSV and TSV: finds the header, and takes the wanted cells of each row under it.
+//! CSV and TSV: checks each row under the header, and takes its wanted cells.
+
+use memchr::memmem;
 
 use super::block::{Frames, Row};
-use super::csv_row::{Dialect, RawCell};
+use super::csv_header::Header;
+use super::csv_row::{Dialect, Quoting, RawCell, RawRow};
 use super::frame::{Framer, count_lines};
-use super::{Cell, Kind, Reading};
+use super::name::position_of;
+use super::{Cell, Kind, Reading, Sign};
 
-/// How many rows of titles and notes may stand above the header.
-const MAX_TITLE_ROWS: usize = 20;
+/// The search for a stray quote's partner can bring in far more than a block should hold.
+const MAX_FRAMED_BYTES: usize = 32 << 20;
+/// How many columns of a file with no header have a number.
+const MAX_NUMBERED_COLUMNS: usize = 1 << 16;
+const ESCAPED_QUOTE: &[u8] = br#"\""#;
 
 pub struct Csv {
     dialect: Dialect,
     /// Bytes up to the end of the header that are still to be passed over.
     preamble: usize,
+    has_header: bool,
+    fields: Vec<String>,
+    /// Without a header, these three are known only after the first row.
+    width: Option<usize>,
     names: Vec<String>,
     /// The column of each wanted field.
     columns: Vec<Option<usize>>,
-    cells: Vec<RawCell>,
+    row: RawRow,
 }
 
 impl Csv {
-    /// Finds the header in `head`: the first row that names a text field, under any delimiter.
-    pub fn new(head: &[u8], is_tsv: bool, reading: &Reading) -> Result<Self, String> {
-        let with = |spaced: bool| {
-            let delimiters = [if is_tsv { b'\t' } else { b',' }, b',', b';', b'\t', b'|'];
-            let dialects = delimiters.map(|delimiter| Dialect {
-                delimiter,
-                spaced,
-                loose_quotes: is_tsv && delimiter == b'\t',
-            });
-            let headers = dialects
-                .into_iter()
-                .filter_map(|dialect| Self::with_header(head, dialect, reading));
-            headers.min_by_key(|csv| (csv.preamble, usize::MAX - csv.names.len()))
+    pub fn new(header: Header, reading: &Reading) -> Self {
+        let mut csv = Self {
+            dialect: header.dialect,
+            preamble: header.end,
+            has_header: header.names.is_some(),
+            fields: reading.fields.clone(),
+            width: None,
+            names: Vec::new(),
+            columns: vec![None; reading.fields.len()],
+            row: RawRow::default(),
         };
-        with(false).or_else(|| with(true)).ok_or_else(|| {
-            let first = head.trim_ascii_start().split(|&byte| byte == b'\n').next();
-            let first: String = String::from_utf8_lossy(first.unwrap_or_default())
-                .chars()
-                .take(200)
-                .collect();
-            format!(
-                "no column is named {:?}; the first row is {first:?}. Name one with --field",
-                reading.fields[..reading.text_fields].join(",")
-            )
-        })
-    }
-
-    /// Whether the first line of `head` is several plain names, one of them a text field.
-    pub fn starts_with_header(head: &[u8], reading: &Reading) -> bool {
-        let line = head
-            .split(|byte| b"\r\n".contains(byte))
-            .next()
-            .unwrap_or_default();
-        let is_plain = line
-            .iter()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"_.,;\t\"".contains(byte));
-        is_plain && Self::new(line, false, reading).is_ok_and(|csv| csv.names.len() > 1)
-    }
-
-    fn with_header(head: &[u8], dialect: Dialect, reading: &Reading) -> Option<Self> {
-        let (mut preamble, mut cells, mut other_headers) = (0, Vec::new(), Vec::new());
-        for _ in 0..=MAX_TITLE_ROWS {
-            let row = &head[preamble..];
-            preamble += dialect.split(row, true, &mut cells)?.0;
-            let spelled = cells
-                .iter()
-                .map(|cell| String::from_utf8_lossy(&row[cell.range.clone()]));
-            // A space after every delimiter is the mark of a sentence, or of the spaced dialect.
-            let is_prose =
-                cells.len() > 1 && spelled.clone().skip(1).all(|name| name.starts_with(' '));
-            let names: Vec<String> = spelled.map(|name| name.trim().to_owned()).collect();
-            let column = |field: &String| {
-                let exact = names.iter().position(|name| name == field);
-                exact.or_else(|| {
-                    names
-                        .iter()
-                        .position(|name| name.eq_ignore_ascii_case(field))
-                })
-            };
-            let columns: Vec<_> = reading.fields.iter().map(column).collect();
-            if is_prose {
-                continue;
-            }
-            if columns[..reading.text_fields].iter().any(Option::is_some) {
-                // Under a full row of its own width, this is data that happens to hold the name.
-                let is_data = other_headers.contains(&names.len());
-                return (!is_data).then_some(Self {
-                    dialect,
-                    preamble,
-                    names,
-                    columns,
-                    cells,
-                });
-            }
-            if names.len() > 1 && names[1..].iter().all(|name| !name.is_empty()) {
-                other_headers.push(names.len());
-            }
+        if let Some(names) = header.names {
+            csv.name_columns(names.len(), names);
         }
-        None
+        csv
     }
 
-    fn problem(&self, row: &[u8]) -> Option<String> {
-        let (found, expected) = (self.cells.len(), self.names.len());
-        if found < expected
-            || self
-                .cells
-                .iter()
-                .skip(expected)
-                .any(|cell| !cell.range.is_empty())
-        {
+    fn name_columns(&mut self, width: usize, names: Vec<String>) {
+        let column_of = |field: &String| position_of(field, &names);
+        self.columns = self.fields.iter().map(column_of).collect();
+        (self.width, self.names) = (Some(width), names);
+    }
+
+    /// Names the columns 1, 2 and so on. A lone column is the text, whatever that is called.
+    fn number_columns(&mut self, width: usize) {
+        let numbers = 1..=width.min(MAX_NUMBERED_COLUMNS);
+        self.name_columns(width, numbers.map(|number| number.to_string()).collect());
+        if width == 1 && self.fields[0].parse::<usize>().is_err() {
+            self.columns[0] = Some(0);
+        }
+    }
+
+    /// What is wrong with the row that `data` starts with, and which option may help.
+    fn problem(&self, data: &[u8]) -> Option<String> {
+        let (row, width) = (&self.row, self.width.unwrap_or_default());
+        let (cause, advice) = if row.stray_quote.is_some() {
+            let cause = "a quoted cell is not closed, or text follows its closing quote";
+            (cause.into(), "If quotes are text, say --no-quotes")
+        } else if row.width < width || row.filled_width > width {
+            let first = if self.has_header {
+                "header"
+            } else {
+                "first row"
+            };
+            let cause = format!(
+                "the {first} has {width} cells, but this row has {}",
+                row.width
+            );
+            let advice = "If the file has another dialect, say --delimiter or --no-quotes";
+            let is_plain = self.dialect.quoting == Quoting::Off;
+            let plain_advice = "If the file has another dialect, say --delimiter";
+            (cause, if is_plain { plain_advice } else { advice })
+        } else if self.may_be_rows(&data[..row.length], width) {
+            let advice = "If quotes are text, say --no-quotes. \
+                If they wrap cells, say --format csv --delimiter tab";
+            let cause = "these lines may be one quoted cell or several rows";
+            (cause.into(), advice)
+        } else {
+            return None;
+        };
+        let examined = &data[..row.stray_quote.unwrap_or(row.length)];
+        let escape = match self.dialect.quoting {
+            Quoting::Off => &b"\\"[..],
+            _ => ESCAPED_QUOTE,
+        };
+        if !self.dialect.backslashes && memmem::find(examined, escape).is_some() {
             return Some(format!(
-                "the header has {expected} cells, but this row has {found}"
+                "{cause}. If the file has backslash escapes, as Spark and databases write them, \
+                 say --backslash-escapes"
             ));
         }
-        let may_be_rows =
-            self.dialect.loose_quotes && expected > 1 && count_lines(row.trim_ascii_end()) > 0;
-        let is_a_row = |line: &[u8]| memchr::memchr_iter(b'\t', line).count() + 1 == expected;
-        (may_be_rows && row.split_inclusive(|&byte| byte == b'\n').all(is_a_row)).then(|| {
-            "these lines may be one quoted cell or several rows. If quotes wrap cells, say --format csv".into()
-        })
+        Some(format!("{cause}. {advice}"))
     }
 
-    fn push_row(&self, row: &[u8], problem: Option<&str>, out: &mut Frames) {
+    /// Whether a row that spans lines would be as sound if its quotes were text.
+    fn may_be_rows(&self, row: &[u8], width: usize) -> bool {
+        let is_a_row = |line: &[u8]| memchr::memchr_iter(b'\t', line).count() + 1 == width;
+        self.dialect.quoting == Quoting::Loose
+            && count_lines(row.trim_ascii_end()) > 0
+            && row.split_inclusive(|&byte| byte == b'\n').all(is_a_row)
+    }
+
+    fn push_row(&self, data: &[u8], out: &mut Frames) {
         let mut framed = Row::new(out.places, 0..0);
-        framed.problem = problem.map(String::from).or_else(|| self.problem(row));
+        framed.problem = self.problem(data);
         out.rows.push(framed);
         for column in &self.columns {
             let start = out.cell_data.len;
-            let cell = column.and_then(|column| self.cells.get(column));
-            if let Some(cell) = cell {
-                let mut rest = &row[cell.range.clone()];
-                while cell.quoted
-                    && let Some(quote) = memchr::memchr(b'"', rest)
-                {
-                    out.cell_data.push(&rest[..=quote]);
-                    rest = rest.get(quote + 2..).unwrap_or_default();
-                }
-                out.cell_data.push(rest);
-            }
-            let kind = if cell.is_some() {
-                Kind::Text
-            } else {
-                Kind::Missing
+            let kind = match column.and_then(|column| self.row.cells.get(column)) {
+                Some(cell) => self.push_cell(data, cell, out),
+                None => Kind::Missing,
             };
-            out.cells.push(Cell {
-                kind,
-                range: start..out.cell_data.len,
-            });
+            let range = start..out.cell_data.len;
+            out.cells.push(Cell { kind, range });
+        }
+    }
+
+    fn push_cell(&self, data: &[u8], cell: &RawCell, out: &mut Frames) -> Kind {
+        let (dialect, spelled) = (self.dialect, &data[cell.range.clone()]);
+        if dialect.escapes_anywhere() && spelled == br"\N" {
+            return Kind::Null;
+        }
+        dialect.unescape(spelled, cell.quoted, &mut out.cell_data);
+        if !cell.quoted && dialect.quoting != Quoting::Off {
+            let holds = |escape| memmem::find(spelled, escape).is_some();
+            if dialect.backslashes && (holds(br"\\") || holds(ESCAPED_QUOTE)) {
+                out.note(Sign::UnquotedEscape);
+            } else if matches!(spelled, [b'"', .., b'"']) && holds(ESCAPED_QUOTE) {
+                out.note(Sign::EscapedQuotes);
+            }
+        }
+        Kind::Text
+    }
+
+    fn cells_to_keep(&self) -> usize {
+        match self.width {
+            Some(_) => self
+                .columns
+                .iter()
+                .flatten()
+                .max()
+                .map_or(0, |last| last + 1),
+            None => MAX_NUMBERED_COLUMNS,
         }
     }
 }
@@ -156,16 +162,22 @@ impl Framer for Csv {
         let mut at = self.preamble.min(data.len());
         self.preamble -= at;
         out.places += count_lines(&data[..at]);
-        out.column_names.clone_from(&self.names);
-        while let Some((length, problem)) = self.dialect.split(&data[at..], at_end, &mut self.cells)
-        {
-            let row = &data[at..at + length];
+        while !out.is_full() && (at < MAX_FRAMED_BYTES || out.takes_all) {
+            let (rest, keep) = (&data[at..], self.cells_to_keep());
+            let Some(()) = self.dialect.split(rest, at_end, keep, &mut self.row) else {
+                break;
+            };
+            let row = &rest[..self.row.length];
             if !row.trim_ascii().is_empty() {
-                self.push_row(row, problem, out);
+                if self.width.is_none() && self.row.stray_quote.is_none() {
+                    self.number_columns(self.row.width);
+                }
+                self.push_row(rest, out);
             }
             out.places += count_lines(row);
-            at += length;
+            at += row.len();
         }
+        out.column_names.clone_from(&self.names);
         Ok(at)
     }
 }

@@ -1,10 +1,11 @@
 //! The contract of the formats that are framed from a byte stream.
 
-use super::block::Frames;
+use super::block::{Frames, MAX_ROWS};
 
 /// Finds the whole records at the start of `data`.
 pub trait Framer: Send {
-    /// Returns the bytes used. The rest comes again, with more behind it, unless `at_end`.
+    /// Returns the bytes used. The rest comes again, with more behind it unless `at_end`. At the
+    /// end all must be used, unless `out` is full.
     /// An error says why no more can be framed. It is never skipped: sound records may follow.
     fn frame(&mut self, data: &[u8], at_end: bool, out: &mut Frames) -> Result<usize, String>;
 }
@@ -12,7 +13,14 @@ pub trait Framer: Send {
 pub struct JsonLines;
 
 impl Framer for JsonLines {
-    fn frame(&mut self, data: &[u8], at_end: bool, _: &mut Frames) -> Result<usize, String> {
+    fn frame(&mut self, data: &[u8], at_end: bool, out: &mut Frames) -> Result<usize, String> {
+        // The shortest record is one byte and its line end.
+        if data.len() > 2 * MAX_ROWS
+            && !out.takes_all
+            && let Some(end) = memchr::memchr_iter(b'\n', data).nth(MAX_ROWS)
+        {
+            return Ok(end + 1);
+        }
         if at_end {
             return Ok(data.len());
         }

@@ -2,6 +2,7 @@
 //! It accepts what Python's `json` does, `NaN` and `Infinity` included.
 
 use super::json_problem::{ENDS_EARLY, Problem};
+use super::name::match_name;
 use super::{Cell, Kind, json_string};
 use crate::base::buffer::Buffer;
 
@@ -12,16 +13,14 @@ pub const MAX_DEPTH: usize = 512;
 pub struct Found {
     pub data: Buffer,
     pub cells: Vec<Cell>,
-    /// The fields found under their exact name, which another letter case no longer replaces.
-    exact: u64,
 }
 
-/// The fields, as bits, whose first `matched` bytes name the object being read.
+/// The fields, as bits, whose parts up to so many `dots` name the object being read.
 #[derive(Clone, Copy, Default)]
 struct Path {
     fields: u64,
     exact: u64,
-    matched: usize,
+    dots: usize,
 }
 
 struct Parser<'a> {
@@ -29,7 +28,6 @@ struct Parser<'a> {
     at: usize,
     fields: &'a [String],
     found: &'a mut Found,
-    top_keys: Option<Vec<String>>,
 }
 
 /// A record that is no object stands for its first field.
@@ -42,21 +40,13 @@ pub fn parse(json: &[u8], fields: &[String], found: &mut Found) -> Result<(), Pr
     }
 }
 
-/// Where the first value of `json` ends.
-pub fn value_end(json: &[u8]) -> Result<usize, Problem> {
+/// Where the value that starts at `start` ends.
+pub fn value_end(json: &[u8], start: usize) -> Result<usize, Problem> {
     let mut found = Found::default();
     let mut parser = Parser::new(json, &[], &mut found);
+    parser.at = start;
     parser.value(0, false, Path::default())?;
     Ok(parser.at)
-}
-
-pub fn keys(json: &[u8]) -> Vec<String> {
-    let mut found = Found::default();
-    let mut parser = Parser::new(json, &[], &mut found);
-    parser.top_keys = Some(Vec::new());
-    // The keys up to a fault are still worth listing.
-    let _ = parser.value(0, false, Path::default());
-    parser.top_keys.unwrap_or_default()
 }
 
 fn bits(mut set: u64) -> impl Iterator<Item = usize> {
@@ -72,13 +62,11 @@ impl<'a> Parser<'a> {
         found.data.clear();
         found.cells.clear();
         found.cells.resize(fields.len(), Cell::default());
-        found.exact = 0;
         Self {
             json,
             at: 0,
             fields,
             found,
-            top_keys: None,
         }
     }
 
@@ -87,7 +75,7 @@ impl<'a> Parser<'a> {
         let path = Path {
             fields: all,
             exact: all,
-            matched: 0,
+            dots: 0,
         };
         let cell = self.value(0, true, path)?;
         if cell.kind != Kind::Object {
@@ -173,15 +161,18 @@ impl<'a> Parser<'a> {
         self.at += 1;
         let mut open = !self.eat(b'}');
         while open {
-            let (here, below) = self.key(depth, path)?;
+            let (here, below) = self.key(path)?;
             if !self.eat(b':') {
                 return Err(self.expected("broken JSON: expected `:`"));
             }
             let cell = self.value(depth + 1, here.fields != 0, below)?;
-            for field in bits(here.fields & (here.exact | !self.found.exact)) {
-                self.found.cells[field] = cell.clone();
+            for field in bits(here.fields) {
+                // Of two keys that are the same the last wins, as in Python.
+                let known = &mut self.found.cells[field];
+                if here.exact >> field & 1 == 1 || known.kind == Kind::Missing {
+                    *known = cell.clone();
+                }
             }
-            self.found.exact |= here.exact;
             open = self.eat(b',');
             if !open && !self.eat(b'}') {
                 return Err(self.expected("broken JSON: expected `,` or `}`"));
@@ -191,7 +182,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads a key. Returns the fields that it completes, and those that go on below it.
-    fn key(&mut self, depth: usize, path: Path) -> Result<(Path, Path), Problem> {
+    fn key(&mut self, path: Path) -> Result<(Path, Path), Problem> {
         if !self.eat(b'"') {
             return Err(self.expected("broken JSON: expected a quoted key"));
         }
@@ -203,20 +194,25 @@ impl<'a> Parser<'a> {
         {
             key = &self.found.data.filled()[mark..];
         }
-        if let (0, Some(keys)) = (depth, &mut self.top_keys) {
-            keys.push(String::from_utf8_lossy(key).into());
-        }
         let (mut here, mut below) = (Path::default(), Path::default());
-        below.matched = path.matched + key.len() + 1;
         for field in bits(path.fields) {
-            let name = &self.fields[field].as_bytes()[path.matched..];
-            let (side, head) = match name.split_at_checked(key.len()) {
-                Some((head, [])) => (&mut here, head),
-                Some((head, [b'.', ..])) => (&mut below, head),
-                _ => continue,
+            let mut name = &*self.fields[field];
+            for _ in 0..path.dots {
+                name = name.split_once('.').map_or("", |(_, rest)| rest);
+            }
+            let Some(matched) = match_name(name, key) else {
+                continue;
             };
-            side.fields |= u64::from(head.eq_ignore_ascii_case(key)) << field;
-            side.exact |= (u64::from(head == key) << field) & path.exact;
+            let side = if matched.rest.is_none() {
+                &mut here
+            } else {
+                &mut below
+            };
+            side.fields |= 1 << field;
+            side.exact |= (u64::from(matched.is_exact) << field) & path.exact;
+        }
+        if below.fields != 0 {
+            below.dots = path.dots + 1 + key.iter().filter(|&&byte| byte == b'.').count();
         }
         self.found.data.len = mark;
         Ok((here, below))

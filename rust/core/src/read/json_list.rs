@@ -1,16 +1,21 @@
-//! Frames a JSON list, or values that follow one another, without holding the whole file.
+//! Frames a JSON list, also one under a key, or values that follow one another, without holding
+//! the whole file.
 
 use super::block::{Frames, Row};
 use super::frame::{Framer, count_lines};
-use super::json;
 use super::json_problem::ENDS_EARLY;
+use super::{Reading, json, json_wrapper};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Expect {
+pub enum Expect {
+    /// An object, as far as the list that it wraps.
+    Wrapper,
     ListStart,
     FirstItem,
     Item,
     Comma,
+    /// What is left of the objects around the list, with so many brackets still open.
+    RestOfWrapper(usize),
     Nothing,
     /// Any number of values, with no list around them.
     Values,
@@ -18,36 +23,98 @@ enum Expect {
 
 pub struct JsonList {
     expect: Expect,
+    /// The fields as the items have them, and the keys that lead to their list.
+    fields: Vec<String>,
+    text_fields: usize,
+    keys: Vec<String>,
     lines: u64,
 }
 
 impl JsonList {
-    pub fn new(is_list: bool) -> Self {
-        let expect = if is_list {
-            Expect::ListStart
-        } else {
-            Expect::Values
+    pub fn new(expect: Expect, reading: &Reading) -> Self {
+        Self {
+            expect,
+            fields: reading.fields.clone(),
+            text_fields: reading.text_fields,
+            keys: Vec::new(),
+            lines: 0,
+        }
+    }
+
+    /// Where the wrapped list starts. None until that is within `data`.
+    fn enter_wrapper(&mut self, data: &[u8], at_end: bool) -> Result<Option<usize>, String> {
+        let list = match json_wrapper::find(data, &self.fields[..self.text_fields]) {
+            Ok(Some(list)) => list,
+            Err(problem) if problem.cause == ENDS_EARLY && !at_end => return Ok(None),
+            _ => return Err("broken JSON: the list of records is not there".into()),
         };
-        Self { expect, lines: 0 }
+        for field in &mut self.fields {
+            *field = list.field_within(field);
+        }
+        self.expect = Expect::ListStart;
+        self.lines = count_lines(&data[..list.start]);
+        self.keys = list.keys;
+        Ok(Some(list.start))
+    }
+}
+
+fn with_brackets_open(count: usize) -> Expect {
+    match count {
+        0 => Expect::Nothing,
+        _ => Expect::RestOfWrapper(count),
     }
 }
 
 impl Framer for JsonList {
     fn frame(&mut self, data: &[u8], at_end: bool, out: &mut Frames) -> Result<usize, String> {
         let (mut at, first_line, mut is_cut) = (0, self.lines, false);
+        if self.expect == Expect::Wrapper {
+            match self.enter_wrapper(data, at_end)? {
+                Some(list_start) => at = list_start,
+                None => return Ok(0),
+            }
+        }
+        if !self.keys.is_empty() {
+            out.item_fields.clone_from(&self.fields);
+            out.item_prefix = self.keys.join(".") + ".";
+        }
         while let Some(&byte) = data.get(at) {
+            if out.is_full() {
+                return Ok(at);
+            }
             let mut end = at + 1;
             match (self.expect, byte) {
                 (_, b' ' | b'\t' | b'\n') => {}
                 (Expect::ListStart, b'[') => self.expect = Expect::FirstItem,
-                (Expect::FirstItem | Expect::Comma, b']') => self.expect = Expect::Nothing,
+                (Expect::FirstItem | Expect::Comma, b']') => {
+                    self.expect = with_brackets_open(self.keys.len());
+                }
+                (Expect::RestOfWrapper(_), b'"') => match value_length(&data[at..]) {
+                    Some(length) => end = at + length,
+                    None if at_end => end = data.len(),
+                    None => break,
+                },
+                (Expect::RestOfWrapper(open), b'[' | b'{') => {
+                    self.expect = with_brackets_open(open + 1);
+                }
+                (Expect::RestOfWrapper(open), b']' | b'}') => {
+                    self.expect = with_brackets_open(open - 1);
+                }
+                (Expect::RestOfWrapper(_), _) => {}
+                (Expect::Nothing, _) if !self.keys.is_empty() => {
+                    return Err(format!(
+                        "more follows the object on line {}. A list under a key is read only \
+                         in a file that is one object",
+                        self.lines + 1
+                    ));
+                }
                 (Expect::Comma, b',') => self.expect = Expect::Item,
                 (Expect::FirstItem | Expect::Item | Expect::Values, _)
                     if !b",]}".contains(&byte) =>
                 {
                     end = match value_length(&data[at..]) {
                         Some(length) => at + length,
-                        None if at_end => match json::value_end(&data[at..]) {
+                        None if at_end => match json::value_end(&data[at..], 0) {
                             // More than this value would be lost with it.
                             Err(problem) if problem.cause != ENDS_EARLY => {
                                 let line = self.lines + 1 + count_lines(&data[at..at + problem.at]);
@@ -87,8 +154,12 @@ impl Framer for JsonList {
         }
         if at_end && !is_cut && !matches!(self.expect, Expect::Nothing | Expect::Values) {
             let mut row = Row::new(out.places, 0..0);
+            let what = match self.expect {
+                Expect::RestOfWrapper(_) => "object",
+                _ => "list",
+            };
             row.problem = Some(format!(
-                "broken JSON: the list is not closed on line {}",
+                "broken JSON: the {what} is not closed on line {}",
                 self.lines + 1
             ));
             out.rows.push(row);

@@ -2,26 +2,35 @@
 
 use std::io;
 
-use super::block::{Block, Fault, Shape};
+use super::block::{Block, Shape};
 use super::csv::Csv;
 use super::frame::{Framer, JsonLines};
-use super::json_list::JsonList;
+use super::json_list::{Expect, JsonList};
+use super::sniff::{self, Guess, HEAD_BYTES};
 use super::stream::{self, ByteStream, Digest};
 use super::transcode::UnixLines;
+use super::wet::Wet;
 use super::{
-    Division, Extent, Format, MAX_RECORD_BYTES, Opener, Reading, Segment, TableReader, sniff,
+    Division, Extent, Fault, Format, MAX_RECORD_BYTES, Opener, Reading, Segment, Sign, TableReader,
+    partition_values, refusal,
 };
 use crate::base::control::Control;
+use crate::base::memory::{self, within_memory};
 use crate::{Error, Result};
 
 /// The kind of a host stream's error that would come at the same place on every reading.
 pub const REPEATABLE: io::ErrorKind = io::ErrorKind::InvalidData;
 
 const TOO_LARGE: &str = "one document is over the limit of 256 MB. \
-    Divide plain text with --chunk-bytes, --separator or --lines";
+    Divide plain text with --chunk-bytes, --separator or --lines, \
+    and name a list under a JSON key as in --field data.text";
+
+/// Enough for any signature.
+const SIGNATURE_BYTES: usize = 64;
 
 pub struct Reader<'a> {
     input: Input<'a>,
+    partition: Vec<Option<String>>,
     digest: Digest,
     blocks: u64,
 }
@@ -39,6 +48,8 @@ struct Framed<'a> {
     format: Format,
     /// The start of a record that the last block did not finish.
     carried: Vec<u8>,
+    /// For the first block.
+    sign: Option<Sign>,
     block_bytes: usize,
     control: &'a Control,
 }
@@ -51,9 +62,10 @@ impl<'a> Reader<'a> {
         control: &'a Control,
     ) -> Result<Self> {
         let digest = Digest::default();
-        let input = open_input(segment, reading, opener, control, digest.clone())?;
+        let opened = within_memory(|| open_input(segment, reading, opener, control, &digest));
         Ok(Self {
-            input,
+            input: opened.unwrap_or_else(|lack| Ok(Input::Refused(lack.into())))?,
+            partition: partition_values(&segment.name, reading),
             digest,
             blocks: 0,
         })
@@ -62,7 +74,27 @@ impl<'a> Reader<'a> {
     /// Fills `block`. Its extent says whether it is the last.
     pub fn next(&mut self, block: &mut Block) -> Result<()> {
         block.clear();
-        let complete = match &mut self.input {
+        block.partition.clone_from(&self.partition);
+        let complete = within_memory(|| self.fill(block)).unwrap_or_else(|lack| {
+            // A block is large only for the sake of its first record.
+            block.clear();
+            block.fault = Some(lack.into());
+            Ok(true)
+        })?;
+        self.blocks += 1;
+        let (bytes, xxh128) = self.digest.so_far();
+        block.extent = Extent {
+            blocks: self.blocks,
+            bytes,
+            xxh128,
+            complete,
+        };
+        Ok(())
+    }
+
+    /// Returns whether the segment has ended.
+    fn fill(&mut self, block: &mut Block) -> Result<bool> {
+        Ok(match &mut self.input {
             Input::Framed(framed) => framed.next(block)?,
             Input::Table(table, format) => {
                 (block.shape, block.format) = (Shape::Table, Some(*format));
@@ -80,16 +112,7 @@ impl<'a> Reader<'a> {
                 block.fault = Some(fault.clone());
                 true
             }
-        };
-        self.blocks += 1;
-        let (bytes, xxh128) = self.digest.so_far();
-        block.extent = Extent {
-            blocks: self.blocks,
-            bytes,
-            xxh128,
-            complete,
-        };
-        Ok(())
+        })
     }
 
     /// Reads on to where an earlier run stopped, and says whether it met the same bytes.
@@ -126,14 +149,9 @@ fn open_input<'a>(
     reading: &Reading,
     opener: &dyn Opener,
     control: &'a Control,
-    digest: Digest,
+    digest: &Digest,
 ) -> Result<Input<'a>> {
-    let refused = |cause: &str, skippable| {
-        Ok(Input::Refused(Fault {
-            cause: cause.into(),
-            skippable,
-        }))
-    };
+    let refused = |cause: &str| Ok(Input::Refused(Fault::skippable(cause)));
     let table = |format| Ok(Input::Table(opener.open_table(segment.source)?, format));
     if let Some(format @ (Format::Parquet | Format::Arrow)) = segment.format {
         return table(format);
@@ -143,72 +161,103 @@ fn open_input<'a>(
         stream::MAGIC_BYTES,
     );
     if magic.is_empty() && sniff::is_named_as_archive(&segment.name) && segment.path.is_some() {
-        return refused("the archive is empty, so it is cut. Fetch it again", true);
+        return refused("the archive is empty, so it is cut. Fetch it again");
     }
     // A cut falls between any two lines, so only the start of a file tells what it is.
     let magic = if segment.start == 0 { &magic[..] } else { &[] };
-    if let Some(format) = sniff::table_format(magic) {
+    if let Some(format) = refusal::table_format(magic) {
         return table(format);
     }
     let content = stream::decompress(magic, raw).map_err(Error::io(&segment.name))?;
-    let (head, mut stream) =
-        stream::peek(stream::decode(content, digest.clone()), sniff::HEAD_BYTES);
-    let format = match (
-        sniff::refusal(&head).filter(|_| segment.start == 0),
-        segment.format,
-    ) {
-        (Some(cause), _) => Err(cause),
-        (None, Some(format)) => Ok(format),
-        (None, None) => sniff::format(&segment.name, &head, reading),
-    };
-    let format = match format {
-        Ok(format) => format,
-        Err(cause) => return refused(cause, true),
-    };
-    let (framer, shape): (Box<dyn Framer>, _) = match format {
-        Format::Parquet | Format::Arrow => return table(format),
-        _ if head.is_empty() => (Box::new(JsonLines), Shape::JsonLines),
-        Format::Jsonl => (Box::new(JsonLines), Shape::JsonLines),
-        Format::Json if head.trim_ascii_start().starts_with(b"[") => {
-            (Box::new(JsonList::new(true)), Shape::JsonItems)
+    let encoding = reading.encoding.filter(|_| !segment.is_decoded);
+    let (start, content) = stream::peek(
+        stream::digested(content, digest.clone()),
+        encoding.map_or(SIGNATURE_BYTES, |_| HEAD_BYTES),
+    );
+    if let Some(cause) = refusal::by_signature(&start).filter(|_| segment.start == 0) {
+        return refused(cause);
+    }
+    // WET is UTF-8, and gives its lengths in those bytes.
+    let encoding = encoding.filter(|_| !sniff::starts_as_warc(&start));
+    let (guess, head_bytes, mut stream) =
+        guessed(segment, stream::decode(&start, content, encoding), reading);
+    let json = |expect| Box::new(JsonList::new(expect, reading));
+    let (framer, shape, format): (Box<dyn Framer>, _, _) = match guess {
+        Guess::Refused(cause) => return refused(&cause),
+        Guess::JsonLines | Guess::Undecided => {
+            (Box::new(JsonLines), Shape::JsonLines, Format::Jsonl)
         }
-        Format::Json => (Box::new(JsonList::new(false)), Shape::JsonValues),
-        Format::Text => {
+        Guess::JsonList => (json(Expect::ListStart), Shape::JsonItems, Format::Json),
+        Guess::JsonWrapper => (json(Expect::Wrapper), Shape::JsonItems, Format::Json),
+        Guess::JsonValues => (json(Expect::Values), Shape::JsonValues, Format::Json),
+        Guess::Delimited(format, header) => {
+            (Box::new(Csv::new(header, reading)), Shape::Cells, format)
+        }
+        Guess::Wet => (Box::new(Wet::new(reading)), Shape::Cells, Format::Wet),
+        Guess::Text => {
             let size = || Some(segment.path.as_ref()?.metadata().ok()?.len());
             // A short head is the whole file, which spares small files the question.
-            let large = head.len() == sniff::HEAD_BYTES && size() > Some(MAX_RECORD_BYTES as u64);
+            let large = head_bytes >= HEAD_BYTES && size() > Some(MAX_RECORD_BYTES as u64);
             if large && reading.division == Division::File {
-                return refused(TOO_LARGE, false);
+                return Ok(Input::Refused(Fault::fatal(TOO_LARGE)));
             }
-            (Box::new(reading.division.clone()), Shape::Texts)
-        }
-        Format::Csv | Format::Tsv => {
-            let (head, _) = stream::peek(Box::new(UnixLines::new(&head[..])), head.len());
-            match Csv::new(&head, format == Format::Tsv, reading) {
-                Ok(csv) => (Box::new(csv), Shape::Csv),
-                Err(cause) => return refused(&cause, true),
-            }
+            (
+                Box::new(reading.division.clone()),
+                Shape::Texts,
+                Format::Text,
+            )
         }
     };
-    // JSONL minds its own line ends, on the threads that parse it.
-    if shape != Shape::JsonLines {
+    // JSONL minds its own line ends, on the threads that parse it. WET counts them.
+    if !matches!(format, Format::Jsonl | Format::Wet) {
         stream = Box::new(UnixLines::new(stream));
     }
+    let is_misread =
+        encoding.is_some_and(|it| it.is_ascii_compatible()) && is_unmarked_utf8(&start);
     Ok(Input::Framed(Framed {
         stream,
         framer,
         shape,
         format,
         carried: Vec::new(),
+        sign: is_misread.then_some(Sign::Utf8),
         block_bytes: reading.block_bytes,
         control,
     }))
+}
+
+/// Looks ever further into `stream` until a guess is made. Also returns how far that was.
+fn guessed<'a>(
+    segment: &Segment,
+    mut stream: ByteStream<'a>,
+    reading: &Reading,
+) -> (Guess, usize, ByteStream<'a>) {
+    let mut wanted = HEAD_BYTES;
+    loop {
+        let head;
+        (head, stream) = stream::peek(stream, wanted);
+        let has_more = head.len() == wanted && wanted < MAX_RECORD_BYTES;
+        match sniff::guess(segment, &head, has_more, reading) {
+            Guess::Undecided => wanted *= 2,
+            guess => return (guess, head.len(), stream),
+        }
+    }
+}
+
+/// Text in another encoding is hardly ever valid UTF-8, unless it is all ASCII.
+fn is_unmarked_utf8(start: &[u8]) -> bool {
+    let first = start.utf8_chunks().next();
+    let valid = first.map_or("", |chunk| chunk.valid());
+    // A long start may end within a character.
+    let is_valid = valid.len() == start.len() || valid.len() + 3 >= HEAD_BYTES;
+    is_valid && !valid.is_ascii() && !valid.starts_with('\u{feff}')
 }
 
 impl Framed<'_> {
     /// Returns whether the stream has ended.
     fn next(&mut self, block: &mut Block) -> Result<bool> {
         (block.shape, block.format) = (self.shape, Some(self.format));
+        block.frames.signs.extend(self.sign.take());
         block.data.push(&std::mem::take(&mut self.carried));
         let mut wanted = self.block_bytes;
         loop {
@@ -218,31 +267,29 @@ impl Framed<'_> {
             let at_end = count < wanted && error.is_none();
             if let Some(error) = error {
                 note_error(error, block)?;
+                block.frames.takes_all = true;
             }
             let data = block.data.filled();
             let used = self
                 .framer
                 .frame(data, at_end, &mut block.frames)
                 .unwrap_or_else(|cause| {
-                    block.fault.get_or_insert(Fault {
-                        cause,
-                        skippable: false,
-                    });
+                    block.fault.get_or_insert(Fault::fatal(cause));
                     data.len()
                 });
             if used == 0 && data.len() > MAX_RECORD_BYTES {
-                block.fault = Some(Fault {
-                    cause: TOO_LARGE.into(),
-                    skippable: false,
-                });
+                block.fault = Some(Fault::fatal(TOO_LARGE));
             }
-            let ended = at_end || block.fault.is_some();
+            let ended = at_end && used == data.len() || block.fault.is_some();
             if ended || used > 0 || block.failure.is_some() {
                 if !ended {
-                    self.carried = data[used..].to_vec();
+                    self.carried = memory::copy_of(&data[used..]);
                 }
                 block.data.len = used;
                 return Ok(ended);
+            }
+            if at_end {
+                return Err(Error::Internal("the end of a source was not framed".into()));
             }
             // Doubling keeps the repeated scans of one long record linear.
             wanted = data.len().min(MAX_RECORD_BYTES + 2 - data.len());

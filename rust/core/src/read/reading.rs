@@ -1,6 +1,9 @@
 //! How the sources of one pack are read.
 
+use encoding_rs::{Encoding, UTF_8};
+
 use crate::base::settings::PackSettings;
+use crate::{Error, Result};
 
 /// The most bytes one record may take.
 pub const MAX_RECORD_BYTES: usize = 256 << 20;
@@ -16,18 +19,30 @@ pub enum Division {
     ChunkBytes(usize),
 }
 
+/// What the user has said of CSV and TSV.
+#[derive(Clone, Copy, Debug)]
+pub struct CsvOptions {
+    pub delimiter: Option<u8>,
+    pub no_quotes: bool,
+    pub backslash_escapes: bool,
+    pub no_header: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Reading {
     /// The fields to take from each record: first those that may hold its text, then any others.
     pub fields: Vec<String>,
     pub text_fields: usize,
+    /// None for UTF-8. A byte order mark overrides it.
+    pub encoding: Option<&'static Encoding>,
+    pub csv: CsvOptions,
     pub division: Division,
     pub block_bytes: usize,
 }
 
 impl Reading {
     /// It takes the text fields. `also_take` adds others.
-    pub fn new(settings: &PackSettings) -> Self {
+    pub fn new(settings: &PackSettings) -> Result<Self> {
         let division = if let Some(separator) = &settings.separator {
             // The text that is searched has LF line ends by then.
             Division::Separator(separator.replace("\r\n", "\n").replace('\r', "\n"))
@@ -39,12 +54,30 @@ impl Reading {
             Division::File
         };
         let unit_bytes = settings.unit_bytes.unwrap_or(u64::MAX);
-        Self {
+        let encoding = settings.encoding.as_deref().map(encoding_named);
+        Ok(Self {
             fields: settings.field.clone(),
             text_fields: settings.field.len(),
+            encoding: encoding.transpose()?.filter(|&encoding| encoding != UTF_8),
+            csv: CsvOptions {
+                delimiter: settings.delimiter.as_ref().and_then(|it| it.bytes().next()),
+                no_quotes: settings.no_quotes,
+                backslash_escapes: settings.backslash_escapes,
+                no_header: settings.no_header,
+            },
             division,
             block_bytes: unit_bytes.clamp(1, READ_BLOCK_BYTES as u64) as usize,
-        }
+        })
+    }
+
+    pub fn text_fields(&self) -> &[String] {
+        &self.fields[..self.text_fields]
+    }
+
+    /// The error of bytes that are no text, at `place`.
+    pub fn undecodable(&self, place: &str) -> String {
+        let name = self.encoding.unwrap_or(UTF_8).name();
+        format!("invalid {name} {place}. If the file has another encoding, name it with --encoding")
     }
 
     /// Has `field` taken from each record too, and returns its index among the fields.
@@ -55,4 +88,21 @@ impl Reading {
         self.fields.push(field.into());
         self.fields.len() - 1
     }
+}
+
+/// By its label in the WHATWG Encoding Standard, whatever hyphens and underscores it is typed with.
+fn encoding_named(name: &str) -> Result<&'static Encoding> {
+    let hyphened = name.replace('_', "-");
+    // Python says latin-1 and utf-16-le for latin1 and utf-16le.
+    let (start, end) = hyphened.rsplit_once('-').unwrap_or_default();
+    let spellings = [name, &hyphened, &format!("{start}{end}")];
+    let mut found = spellings.iter();
+    found
+        .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))
+        .ok_or_else(|| {
+            Error::Argument(format!(
+                "--encoding takes a name that browsers know, such as latin1, windows-1251, \
+                 shift_jis, gbk or utf-16le, not {name:?}"
+            ))
+        })
 }

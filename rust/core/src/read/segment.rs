@@ -8,7 +8,7 @@ use super::Format;
 use crate::base::hex_number;
 
 /// A source, or a run of whole lines of a JSONL file.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Segment {
     pub source: u64,
@@ -17,6 +17,8 @@ pub struct Segment {
     pub path: Option<PathBuf>,
     /// Without a format, name and content decide.
     pub format: Option<Format>,
+    /// The host has made it of text, so it is UTF-8 whatever `--encoding` says of files.
+    pub is_decoded: bool,
     pub start: u64,
     pub end: Option<u64>,
 }

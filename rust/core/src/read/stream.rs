@@ -10,6 +10,7 @@ use twox_hash::XxHash3_128;
 use super::transcode::Transcoded;
 use super::{Opener, Segment};
 use crate::base::control::Control;
+use crate::base::memory;
 use crate::{Error, Result};
 
 pub type ByteStream<'a> = Box<dyn Read + Send + 'a>;
@@ -96,13 +97,28 @@ impl Read for Failed {
 
 /// The first `count` bytes, and the stream with them put back. An error waits for its turn.
 pub fn peek(mut stream: ByteStream<'_>, count: usize) -> (Vec<u8>, ByteStream<'_>) {
-    let mut head = vec![0; count];
+    let mut head = Vec::new();
+    memory::reserve(&mut head, count);
+    head.resize(count, 0);
     let (found, error) = fill(&mut stream, &mut head);
     head.truncate(found);
-    let again = Cursor::new(head.clone());
+    let again = PutBack(Cursor::new(memory::copy_of(&head)));
     match found < count {
         true => (head, Box::new(again.chain(Failed(error)))),
         false => (head, Box::new(again.chain(stream))),
+    }
+}
+
+/// Bytes to be read again, which give up their memory once they have been.
+struct PutBack(Cursor<Vec<u8>>);
+
+impl Read for PutBack {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(out)?;
+        if self.0.position() == self.0.get_ref().len() as u64 {
+            self.0 = Cursor::default();
+        }
+        Ok(count)
     }
 }
 
@@ -149,12 +165,17 @@ pub fn decompress<'a>(magic: &[u8], stream: ByteStream<'a>) -> io::Result<ByteSt
     })
 }
 
-/// Digests `stream`, then drops its byte order mark and decodes UTF-16.
-pub fn decode(stream: ByteStream<'_>, digest: Digest) -> ByteStream<'_> {
-    let (mark, mut stream) = peek(filled(stream, move |bytes| digest.update(bytes)), 3);
-    let Some((encoding, mark_bytes)) = Encoding::for_bom(&mark) else {
-        return stream;
-    };
+pub fn digested(stream: ByteStream<'_>, digest: Digest) -> ByteStream<'_> {
+    filled(stream, move |bytes| digest.update(bytes))
+}
+
+/// `stream`, which starts with `start`, as UTF-8 with no byte order mark.
+pub fn decode<'a>(
+    start: &[u8],
+    mut stream: ByteStream<'a>,
+    unmarked: Option<&'static Encoding>,
+) -> ByteStream<'a> {
+    let (encoding, mark_bytes) = Encoding::for_bom(start).unwrap_or((unmarked.unwrap_or(UTF_8), 0));
     fill(&mut stream, &mut [0; 3][..mark_bytes]);
     if encoding == UTF_8 {
         stream

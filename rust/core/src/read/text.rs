@@ -1,8 +1,8 @@
 //! Divides plain text, whose line ends are already LF, into documents.
 
-use super::Division;
 use super::block::{Frames, Row};
 use super::frame::{Framer, count_lines};
+use super::{Division, Sign};
 
 impl Framer for Division {
     fn frame(&mut self, data: &[u8], at_end: bool, out: &mut Frames) -> Result<usize, String> {
@@ -12,7 +12,7 @@ impl Framer for Division {
         };
         let finder = memchr::memmem::Finder::new(separator);
         let mut at = 0;
-        while at < data.len() {
+        while at < data.len() && !out.is_full() {
             let rest = &data[at..];
             // The document's length, and that of what follows it.
             let found = match *self {
@@ -30,6 +30,9 @@ impl Framer for Division {
                 Self::Separator(_) => rest[..length].iter().take_while(|&&b| b == b'\n').count(),
                 _ => 0,
             };
+            if found.is_some() && matches!(self, Self::Separator(_)) {
+                out.note(Sign::Separator);
+            }
             out.rows
                 .push(Row::new(out.places + blank_lines as u64, at..at + length));
             out.places += count_lines(&rest[..length + gap]);

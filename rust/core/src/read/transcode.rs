@@ -45,6 +45,13 @@ impl<R: Read> Read for UnixLines<R> {
     }
 }
 
+pub fn unix_lines(text: &[u8]) -> Vec<u8> {
+    let mut converted = Vec::with_capacity(text.len());
+    // Reading a slice cannot fail.
+    let _ = UnixLines::new(text).read_to_end(&mut converted);
+    converted
+}
+
 /// Reads another encoding as UTF-8. What is malformed becomes a byte that is not UTF-8, so the
 /// record that holds it is reported with its line.
 pub struct Transcoded<R> {

@@ -4,21 +4,27 @@ use crate::read::{Kind, MAX_RECORD_BYTES, Reading, Record};
 
 const FIELD_NAMES_SHOWN: usize = 30;
 
+/// How the error of a record that lacks the text field ends, where there is no better advice.
+pub const NAME_A_FIELD: &str = "Name one with --field";
+
 /// The first text field that is not empty. None where all that the record has are null.
 pub fn text_of<'r>(record: &Record<'r>, reading: &Reading) -> Result<Option<&'r str>, String> {
-    let names = &reading.fields[..reading.text_fields];
+    let names = reading.text_fields();
     let (mut has_null, mut has_empty) = (false, false);
     for (index, name) in names.iter().enumerate() {
         let not_text = |found: &str| {
-            Err(format!(
-                "the field {name:?} is {found}, not text. Name a text field with --field"
-            ))
+            let advice = record.advice_on(name);
+            let advice = advice
+                .as_deref()
+                .unwrap_or("Name a text field with --field");
+            Err(format!("the field {name:?} is {found}, not text. {advice}"))
         };
         match record.field(index) {
             (Kind::Missing, _) => {}
-            (Kind::Null, _) => has_null = true,
+            // pandas writes NaN for a text that is not there.
+            (Kind::Null, _) | (Kind::Number, b"NaN" | b"nan") => has_null = true,
             (Kind::Text, []) => has_empty = true,
-            (Kind::Text, bytes) => return checked_text(bytes).map(Some),
+            (Kind::Text, bytes) => return checked_text(bytes, reading).map(Some),
             (Kind::Number, _) => return not_text("a number"),
             (Kind::Bool, _) => return not_text("a boolean"),
             (Kind::List, _) => return not_text("a list"),
@@ -31,24 +37,39 @@ pub fn text_of<'r>(record: &Record<'r>, reading: &Reading) -> Result<Option<&'r 
     if has_null {
         return Ok(None);
     }
-    let mut has = record.field_names();
-    has.truncate(FIELD_NAMES_SHOWN);
+    let has = record.field_names(FIELD_NAMES_SHOWN);
+    let advice = record.advice_on(&names[0]);
     Err(format!(
-        "no field {:?}; the record has {has:?}. Name one with --field",
-        names.join(",")
+        "no field {:?}; the record has {has:?}. {}",
+        names.join(","),
+        advice.as_deref().unwrap_or(NAME_A_FIELD)
     ))
 }
 
-fn checked_text(bytes: &[u8]) -> Result<&str, String> {
+/// Whether a text field after the one that was taken has some other text.
+pub fn has_second_text(record: &Record, reading: &Reading) -> bool {
+    let fields = (0..reading.text_fields).map(|index| record.field(index));
+    let mut texts = fields.filter(|&(kind, text)| kind == Kind::Text && !text.is_empty());
+    let Some((_, taken)) = texts.next() else {
+        return false;
+    };
+    texts.any(|(_, other)| other != taken && !other.trim_ascii().is_empty())
+}
+
+fn checked_text<'r>(bytes: &'r [u8], reading: &Reading) -> Result<&'r str, String> {
     if bytes.len() > MAX_RECORD_BYTES {
         return Err("the document is over the limit of 256 MB".into());
     }
     simdutf8::compat::from_utf8(bytes).map_err(|error| {
         let sound = &bytes[..error.valid_up_to()];
         let line = memchr::memchr_iter(b'\n', sound).count() + 1;
-        let byte = bytes[sound.len()];
-        format!(
-            "invalid UTF-8 (byte {byte:#04x} on line {line} of the text). Convert the file to UTF-8"
-        )
+        let place = match reading.encoding {
+            Some(_) => format!("(on line {line} of the text)"),
+            None => format!(
+                "(byte {:#04x} on line {line} of the text)",
+                bytes[sound.len()]
+            ),
+        };
+        reading.undecodable(&place)
     })
 }

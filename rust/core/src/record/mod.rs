@@ -5,8 +5,11 @@ mod encoder;
 mod encoding;
 mod field;
 mod ids;
+mod undivided;
 mod verbatim;
 
 pub use encoder::{Encoded, RecordEncoder};
 pub use encoding::Encoding;
+pub use field::{NAME_A_FIELD, has_second_text, text_of};
 pub use ids::ForeignTokenizer;
+pub use undivided::sign_of_records;

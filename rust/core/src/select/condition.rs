@@ -1,125 +1,170 @@
-//! One `--where` test.
+//! One `--where`. A lone comparison needs no quotes, whatever its field and value hold:
+//! `title=War and Peace`, `size (kb)>3`. Anything more is read by `grammar`.
 
-use std::cmp::Ordering;
-
-use super::text::strip;
-use crate::read::{Kind, Reading, Record};
+use super::comparison::{Operator, Test, Value};
+use super::expression::{Comparison, Expression};
+use super::grammar::{self, Expected, after_connective, after_in};
+use super::text::{is_space, strip};
+use crate::read::{Reading, Record};
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug)]
-enum Operator {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-}
-
-/// A spelling comes before any that it starts with.
-const OPERATORS: [(&str, Operator); 7] = [
-    (">=", Operator::GreaterOrEqual),
-    ("<=", Operator::LessOrEqual),
-    ("!=", Operator::NotEqual),
-    ("==", Operator::Equal),
-    ("=", Operator::Equal),
-    ("<", Operator::Less),
-    (">", Operator::Greater),
-];
+const OPERATOR_SIGNS: [char; 4] = ['<', '>', '=', '~'];
 
 #[derive(Clone, Debug)]
 pub struct Condition {
-    /// An index into the fields read.
-    field: usize,
-    operator: Operator,
-    value: String,
-    /// Whether `value` was written as a number, and is compared as one.
-    numeric: bool,
+    pub written: String,
+    expression: Expression,
+    /// `not toxic=true` is also a lone comparison, and is that for a record with a field named
+    /// "not toxic".
+    lone: Option<Comparison>,
+    /// The indices of the fields that `expression` tests, one for each comparison.
+    pub fields: Vec<usize>,
+    /// What may not be what the user meant.
+    pub warnings: Vec<String>,
 }
 
 impl Condition {
-    /// Adds the field that it tests to `reading`.
+    /// Adds the fields that it tests to `reading`.
     pub fn parse(written: &str, reading: &mut Reading) -> Result<Self> {
-        let Some((field, operator, value)) = take_apart(written) else {
-            return Err(Error::Argument(format!(
-                "--where takes FIELD, one of = != < <= > >=, and a value, as in 'score>=3', \
-                 not {written:?}"
-            )));
-        };
-        let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+        let (mut expression, mut lone) =
+            readings(written).map_err(|error| refused(written, &error))?;
+        let (mut fields, mut warnings) = (Vec::new(), Vec::new());
+        for comparison in expression.comparisons() {
+            comparison.field = reading.also_take(&comparison.name);
+            fields.push(comparison.field);
+            warnings.extend(doubt_of_value(written, comparison)?);
+        }
+        if let Some(lone) = &mut lone {
+            lone.field = reading.also_take(&lone.name);
+        }
         Ok(Self {
-            field: reading.also_take(field),
-            operator,
-            value: inside('"').or(inside('\'')).unwrap_or(value).into(),
-            numeric: is_decimal(value),
+            written: written.into(),
+            expression,
+            lone,
+            fields,
+            warnings,
         })
     }
 
     pub fn matches(&self, record: &Record) -> bool {
-        let (kind, found) = record.field(self.field);
-        if !matches!(kind, Kind::Text | Kind::Number | Kind::Bool) {
-            return false;
-        }
-        let is_number =
-            || str::from_utf8(found.trim_ascii()).is_ok_and(|found| found.parse::<f64>().is_ok());
-        // Words have no order against a number, but they do differ from it.
-        if self.numeric
-            && matches!(self.operator, Operator::NotEqual)
-            && !found.is_empty()
-            && !is_number()
-        {
-            return true;
-        }
-        let order = if self.numeric {
-            str::from_utf8(found.trim_ascii())
-                .ok()
-                .and_then(|found| compare_numbers(found, &self.value))
-        } else if is_boolean(found) && is_boolean(self.value.as_bytes()) {
-            // JSON, Python and spreadsheets each spell these in their own case.
-            Some(
-                found
-                    .to_ascii_lowercase()
-                    .cmp(&self.value.as_bytes().to_ascii_lowercase()),
-            )
-        } else {
-            Some(found.cmp(self.value.as_bytes()))
-        };
-        order.is_some_and(|order| match self.operator {
-            Operator::Equal => order.is_eq(),
-            Operator::NotEqual => order.is_ne(),
-            Operator::Less => order.is_lt(),
-            Operator::LessOrEqual => order.is_le(),
-            Operator::Greater => order.is_gt(),
-            Operator::GreaterOrEqual => order.is_ge(),
-        })
+        let as_lone = self.lone.as_ref().and_then(|lone| lone.outcome(record));
+        as_lone.unwrap_or_else(|| self.expression.holds(record))
+    }
+
+    /// The field that it tests in place of `fields` wherever a record has it.
+    pub fn lone_field(&self) -> Option<usize> {
+        self.lone.as_ref().map(|lone| lone.field)
     }
 }
 
-fn take_apart(written: &str) -> Option<(&str, Operator, &str)> {
+/// What `written` means, and the lone comparison that it may be besides.
+fn readings(written: &str) -> Result<(Expression, Option<Comparison>), Expected> {
+    let Some((lone, value)) = lone_comparison(written) else {
+        return Ok((grammar::parse(written)?, None));
+    };
+    let mut expression = match grammar::parse(written) {
+        Ok(expression) => expression,
+        Err(error) if holds_second_comparison(value) || starts_compound(&lone.name) => {
+            return Err(error);
+        }
+        Err(_) => return Ok((Expression::Compare(lone), None)),
+    };
+    Ok(match &expression.comparisons()[..] {
+        [only] if only.name == lone.name => (Expression::Compare(lone), None),
+        [_] => (expression, Some(lone)),
+        _ => (expression, None),
+    })
+}
+
+/// All before the first operator is the field, and all after it the value, which is also returned.
+fn lone_comparison(written: &str) -> Option<(Comparison, &str)> {
     let (field, rest) = written.split_at(written.find(['<', '>', '=', '!'])?);
-    let (operator, value) = OPERATORS
-        .iter()
-        .find_map(|&(spelling, operator)| Some((operator, rest.strip_prefix(spelling)?)))?;
+    let (operator, value) = Operator::starting(rest)?;
     let (field, value) = (strip(field), strip(value));
-    let is_value =
-        !value.is_empty() && !value.starts_with(['<', '>', '=']) && !value.contains('\n');
-    (is_value && !field.is_empty()).then_some((field, operator, value))
-}
-
-/// Words such as `inf` and `nan` parse as floats too, but are text here.
-fn is_decimal(value: &str) -> bool {
-    let is_numeral = |byte: u8| byte.is_ascii_digit() || b"+-.eE".contains(&byte);
-    value.bytes().all(is_numeral) && value.parse::<f64>().is_ok()
-}
-
-fn is_boolean(text: &[u8]) -> bool {
-    text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false")
-}
-
-/// Integers compare exactly, since 64-bit ids do not survive a float.
-fn compare_numbers(left: &str, right: &str) -> Option<Ordering> {
-    match (left.parse::<i128>(), right.parse::<i128>()) {
-        (Ok(left), Ok(right)) => Some(left.cmp(&right)),
-        _ => left.parse::<f64>().ok()?.partial_cmp(&right.parse().ok()?),
+    if field.is_empty() || value.is_empty() {
+        return None;
     }
+    if value.starts_with(['<', '>', '=']) || value.contains('\n') {
+        return None;
+    }
+    let test = Test::Compare(operator, Value::new(value));
+    Some((Comparison::new(field, test), value))
+}
+
+/// Each place in `text` where a run of whitespace starts, to the end of `text`.
+fn from_each_gap(text: &str) -> impl Iterator<Item = &str> {
+    let spaces = text
+        .match_indices(is_space)
+        .map(|(at, _)| text.split_at(at));
+    spaces.filter_map(|(before, rest)| (!before.ends_with(is_space)).then_some(rest))
+}
+
+fn holds_test(text: &str) -> bool {
+    let is_list = |rest| after_in(rest).is_some_and(|(list, _)| list.starts_with(['(', '[', '{']));
+    text.contains(OPERATOR_SIGNS) || from_each_gap(text).any(is_list)
+}
+
+fn holds_second_comparison(value: &str) -> bool {
+    from_each_gap(value)
+        .find_map(after_connective)
+        .is_some_and(holds_test)
+}
+
+/// Whether a whole comparison and a connective come before the first operator.
+fn starts_compound(field: &str) -> bool {
+    let last = from_each_gap(field)
+        .filter(|rest| after_connective(rest).is_some())
+        .last();
+    last.is_some_and(|rest| holds_test(&field[..field.len() - rest.len()]))
+}
+
+/// A warning if a value without quotes looks like more than a value.
+fn doubt_of_value(written: &str, comparison: &Comparison) -> Result<Option<String>> {
+    let Test::Compare(
+        _,
+        Value {
+            text,
+            is_quoted: false,
+            ..
+        },
+    ) = &comparison.test
+    else {
+        return Ok(None);
+    };
+    for sign in ["&&", "||", " & ", " | "] {
+        if text
+            .split_once(sign)
+            .is_some_and(|(_, rest)| holds_test(rest))
+        {
+            return Err(Error::Argument(format!(
+                "--where {written:?}: join comparisons with `and` or `or`, not `{}`. \
+                 If it is part of a value, put that in quotes",
+                sign.trim()
+            )));
+        }
+    }
+    let has_connective = from_each_gap(text).any(|rest| after_connective(rest).is_some());
+    // A URL's query and base64's padding have their own use for `=`.
+    let before_query = text.split('?').next().unwrap_or_default();
+    let has_operator = before_query.trim_end_matches('=').contains(['<', '>', '=']);
+    Ok((has_connective || has_operator).then(|| {
+        format!(
+            "--where {written:?} compares {:?} with the text {text:?}. If that is meant, put the \
+             text in quotes. If not, write whole comparisons and join them with `and` or `or`",
+            comparison.name
+        )
+    }))
+}
+
+fn refused(written: &str, error: &Expected) -> Error {
+    let place = match &written[error.at..] {
+        "" => "at its end".into(),
+        rest => format!("at {rest:?}"),
+    };
+    Error::Argument(format!(
+        "--where {written:?}: expected {} {place}. It takes comparisons such as \
+         'score>=3 and lang in (en, de)'. Put quotes around a field or value that holds \
+         `and`, `or` or an operator",
+        error.what
+    ))
 }

@@ -1,12 +1,16 @@
 //! Decides which documents are kept, and in which split.
 
+mod comparison;
 mod condition;
+mod expression;
+mod grammar;
 mod ordered;
 mod seen;
 mod selection;
 pub mod text;
 mod verdict;
 
+pub use condition::Condition;
 pub use ordered::{Candidate, Decision, Judge, Progress, Selector};
 pub use selection::{Selection, TRAIN};
 pub use verdict::{Reason, Verdict};

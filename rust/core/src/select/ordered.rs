@@ -200,7 +200,7 @@ mod tests {
             dedup: random.bool(),
             ..PackSettings::default()
         };
-        Selection::new(settings.clone(), &mut Reading::new(&settings)).unwrap()
+        Selection::new(settings.clone(), &mut Reading::new(&settings).unwrap()).unwrap()
     }
 
     type Offer = (Option<usize>, Candidate);

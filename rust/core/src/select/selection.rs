@@ -31,7 +31,7 @@ pub struct Selection {
     pub settings: PackSettings,
     /// `train`, then those taken by hash, with their shares rising, then those of the holdouts.
     pub splits: Vec<Split>,
-    conditions: Vec<Condition>,
+    pub conditions: Vec<Condition>,
 }
 
 impl Selection {

@@ -4,6 +4,7 @@ use twox_hash::XxHash3_128;
 use wide::u8x16;
 
 use crate::base::lanes::between;
+use crate::base::memory;
 
 pub fn is_space(character: char) -> bool {
     character.is_whitespace() || ('\x1c'..='\x1f').contains(&character)
@@ -21,6 +22,7 @@ pub fn has_chars(text: &str, least: usize) -> bool {
 pub fn collapsed_hash(text: &str, scratch: &mut Vec<u8>) -> u128 {
     let text = strip(text);
     if scratch.len() < text.len() + LANES {
+        memory::reserve(scratch, text.len() + LANES - scratch.len());
         scratch.resize(text.len() + LANES, 0);
     }
     let length = collapse(text, scratch);

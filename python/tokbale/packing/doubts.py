@@ -1,0 +1,184 @@
+"""The warnings of a pack whose bale is sound, but may not be what was meant."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tokbale import _native
+from tokbale.errors import warn
+from tokbale.format.manifest import Manifest
+from tokbale.format.names import EOS
+from tokbale.format.settings import PackSettings
+from tokbale.packing.receipts import Receipts
+from tokbale.support.terminal import plural
+
+# Text that spells EOS at least this often was probably meant to be divided there.
+_BYTES_FOR_EACH_EOS = 100_000
+
+_IF_MEANT = "If that is meant, say --format text"
+# What to say of each sign that reading has seen, after the name of the first source that had it.
+_SIGNS = {
+    "second_text": "in {records}, a later field of --field {fields} has text too, and was left "
+    "out: only the first that is not empty is packed. Join them beforehand to keep both",
+    "json_lines": "it looks like lines of JSON, but is packed as one document ({files} in all). "
+    f"Say --format jsonl, with --on-error skip for any other lines, or --lines. {_IF_MEANT}",
+    "elements": "it looks like a run of XML records, but is packed as one document, tags and all "
+    f"({{files}} in all). Divide it with --separator, or convert it to JSONL. {_IF_MEANT}",
+    "utf8": "it looks like UTF-8, but is read as {encoding} ({files} in all). --encoding holds for "
+    "every file without a byte order mark",
+    "unquoted_escape": "backslashes in cells without quotes are kept, as Spark writes them. "
+    "They escape everywhere only with --no-quotes",
+    "escaped_quotes": "cells in quotes have backslashes before their inner quotes, and are packed "
+    "as they stand. If those are escapes, say --backslash-escapes",
+}
+
+
+def likely_separator(settings: PackSettings, eos: str | None) -> str | None:
+    """What plain text would be full of, had a separator been forgotten."""
+    if settings.separator or settings.parse_special:
+        return None
+    # No corpus knows the EOS of a tokenizer that is yet to be trained on it.
+    return "<|endoftext|>" if settings.train_tokenizer and eos == EOS else eos
+
+
+def warn_of_surprises(manifest: Manifest, receipts: Receipts) -> None:
+    if errors := manifest.dropped.get("error"):
+        starting = ", starting with" if errors > 1 else ""
+        warn(f"skipped {plural(errors, 'bad record')}{starting}:", manifest.skipped)
+    if absent := of_absent_fields(manifest.settings, receipts):
+        warn(absent)
+    for doubt in (
+        *_of_lone_fields(manifest.settings, receipts),
+        *_of_short_splits(manifest),
+        *_of_unreached_sources(manifest),
+        *_of_signs(manifest, receipts),
+        *_of_separators(manifest, receipts),
+        *_of_idle_options(manifest),
+    ):
+        warn(doubt)
+    with_markers = sum(receipt.documents_with_markers for receipt in receipts)
+    if with_markers and not manifest.settings.parse_special:
+        warn(
+            "the tokenizer made a BOS or EOS id out of the text of "
+            f"{plural(with_markers, 'document')}"
+        )
+
+
+def _has_values(field: int | None, receipts: Receipts) -> bool:
+    return field is not None and any(receipt.valued_fields >> field & 1 for receipt in receipts)
+
+
+def of_absent_fields(settings: PackSettings, receipts: Receipts) -> str | None:
+    """Names the fields that conditions test, and that no record has."""
+    if not settings.where or all(each.read == each.dropped.get("error", 0) for each in receipts):
+        return None
+    recipe = _native.Recipe(settings)
+    absent = {
+        recipe.fields[field]: None
+        for condition in recipe.conditions
+        if not _has_values(condition.lone_field, receipts)
+        for field in condition.fields
+        if not _has_values(field, receipts)
+    }
+    if not absent:
+        return None
+    return (
+        f"--where tests {' and '.join(map(repr, absent))}, but no record has text, a number or "
+        "a boolean there, so each such comparison is false"
+    )
+
+
+def _of_lone_fields(settings: PackSettings, receipts: Receipts) -> Iterator[str]:
+    recipe = _native.Recipe(settings)
+    for condition in recipe.conditions:
+        if condition.lone_field is not None and _has_values(condition.lone_field, receipts):
+            name = recipe.fields[condition.lone_field]
+            yield (
+                f"--where {condition.written!r} can be read in two ways. It tests the field "
+                f"{name!r} wherever a record has that. Put the field's name in quotes to be sure"
+            )
+
+
+def _of_short_splits(manifest: Manifest) -> Iterator[str]:
+    settings = manifest.settings
+    for name, split in manifest.splits.items():
+        limits = [
+            ("documents", split.documents, settings.max_docs.get(name)),
+            ("tokens", split.tokens, settings.max_tokens.get(name)),
+        ]
+        asked = [(noun, count, most) for noun, count, most in limits if most]
+        if asked and all(count < most for _, count, most in asked):
+            has = " and ".join(f"{count:,} of the {most:,} {noun}" for noun, count, most in asked)
+            yield f"the sources ran out: {name} has {has} asked for"
+        elif not split.documents:
+            yield f"the split {name} is empty"
+
+
+def _of_unreached_sources(manifest: Manifest) -> Iterator[str]:
+    if unreached := [source.name for source in manifest.sources if not source.segments]:
+        yield (
+            f"a limit ended the pack before {len(unreached):,} of its "
+            f"{plural(len(manifest.sources), 'source')}, starting with {unreached[0]}. "
+            "Sources are read in order, not sampled"
+        )
+
+
+def _of_signs(manifest: Manifest, receipts: Receipts) -> Iterator[str]:
+    counts: Counter[str] = Counter()
+    first_sources: dict[str, int] = {}
+    for receipt in receipts:
+        for sign, sighting in receipt.signs.items():
+            counts[sign] += sighting.count
+            first_sources.setdefault(sign, sighting.first_source)
+    for sign, words in _SIGNS.items():
+        if counts[sign]:
+            doubt = words.format(
+                records=plural(counts[sign], "record"),
+                files=plural(counts[sign], "file"),
+                fields=",".join(manifest.settings.field),
+                encoding=manifest.settings.encoding,
+            )
+            yield f"{manifest.sources[first_sources[sign]].name}: {doubt}"
+
+
+def _of_separators(manifest: Manifest, receipts: Receipts) -> Iterator[str]:
+    settings = manifest.settings
+    eos_texts = sum(receipt.eos_texts for receipt in receipts)
+    if eos_texts > 1 and eos_texts * _BYTES_FOR_EACH_EOS > manifest.text_bytes:
+        eos = likely_separator(settings, manifest.tokenizer.markers.eos)
+        yield (
+            f"the text holds {eos} {eos_texts:,} times. If that divides its documents, "
+            f"pack with --separator '{eos}'"
+        )
+    has_occurred = any("separator" in receipt.signs for receipt in receipts)
+    if settings.separator and "text" in _formats(manifest) and not has_occurred:
+        typing = ". For line ends, type $'\\n\\n' in bash" if "\\" in settings.separator else ""
+        yield (
+            f"the separator '{settings.separator}' never occurs, so it divided no file. "
+            f"It is matched as given, with no escapes{typing}"
+        )
+
+
+def _formats(manifest: Manifest) -> set[str | None]:
+    return {source.format for source in manifest.sources}
+
+
+def _of_idle_options(manifest: Manifest) -> Iterator[str]:
+    """Options for one format, where no source had it."""
+    settings, formats = manifest.settings, _formats(manifest)
+    for_text = {"--separator": settings.separator, "--chunk-bytes": settings.chunk_bytes}
+    for_csv = {
+        "--delimiter": settings.delimiter,
+        "--no-quotes": settings.no_quotes,
+        "--backslash-escapes": settings.backslash_escapes,
+        "--no-header": settings.no_header,
+    }
+    for options, kind, names in (
+        (for_text, "plain text", {"text"}),
+        (for_csv, "CSV or TSV", {"csv", "tsv"}),
+    ):
+        given = [flag for flag, value in options.items() if value]
+        if given and not formats & names:
+            yield (
+                f"{' and '.join(given)} did nothing: no source was read as {kind}. "
+                "--format says how files are read"
+            )

@@ -1,0 +1,132 @@
+"""Finds a field in an Arrow table, and gives it as buffers that the extension takes whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokbale import _native
+from tokbale.errors import require
+
+pa = require("pyarrow", "reading Parquet or Arrow")
+
+_NO_OFFSETS, _NO_DATA = np.zeros(0, np.int64), np.zeros(0, np.uint8)
+
+
+class Column(NamedTuple):
+    kind: str
+    offsets: NDArray[np.int64] = _NO_OFFSETS
+    data: NDArray[np.uint8] = _NO_DATA
+    # Which rows are not null. None if all are.
+    valid: NDArray[np.bool_] | None = None
+    # A dictionary stays one, since its rows may take any multiple of its size. The offsets are
+    # then those of its values, and each row has an index among them.
+    indices: NDArray[np.int64] | None = None
+
+    def bytes_before(self) -> NDArray[np.int64] | int:
+        """For each row and for the end, up to a constant."""
+        if not len(self.offsets):
+            return 0
+        if self.indices is None:
+            return self.offsets
+        sizes = self.offsets[self.indices + 1] - self.offsets[self.indices]
+        if self.valid is not None:
+            sizes *= self.valid
+        return np.concatenate(([0], np.cumsum(sizes)))
+
+    def rows(self, start: int, stop: int) -> Column:
+        valid = None if self.valid is None else self.valid[start:stop]
+        if self.indices is None:
+            return Column(self.kind, self.offsets[start : stop + 1], self.data, valid)
+        return Column(self.kind, self.offsets, self.data, valid, self.indices[start:stop])
+
+
+def path_to(field: str, members: Any) -> list[int] | None:
+    """The number of the column that holds `field`, and of each struct member on the way into it.
+
+    `members` is a schema.
+    """
+    paths = list(_paths_to(field, members))
+    exact = [path for path, is_exact in paths if is_exact]
+    return exact[0] if exact else next((path for path, _ in paths), None)
+
+
+def _paths_to(field: str, members: Any) -> Iterator[tuple[list[int], bool]]:
+    """Each with whether all of it is spelt exactly as the field is."""
+    for number, member in enumerate(members):
+        if not (matched := _native.match_name(field, member.name.encode())):
+            continue
+        rest, is_exact = matched
+        if rest is None:
+            yield [number], is_exact
+        elif pa.types.is_struct(member.type):
+            for path, is_exact_below in _paths_to(rest, member.type):
+                yield [number, *path], is_exact and is_exact_below
+
+
+def column_at(table: Any, path: list[int] | None) -> Column:
+    if path is None:
+        return Column("missing")
+    array = table.column(path[0])
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    for number in path[1:]:
+        array = array.flatten()[number]
+    return _column(array)
+
+
+def _column(array: Any) -> Column:
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if pa.types.is_dictionary(array.type):
+        if len(array.dictionary) and not array.dictionary.null_count:
+            return _dictionary_column(array)
+        array = array.dictionary_decode()
+    kind, valid = _kind(array.type), _valid(array)
+    if kind in ("list", "object"):
+        return Column(kind, valid=valid)
+    if pa.types.is_timestamp(array.type):
+        array = require("pyarrow.compute", "comparing times").replace_substring(
+            array.cast(pa.string()), " ", "T"
+        )
+    # Casting needs pyarrow.compute, whose import takes longer than many a file.
+    narrow = array.type in (pa.string(), pa.binary())
+    if not narrow and array.type not in (pa.large_string(), pa.large_binary()):
+        array = array.cast(pa.large_binary() if "binary" in str(array.type) else pa.large_string())
+    _, offsets, data = array.buffers()
+    bounds = np.frombuffer(offsets, np.int32 if narrow else np.int64, array.offset + len(array) + 1)
+    return Column(
+        kind, bounds[array.offset :].astype(np.int64), np.frombuffer(data or b"", np.uint8), valid
+    )
+
+
+def _dictionary_column(array: Any) -> Column:
+    valid, stored = _valid(array), array.indices
+    dtype = np.dtype(str(stored.type))
+    indices = np.frombuffer(stored.buffers()[1], dtype, stored.offset + len(stored))
+    indices = indices[stored.offset :].astype(np.int64)
+    if valid is not None:
+        # A null row's index may be anything.
+        indices[~valid] = 0
+    if indices.min() < 0 or indices.max() >= len(array.dictionary):
+        raise pa.ArrowInvalid("an index lies outside its dictionary")
+    return _column(array.dictionary)._replace(valid=valid, indices=indices)
+
+
+def _valid(array: Any) -> NDArray[np.bool_] | None:
+    return array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
+
+
+def _kind(type: Any) -> str:
+    types = pa.types
+    if types.is_boolean(type):
+        return "bool"
+    if types.is_integer(type) or types.is_floating(type) or types.is_decimal(type):
+        return "number"
+    if types.is_nested(type):
+        return "object" if types.is_struct(type) or types.is_map(type) else "list"
+    # Dates and times compare as their ISO text.
+    return "text"

@@ -1,0 +1,108 @@
+//! Finds the header of CSV or TSV, and with it whatever of the dialect no option has settled.
+
+use super::Reading;
+use super::csv_row::{Dialect, Quoting, RawRow};
+use super::name::position_of;
+
+/// How many rows of titles and notes may stand above the header.
+const MAX_TITLE_ROWS: usize = 20;
+
+#[derive(Debug, PartialEq)]
+pub struct Header {
+    pub dialect: Dialect,
+    /// Where the first row of data starts.
+    pub end: usize,
+    /// None with `--no-header`.
+    pub names: Option<Vec<String>>,
+}
+
+/// The first row of `head` that names a text field, under any delimiter. Line ends are LF.
+pub fn find(head: &[u8], is_tsv: bool, reading: &Reading) -> Result<Header, String> {
+    let options = reading.csv;
+    let dialect = |delimiter, spaced| Dialect {
+        delimiter,
+        spaced,
+        quoting: match (options.no_quotes, is_tsv && delimiter == b'\t') {
+            (true, _) => Quoting::Off,
+            (false, true) => Quoting::Loose,
+            (false, false) => Quoting::Strict,
+        },
+        backslashes: options.backslash_escapes,
+    };
+    let delimiters = match options.delimiter {
+        Some(given) => vec![given],
+        None => vec![if is_tsv { b'\t' } else { b',' }, b',', b';', b'\t', b'|'],
+    };
+    if options.no_header {
+        return Ok(Header {
+            dialect: dialect(delimiters[0], false),
+            end: 0,
+            names: None,
+        });
+    }
+    let best = |spaced| {
+        let dialects = delimiters.iter().map(|&each| dialect(each, spaced));
+        let headers = dialects.filter_map(|dialect| in_dialect(head, dialect, reading));
+        headers.min_by_key(|header| (header.end, usize::MAX - header.width()))
+    };
+    best(false).or_else(|| best(true)).ok_or_else(|| {
+        let first = head.trim_ascii_start().split(|&byte| byte == b'\n').next();
+        let first: String = String::from_utf8_lossy(first.unwrap_or_default())
+            .chars()
+            .take(200)
+            .collect();
+        format!(
+            "no column is named {:?}; the first row is {first:?}. Name one with --field, \
+             or describe the file with --delimiter, --no-header or --encoding",
+            reading.text_fields().join(",")
+        )
+    })
+}
+
+/// Whether the first line of `head` is several plain names, one of them a text field.
+pub fn starts_with_header(head: &[u8], reading: &Reading) -> bool {
+    let line = head
+        .split(|byte| b"\r\n".contains(byte))
+        .next()
+        .unwrap_or_default();
+    let is_plain = line
+        .iter()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_.,;\t\"".contains(byte));
+    is_plain && find(line, false, reading).is_ok_and(|header| header.width() > 1)
+}
+
+impl Header {
+    fn width(&self) -> usize {
+        self.names.as_ref().map_or(0, Vec::len)
+    }
+}
+
+fn in_dialect(head: &[u8], dialect: Dialect, reading: &Reading) -> Option<Header> {
+    let (mut end, mut row, mut other_headers) = (0, RawRow::default(), Vec::new());
+    for _ in 0..=MAX_TITLE_ROWS {
+        let rest = &head[end..];
+        dialect.split(rest, true, usize::MAX, &mut row)?;
+        end += row.length;
+        let cells = row.cells.iter();
+        let spelled = cells.map(|cell| String::from_utf8_lossy(&rest[cell.range.clone()]));
+        // A space after every delimiter is the mark of a sentence, or of the spaced dialect.
+        if row.width > 1 && spelled.clone().skip(1).all(|name| name.starts_with(' ')) {
+            continue;
+        }
+        let names: Vec<String> = spelled.map(|name| name.trim().to_owned()).collect();
+        let is_named = |field: &String| position_of(field, &names).is_some();
+        if reading.text_fields().iter().any(is_named) {
+            // Under a full row of its own width, this is data that happens to hold the name.
+            let is_data = other_headers.contains(&names.len());
+            return (!is_data).then_some(Header {
+                dialect,
+                end,
+                names: Some(names),
+            });
+        }
+        if names.len() > 1 && names[1..].iter().all(|name| !name.is_empty()) {
+            other_headers.push(names.len());
+        }
+    }
+    None
+}
