@@ -13,7 +13,8 @@ from typing import Any
 from tokbale.cli.arguments import parser
 from tokbale.cli.signals import Terminated, raising_terminated
 from tokbale.errors import ArgumentError, Error, FolderError, TokbaleWarning
-from tokbale.support.terminal import inert, styled
+from tokbale.printable import inert
+from tokbale.support.terminal import styled
 
 _INTERRUPTED = 130
 

@@ -14,9 +14,7 @@ def run(folder: str, format: str, **options: Any) -> None:
     sizes = target.file_sizes(out)
     sizes.pop(ownership.RECORD, None)
     written = [(name, short(size, "B")) for name, size in sizes.items()]
-    reporter.say(f"exported {out}:")
-    for line in table(written, "  ").splitlines():
-        reporter.say(line)
+    reporter.say([f"exported {out}:", *table(written, "  ").splitlines()])
     if advice := _advice(bale, format, out, sizes):
         reporter.say(advice)
 

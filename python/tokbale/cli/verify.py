@@ -1,12 +1,13 @@
 from pathlib import Path
 
 from tokbale.format import arrays
+from tokbale.printable import inert
 from tokbale.storage import verification
 from tokbale.storage.folder import Folder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.files import local_path
 from tokbale.support.supervisor import Supervisor
-from tokbale.support.terminal import Reporter, inert, plural, short
+from tokbale.support.terminal import Reporter, plural, short
 
 
 def run(folder: str) -> None:

@@ -10,6 +10,7 @@ import msgspec
 
 from tokbale import _native
 from tokbale.errors import NoSuchNameError
+from tokbale.format import identities
 from tokbale.storage import verification
 from tokbale.storage.folder import Folder
 from tokbale.storage.stored_bale import StoredBale
@@ -73,6 +74,7 @@ class Bale(Mapping[str, "Documents"]):
         """What `tokbale info --json` prints."""
         manifest = self._manifest
         info = msgspec.to_builtins({key: getattr(manifest, key) for key in (*_FACTS, *_ACCOUNT)})
+        info["settings"] = identities.of_settings(manifest.settings)
         del info["tokenizer"]["sha256"]
         sources = msgspec.to_builtins(manifest.sources)
         for source in sources:

@@ -13,7 +13,7 @@ from tokbale import _native, kernels
 from tokbale.errors import BaleError, ValidationError
 from tokbale.export.output import created, write_file
 from tokbale.export.request import ExportRequest
-from tokbale.format import arrays, codec, names
+from tokbale.format import arrays, codec, identities, names
 from tokbale.format.arrays import ArrayEntry, ArrayRules, ArraysManifest
 from tokbale.format.fingerprint import documents_hash
 from tokbale.format.values import ListedFile
@@ -40,7 +40,7 @@ def write(request: ExportRequest, folder: Path) -> None:
         source=origin.url or only_name,
         revision=origin.revision or None,
         license=origin.license or None,
-        selection=bale.settings,
+        selection=identities.of_settings(bale.settings),
         tokenizer_source=bale.tokenizer.source,
         tokenizer_sha256=bale.tokenizer.sha256,
         tokenizer_train_documents=bale.tokenizer.trained_on,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tokbale.errors import DataError
 from tokbale.format.manifest import Markers, TokenizerEntry
-from tokbale.packing import assembly, bad_records, reuse, stamps, summary, training
+from tokbale.packing import assembly, bad_records, doubts, reuse, stamps, summary, training
 from tokbale.packing.executor import Assignment, Executor
 from tokbale.packing.existing import ExistingBale
 from tokbale.packing.host import Transform
@@ -96,7 +96,7 @@ class Packer(NamedTuple):
             self.reporter.clear()
         seconds = time.perf_counter() - started
         self.reporter.say(summary.closing(bale.manifest, str(self.folder.path), seconds))
-        summary.warn_of_surprises(bale.manifest, receipts)
+        doubts.warn_of_surprises(bale.manifest, receipts)
         return bale
 
     def _tokenizer(self, spools: ExitStack) -> tuple[Engine, int | None]:
@@ -126,7 +126,7 @@ class Packer(NamedTuple):
             engine=engine,
             ids=tokenization.ids,
             transform=self.transform,
-            eos_text=summary.likely_separator(self.plan.settings, self.markers.eos),
+            eos_text=doubts.likely_separator(self.plan.settings, self.markers.eos),
         )
         self.reporter.begin("packing", self.plan.bytes_of(unit.index for unit in assignment.units))
         self.executor.run(assignment, self.reporter.tick)
@@ -146,7 +146,7 @@ class Packer(NamedTuple):
         manifest = assembly.assemble(self.plan, receipts, writer)
         if not manifest.documents:
             self.work.discard()
-            raise DataError(summary.nothing_packed(manifest))
+            raise DataError(summary.nothing_packed(manifest, receipts))
         text, bale = writer.encoded(manifest)
         # These go first: a run that finishes this commit after a crash needs them.
         stamps.remember(bale.manifest.checksum, self._request().stamps)

@@ -23,7 +23,7 @@ class Trained(Strict, frozen=True):
     content: bytes
     documents: int
     # The hash of the texts that it was trained on.
-    texts: str | None = None
+    texts: str
 
 
 class Work:
