@@ -11,6 +11,7 @@ import tokbale
 from support import contents, jsonl, pack, run, texts_of, write, write_jsonl
 from test_safety import numbered, stalled_pack
 from tokbale import DataError
+from tokbale.packing import training
 from tokbale.packing.host import Host
 from tokbale.packing.run import Packer
 
@@ -120,6 +121,55 @@ def test_lines_that_move_before_they_are_read_are_caught(before_step):
     with pytest.raises(DataError, match="changed while"):
         packed("out", on_error="skip")
     assert packed("out", on_error="skip") == packed(on_error="skip")
+
+
+# Training reads all of both inputs, and packing only the start of the first.
+TRAINED = {"train_tokenizer": 300, "tokenizer_docs": 1000, "max_tokens": 10}
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("when", ["during", "before a resume", "afterwards"])
+def test_a_trained_tokenizer_outlives_a_new_stamp(before_step, monkeypatch, when):
+    expected = packed(**TRAINED)
+    if when == "during":
+        before_step("_finished_receipts", TOUCHES["inode"])
+    if when == "before a resume":
+        before_step("_finished_receipts", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            packed("out", **TRAINED)
+    else:
+        packed("out", **TRAINED)
+    TOUCHES["inode"]()
+    monkeypatch.delattr(training, "train")
+    assert packed("out", **TRAINED) == expected
+
+
+def test_a_change_to_what_only_training_read_is_caught(before_step):
+    before_step("_run_units", CHANGES["same size"])
+    with pytest.raises(DataError, match=r"b\.jsonl: it changed while"):
+        packed("out", **TRAINED)
+    assert packed("out", **TRAINED) == packed(**TRAINED)
+
+    before_step("_finished_receipts", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        packed("cut short", **TRAINED)
+    change(b"bbbb", b"cccc")
+    with pytest.raises(tokbale.FolderError, match="changed since training"):
+        packed("cut short", **TRAINED)
+
+
+def test_mending_what_training_never_read_keeps_the_tokenizer(monkeypatch):
+    options = {"train_tokenizer": 300, "tokenizer_docs": 10}
+    expected = packed(**options)
+    change(b'"aaaa"', b"broken")
+    with pytest.raises(DataError, match="line 101"):
+        packed("out", **options)
+    change(b"broken", b'"aaaa"')
+    monkeypatch.delattr(training, "train")
+    assert packed("out", **options) == expected
 
 
 SIGNALLED_EXPORT = """
