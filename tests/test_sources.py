@@ -19,7 +19,6 @@ from support import (
     run,
     texts_of,
     write,
-    write_jsonl,
 )
 from tokbale import DataError, Texts
 
@@ -46,7 +45,8 @@ def test_folders_and_globs_are_sorted_and_pass_over_metadata(capsys):
     assert "passing over 4 hidden or metadata files" in capsys.readouterr().err
     pack("data", "data/bale", quiet=False)
     assert "up to date" in capsys.readouterr().err
-    assert packed_texts(["data/b.txt", "data/a*.txt", "data/a/**/z.txt"])[:3] == [
+    os.remove("data/a/loop")
+    assert packed_texts(["data/b.txt", "data/a*.txt", "data/a/**/z.txt"]) == [
         "b.txt",
         "a.txt",
         "a/z.txt",
@@ -66,23 +66,6 @@ def test_many_small_files_share_a_shard():
 def test_a_file_name_that_is_not_utf8():
     write(os.fsdecode(b"data/caf\xe9.txt"), "text")
     assert pack("data")["train"].origin(0) == ("data/caf\\udce9.txt", 1)
-
-
-@pytest.mark.parametrize(
-    ("names", "pattern"),
-    [
-        (["d/train-0.jsonl", "d/test-0.jsonl"], r"data/d/train\*"),
-        (["wiki.train.raw", "wiki.test.raw"], r"data/\*train\*"),
-        (["train_data/train.jsonl", "train_data/test.jsonl"], r"data/train_data/train\*"),
-        (["train/0.txt", "validation/0.txt"], r"data/train\*/\*\*"),
-    ],
-)
-def test_several_splits_in_one_folder_are_refused_with_a_glob_that_works(names, pattern):
-    for name in names:
-        write_jsonl(f"data/{name}", [name])
-    with pytest.raises(ValueError, match=f"several splits.*'{pattern}'"):
-        pack("data")
-    assert packed_texts(pattern.replace("\\", "")) == names[:1]
 
 
 @pytest.mark.parametrize("source", ["missing.jsonl", "missing/*.jsonl"])

@@ -23,7 +23,7 @@ class Reason(NamedTuple):
 METADATA = Reason("hidden or metadata file")
 SYSTEM = Reason("leftover", "of the system, an archiver or Python")
 CHECKSUM = Reason("checksum file")
-DOWNLOAD = Reason("unfinished download")
+DOWNLOAD = Reason("file", "whose download or copy is unfinished")
 BOOKKEEPING = Reason("marker", "that a job or table keeps beside its data")
 UNCOMMITTED = Reason("leftover", "of a job that failed or is still running")
 CACHE = Reason("cache file", "of Hugging Face's libraries")
@@ -32,6 +32,8 @@ _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 ICEBERG_METADATA = rf"(?:v\d+|\d{{5,}}-{_UUID})(?:\.gz)?\.metadata\.json(?:\.gz)?"
 # Hive marks a task's files, and their folders, with these until the query commits.
 _HIVE_TEMPORARY = r"(?:_tmp|_task_tmp|-tmp)\.(?:-ext-\d+|\d{6}_\d+|(?:base|delta)_\d+).*"
+# `datasets` names a build's folder, and its locks, for a hash or a version.
+_BUILD = r"(?:[0-9a-f]{16,}|\d+\.\d+\.\d+)"
 # A code corpus may hold a `site.conf.part`, so such endings count only after one of these.
 _DOWNLOADED = r"jsonl?|ndjson|parquet|arrow|csv|tsv|txt|wet|gz|zstd?|xz|bz2|lz4|zip|tar"
 _UNFINISHED_ENDING = (
@@ -48,8 +50,9 @@ _FILE_NAMES = {
     ),
     SYSTEM: r".*:Zone\.Identifier",
     CHECKSUM: (
-        r"(?i:(?:(?:md5|sha\d{0,3}|b2|b3)sums?|checksums)(?:\.(?:txt|asc|gpg|sig|sign))?"
-        r"|.*\.(?:(?:md5|sha(?:1|224|256|384|512))(?:sums?)?|crc|crc32c?|sfv))"
+        r"(?i:(?:(?:md5|sha\d{0,3}|b2|b3)sums?\d{0,3}|checksums)"
+        r"(?:\.(?:txt|json|tsv|csv|asc|gpg|sig|sign))?"
+        r"|.*\.(?:(?:md5|sha(?:1|224|256|384|512))(?:sums?)?(?:\.txt)?|blake3|crc|crc32c?|sfv))"
         r"|CHECKSUM"
     ),
     DOWNLOAD: (
@@ -62,17 +65,19 @@ _FILE_NAMES = {
     ),
     # Flink's older sinks. Its present one hides what is unfinished behind a dot.
     UNCOMMITTED: rf"_?part-.*\.(?:in-progress|pending|valid-length)|{_HIVE_TEMPORARY}",
-    CACHE: r".*[0-9a-f]{16}(?:_builder|\.incomplete_info)?\.lock",
+    CACHE: rf"(?=.*\.lock$)(?:.*_)?{_BUILD}(?:_builder|\.incomplete_info)?\.lock",
 }
 _FOLDER_NAMES = {
     METADATA: r"\..*",
     SYSTEM: r"__MACOSX|__pycache__|lost\+found|\$RECYCLE\.BIN|System Volume Information",
+    # Safari's.
+    DOWNLOAD: rf".*\.(?:{_DOWNLOADED})\.download",
     BOOKKEEPING: r"_spark_metadata|_delta_log",
     UNCOMMITTED: (
         r"_temporary|_impala_insert_staging|__magic(?:_job-.+)?|beam-temp-.*-[0-9a-f]{32}"
         rf"|{_HIVE_TEMPORARY}"
     ),
-    CACHE: r"[0-9a-f]{16,}\.incomplete",
+    CACHE: rf"{_BUILD}\.incomplete",
 }
 
 
@@ -95,4 +100,4 @@ folder_reason = _Names(_FOLDER_NAMES).reason
 
 def finished_name(download: str) -> str:
     """What an unfinished download would have been called."""
-    return re.sub(rf"(?:{_UNFINISHED_ENDING})$", "", download)
+    return re.sub(rf"(?:{_UNFINISHED_ENDING})$", "", download.rstrip("/"))

@@ -53,7 +53,7 @@ def data_files(
     """The data among `paths`, in order. They are relative to `root`, and `given` is the argument.
 
     `read` and `names_in` show what a glob did not match, such as a table's log. Without them the
-    rules go by `paths` alone. `is_one_split` says that the files are one split, whatever their names.
+    rules go by `paths` alone. `is_one_split` vouches that the files are all of one split.
     """
     tree = Tree(root, paths, not is_glob(given), read, names_in)
     if table := tables.find(tree):
@@ -76,7 +76,7 @@ def data_files(
         for doubt in data_sets.doubts():
             warn(doubt)
     if unfinished:
-        warn(f"{given}: the bale will lack what has not finished downloading: {some(unfinished)}")
+        warn(f"{given}: data is missing, since these are unfinished: {some(unfinished)}")
     return data_sets.in_order(tree.kept())
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from tokbale.errors import DataError
 from tokbale.format import names
 from tokbale.sources.leftovers import Reason
-from tokbale.sources.tree import Tree
+from tokbale.sources.tree import Tree, parent
 
 BALE = Reason("file", "of a bale, which holds tokens and not text")
 EXPORT = Reason("file", "of an export, which holds tokens and not text")
@@ -19,20 +19,23 @@ _DESCRIPTIONS = {names.MANIFEST, *names.TOKENIZER_FILES, "meta.json", "meta.pkl"
 
 def pass_over_tokens(tree: Tree) -> None:
     """Tokens beside text are plainly not what was meant. With no text, they are refused."""
-    reasons = {}
+    # For each folder with tokens, what it is and the names that belong to that.
+    reasons: dict[str, tuple[Reason, set[str]]] = {}
     for folder in tree.kept_by_folder(_TOKEN_ENDINGS):
         present = tree.names_in(folder)
         if shards := _bale_files(present):
-            reasons[folder] = (BALE, shards)
+            reasons[folder] = (BALE, shards | _DESCRIPTIONS)
         elif exported := _exported_files(present):
-            reasons[folder] = (EXPORT, exported)
+            reasons[folder] = (EXPORT, exported | _DESCRIPTIONS)
+            # An export for nanotron has a folder for each split, and the tokenizer beside them.
+            if folder and names.TOKENIZER in tree.names_in(parent(folder)):
+                reasons.setdefault(parent(folder), (EXPORT, set(names.TOKENIZER_FILES)))
     if not reasons:
         return
     for folder, kept in tree.kept_by_folder().items():
         if folder in reasons:
             reason, own = reasons[folder]
-            paths = [folder + name for name in kept if name in own or name in _DESCRIPTIONS]
-            tree.pass_over(paths, reason)
+            tree.pass_over((folder + name for name in kept if name in own), reason)
     folder, (reason, _) = min(reasons.items(), key=lambda item: item[0])
     if reason == BALE and (folder == "" or not tree.kept()):
         raise DataError(

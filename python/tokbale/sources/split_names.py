@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,10 +18,11 @@ _DATA_FILE = re.compile(
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[^\W\d_]+")
+_DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 _SHARD_NUMBER = re.compile(r"\d+[-_]of[-_]\d+(-[0-9a-f]+)?")
 # These add nothing to a split's name, as in `Training Set`.
 _FILLERS = {"data", "dataset", "set", "split", "part", "shard", "chunk", "corpus", "text", "raw"}
-_TITLE_WORDS = {"a", "an", "the", "of", "to", "and", "on", "in", "for", "with", "from", "at", "by"}
+_SMALL_WORDS = {"a", "an", "the", "of", "to", "and", "on", "in", "for", "with", "from", "at", "by"}
 
 
 class _Mention(NamedTuple):
@@ -47,43 +48,62 @@ class _Example(NamedTuple):
 
 def check(given: str, root: str, paths: list[str]) -> None:
     """Refuses files that are named for several splits, and warns of those that may be."""
-    everything = "/".join(paths).lower()
-    if sum(word in everything for word in ("train", "test", "val", "eval", "dev")) < 2:
+    everything = "\0".join(paths)
+    lowered = everything.lower()
+    if sum(word in lowered for word in ("train", "test", "val", "eval", "dev")) < 2:
         return
-    data_files = list(filter(_DATA_FILE.search, paths))
+    # Shards differ only in their numbers, so the first of each shape stands for all.
+    shapes = everything.translate(_DIGITS_TO_ZERO).split("\0")
+    firsts = dict(zip(reversed(shapes), reversed(paths), strict=True))
+    counts = {firsts[shape]: count for shape, count in Counter(shapes).items()}
+    data_files = list(filter(_DATA_FILE.search, counts))
     mentions = [found for path in data_files if (found := _examples_in(path))]
-    splits_with = defaultdict(set)
+    mentioning = sum(counts[examples[0].path] for examples in mentions)
+    is_among_others = sum(counts[path] for path in data_files) > 2 * mentioning
+    certain, possible = _by_certainty(mentions, is_among_others)
+    are_all_named = len(certain) + len(possible) == len(data_files)
+    splits = _one_of_each_split(certain + possible if are_all_named else certain)
+    # Among other documents, a "dev" and a "test" are no sign of a data set.
+    if len(splits) > 1 and ("tra" in splits or are_all_named):
+        raise ArgumentError(
+            f"{given}: its files are named for several splits ({_listed(splits)}), and test data "
+            f"must not slip into train. {_advice(root, splits)}"
+        )
+    splits = _one_of_each_split(certain + possible)
+    if len(splits) > 1 and "tra" in splits:
+        warn(
+            f"{given}: some files may be named for splits ({_listed(splits)}), and all are "
+            f"packed as one. Is that wrong? {_advice(root, splits)}"
+        )
+
+
+def _by_certainty(
+    mentions: list[list[_Example]], is_among_others: bool
+) -> tuple[list[_Example], list[_Example]]:
+    """Of each file's mentions, the innermost that is certain, or else that is possible."""
+    splits_with: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for examples in mentions:
         for example in examples:
             splits_with[example.mention.others].add(example.mention.split)
-    is_among_others = len(data_files) > 2 * len(mentions)
-
-    certain: dict[str, _Example] = {}
-    possible: dict[str, _Example] = {}
-    named = 0
+    certain, doubtful = [], []
     for examples in mentions:
-        sure = [each for each in examples if _is_certain(each, splits_with, is_among_others)]
-        likely = sure or [each for each in examples if not each.mention.reads_as_title]
-        # The innermost name counts, as in `train_data/test.jsonl`.
-        if sure:
-            certain.setdefault(sure[-1].mention.split, sure[-1])
-        if likely:
-            possible.setdefault(likely[-1].mention.split, likely[-1])
-            named += 1
+        if sure := [each for each in examples if _is_certain(each, splits_with, is_among_others)]:
+            certain.append(sure[-1])
+        else:
+            doubtful.append(examples)
+    possible = []
+    for examples in doubtful:
+        # Beside a real split, even `Test with answers.txt` may be one.
+        if likely := [each for each in examples if certain or not each.mention.reads_as_title]:
+            possible.append(likely[-1])
+    return certain, possible
 
-    if named == len(data_files):
-        certain = {**possible, **certain}
-    # Among other documents, a "dev" and a "test" are no sign of a data set.
-    if len(certain) > 1 and ("tra" in certain or named == len(data_files)):
-        raise ArgumentError(
-            f"{given}: its files are named for several splits ({_listed(certain)}), and test data "
-            f"must not slip into train. {_advice(root, certain)}"
-        )
-    if len(possible) > 1 and "tra" in possible:
-        warn(
-            f"{given}: some files may be named for splits ({_listed(possible)}), and all are "
-            f"packed as one. If they are: {_advice(root, possible)}"
-        )
+
+def _one_of_each_split(examples: list[_Example]) -> dict[str, _Example]:
+    first: dict[str, _Example] = {}
+    for example in examples:
+        first.setdefault(example.mention.split, example)
+    return first
 
 
 def _examples_in(path: str) -> list[_Example]:
@@ -109,10 +129,17 @@ def _mention_in(name: str, is_file: bool) -> _Mention | None:
         after = after.partition(".")[0]
     words = _WORD.findall(_SHARD_NUMBER.sub("", f"{before} {after}".lower()))
     others = tuple(each for each in words if each not in _FILLERS)
-    has_spaces = " " in name and bool(others)
-    # A lone letter may number a shard, as in `train_a`.
-    reads_as_title = has_spaces or (others != ("a",) and not _TITLE_WORDS.isdisjoint(others))
-    return _Mention(word[0], word.start(), others, reads_as_title)
+    return _Mention(word[0], word.start(), others, _reads_as_title(name, word, others))
+
+
+def _reads_as_title(name: str, word: re.Match[str], others: tuple[str, ...]) -> bool:
+    """As do `Night Train` and `a-test-of-nerve`, but not `wiki test` or `test_with_answers`."""
+    if not others:
+        return False
+    has_small_words = not _SMALL_WORDS.isdisjoint(others)
+    if " " in name:
+        return has_small_words or not name.islower()
+    return has_small_words and (word.start() > 0 or word[0].istitle())
 
 
 def _is_certain(
@@ -126,9 +153,9 @@ def _is_certain(
         return False
     if not mention.others:
         return True
-    if len(splits_with[mention.others]) > 1 and not _TITLE_WORDS.issuperset(mention.others):
+    if len(splits_with[mention.others]) > 1 and not _SMALL_WORDS.issuperset(mention.others):
         return True
-    if " " in path[offset:].partition("/")[0]:
+    if mention.reads_as_title and " " in path[offset:].partition("/")[0]:
         return False
     is_extension = path[offset + mention.start - 1] == "." and mention.start > 0
     if is_extension or (is_records and not path.lower().endswith(".json")):

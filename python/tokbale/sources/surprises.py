@@ -95,14 +95,18 @@ def _warn_of_shell_glob(folder: str, names: list[str]) -> None:
         # These were picked.
         return
     named = [name + "/" * os.path.isdir(folder + name) for name in names]
-    # Partitions stand for the files in them, which are not known here.
-    files = [f"{name}part.parquet" if "=" in name and name[-1] == "/" else name for name in named]
-    if table := tables.find(Tree(folder, files, False, None, names_in)):
+    if table := tables.find(Tree(folder, named, is_whole=False, read=None, names_in=names_in)):
         warn(f"all the files named are packed, but {table.problem()}")
         return
-    odd = [f"{folder}{name} ({why})" for name in named if (why := listing.why_not_data(name))]
-    if 0 < len(odd) < len(names):
+    reasons = {folder + name: why for name in named if (why := listing.why_not_data(name))}
+    # An empty marker such as `_SUCCESS` adds no document.
+    odd = [f"{path} ({why})" for path, why in reasons.items() if not _is_empty_file(path)]
+    if odd and len(reasons) < len(names):
         warn(
             f"whatever is named is packed, and so will these be: {listing.some(odd)}. To pass "
             "over them, name their folder, or put the glob in quotes"
         )
+
+
+def _is_empty_file(path: str) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) == 0

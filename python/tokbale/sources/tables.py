@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tokbale.sources import leftovers
-from tokbale.sources.tree import Tree, parent, split
+from tokbale.sources.tree import Tree, by_folder, split
 
 _DATA_ENDINGS = (".parquet", ".orc", ".avro", ".lance")
 _ICEBERG_METADATA = re.compile(leftovers.ICEBERG_METADATA)
-_HIVE_TRANSACTION = re.compile(r"/((?:delete_)?delta_\d{7,}_\d{7,}[\dv_]*)/")
+_HIVE_TRANSACTION = re.compile(r"(delete_)?delta_\d{7,}_\d{7,}[\dv_]*")
 _DUCKLAKE_FILE = re.compile(r"ducklake-[0-9a-f-]{36}(-delete)?\.parquet")
 
 
@@ -80,8 +80,8 @@ def _hudi_partition(tree: Tree, folders: set[str]) -> Table | None:
 
 def _hive_table(tree: Tree) -> Table | None:
     """Its files have no ending, and its log is the names of their folders."""
-    for path in tree.kept():
-        if "delta_" in path and _HIVE_TRANSACTION.search(f"/{path}"):
-            location = tree.shown(parent(split(path)[0]))
-            return Table("a transactional Hive", location, "Hive or Trino")
+    folders = by_folder(path for path in tree.kept() if "delta_" in path)
+    for folder in ["", *folders]:
+        if _HIVE_TRANSACTION.fullmatch(split(tree.shown(folder))[1]):
+            return Table("a transactional Hive", tree.shown(f"{folder}../"), "Hive or Trino")
     return None

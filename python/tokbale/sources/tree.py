@@ -103,8 +103,7 @@ class Tree:
 
     def names_in(self, folder: str) -> Collection[str]:
         """All that is directly in a folder, whether or not a glob matched it."""
-        is_given = self._is_whole and not folder.startswith("../")
-        if is_given or self._names_in is None:
+        if self._names_in is None or self._is_given_whole(folder):
             return self._given_names.get(folder, ())
         if folder not in self._listed:
             try:
@@ -113,6 +112,12 @@ class Tree:
                 # One may be allowed to read a folder's files and not to list those around it.
                 self._listed[folder] = self._given_names.get(folder, ())
         return self._listed[folder]
+
+    def _is_given_whole(self, folder: str) -> bool:
+        if not self._is_whole or folder.startswith("../"):
+            return False
+        # The path of a folder that was not entered has an empty last name.
+        return "" not in self._given_names.get(folder, ())
 
     @cached_property
     def _given_names(self) -> dict[str, set[str]]:
