@@ -15,6 +15,8 @@ from tokbale.packing import training
 from tokbale.packing.host import Host
 from tokbale.packing.run import Packer
 
+pytestmark = pytest.mark.filterwarnings("ignore:a limit ended the pack")
+
 SOURCES = ["a.jsonl", "b.jsonl"]
 
 
