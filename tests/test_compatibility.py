@@ -3,10 +3,12 @@
 import json
 import pickle
 import shutil
+from contextlib import nullcontext
 from itertools import islice
 
 import pytest
 import released
+import released_readings
 import tokbale
 from support import contents
 
@@ -89,3 +91,18 @@ def test_a_released_export_loads_and_is_made_again():
     new_arrays, new_manifest = tokbale.load_arrays(out)
     assert released.observed(new_arrays) == released.observed(arrays)
     assert {**new_manifest, "checksum": ""} == {**manifest, "checksum": ""}
+
+
+@pytest.mark.parametrize("case", released_readings.CASES)
+@pytest.mark.filterwarnings("ignore::tokbale.TokbaleWarning")
+def test_a_released_bale_is_up_to_date_only_if_it_would_be_read_alike(case, capsys):
+    _, options, why = released_readings.CASES[case]
+    shutil.copytree(RELEASE / "readings" / case, case)
+    tokenizer = shutil.copy(released_readings.TOKENIZER, f"{case}/bale")
+    before = contents(f"{case}/bale")
+    for _ in range(2):
+        refusal = pytest.raises(tokbale.FolderError, match=f"an earlier tokbale.*{why}")
+        with refusal if why else nullcontext():
+            tokbale.pack(f"{case}/data", f"{case}/bale", tokenizer=tokenizer, **options)
+        assert ("is up to date" in capsys.readouterr().err) == (why is None)
+    assert contents(f"{case}/bale") == before

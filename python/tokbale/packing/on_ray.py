@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import signal
+import threading
 import tempfile
 from collections import deque
 from collections.abc import Iterator
@@ -100,10 +102,14 @@ def _cluster() -> Iterator[None]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     address = os.environ.get("RAY_ADDRESS")
     own = {} if address else {"include_dashboard": False}
+    on_termination = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address=address or "local", logging_level="error", **own)
     except (ConnectionError, ValueError) as error:
         raise FileError(f"Ray at {address or 'this machine'} cannot be reached ({error})") from None
+    # Ray sets a handler of its own, and would leave it there.
+    if on_termination is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_termination)
     try:
         yield
     finally:

@@ -2,7 +2,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use super::json_problem::{NOT_UTF8, Problem};
+use super::json_problem::Problem;
 use super::{Cell, Extent, Fault, Format, Kind, Reading, Sign, json, json_advice};
 use crate::base::buffer::Buffer;
 use crate::base::memory::within_memory;
@@ -278,8 +278,11 @@ impl Block {
                 json: Some(json),
                 block: self,
             }),
-            Err(Problem { at, cause }) => Err(Fault::skippable(match cause {
-                NOT_UTF8 => reading.undecodable(&place_of(at)),
+            // In another encoding a character may hold a backslash, and seem a bad escape.
+            Err(Problem { at, cause }) => Err(Fault::skippable(match str::from_utf8(json) {
+                Err(error) if error.valid_up_to() <= at && error.error_len().is_some() => {
+                    reading.undecodable(&place_of(error.valid_up_to()))
+                }
                 _ => format!("{cause} {}", place_of(at)),
             })),
         }

@@ -2,8 +2,6 @@
 
 pub const ENDS_EARLY: &str = "broken JSON: it ends early";
 
-pub const NOT_UTF8: &str = "invalid UTF-8";
-
 #[derive(Debug)]
 pub struct Problem {
     pub at: usize,

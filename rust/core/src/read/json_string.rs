@@ -2,7 +2,7 @@
 
 use wide::u8x16;
 
-use super::json_problem::{ENDS_EARLY, NOT_UTF8, Problem};
+use super::json_problem::{ENDS_EARLY, Problem};
 use crate::base::buffer::Buffer;
 
 const LANES: usize = 16;
@@ -136,7 +136,7 @@ pub fn skip(json: &[u8], start: usize) -> Result<usize, Problem> {
     if !content.is_ascii()
         && let Err(error) = simdutf8::compat::from_utf8(content)
     {
-        return Err(Problem::new(start + error.valid_up_to(), NOT_UTF8));
+        return Err(Problem::new(start + error.valid_up_to(), "invalid UTF-8"));
     }
     Ok(at + 1)
 }

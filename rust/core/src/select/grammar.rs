@@ -111,6 +111,12 @@ impl<'t> Scanner<'t> {
         if let Some(quoted) = self.quoted(&['"', '\'', '`'], ends_field) {
             return Ok(&quoted[1..quoted.len() - 1]);
         }
+        if after_word(self.rest, "and")
+            .or(after_word(self.rest, "or"))
+            .is_some()
+        {
+            return Err(self.expected("a field"));
+        }
         let ends_field = |rest: &str| starts_with_test(rest) || after_connective(rest).is_some();
         self.unquoted(ends_field, "a field")
     }
