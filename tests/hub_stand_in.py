@@ -7,6 +7,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import yaml
+
 PAGE = 2
 
 
@@ -15,10 +17,19 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.environment = {"HF_ENDPOINT": self.url, "HF_TOKEN": "hf_dummysecret"}
-        self.commits, self.branches, self.plain, self.gated = {}, {}, {}, set()
-        # What happens to the next requests for content: a status, "cut", or None for nothing.
+        self.commits, self.branches, self.gated = {}, {}, set()
+        # For each path, its bytes or a function that answers through the handler.
+        self.plain = {}
+        # What happens to the next requests for content: a status, a status and headers, "cut", or
+        # None for nothing.
         self.mishaps = []
+        # The same for the API, but for "cut".
+        self.api_mishaps = []
         self.honours_ranges, self.ranges, self.bytes_sent = True, [], 0
+        # The connections on which content was asked for.
+        self.connections = set()
+        # The Hub parses a data set's card for its clients. A mirror may not.
+        self.parses_cards = True
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def commit(self, repo, files):
@@ -38,12 +49,17 @@ def entry(name, data):
 
 
 class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
     def log_message(self, *_):
         pass
 
     def start(self, status, length, headers):
+        """With no length, the answer ends when the connection does."""
         self.send_response(status)
-        for name, value in {"Content-Length": length, **headers}.items():
+        framing = {"Connection": "close"} if length is None else {"Content-Length": length}
+        for name, value in {**framing, **headers}.items():
             self.send_header(name, value)
         self.end_headers()
 
@@ -57,10 +73,18 @@ class Handler(BaseHTTPRequestHandler):
     def refuse(self, code, status=404):
         self.reply({"error": code}, status, X_Error_Code=code)
 
+    def fail(self, mishap):
+        status, headers = mishap if isinstance(mishap, tuple) else (mishap, {})
+        self.reply({}, status, **headers)
+
     def do_GET(self):
         hub, address = self.server, urlsplit(self.path)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if address.path in hub.plain:
-            return self.send_content(hub.plain[address.path])
+            served = hub.plain[address.path]
+            return served(self) if callable(served) else self.send_content(served)
+        if address.path.startswith("/api/") and hub.api_mishaps:
+            return self.fail(hub.api_mishaps.pop(0))
         found = re.fullmatch(
             r"(?:/api)?/datasets/([^/]+/[^/]+)(?:/([\w-]+)/([^/]+)/?(.*))?", unquote(address.path)
         )
@@ -72,12 +96,16 @@ class Handler(BaseHTTPRequestHandler):
             return self.refuse("RevisionNotFound")
         files = hub.commits[sha]
         if route in (None, "revision"):
-            return self.reply({"id": repo, "sha": sha, "tags": ["license:cdla-sharing-1.0"]})
+            info = {"id": repo, "sha": sha, "tags": ["license:cdla-sharing-1.0"]}
+            if hub.parses_cards and files.get("README.md", b"").startswith(b"---"):
+                info["cardData"] = yaml.safe_load(files["README.md"].split(b"---")[1])
+            return self.reply(info)
         if route == "paths-info":
-            asked = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
+            asked = parse_qs(body.decode())["paths"]
             return self.reply([entry(name, files[name]) for name in asked if name in files])
         if route == "tree":
-            entries = [entry(name, data) for name, data in files.items() if name.startswith(path)]
+            folder = f"{path}/".lstrip("/")
+            entries = [entry(name, data) for name, data in files.items() if name.startswith(folder)]
             start = int(parse_qs(address.query).get("cursor", [0])[0]) + PAGE
             link = (
                 {"Link": f'<{hub.url}{address.path}?cursor={start}>; rel="next"'}
@@ -91,27 +119,37 @@ class Handler(BaseHTTPRequestHandler):
             )
         if repo in hub.gated:
             return self.refuse("GatedRepo", 403)
-        return self.send_content(files[path]) if path in files else self.refuse("EntryNotFound")
+        if path not in files:
+            return self.refuse("EntryNotFound")
+        etag = f'"{entry(path, files[path])["oid"]}"'
+        return self.send_content(files[path], {"ETag": etag, "X-Repo-Commit": sha})
 
     do_HEAD = do_POST = do_GET
 
-    def send_content(self, data):
-        hub, headers = self.server, {"ETag": f'"{len(data)}-{hash(data)}"'}
+    def send_content(self, data, headers=None, shift=0):
+        """A range starts `shift` bytes from where it was asked to."""
+        hub = self.server
+        headers = {"ETag": f'"{len(data)}-{hash(data)}"'} if headers is None else dict(headers)
         if self.command == "HEAD":
             return self.start(200, len(data), headers)
         mishap = hub.mishaps.pop(0) if hub.mishaps else None
-        if isinstance(mishap, int):
-            return self.reply({}, mishap)
+        if isinstance(mishap, int | tuple):
+            return self.fail(mishap)
+        hub.connections.add(self.client_address)
         hub.ranges.append(self.headers.get("Range"))
         if wanted := hub.honours_ranges and re.fullmatch(
             r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")
         ):
-            start, stop = int(wanted[1]), int(wanted[2] or len(data) - 1) + 1
+            start = max(int(wanted[1]) + shift, 0)
+            stop = min(int(wanted[2] or len(data)) + 1, len(data))
+            if start >= len(data):
+                return self.fail(416)
             headers["Content-Range"], data = (
                 f"bytes {start}-{stop - 1}/{len(data)}",
                 data[start:stop],
             )
         self.start(206 if wanted else 200, len(data), headers)
-        data = data[: len(data) // 2] if mishap == "cut" else data
+        if mishap == "cut":
+            data, self.close_connection = data[: len(data) // 2], True
         for at in range(0, len(data), 1 << 16):
             hub.bytes_sent += self.wfile.write(data[at : at + (1 << 16)])

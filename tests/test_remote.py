@@ -12,7 +12,8 @@ import pytest
 import tokbale
 from moto.server import ThreadedMotoServer
 from pyarrow import parquet
-from support import jsonl, pack, pack_command, packed_texts, real_texts, run, texts_of
+from support import jsonl, pack, pack_command, packed_texts, real_texts, run, texts_of, write
+from tokbale.sources import urls
 
 TEXTS = real_texts(900)
 REPO = "hf://datasets/owner/name"
@@ -52,8 +53,12 @@ def packed():
         ("/data/*.jsonl*", TEXTS[:600]),
         ("/**/*.parquet", TEXTS[600:]),
         ("/data/a.jsonl", TEXTS[:300]),
+        ("/d?t*", TEXTS),
+        ("/data/*", TEXTS),
+        ("/data/*/", TEXTS[600:]),
+        ("/data/a**.jsonl", TEXTS[:300]),
     ],
-    ids=range(5),
+    ids=range(9),
 )
 def test_hub_files_folders_and_globs(hub, path, expected):
     sha = hub.commit("owner/name", FILES)
@@ -145,6 +150,16 @@ def test_http(hub, honours_ranges):
         pack(f"{secret}/none?token=dummysecret")
 
 
+@pytest.mark.parametrize(
+    "pattern", ["*", "*/", "a*", "a?", "*/x.txt", "**/x.txt", "**", "a**/*", "[ab]1/*", "[c]"]
+)
+def test_a_glob_in_a_store_means_what_it_does_on_disk(pattern, tmp_path):
+    for name in ("a.txt", "a1/x.txt", "a1/deep/x.txt", "a2/y.txt", "b1/x.txt", "[c]/x.txt"):
+        write(f"in/{name}", name)
+    stored = packed_texts(f"local://{tmp_path.as_posix()}/in/{pattern}")
+    assert stored == packed_texts(f"in/{pattern}")
+
+
 def test_s3(monkeypatch):
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
@@ -155,6 +170,9 @@ def test_s3(monkeypatch):
         client.create_bucket(Bucket="corpus")
         for name, data in FILES.items():
             client.put_object(Bucket="corpus", Key=name, Body=data)
+        assert packed_texts("s3://corpus/d?t*") == TEXTS
+        assert packed_texts("s3://corpus/data/*/") == TEXTS[600:]
+        assert pack("s3://corpus/dat?/?.jsonl")["train"].origin(0)[0] == "s3://corpus/data/a.jsonl"
         assert packed_texts("s3://corpus") == TEXTS
         assert packed_texts("s3://corpus/data/*.jsonl", out="out") == TEXTS[:300]
         assert (
@@ -168,5 +186,19 @@ def test_s3(monkeypatch):
             pack("s3://corpus/data/a.jsonl", "out")
         with pytest.raises(tokbale.DataError, match="no such file"):
             pack("s3://corpus/none.jsonl")
+        client.put_object(Bucket="corpus", Key="big", Body=b"a" * 3_000_000)
+        chunks = urls.find("s3://corpus/big", print)[0].chunks()
+        next(chunks)
+        client.put_object(Bucket="corpus", Key="big", Body=b"b" * 3_000_000)
+        with pytest.raises(tokbale.DataError, match="changed while it was being read"):
+            list(chunks)
+        zipped = gzip.compress(jsonl(TEXTS).encode())
+        client.put_object(Bucket="corpus", Key="z.jsonl", Body=zipped, ContentEncoding="gzip")
+        assert packed_texts("s3://corpus/z.jsonl") == TEXTS
+        client.put_object(Bucket="corpus", Key="t/a=1/p.parquet", Body=as_parquet(TEXTS))
+        client.put_object(Bucket="corpus", Key=f"t/_delta_log/{0:020}.json", Body=b"{}")
+        for table in ("t", "t/a=1", "t/*/*.parquet"):
+            with pytest.raises(tokbale.DataError, match="Delta"):
+                pack(f"s3://corpus/{table}")
     finally:
         server.stop()

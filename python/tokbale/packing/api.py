@@ -5,7 +5,8 @@ from typing import Any
 
 from tokbale import _native
 from tokbale.data.bale import Bale, bale_of
-from tokbale.errors import ArgumentError, file_errors, require
+from tokbale.errors import ArgumentError, BaleError, file_errors, require
+from tokbale.format.manifest import SourceEntry
 from tokbale.format.settings import Limit
 from tokbale.packing.executor import Executor, LocalExecutor
 from tokbale.packing.host import Transform
@@ -15,7 +16,9 @@ from tokbale.packing.run import Packer
 from tokbale.packing.work import Work
 from tokbale.sources.base import Pipe, Source
 from tokbale.sources.finding import Finder
+from tokbale.sources.hub_memory import HubMemory
 from tokbale.storage.bale_folder import BaleFolder
+from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import files
 from tokbale.support.options import checked
 from tokbale.support.terminal import Reporter
@@ -80,10 +83,11 @@ def pack(
         # A folder that is not ours is refused before anything is fetched.
         folder.bale_files()
         work = Work(folder, reporter)
-        finder = Finder(
-            _native.Recipe(settings).fields, reporter.say, folder.path, work.hub_commits()
-        )
-        plan = Plan(_find_sources(finder, sources, holdout or {}, options.executor), settings)
+        commits = HubMemory(work.hub_commits(), lambda: _packed_sources(folder))
+        finder = Finder(_native.Recipe(settings).fields, reporter.say, folder.path, commits)
+        found = _find_sources(finder, sources, holdout or {}, options.executor)
+        finder.warn_of_surprises(found, settings)
+        plan = Plan(found, settings)
         if tokenizer is None:
             engine = None
             chosen_markers = markers.for_trained(bos, eos, pad, settings.special_tokens)
@@ -97,7 +101,7 @@ def pack(
             engine=engine,
             markers=chosen_markers,
             transform=transform,
-            hub_commits=finder.commits,
+            hub_commits=dict(commits),
             executor=chosen_executor,
             options=options,
             reporter=reporter,
@@ -112,6 +116,13 @@ def _executor(options: RunOptions) -> Executor:
     from tokbale.packing.on_ray import RayExecutor
 
     return RayExecutor(options.threads)
+
+
+def _packed_sources(folder: BaleFolder) -> Sequence[SourceEntry]:
+    try:
+        return StoredBale.open(folder.path).manifest.sources
+    except BaleError:
+        return ()
 
 
 def _find_sources(

@@ -1,118 +1,148 @@
-"""Data sets on the Hugging Face Hub, read at one commit."""
+"""Finds the files of a data set on the Hugging Face Hub, at one commit."""
 
-import re
-from collections.abc import Generator
-from typing import Any
-from urllib.parse import unquote
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
 
-from huggingface_hub import HfApi, constants, errors, get_session, hf_hub_url
-from huggingface_hub.hf_api import DatasetInfo, RepoFile
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+from huggingface_hub import HfApi, errors
+from huggingface_hub.hf_api import RepoFile
 
-from tokbale.errors import ArgumentError, DataError, Error
-from tokbale.sources import listing, remote
-from tokbale.sources.base import HubOrigin, Source
-from tokbale.support.redaction import redacted
-
-_ADDRESS = re.compile(
-    r"hf://datasets/([\w.-]+/[\w.-]+)(?:@(refs/(?:convert|pr)/\w+|[^/]+))?(?:/(.*))?"
-)
-_TIMEOUT_SECONDS = 60
+from tokbale.errors import Error, FileError, warn
+from tokbale.format.manifest import SourceEntry
+from tokbale.sources import hub_card, hub_offline, hub_repo, listing, retrying
+from tokbale.sources.base import Source
+from tokbale.sources.hub_choice import Choice
+from tokbale.sources.hub_memory import HubMemory
+from tokbale.sources.hub_repo import Address, Entry, HubFile, Snapshot
 
 
-def _explained(name: str, error: Exception) -> Error:
-    for kind, why in (
-        (
-            errors.GatedRepoError,
-            "the data set is gated. Accept its terms on the Hub and run `hf auth login`",
-        ),
-        (errors.RevisionNotFoundError, "the data set has no such revision"),
-        (
-            errors.RepositoryNotFoundError,
-            "the data set was not found. If it is private, run `hf auth login`",
-        ),
-        (errors.EntryNotFoundError, "the data set has no such file or folder"),
-    ):
-        if isinstance(error, kind):
-            return DataError(f"{name}: {why}")
-    return remote.explained(name, error)
+def find(given: str, commits: dict[str, str], notify: listing.Notify) -> list[Source]:
+    """`commits` pins revisions, and gains the one that is resolved here."""
+    address = Address.parse(given)
+    key = f"{address.repo}@{address.revision}"
+    revision = commits.get(key, address.revision)
+    packed = cache(commits.packed) if isinstance(commits, HubMemory) else tuple
 
+    def is_known_already() -> bool:
+        recalled = hub_offline.recall(address, revision, packed())
+        if recalled is None or not recalled.is_whole:
+            return False
+        return hub_offline.is_pinned(revision, recalled.snapshot.commit)
 
-class HubFile(remote.RemoteFile):
-    def __init__(self, repo: str, commit: str, file: RepoFile, license: str | None) -> None:
-        # The home page is recorded as on the public Hub, since a mirror's address is a local fact.
-        url = f"https://huggingface.co/datasets/{repo}"
-        name = f"hf://datasets/{repo}/{file.path}"
-        super().__init__(name, file.size, file.blob_id)
-        self.origin = HubOrigin(repo, url, commit, license)
-        self._url = hf_hub_url(repo, file.path, repo_type="dataset", revision=commit)
-
-    def request(self, start: int, stop: int | None) -> Generator[tuple[int, bytes], None, None]:
-        headers = {**build_hf_headers(), **remote.range_header(start, stop)}
-        request = get_session().stream(
-            "GET", self._url, headers=headers, timeout=_TIMEOUT_SECONDS, follow_redirects=True
-        )
-        with request as response:
-            hf_raise_for_status(response)
-            yield from remote.positioned(
-                start if response.status_code == 206 else 0, response.iter_bytes()
-            )
-
-    def explain(self, error: Exception) -> Error:
-        return _explained(self.name, error)
-
-
-def find(address: str, commits: dict[str, str], notify: listing.Notify) -> list[Source]:
-    found = _ADDRESS.fullmatch(address)
-    if not found:
-        raise ArgumentError(
-            f"{redacted(address)}: a Hub source is hf://datasets/OWNER/NAME[@REVISION]/PATH_OR_GLOB"
-        )
-    repo, revision, path = (
-        found[1],
-        unquote(found[2] or constants.DEFAULT_REVISION),
-        (found[3] or "").strip("/"),
-    )
-    api, key = HfApi(), f"{repo}@{revision}"
     try:
-        info = remote.retried(
-            lambda: api.dataset_info(
-                repo, revision=commits.get(key, revision), timeout=_TIMEOUT_SECONDS
-            )
+        snapshot = retrying.retried(
+            lambda: _ask(address, revision), str(address), notify, is_known_already
         )
-        commit = commits.setdefault(key, str(info.sha))
-        files = remote.retried(lambda: _list(api, repo, commit, path))
     except Exception as error:
-        raise _explained(address, error) from None
-    if path in files:
-        chosen = [path]
+        if not (isinstance(error, errors.OfflineModeIsEnabled) or retrying.is_passing(error)):
+            raise hub_repo.explained(str(address), error) from None
+        snapshot, paths = _without_the_hub(address, revision, packed(), error, notify)
     else:
-        root = listing.fixed_part(path) if listing.is_glob(path) else f"{path}/".lstrip("/")
-        matches = listing.matcher(path).match if listing.is_glob(path) else bool
-        relative = [name[len(root) :] for name in files if matches(name)]
-        shown = f"hf://datasets/{repo}{f'@{found[2]}' if found[2] else ''}/{root}"
-        chosen = [root + name for name in listing.data_files(address, shown, relative, notify)]
-    license = _license_of(info)
-    return [HubFile(repo, commit, files[name], license) for name in chosen]
+        names_in = partial(_names_in, address, snapshot, notify)
+        paths = Choice(address, snapshot, notify, names_in).paths()
+    commits[key] = snapshot.commit
+    return [HubFile(address, snapshot, path, notify) for path in paths]
 
 
-def _license_of(info: DatasetInfo) -> str | None:
-    tagged = [tag.removeprefix("license:") for tag in info.tags or () if tag.startswith("license:")]
-    named = (info.card_data and info.card_data.get("license")) or tagged
+def _ask(address: Address, revision: str) -> Snapshot:
+    api = HfApi()
+    info = api.dataset_info(address.repo, revision=revision, timeout=hub_repo.TIMEOUT_SECONDS)
+    commit, card = str(info.sha), None
+    if info.card_data is not None:
+        card = {key: info.card_data.get(key) for key in ("configs", "license")}
+    files = _list(api, address, commit)
+    return Snapshot(commit, files, _license(card or {}, info.tags or ()), card)
+
+
+def _license(card: Mapping[str, object], tags: Sequence[str] = ()) -> str | None:
+    tagged = [tag.removeprefix("license:") for tag in tags if tag.startswith("license:")]
+    named = card.get("license") or tagged
     licenses = named if isinstance(named, list) else [named]
     return ", ".join(map(str, licenses)) or None
 
 
-def _list(api: HfApi, repo: str, commit: str, path: str) -> dict[str, RepoFile]:
-    """The file at `path`, or else the files in which its folder or glob may lie."""
-    entries: list[Any] = (
-        api.get_paths_info(repo, [path], revision=commit, repo_type="dataset")
-        if path and "*" not in path
-        else []
+def _list(api: HfApi, address: Address, commit: str) -> dict[str, Entry]:
+    """The file at the address, or else the files in which its folder or glob may lie."""
+    repo, path = address.repo, address.path
+    if path and "*" not in path:
+        entries = api.get_paths_info(repo, [path], revision=commit, repo_type="dataset")
+        if named := _files_among(entries):
+            return named
+    folder = listing.fixed_part(path).rstrip("/") or None
+    return _files_among(
+        api.list_repo_tree(repo, folder, recursive=True, revision=commit, repo_type="dataset")
     )
-    if not any(isinstance(entry, RepoFile) for entry in entries):
-        folder = listing.fixed_part(path).rstrip("/") or None
+
+
+def _files_among(entries: Iterable[object]) -> dict[str, Entry]:
+    return {
+        entry.path: Entry(entry.size, entry.blob_id)
+        for entry in entries
+        if isinstance(entry, RepoFile)
+    }
+
+
+def _names_in(
+    address: Address, snapshot: Snapshot, notify: listing.Notify, folder: str
+) -> set[str]:
+    """The names directly in a folder. The Hub is asked only for one that has not been listed."""
+    prefix = f"{folder}/" if folder else ""
+    listed = listing.fixed_part(address.path).rstrip("/")
+
+    def ask() -> list[str]:
         entries = list(
-            api.list_repo_tree(repo, folder, recursive=True, revision=commit, repo_type="dataset")
+            HfApi().list_repo_tree(
+                address.repo, folder or None, revision=snapshot.commit, repo_type="dataset"
+            )
         )
-    return {entry.path: entry for entry in entries if isinstance(entry, RepoFile)}
+        # One of them may be read next, as a table's log is.
+        snapshot.files.update(_files_among(entries))
+        return [entry.path for entry in entries]
+
+    if not listed or prefix.startswith(f"{listed}/"):
+        paths = list(snapshot.files)
+    else:
+        try:
+            paths = retrying.retried(ask, str(address), notify)
+        except errors.RemoteEntryNotFoundError:
+            paths = []
+        except Exception as error:
+            raise hub_repo.explained(str(address), error) from None
+    return {path[len(prefix) :].partition("/")[0] for path in paths if path.startswith(prefix)}
+
+
+def _without_the_hub(
+    address: Address,
+    revision: str,
+    packed: Sequence[SourceEntry],
+    error: Exception,
+    notify: listing.Notify,
+) -> tuple[Snapshot, list[str]]:
+    is_by_choice = isinstance(error, errors.OfflineModeIsEnabled)
+    why = "HF_HUB_OFFLINE is set" if is_by_choice else retrying.reason(error)
+    problem = f"{address}: the Hub cannot be reached ({why})"
+    recalled = hub_offline.recall(address, revision, packed)
+    if recalled is None:
+        commit = hub_offline.commit_in(address.repo, packed)
+        advice = ""
+        if commit and not hub_offline.is_pinned(revision, commit):
+            pinned = address._replace(typed_revision=commit)
+            advice = f". To use the bale that is here, name its commit: '{pinned}'"
+        raise FileError(f"{problem}, and its cache does not have this{advice}") from None
+
+    snapshot = recalled.snapshot
+    message = f"{problem}. Going by {recalled.witness}, at commit {snapshot.commit}"
+    if not recalled.is_whole:
+        warn(f"{message}. That may lack files which the Hub has")
+    elif not is_by_choice and not hub_offline.is_pinned(revision, snapshot.commit):
+        warn(f"{message}. {revision} may have moved on")
+    else:
+        notify(message)
+    if recalled.is_chosen:
+        return snapshot, list(snapshot.files)
+    choice = Choice(address, snapshot, notify, None)
+    # Only the licence is wanted of the card here, and a pack can do without that.
+    with suppress(Error):
+        if hub_repo.cached(address.repo, snapshot.commit, hub_card.CARD):
+            snapshot = snapshot._replace(license=_license(choice.card()))
+    return snapshot, choice.paths()

@@ -2,88 +2,30 @@
 
 from __future__ import annotations
 
-import io
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, cast
 
 from tokbale.errors import DataError, Error, FileError
+from tokbale.sources import retrying
 from tokbale.sources.base import CHUNK_BYTES, Source
-from tokbale.support.redaction import redacted
+from tokbale.sources.joined_reads import JoinedReads
+from tokbale.sources.listing import Notify
 
-T = TypeVar("T")
+# Bytes of a file, each chunk with its position.
+Placed = Generator[tuple[int, bytes], None, None]
 
-# The waits before each new try. A try that brings data starts the list again.
-WAITS = (0.25, 0.5, 1, 2, 4, 8, 16, 30)
-_LONGEST_WAIT = 360
-
-
-def status_of(error: BaseException) -> int | None:
-    response = getattr(error, "response", None)
-    status = getattr(response, "status_code", None) or getattr(error, "status", None)
-    return status if isinstance(status, int) else None
-
-
-def _is_passing(error: BaseException) -> bool:
-    if status := status_of(error):
-        return status in (408, 429) or status >= 500
-    if isinstance(error, FileNotFoundError):
-        # fsspec calls every failed HTTP request that.
-        return (
-            error.__cause__ is not None
-            and status_of(error.__cause__) is not None
-            and _is_passing(error.__cause__)
-        )
-    lasting = isinstance(error, PermissionError | ValueError | ImportError | TypeError | Error)
-    return not lasting and not any(
-        word in type(error).__name__ for word in ("Credentials", "Offline")
-    )
-
-
-def _wait_or_raise(error: Exception, waits: Iterator[float]) -> None:
-    wait = next(waits, None)
-    if wait is None or not _is_passing(error):
-        raise error
-    headers = getattr(getattr(error, "response", error), "headers", None) or {}
-    asked = str(headers.get("Retry-After", ""))
-    time.sleep(min(max(wait, int(asked) if asked.isdigit() else 0), _LONGEST_WAIT))
-
-
-def retried(request: Callable[[], T]) -> T:
-    """For finding files, where someone may be waiting to hear of a mistyped address."""
-    waits = iter(WAITS[:5])
-    while True:
-        try:
-            return request()
-        except Exception as error:
-            _wait_or_raise(error, waits)
-
-
-def explained(name: str, error: Exception) -> Error:
-    """The libraries' messages quote URLs, so they are not passed on as they are."""
-    if isinstance(error, Error):
-        return error
-    cause = (
-        error.__cause__
-        if isinstance(error.__cause__, Exception) and isinstance(error, FileNotFoundError)
-        else error
-    )
-    status = status_of(cause)
-    if (
-        status in (None, 404)
-        and isinstance(error, FileNotFoundError)
-        and "Connect" not in type(cause).__name__
-    ):
-        return DataError(f"{name}: no such file")
-    why = f"HTTP status {status}" if status else redacted(str(cause)).strip().partition("\n")[0]
-    return FileError(f"{name}: it cannot be read ({why or type(cause).__name__})")
+# How much is read a second time after a break, to see that the file is still the same.
+_OVERLAP_BYTES = 4096
 
 
 class RemoteFile(Source, ABC):
-    def __init__(self, name: str, size: int | None, stamp: str | None) -> None:
+    def __init__(self, name: str, size: int | None, stamp: str | None, notify: Notify) -> None:
         super().__init__(name, size, stamp)
+        self.notify = notify
+        # How many bytes must arrive. An answer may show that `size` is of a compressed form.
+        self.length = size
         # Telling these from the content would cost a download.
         if name.lower().endswith(".parquet"):
             self.format = "parquet"
@@ -91,34 +33,74 @@ class RemoteFile(Source, ABC):
             self.format = "arrow"
 
     @abstractmethod
-    def request(self, start: int, stop: int | None) -> Generator[tuple[int, bytes], None, None]:
-        """Bytes from `start` or earlier, to `stop` or later, each chunk with its position."""
+    def request(self, start: int, stop: int | None) -> Placed:
+        """Bytes from `start` or earlier, up to `stop`, or beyond it, or short of it."""
 
     def explain(self, error: Exception) -> Error:
-        return explained(self.name, error)
+        return retrying.explained(self.name, error)
+
+    def changed(self, evidence: str) -> DataError:
+        return DataError(
+            f"{self.name}: it changed while it was being read ({evidence}). "
+            "Pack again with --overwrite when it is at rest"
+        )
 
     def read_range(self, start: int, stop: int | None) -> Generator[bytes, None, None]:
-        end, waits = self.size if stop is None else stop, iter(WAITS)
-        while end is None or start < end:
+        try:
+            yield from self._resumed(start, stop)
+        except Exception as error:
+            raise self.explain(error) from None
+
+    def _resumed(self, start: int, stop: int | None) -> Generator[bytes, None, None]:
+        waits, overlap = iter(retrying.WAITS), b""
+        while start != (self.length if stop is None else stop):
+            began = start
             try:
-                try:
-                    with closing(self.request(start, stop)) as chunks:
-                        for position, chunk in chunks:
-                            chunk = chunk[
-                                max(start - position, 0) : None if end is None else end - position
-                            ]
-                            if chunk:
-                                start, waits = start + len(chunk), iter(WAITS)
-                                yield chunk
-                            if start == stop:
-                                return
-                    if end is None or start == end:
-                        return
-                    raise ConnectionError(f"the download stopped at byte {start} of {end}")
-                except Exception as error:
-                    _wait_or_raise(error, waits)
+                with closing(self._after(overlap, start, stop)) as chunks:
+                    for chunk in chunks:
+                        start, waits = start + len(chunk), iter(retrying.WAITS)
+                        if self.stamp is None or self.length is None:
+                            overlap = (overlap + chunk[-_OVERLAP_BYTES:])[-_OVERLAP_BYTES:]
+                        yield chunk
+                if self.length is None:
+                    return
+                # A server may give a long range piece by piece, but not nothing.
+                if start == began:
+                    raise ConnectionError(f"the download stopped at byte {start} of {self.length}")
             except Exception as error:
-                raise self.explain(error) from None
+                retrying.wait_or_raise(error, waits, self.name, self.notify)
+
+    def _after(self, overlap: bytes, start: int, stop: int | None) -> Generator[bytes, None, None]:
+        """One request's bytes from `start` on, provided that `overlap` still comes before them."""
+        with closing(self._trimmed(start - len(overlap), stop)) as chunks:
+            for chunk in chunks:
+                shared = min(len(overlap), len(chunk))
+                if chunk[:shared] != overlap[:shared]:
+                    raise self.changed(f"the bytes before byte {start} are others")
+                overlap = overlap[shared:]
+                if len(chunk) > shared:
+                    yield chunk[shared:]
+        if overlap and self.length is None:
+            raise self.changed(f"it now ends before byte {start}")
+
+    def _trimmed(self, start: int, stop: int | None) -> Generator[bytes, None, None]:
+        """One request's bytes, less any that were not asked for."""
+        # An answer that ends at `stop` is read to its end, which frees the connection for reuse.
+        with closing(self.request(start, stop)) as chunks:
+            for position, chunk in chunks:
+                end = position + len(chunk)
+                if position > start:
+                    raise FileError(
+                        f"{self.name}: asked for byte {start}, the server began at {position}"
+                    )
+                if self.length is not None and end > self.length:
+                    raise self.changed(f"more than its {self.length} bytes arrived")
+                if stop is not None and end > stop:
+                    yield chunk[start - position : stop - position]
+                    return
+                if end > start:
+                    yield chunk[start - position :]
+                    start = end
 
     def chunks(self) -> Generator[bytes, None, None]:
         gathered = bytearray()
@@ -131,43 +113,17 @@ class RemoteFile(Source, ABC):
         yield bytes(gathered)
 
     def seekable(self) -> BinaryIO:
-        if self.size is None:
+        return cast(BinaryIO, JoinedReads(self._fetch, self._known_length()))
+
+    def _fetch(self, start: int, stop: int) -> bytes:
+        fetched = b"".join(self.read_range(start, stop))
+        self._known_length()
+        return fetched
+
+    def _known_length(self) -> int:
+        if self.length is None:
             raise DataError(
-                f"{self.name}: the server gives no size, which Parquet and Arrow need. "
-                "Download it first"
+                f"{self.name}: the server gives no size, or only that of a compressed form, and "
+                "Parquet and Arrow need it. Download it first"
             )
-        return io.BufferedReader(_Ranges(self, self.size))
-
-
-class _Ranges(io.RawIOBase):
-    def __init__(self, file: RemoteFile, size: int) -> None:
-        self._file, self._size, self._position = file, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        data = b"".join(
-            self._file.read_range(self._position, min(self._position + len(buffer), self._size))
-        )
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
-
-
-def range_header(start: int, stop: int | None) -> dict[str, str]:
-    wanted = {"Range": f"bytes={start}-{'' if stop is None else stop - 1}"} if start or stop else {}
-    return {"Accept-Encoding": "identity", **wanted}
-
-
-def positioned(position: int, chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
-    for chunk in chunks:
-        yield position, chunk
-        position += len(chunk)
+        return self.length

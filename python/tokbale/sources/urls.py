@@ -1,17 +1,33 @@
 """Any other URL, through fsspec and the credentials that its back ends find by themselves."""
 
-from collections.abc import Generator, Mapping
+import posixpath
+from collections.abc import Mapping
 from typing import Any
 
 import fsspec
 
-from tokbale.errors import ArgumentError, DataError, MissingExtraError, require
-from tokbale.sources import listing, remote
+from tokbale.errors import ArgumentError, FileError, MissingExtraError, require
+from tokbale.sources import globs, listing, remote, retrying
 from tokbale.sources.base import CHUNK_BYTES, Source
 from tokbale.support import files
 from tokbale.support.redaction import redacted
 
-_VERSION_KEYS = ("ETag", "etag", "md5Hash", "generation", "LastModified", "mtime")
+# What fsspec knows of a file. Each back end adds keys of its own.
+Info = Mapping[str, Any]
+
+_STAMP_KEYS = ("ETag", "etag", "md5Hash", "generation", "LastModified", "mtime")
+# What tells one version of a file from another, the surest first.
+_VERSION_KEYS = (
+    "generation",
+    "ETag",
+    "etag",
+    "md5Hash",
+    "LastModified",
+    "Last-Modified",
+    "last_modified",
+    "mtime",
+    "modify",
+)
 _PACKAGES = {
     "s3": "s3fs",
     "s3a": "s3fs",
@@ -20,73 +36,90 @@ _PACKAGES = {
     "az": "adlfs",
     "abfs": "adlfs",
 }
+_MOST_REQUEST_BYTES = 16 << 20
 
 
-def _stamp(url: str, info: Mapping[str, Any]) -> str | None:
+def _stamp(url: str, info: Info) -> str | None:
     """Hashed with the URL, because an ETag is only unique for one address."""
-    version = [str(info[key]) for key in _VERSION_KEYS if info.get(key)]
+    version = [str(info[key]) for key in _STAMP_KEYS if info.get(key)]
     return files.digest([url, info.get("size"), version]) if version else None
 
 
 class StoredFile(remote.RemoteFile):
-    def __init__(self, name: str, system: Any, path: str, info: Mapping[str, Any]) -> None:
-        super().__init__(name, info.get("size"), _stamp(name, info))
-        self._system, self._path, self._etag = system, path, info.get("ETag")
+    def __init__(
+        self, name: str, system: Any, path: str, info: Info, notify: listing.Notify
+    ) -> None:
+        # Google Cloud Storage lists such an object's compressed size, and gives it decompressed.
+        self._is_encoded = info.get("contentEncoding") == "gzip"
+        self._listed_size = info.get("size")
+        size = None if self._is_encoded else self._listed_size
+        super().__init__(name, size, _stamp(name, info), notify)
+        self._system, self._path = system, path
+        self._versions = {key: info[key] for key in _VERSION_KEYS if info.get(key)}
 
-    def request(self, start: int, stop: int | None) -> Generator[tuple[int, bytes], None, None]:
+    def request(self, start: int, stop: int | None) -> remote.Placed:
+        if self._is_encoded:
+            yield 0, self._decoded()
+            return
         self._system.invalidate_cache(self._path)
         with self._system.open(self._path, "rb", cache_type="none") as file:
-            _refuse_change(self.name, self._etag, getattr(file, "details", {}).get("ETag"))
+            # s3fs ties every read of an open file to the ETag that it opened. Others do not.
+            is_tied = "s3" in self._system.protocol and "ETag" in getattr(file, "details", ())
+            if is_tied:
+                self._check(file.details)
             # Requests grow, so that a small limit fetches little and a whole file needs few.
             size = 4 * CHUNK_BYTES
             file.seek(start)
-            while chunk := file.read(size if stop is None else stop - start):
+            while stop is None or start < stop:
+                try:
+                    chunk = file.read(size if stop is None else stop - start)
+                finally:
+                    if not is_tied:
+                        self._check(self._current_info())
+                if not chunk:
+                    return
                 yield start, chunk
-                start, size = start + len(chunk), min(2 * size, 1 << 24)
+                start, size = start + len(chunk), min(2 * size, _MOST_REQUEST_BYTES)
+                if start == self.length:
+                    return
 
-
-class HttpFile(remote.RemoteFile):
-    def __init__(self, url: str, info: Mapping[str, Any]) -> None:
-        super().__init__(redacted(url), info.get("size"), _stamp(url, info))
-        self._url, self._etag = url, info.get("ETag")
-
-    def request(self, start: int, stop: int | None) -> Generator[tuple[int, bytes], None, None]:
-        from fsspec.implementations.http import HTTPStreamFile
-
-        system = _http()
-        session = fsspec.asyn.sync(system.loop, system.set_session)
-        headers = remote.range_header(start, stop)
-        with HTTPStreamFile(
-            system, self._url, loop=system.loop, session=session, headers=headers
-        ) as file:
-            _refuse_change(self.name, self._etag, file.r.headers.get("ETag"))
-            yield from remote.positioned(
-                start if file.r.status == 206 else 0, iter(lambda: file.read(CHUNK_BYTES), b"")
+    def _decoded(self) -> bytes:
+        """The whole of an object that is stored compressed, since its ranges cannot be decoded."""
+        content: bytes = self._system.cat_file(self._path)
+        self._check(self._current_info())
+        if len(content) == self._listed_size and not content.startswith(b"\x1f\x8b"):
+            raise FileError(
+                f"{self.name}: it is stored with Content-Encoding: gzip, and arrives cut to its "
+                "compressed size. Download it first"
             )
+        return content
 
+    def _current_info(self) -> Info:
+        self._system.invalidate_cache(self._path)
+        info: Info = self._system.info(self._path)
+        return info
 
-def _refuse_change(name: str, known: str | None, found: str | None) -> None:
-    if known and found and known != found:
-        raise DataError(f"{name}: it changed while it was being read. Pack again with --overwrite")
-
-
-def _http() -> Any:
-    # aiohttp would otherwise end every download after five minutes.
-    timeout = require("aiohttp", "reading http URLs").ClientTimeout(sock_connect=60, sock_read=60)
-    return fsspec.filesystem("http", client_kwargs={"timeout": timeout, "trust_env": True})
+    def _check(self, now: Info) -> None:
+        if now.get("size") != self._listed_size:
+            raise self.changed(f"it had {self._listed_size} bytes and has {now.get('size')}")
+        key = next((key for key in self._versions if now.get(key)), None)
+        if key and now[key] != self._versions[key]:
+            raise self.changed(f"its {key} was {self._versions[key]} and is {now[key]}")
 
 
 def find(url: str, notify: listing.Notify) -> list[Source]:
     name, scheme = redacted(url), url.partition("://")[0].lower()
+    if scheme in ("http", "https"):
+        from tokbale.sources import web
+
+        return [web.find(url, notify)]
     try:
-        if scheme in ("http", "https"):
-            return [HttpFile(url, remote.retried(lambda: _http().info(url)))]
         if scheme in _PACKAGES:
             require(_PACKAGES[scheme], f"reading {scheme} URLs")
         system, path = _open_system(url, name)
-        return remote.retried(lambda: _stored(name, system, path, notify))
+        return retrying.retried(lambda: _stored(name, system, path, notify), name, notify)
     except Exception as error:
-        raise remote.explained(name, error) from None
+        raise retrying.explained(name, error) from None
 
 
 def _open_system(url: str, name: str) -> tuple[Any, str]:
@@ -101,17 +134,44 @@ def _open_system(url: str, name: str) -> tuple[Any, str]:
 
 
 def _stored(name: str, system: Any, path: str, notify: listing.Notify) -> list[Source]:
-    if listing.is_glob(path):
-        root, found = listing.fixed_part(path), system.glob(path, detail=True)
+    if listing.is_glob(path) and not system.exists(path):
+        root, shown = listing.fixed_part(path), listing.fixed_part(name)
+        found = _matched(system, path.rstrip("/"), only_folders=name.endswith("/"))
     elif (info := system.info(path))["type"] == "directory":
-        root, found = path.rstrip("/") + "/", system.find(path, detail=True)
+        root, shown = path.rstrip("/") + "/", name.rstrip("/") + "/"
+        found = system.find(path, detail=True)
     else:
-        return [StoredFile(name, system, path, info)]
-    shown = listing.fixed_part(name).rstrip("/") + "/"
+        return [StoredFile(name, system, path, info, notify)]
     relative = [
         key[len(root) :]
         for key, info in found.items()
         if info["type"] != "directory" and key[-1] != "/"
     ]
-    chosen = listing.data_files(name, shown, relative, notify)
-    return [StoredFile(shown + key, system, root + key, found[root + key]) for key in chosen]
+
+    def located(key: str) -> str:
+        return posixpath.normpath(root + key) if key.startswith("../") else root + key
+
+    def names_in(folder: str) -> list[str]:
+        listed = system.ls(located(folder).rstrip("/") or root, detail=False)
+        return [posixpath.basename(each.rstrip("/")) for each in listed]
+
+    chosen = listing.data_files(
+        name, shown, relative, notify, lambda key: system.cat_file(located(key)), names_in
+    )
+    return [
+        StoredFile(shown + key, system, root + key, found[root + key], notify) for key in chosen
+    ]
+
+
+def _matched(system: Any, pattern: str, only_folders: bool) -> dict[str, Info]:
+    """The files that a glob names, and all below the folders that it names."""
+    found: dict[str, Info] = {}
+    listed: set[str] = set()
+    for path, info in sorted(system.glob(globs.normalised(pattern), detail=True).items()):
+        if info["type"] != "directory":
+            if not only_folders:
+                found[path] = info
+        elif listed.isdisjoint(globs.folders_above(path)):
+            listed.add(path.rstrip("/"))
+            found |= system.find(path, detail=True)
+    return found

@@ -2,8 +2,13 @@
 
 import re
 
+_USER = re.compile(r"(?<=://)[^/\s]*@")
+_WEB_QUERY = re.compile(r"(https?://[^\s?#'\"]*)[?#]\S*", re.IGNORECASE)
+# Outside the web a `?` is a glob's wildcard, unless a parameter follows it.
+_OTHER_QUERY = re.compile(r"(://[^\s'\"]*?)\?[\w%&-]+=\S*")
+
 
 def redacted(text: str) -> str:
     """`text` without the user, password and query of any URL in it."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return re.sub(r"(://[^\s?#'\"]*)[?#]\S*", r"\1", text)
+    text = _USER.sub("", text)
+    return _OTHER_QUERY.sub(r"\1", _WEB_QUERY.sub(r"\1", text))

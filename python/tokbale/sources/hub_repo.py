@@ -1,0 +1,153 @@
+"""A data set on the Hugging Face Hub at one commit: its address, its files and their bytes."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Generator, Mapping
+from typing import BinaryIO, NamedTuple
+from urllib.parse import unquote
+
+from huggingface_hub import constants, errors, get_session, hf_hub_url, try_to_load_from_cache
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+
+from tokbale.errors import ArgumentError, DataError, Error, FileError
+from tokbale.sources import answers, listing, remote, retrying
+from tokbale.sources.base import HubOrigin, Source
+from tokbale.support.redaction import redacted
+
+TIMEOUT_SECONDS = 60
+
+_ADDRESS = re.compile(
+    r"hf://datasets/([\w.-]+/[\w.-]+)(?:@(refs/(?:convert|pr)/\w+|[^/]+))?(?:/(.*))?"
+)
+# `LocalEntryNotFoundError` is an `EntryNotFoundError` too, but means that the Hub gave no answer.
+_REFUSALS = (
+    (
+        errors.GatedRepoError,
+        "the data set is gated. Accept its terms on the Hub and run `hf auth login`",
+    ),
+    (errors.RevisionNotFoundError, "the data set has no such revision"),
+    (
+        errors.RepositoryNotFoundError,
+        "the data set was not found. If it is private, run `hf auth login`",
+    ),
+    (errors.RemoteEntryNotFoundError, "the data set has no such file or folder"),
+)
+
+
+def explained(name: str, error: Exception) -> Error:
+    for kind, why in _REFUSALS:
+        if isinstance(error, kind):
+            return DataError(f"{name}: {why}")
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        return FileError(f"{name}: it is not in the Hub's cache, and HF_HUB_OFFLINE is set")
+    return retrying.explained(name, error)
+
+
+class Address(NamedTuple):
+    repo: str
+    # As it was typed, and empty if it was not.
+    typed_revision: str
+    # A file, a folder or a glob. Empty for the whole data set.
+    path: str
+
+    @classmethod
+    def parse(cls, text: str) -> Address:
+        found = _ADDRESS.fullmatch(text)
+        if not found:
+            raise ArgumentError(
+                f"{redacted(text)}: a Hub source is "
+                "hf://datasets/OWNER/NAME[@REVISION]/PATH_OR_GLOB"
+            )
+        path = (found[3] or "").lstrip("/")
+        # A glob's last slash means "folders only".
+        return cls(found[1], found[2] or "", path if listing.is_glob(path) else path.rstrip("/"))
+
+    @property
+    def revision(self) -> str:
+        return unquote(self.typed_revision) or constants.DEFAULT_REVISION
+
+    def of(self, path: str) -> str:
+        """The address of another path at the same revision."""
+        revision = f"@{self.typed_revision}" if self.typed_revision else ""
+        return f"hf://datasets/{self.repo}{revision}/{path}"
+
+    def __str__(self) -> str:
+        return redacted(self.of(self.path) if self.path else self.of("").rstrip("/"))
+
+
+def source_name(repo: str, path: str) -> str:
+    return f"hf://datasets/{repo}/{path}"
+
+
+def cached(repo: str, commit: str, path: str) -> str | None:
+    """Where huggingface_hub's cache has a copy of the file."""
+    found = try_to_load_from_cache(repo, path, revision=commit, repo_type="dataset")
+    return found if isinstance(found, str) else None
+
+
+class Entry(NamedTuple):
+    size: int
+    # Git's hash of the file. Only the Hub's own listing has it.
+    blob_id: str | None = None
+
+
+class Snapshot(NamedTuple):
+    """What is known of one commit."""
+
+    commit: str
+    # By path. They include all that the address may name, and perhaps others.
+    files: dict[str, Entry]
+    license: str | None = None
+    # The card's metadata, where the Hub has parsed it for us.
+    card: Mapping[str, object] | None = None
+
+
+class HubFile(remote.RemoteFile):
+    def __init__(
+        self, address: Address, snapshot: Snapshot, path: str, notify: listing.Notify
+    ) -> None:
+        repo, commit, entry = address.repo, snapshot.commit, snapshot.files[path]
+        stamp = entry.blob_id or f"{commit}:{path}"
+        super().__init__(source_name(repo, path), entry.size, stamp, notify)
+        # The home page is recorded as on the public Hub, since a mirror's address is a local fact.
+        home = f"https://huggingface.co/datasets/{repo}"
+        self.origin = HubOrigin(repo, home, commit, snapshot.license, address.path)
+        self._repo, self._commit, self._path = repo, commit, path
+        self._url = hf_hub_url(repo, path, repo_type="dataset", revision=commit)
+
+    def _cached(self) -> str | None:
+        """It is looked up on the machine that reads it."""
+        path = cached(self._repo, self._commit, self._path)
+        return path if path and os.path.getsize(path) == self.size else None
+
+    def chunks(self) -> Generator[bytes, None, None]:
+        return Source.chunks(self) if self._cached() else super().chunks()
+
+    def seekable(self) -> BinaryIO:
+        if path := self._cached():
+            return open(path, "rb")
+        return super().seekable()
+
+    def request(self, start: int, stop: int | None) -> remote.Placed:
+        headers = {**build_hf_headers(), **answers.range_header(start, stop)}
+        request = get_session().stream(
+            "GET", self._url, headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True
+        )
+        with request as response:
+            hf_raise_for_status(response)
+            span = answers.span(self.name, response.status_code, response.headers)
+            body = response.iter_bytes()
+            total = None if answers.compression(response.headers) else span.total
+            # At a commit a file never changes, so another size is a proxy's or a mirror's doing.
+            if total != self.size and not self._path.lower().endswith((".html", ".htm")):
+                is_page, body = answers.sniff_page(response.headers, body)
+                if is_page and span.start == 0:
+                    raise answers.page_error(self.name)
+            if total not in (None, self.size):
+                raise FileError(f"{self.name}: it has {self.size} bytes, but {total} were sent")
+            yield from answers.positioned(span.start, body)
+
+    def explain(self, error: Exception) -> Error:
+        return explained(self.name, error)

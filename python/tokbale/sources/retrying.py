@@ -1,0 +1,114 @@
+"""When a failed request is worth another try, how long to wait, and what to say if it is not."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from tokbale.errors import DataError, Error, FileError
+from tokbale.sources.listing import Notify
+from tokbale.support.redaction import redacted
+
+T = TypeVar("T")
+
+# The waits before each new try. A try that brings data starts the list again.
+WAITS = (0.25, 0.5, 1, 2, 4, 8, 16, 30)
+_LONGEST_WAIT = 3600
+# One limit of a `RateLimit` header that has no requests left, and the seconds until it has.
+_SPENT_LIMIT = re.compile(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)")
+
+
+def status_of(error: BaseException) -> int | None:
+    response = getattr(error, "response", None)
+    status = getattr(response, "status_code", None) or getattr(error, "status", None)
+    return status if isinstance(status, int) else None
+
+
+def is_passing(error: BaseException) -> bool:
+    if status := status_of(error):
+        return status in (408, 429) or status >= 500
+    if isinstance(error, FileNotFoundError):
+        # fsspec calls every failed HTTP request that.
+        cause = error.__cause__
+        return cause is not None and status_of(cause) is not None and is_passing(cause)
+    if isinstance(error, PermissionError | ValueError | ImportError | TypeError | Error):
+        return False
+    return not any(word in type(error).__name__ for word in ("Credentials", "Offline"))
+
+
+def _seconds_asked_for(error: Exception) -> int:
+    """How long the server wants to be left alone, by `RateLimit` or `Retry-After`."""
+    headers = getattr(getattr(error, "response", error), "headers", None) or {}
+    # A limit's seconds are rounded down.
+    asked = [int(seconds) + 1 for seconds in _SPENT_LIMIT.findall(headers.get("RateLimit", ""))]
+    after = headers.get("Retry-After", "").strip()
+    if after.isdecimal():
+        asked.append(int(after))
+    elif after:
+        from email.utils import mktime_tz, parsedate_tz
+
+        if date := parsedate_tz(after):
+            asked.append(mktime_tz(date) - int(time.time()))
+    return min(max([0, *asked]), _LONGEST_WAIT)
+
+
+class _WaitNotices:
+    """Every thread meets the same limit at once, and one notice is enough."""
+
+    def __init__(self) -> None:
+        self._lock, self._told_until = threading.Lock(), 0.0
+
+    def tell(self, name: str, seconds: int, notify: Notify) -> None:
+        with self._lock:
+            if time.monotonic() < self._told_until:
+                return
+            self._told_until = time.monotonic() + seconds
+        notify(f"{name}: waiting {seconds} s, as the server's rate limit asks")
+
+
+_notices = _WaitNotices()
+
+
+def wait_or_raise(error: Exception, waits: Iterator[float], name: str, notify: Notify) -> None:
+    wait = next(waits, None)
+    if wait is None or not is_passing(error):
+        raise error
+    if asked := _seconds_asked_for(error):
+        _notices.tell(name, asked, notify)
+    time.sleep(max(wait, asked))
+
+
+def retried(
+    request: Callable[[], T],
+    name: str,
+    notify: Notify,
+    can_do_without: Callable[[], bool] | None = None,
+) -> T:
+    """For finding files, where someone may be waiting to hear of a mistyped address."""
+    waits = iter(WAITS[:5])
+    while True:
+        try:
+            return request()
+        except Exception as error:
+            if can_do_without and can_do_without():
+                raise
+            wait_or_raise(error, waits, name, notify)
+
+
+def reason(error: BaseException) -> str:
+    """The libraries' messages quote URLs, so they are not passed on as they are."""
+    if status := status_of(error):
+        return f"HTTP status {status}"
+    return redacted(str(error)).strip().partition("\n")[0] or type(error).__name__
+
+
+def explained(name: str, error: Exception) -> Error:
+    if isinstance(error, Error):
+        return error
+    is_not_found = isinstance(error, FileNotFoundError)
+    cause = (error.__cause__ or error) if is_not_found else error
+    status = status_of(cause)
+    if status == 404 or (is_not_found and not status and "Connect" not in type(cause).__name__):
+        return DataError(f"{name}: no such file")
+    return FileError(f"{name}: it cannot be read ({reason(cause)})")
