@@ -5,18 +5,16 @@ from tokbale.packing import doubts
 from tokbale.packing.receipts import Receipts
 from tokbale.support.terminal import plural, short, table
 
-likely_separator, warn_of_surprises = doubts.likely_separator, doubts.warn_of_surprises
-
 
 def _account(manifest: Manifest) -> str:
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in manifest.dropped.items())
     return f"read {plural(manifest.read, 'document')}, dropped {dropped or 'none'}"
 
 
-def nothing_packed(manifest: Manifest, receipts: Receipts | None = None) -> str:
+def nothing_packed(manifest: Manifest, receipts: Receipts) -> str:
     first = f". The first error: {manifest.skipped[0]}" if manifest.skipped else ""
     others = " and the other sources" if len(manifest.sources) > 1 else ""
-    absent = receipts and doubts.of_absent_fields(manifest.settings, receipts)
+    absent = doubts.of_absent_fields(manifest.settings, receipts)
     account = _account(manifest) + (f". {absent}" if absent else "")
     return f"{manifest.sources[0].name}{others}: no documents to pack: {account}{first}"
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
-from tokbale.printable import inert as inert
+from tokbale.printable import inert
 
 _LOG_SECONDS = 30.0
 
