@@ -7,7 +7,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from support import TEXTS, command, jsonl, pack, pack_command, packed_texts, real_texts, run, texts_of, write
+from support import (
+    TEXTS,
+    command,
+    jsonl,
+    pack,
+    pack_command,
+    packed_texts,
+    real_texts,
+    run,
+    texts_of,
+    write,
+)
 from tokbale import DataError, Texts, TokbaleWarning
 
 
