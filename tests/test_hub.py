@@ -7,6 +7,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import datasets
 import huggingface_hub
 import pytest
 import tokbale
@@ -76,8 +77,6 @@ def test_the_default_config_is_followed(hub, capsys, configs, expected, parses_c
 
 @pytest.mark.parametrize(("configs", "expected"), CONFIGS, ids=range(len(CONFIGS)))
 def test_datasets_reads_those_configs_alike(hub, configs, expected):
-    import datasets
-
     for name, data in hub.commits[commit(hub, configs)].items():
         Path("repo", name).parent.mkdir(parents=True, exist_ok=True)
         Path("repo", name).write_bytes(data)
@@ -182,8 +181,6 @@ def test_the_rules_for_folders_see_what_lies_around_a_glob(hub):
 
 
 def test_a_saved_data_set_is_read_by_its_state(hub):
-    import datasets
-
     datasets.Dataset.from_dict({"text": ["a", "b"]}).save_to_disk("saved")
     files = {f"saved/{path.name}": path.read_bytes() for path in Path("saved").iterdir()}
     files["saved/data-00009-of-00010.arrow"] = files["saved/data-00000-of-00001.arrow"]
