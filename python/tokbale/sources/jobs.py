@@ -13,7 +13,8 @@ REPLACED = Reason("file", "that a later job replaced")
 RESERVED = Reason("file", "that Spark takes for bookkeeping, by the leading _")
 DATATROVE = Reason("log file", "of datatrove")
 
-_PART = re.compile(r"part-(?:[mr]-)?\d+")
+# The look behind comes second, so that the search can skip to the word.
+_PART = re.compile(r"part-(?<![^/]part-)(?:[mr]-)?\d[^/]*$")
 _STREAMED_PART = re.compile(r"part-\d+-[0-9a-f]{8}-")
 _TRANSACTION = re.compile(r"-tid-(\d+)-")
 _JOB_MARKERS = ("_SUCCESS", "_spark_metadata", "_temporary")
@@ -35,9 +36,7 @@ class _StreamedFile(msgspec.Struct):
 
 def pass_over_leftovers(tree: Tree) -> None:
     _pass_over_datatrove_logs(tree)
-    parts = by_folder(
-        path for path in tree.kept() if "part-" in path and _PART.match(split(path)[1])
-    )
+    parts = by_folder(path for path in tree.kept() if _PART.search(path))
     # The folders that jobs were told to write to, each with the parts in it or in its partitions.
     outputs: dict[str, list[str]] = defaultdict(list)
     for folder, names in parts.items():
@@ -74,6 +73,8 @@ def _pass_over_reserved_names(tree: Tree, outputs: set[str]) -> None:
 def _follow_commits(tree: Tree, folder: str, names: list[str]) -> None:
     """Databricks writes files in place, named for their transaction, and commits a list of them."""
     present = tree.names_in(folder)
+    if not any(name.startswith(("_started_", "_committed_")) for name in present):
+        return
     commits = {
         marker.removeprefix("_committed_"): _commit(tree, folder + marker)
         for marker in present

@@ -30,10 +30,6 @@ def matcher(pattern: str) -> re.Pattern[str]:
     return re.compile(glob_translate(pattern))
 
 
-def is_hidden(name: str) -> bool:
-    return name.startswith(".")
-
-
 def some(items: Sequence[str]) -> str:
     """The first few, for a message."""
     listed = ", ".join(items[:_MOST_NAMED])

@@ -22,8 +22,8 @@ _INSIDE_A_TABLE = re.compile(r"[^=]+=.*|data|bucket-\d+|_change_data")
 
 def split(path: str) -> tuple[str, str]:
     """The folder and the name. Here a folder's path ends with a slash, and the root's is empty."""
-    start = path.rfind("/") + 1
-    return path[:start], path[start:]
+    folder, slash, name = path.rpartition("/")
+    return folder + slash, name
 
 
 def parent(folder: str) -> str:
@@ -158,6 +158,6 @@ class Tree:
 def by_folder(paths: Iterable[str]) -> dict[str, list[str]]:
     names = defaultdict(list)
     for path in paths:
-        folder, name = split(path)
-        names[folder].append(name)
+        folder, slash, name = path.rpartition("/")
+        names[folder + slash].append(name)
     return dict(names)
