@@ -7,10 +7,23 @@ import shutil
 from pathlib import Path
 
 import datasets
+import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import ROOT, TOKENIZER, pack, packed_texts, real_texts, write, write_jsonl
+import tokbale
+from support import (
+    ROOT,
+    TOKENIZER,
+    pack,
+    pack_command,
+    packed_texts,
+    real_texts,
+    run,
+    texts_of,
+    write,
+    write_jsonl,
+)
 from tokbale import DataError, TokbaleWarning
 from tokbale.sources import listing
 from tokbale.torch import TextDataset
@@ -318,8 +331,35 @@ def test_tokens_in_the_folder_of_their_text():
     assert listed(["input.txt", "train.bin", "val.bin", "meta.pkl"])[0] == ["input.txt"]
 
 
+@pytest.mark.parametrize("ending", ["", "/*/*.[aj][rs]*"])
+def test_the_rules_hold_on_the_hub_and_at_other_urls(hub, ending):
+    data_set("one", "two").save_to_disk("data/saved", num_shards=2)
+    state = json.loads(Path("data/saved/state.json").read_text())
+    state["_data_files"].reverse()
+    write("data/saved/state.json", json.dumps(state))
+    datasets.load_from_disk("data/saved").map(shout, cache_file_name="data/saved/loud.arrow")
+    write_jsonl("data/job/part-00000.json", ["done"])
+    write_jsonl("data/job/part-00001.json", ["retried"])
+    write_jsonl("data/job/_temporary/0/part-00002.json", ["half done"])
+    write("data/job/_spark_metadata/0", 'v1\n{"path": "file:///job/part-00000.json"}')
+    files = {
+        path.as_posix(): path.read_bytes() for path in Path("data").rglob("*") if path.is_file()
+    }
+    hub.commit("owner/name", files)
+    store = f"memory://{Path.cwd().name}"
+    fsspec.filesystem("memory").pipe({f"{store}/{name}": data for name, data in files.items()})
+
+    expected = ["done", "two", "one"]
+    assert packed_texts(f"data{ending}") == packed_texts(f"{store}/data{ending}") == expected
+    run(pack_command(f"hf://datasets/owner/name/data{ending}", "-o", "bale"), env=hub.environment)
+    assert texts_of(tokbale.open("bale")["train"]) == expected
+
+
 def test_a_text_dataset_reads_folders_by_the_same_rules(capsys):
     data_set("one", "two").save_to_disk("saved")
     datasets.load_from_disk("saved").map(shout)
     assert len(TextDataset("saved", TOKENIZER, 8)) == 2
     assert "1 cache file" in capsys.readouterr().err
+    write("saved/more/notes.txt", "three")
+    with pytest.warns(TokbaleWarning, match="1 text file"):
+        assert len(TextDataset("saved", TOKENIZER, 8)) == 3
