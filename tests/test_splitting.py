@@ -199,3 +199,9 @@ def test_a_replace_pattern_that_could_give_up_goes_through_python():
     tokenizer.normalizer = normalizers.Replace(Regex(r" +(?=b)"), "_")
     with pytest.warns(tokbale.TokbaleWarning, match="runs through Python"):
         assert not cut_differently(tokenizer, [f"a{' ' * 1_100_000}b b"])
+
+
+def test_one_that_cannot_stays_in_rust():
+    tokenizer = showing_boundaries([pre.Digits()])
+    tokenizer.normalizer = normalizers.Replace(Regex(r"\A +| +\z| {2,}"), "_")
+    assert not cut_differently(tokenizer, [f" a{' ' * 1_100_000}b b\n c "])

@@ -1,6 +1,6 @@
 //! Loads the `tokenizers` 1.x engine, and refuses the cases where its ids would not be 0.23's.
 
-use fancy_regex::Expr;
+use fancy_regex::{Assertion, Expr};
 use serde_json::{Value, json};
 use tk_encode::normalizers::metaspace::PrependBehavior;
 use tk_encode::normalizers::replace::ReplacePattern;
@@ -125,6 +125,7 @@ fn backtracks(pattern: &str) -> bool {
             part,
             Expr::Empty
                 | Expr::Any { .. }
+                | Expr::Assertion(Assertion::StartText | Assertion::EndText)
                 | Expr::Literal { .. }
                 | Expr::Delegate { .. }
                 | Expr::Concat(_)
