@@ -330,6 +330,14 @@ def test_a_regex_that_gives_up_is_a_bad_record():
         pack(Texts(["fine", "a" * 200 + "cb"]), tokenizer=path)
 
 
+def test_so_is_one_that_gives_up_in_python():
+    steps = as_bytes(split(r"\b((a|aa)+)\1b"))
+    path = changed(lambda tokenizer: setattr(tokenizer, "pre_tokenizer", steps))
+    refusal = pytest.raises(tokbale.DataError, match=r"line 2: .*retry-limit")
+    with pytest.warns(tokbale.TokbaleWarning, match="runs through Python"), refusal:
+        pack(Texts(["fine", "a" * 200 + "cb"]), tokenizer=path)
+
+
 @pytest.mark.parametrize(
     ("name", "markers"),
     [
@@ -337,6 +345,7 @@ def test_a_regex_that_gives_up_is_a_bad_record():
         (HUB[2], (None, 0, 0)),
         (HUB[3], (0, 2, 1)),
         (HUB[5], (None, 1, 0)),
+        (HUB[6], (101, 102, 0)),
     ],
 )
 def test_default_markers(name, markers):
@@ -347,8 +356,8 @@ def test_default_markers(name, markers):
 def test_doubtful_markers():
     with pytest.warns(tokbale.TokbaleWarning, match=r"chat marker <\|im_end\|>"):
         pack(Texts(["a"]), tokenizer=HUB[1])
-    with pytest.raises(ValueError, match=r"names no EOS.*\[SEP\]"):
-        pack(Texts(["a"]), tokenizer=HUB[6])
+    with pytest.raises(ValueError, match=r"names no EOS.*</s>"):
+        pack(Texts(["a"]), tokenizer=trained("qwen"))
     with pytest.raises(ValueError, match="has no '<nope>'"):
         pack(Texts(["a"]), eos="<nope>")
 

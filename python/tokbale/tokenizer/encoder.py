@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tokbale.errors import ArgumentError, DataError
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import TokenizerFile, find
+from tokbale.tokenizer.side_files import SideFiles
 
 
 class Encoder:
@@ -22,11 +23,15 @@ class Encoder:
         self._engine = Engine(find(tokenizer), parse_special)
         self._engine.load()
 
-    def __getstate__(self) -> tuple[str, bytes, bool]:
-        return self._engine.file.name, self._engine.file.content, self._engine.parse_special
+    def __getstate__(self) -> tuple[str, bytes, bool, dict[str, bytes | None]]:
+        file = self._engine.file
+        # The configs that have been read say which EOS a data set made with this one is to use.
+        return file.name, file.content, self._engine.parse_special, file.beside.contents
 
-    def __setstate__(self, state: tuple[str, bytes, bool]) -> None:
-        self._engine = Engine(TokenizerFile(*state[:2]), state[2])
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        name, content, parse_special, *configs = state
+        beside = SideFiles(name, dict(*configs).get)
+        self._engine = Engine(TokenizerFile(name, content, beside), parse_special)
 
     @property
     def vocab_size(self) -> int:

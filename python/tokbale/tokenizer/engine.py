@@ -6,25 +6,27 @@ from typing import Any
 from tokbale import _native
 from tokbale.errors import Error, TokenizerError, warn
 from tokbale.format.values import Dtype, IdFormat
-from tokbale.tokenizer.finding import Config, TokenizerFile
+from tokbale.tokenizer import declared
+from tokbale.tokenizer.converting import MERGES, VOCAB
+from tokbale.tokenizer.finding import TokenizerFile
+from tokbale.tokenizer.side_files import Config, lfs_advice
 
 
 class Engine:
     def __init__(self, file: TokenizerFile, parse_special: bool = False) -> None:
-        self.file, self.parse_special = file, parse_special
+        vocabulary = _parsed(file)
+        described = vocabulary.describe()
+        # Those that the file itself marks as special, whatever its config adds.
+        self.own_special_tokens = _special_tokens(described)
+        if lacking := _lacking(file, vocabulary, described, parse_special):
+            file = file._replace(content=declared.with_tokens(file.name, file.content, lacking))
+            vocabulary = _parsed(file)
+            described = vocabulary.describe()
+        self.file, self.parse_special, self.vocabulary = file, parse_special, vocabulary
         self.sha256 = _native.sha256(file.content)
-        try:
-            self.vocabulary = _native.Vocabulary(file.content)
-        except TokenizerError as error:
-            is_pointer = file.content.startswith(b"version https://git-lfs")
-            why = "it is a Git LFS pointer. Run `git lfs pull`" if is_pointer else error
-            raise TokenizerError(f"{file.name}: it is not a tokenizer.json ({why})") from None
-        described = self.vocabulary.describe()
         # The file without its added tokens, vocabulary and merges.
         self.settings: Config = described["settings"]
-        self.special_tokens: list[str] = [
-            token["content"] for token in described["added"] if token["special"]
-        ]
+        self.special_tokens = _special_tokens(described)
         self.vocab_size: int = described["largest_id"] + 1
         self.dtype: Dtype = described["dtype"]
         self._refusal: str | None = None
@@ -80,7 +82,41 @@ class Engine:
                 found.ids
                 for found in self.python.encode_batch_fast(texts, add_special_tokens=False)
             ]
-        except Exception as error:
+        except BaseException as error:
+            # A regex that gives up is a panic in that library, which is no Exception.
+            if isinstance(error, KeyboardInterrupt | SystemExit):
+                raise
             if len(texts) == 1:
                 return [str(error)]
             return [self.encode_slowly([text])[0] for text in texts]
+
+
+def _parsed(file: TokenizerFile) -> _native.Vocabulary:
+    try:
+        return _native.Vocabulary(file.content)
+    except TokenizerError as error:
+        why = lfs_advice(file.content) or error
+        if file.name.endswith((VOCAB, MERGES)):
+            why = f"a {VOCAB} and a {MERGES} are read together, and must lie side by side"
+        raise TokenizerError(f"{file.name}: it is not a tokenizer.json ({why})") from None
+
+
+def _special_tokens(described: Config) -> list[str]:
+    return [token["content"] for token in described["added"] if token["special"]]
+
+
+def _lacking(
+    file: TokenizerFile, vocabulary: _native.Vocabulary, described: Config, parse_special: bool
+) -> list[declared.Token]:
+    """The declared tokens without which an id would be wrong. Adding others would only give the
+    same documents another fingerprint.
+    """
+    added = {token["content"] for token in described["added"]}
+
+    def is_lacking(token: declared.Token) -> bool:
+        if token.content in added:
+            return False
+        is_sought_in_text = parse_special or not token.special
+        return is_sought_in_text or vocabulary.id_of(token.content) is None
+
+    return list(filter(is_lacking, declared.tokens(file.name, file.beside)))

@@ -1,20 +1,18 @@
-"""Finds a `tokenizer.json`, and the config files beside it."""
+"""Finds a tokenizer's `tokenizer.json`, or makes it, and finds the files beside it."""
 
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tokbale.errors import ArgumentError, TokenizerError, file_errors, warn
-from tokbale.format.names import CHAT_TEMPLATE, TOKENIZER, TOKENIZER_CONFIG, TOKENIZER_FILES
+from tokbale.errors import ArgumentError, TokenizerError, file_errors
+from tokbale.format.names import CHAT_TEMPLATE, TOKENIZER, TOKENIZER_CONFIG
 from tokbale.support.checks import encodable
-from tokbale.support.redaction import redacted
-
-# JSON in another library's format.
-Config = Mapping[str, Any]
+from tokbale.tokenizer import converting
+from tokbale.tokenizer.converting import MERGES, VOCAB
+from tokbale.tokenizer.side_files import Config, OutOfReachError, SideFiles
 
 # The `transformers` class that takes any `tokenizer.json` as it is.
 GENERIC_CLASS = "PreTrainedTokenizerFast"
@@ -23,22 +21,14 @@ GENERIC_CLASS = "PreTrainedTokenizerFast"
 class TokenizerFile(NamedTuple):
     name: str
     content: bytes
-    # Gives a file beside the tokenizer by its name, or None if there is none.
-    beside: Callable[[str], bytes | None] = lambda name: None
-
-    def config(self, name: str) -> Config:
-        """Empty unless the file is there and holds a JSON object."""
-        try:
-            content = json.loads(self.beside(name) or b"{}")
-        except ValueError:
-            return {}
-        return content if isinstance(content, dict) else {}
+    beside: SideFiles = SideFiles("")
 
 
 def find(tokenizer: Any) -> TokenizerFile:
     """From a path, a Hub name, or a `tokenizers` or `transformers` tokenizer."""
     if hasattr(tokenizer, "backend_tokenizer"):
-        return find(tokenizer.backend_tokenizer)._replace(beside=_files_of(tokenizer).get)
+        found = find(tokenizer.backend_tokenizer)
+        return found._replace(beside=SideFiles(found.name, _files_of(tokenizer).get))
     if hasattr(tokenizer, "to_str"):
         return TokenizerFile("<object>", tokenizer.to_str().encode())
     if not isinstance(tokenizer, str | os.PathLike):
@@ -51,19 +41,54 @@ def find(tokenizer: Any) -> TokenizerFile:
     )
     if is_hub_name and not path.exists() and path.suffix != ".json":
         return _on_the_hub(str(tokenizer))
+    return _on_disk(path)
+
+
+def _on_disk(path: Path) -> TokenizerFile:
     name = encodable(path.absolute().name)
     if path.is_dir():
-        path /= TOKENIZER
+        path = _main_file(path)
     if not path.exists():
         raise TokenizerError(
             f"{path}: no such file. Give a tokenizer.json, its folder, or a Hub name"
         )
-    with file_errors(path):
-        found = TokenizerFile(name, path.read_bytes())
     # Beside a file of another name, config files may well be another model's.
-    if path.name != TOKENIZER:
-        return found
-    return found._replace(beside=lambda name: _read_if_there(path.with_name(name)))
+    has_usual_name = path.name in (TOKENIZER, VOCAB, MERGES)
+    beside = SideFiles(name, _reader(path.parent)) if has_usual_name else SideFiles(name)
+    with file_errors(path):
+        if pair := _pair_with(path):
+            vocab, merges = (each.read_bytes() for each in pair)
+            content = converting.from_vocab_and_merges(str(path.parent), vocab, merges, beside)
+        else:
+            content = path.read_bytes()
+    if path.suffix in converting.FOREIGN_SUFFIXES and not content.lstrip().startswith(b"{"):
+        raise TokenizerError(
+            f"{path}: tokbale reads no SentencePiece or tiktoken file. "
+            f"{converting.advice(str(path.parent))}"
+        )
+    return TokenizerFile(name, content, beside)
+
+
+def _main_file(folder: Path) -> Path:
+    """The best that a folder has. If that is nothing, the file that it should have had."""
+    if (folder / TOKENIZER).exists():
+        return folder / TOKENIZER
+    if _pair_with(folder / VOCAB):
+        return folder / VOCAB
+    with file_errors(folder):
+        foreign = (path for path in folder.iterdir() if path.suffix in converting.FOREIGN_SUFFIXES)
+        return min(foreign, default=folder / TOKENIZER)
+
+
+def _pair_with(path: Path) -> tuple[Path, Path] | None:
+    """The vocabulary and merges, if `path` is either. They may share a prefix, such as `gpt2-`."""
+    for ending in (VOCAB, MERGES):
+        if path.name.endswith(ending):
+            prefix = path.name.removesuffix(ending)
+            vocab, merges = path.with_name(prefix + VOCAB), path.with_name(prefix + MERGES)
+            if vocab.is_file() and merges.is_file():
+                return vocab, merges
+    return None
 
 
 def _files_of(tokenizer: Any) -> dict[str, bytes]:
@@ -83,51 +108,37 @@ def config_text(config: Config) -> bytes:
     return json.dumps(config, indent=2, default=str).encode() + b"\n"
 
 
-def _read_if_there(path: Path) -> bytes | None:
-    with file_errors(path):
-        return path.read_bytes() if path.is_file() else None
+def _reader(folder: Path) -> Callable[[str], bytes | None]:
+    def read(name: str) -> bytes | None:
+        path = folder / name
+        with file_errors(path):
+            # A link to nothing is a file that is lost, not one that never was.
+            if path.is_symlink() and not path.exists():
+                raise OutOfReachError(f"{path} is a broken link")
+            return path.read_bytes() if path.is_file() else None
+
+    return read
 
 
 def _on_the_hub(name: str) -> TokenizerFile:
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    from tokbale.tokenizer.hub import HubFolder
 
-    repo, _, revision = name.partition("@")
-    try:
-        path = Path(hf_hub_download(repo, TOKENIZER, revision=revision or None))
-    except errors.GatedRepoError:
-        raise TokenizerError(
-            f"{name}: it is gated. Accept its terms on the Hub and run `hf auth login`"
-        ) from None
-    except Exception as error:
-        why = redacted(str(error)).strip().partition("\n")[0]
-        raise TokenizerError(
-            f"{name}: it is no local file, and the Hub gave no {TOKENIZER} for it ({why})"
-        ) from None
+    folder = HubFolder(name)
+    beside = SideFiles(name, folder.read)
 
-    @cache
-    def beside(file: str) -> bytes | None:
-        # The snapshot's folder is named for its commit, at which cached files need no request.
-        commit = path.parent.name
-        cached = try_to_load_from_cache(repo, file, revision=commit)
-        is_known_absent = cached is not None and not isinstance(cached, str)
-        if is_known_absent:
-            return None
+    def needed(file: str) -> bytes | None:
         try:
-            return Path(hf_hub_download(repo, file, revision=commit)).read_bytes()
-        except errors.LocalEntryNotFoundError as error:
-            # A mirror's plain 404 arrives as this error too.
-            cause = error.__cause__
-            is_absent = (
-                isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code == 404
-            )
-            if file in TOKENIZER_FILES and not is_absent:
-                warn(f"{name}: the Hub is out of reach, so any {file} that it has is left out")
-            return None
-        except errors.EntryNotFoundError:
-            return None
-        except Exception as error:
-            raise TokenizerError(
-                f"{name}: {file} cannot be fetched ({redacted(str(error))})"
-            ) from None
+            return folder.read(file)
+        except OutOfReachError as error:
+            raise TokenizerError(f"{name}: {error}, and its {file} is not in the cache") from None
 
-    return TokenizerFile(name, path.read_bytes(), beside)
+    content = needed(TOKENIZER)
+    if content is None:
+        vocab, merges = needed(VOCAB), needed(MERGES)
+        if vocab is None or merges is None:
+            raise TokenizerError(
+                f"{name}: the Hub has neither a {TOKENIZER} nor a {MERGES} for it. "
+                f"{converting.advice(name)}"
+            )
+        content = converting.from_vocab_and_merges(name, vocab, merges, beside)
+    return TokenizerFile(name, content, beside)

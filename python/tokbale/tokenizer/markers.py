@@ -1,17 +1,20 @@
 """Chooses BOS, EOS and the pad token."""
 
+from collections.abc import Iterator
 from enum import Enum
-from typing import Any, Literal
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import asdict
 
-from tokbale.errors import ArgumentError, warn
+from tokbale.errors import ArgumentError, TokenizerError, warn
 from tokbale.format.manifest import Markers
 from tokbale.format.names import BOS, EOS, OWN_TOKENS, PAD, TOKENIZER_CONFIG
 from tokbale.format.values import IdFormat
 from tokbale.support.checks import encodable, exact_str
+from tokbale.tokenizer import declared
 from tokbale.tokenizer.engine import Engine
-from tokbale.tokenizer.finding import Config
+from tokbale.tokenizer.side_files import GENERATION_CONFIG, MODEL_CONFIG, SPECIAL_TOKENS_MAP, Config
 
 
 class _Automatic(Enum):
@@ -24,12 +27,6 @@ class _Automatic(Enum):
 AUTO = _Automatic.AUTO
 Choice = str | None | Literal[_Automatic.AUTO]
 
-_CONFIG_FILES = (
-    TOKENIZER_CONFIG,
-    "special_tokens_map.json",
-    "config.json",
-    "generation_config.json",
-)
 _CHAT_MARKERS = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<|end|>", "<|return|>")
 _ENDS_OF_TEXT = ("<|endoftext|>", "<|end_of_text|>")
 _CANDIDATES_SHOWN = 12
@@ -69,19 +66,77 @@ def choose(engine: Engine, bos: Choice, eos: Choice, pad: Choice) -> Markers:
                 f"--{role} takes a token's text, and {engine.file.name} has no {token!r}. "
                 f"{_candidates(engine)}"
             )
-    has_own = is_own(engine)
     if eos is AUTO:
-        eos = _configured(engine, "eos") or (EOS if has_own else _only_special_token(engine))
-        plain_end = next((token for token in _ENDS_OF_TEXT if token in engine.special_tokens), None)
-        if eos in _CHAT_MARKERS and plain_end:
-            warn(f"EOS is the chat marker {eos}. For pretraining you may want --eos '{plain_end}'")
+        eos = _automatic_eos(engine)
     if bos is AUTO:
-        first = _first_id(engine.settings.get("post_processor"))
-        bos = (BOS if has_own else None) if first is None else engine.vocabulary.token_of(first)
+        bos = _automatic_bos(engine)
     if pad is AUTO or pad is None:
-        stored = (engine.settings.get("padding") or {}).get("pad_token", "")
-        pad = _configured(engine, "pad") or _known(engine, stored) or (PAD if has_own else eos)
+        pad = _automatic_pad(engine) or eos
     return _markers(bos, eos, pad)
+
+
+def _automatic_eos(engine: Engine) -> str:
+    name, unreadable = engine.file.name, engine.file.beside.unreadable
+    configured = _configured_eos(engine)
+    # The first config outranks all others. Any of them outranks what the tokenizer suggests.
+    for file, why in unreadable.items():
+        if file == TOKENIZER_CONFIG or (configured is None and file in _config_files(engine)):
+            raise TokenizerError(
+                f"{name}: its {file} may name the EOS, and cannot be read: {why}. "
+                f"Mend that, or choose one with --eos. {_candidates(engine)}"
+            )
+    last = _token_of(engine, _added_id(engine.settings.get("post_processor"), is_first=False))
+    if configured and last and configured != last:
+        warn(
+            f"{name}: EOS is {configured}, as its config says, though its post-processor ends a "
+            f"text with {last}. Choose with --eos"
+        )
+    eos = configured or (EOS if is_own(engine) else last) or _only_special_token(engine)
+    plain_end = next((token for token in _ENDS_OF_TEXT if token in engine.special_tokens), None)
+    if eos in _CHAT_MARKERS and plain_end:
+        warn(f"EOS is the chat marker {eos}. For pretraining you may want --eos '{plain_end}'")
+    return eos
+
+
+def _configured_eos(engine: Engine) -> str | None:
+    name = engine.file.name
+    in_config = declared.text_of(engine.file.beside.config(TOKENIZER_CONFIG).get("eos_token"))
+    for mention in _mentions(engine, "eos"):
+        if mention.token is None:
+            warn(
+                f"{name}: its {mention.file} gives {mention.spelled!r} as EOS, which the tokenizer "
+                "does not have, so that is passed over. Choose one with --eos"
+            )
+            continue
+        if mention.file == SPECIAL_TOKENS_MAP and in_config not in (None, mention.token):
+            warn(
+                f"{name}: EOS is {mention.token}, from its {mention.file} as in AutoTokenizer, "
+                f"though its {TOKENIZER_CONFIG} names {in_config}. Choose with --eos"
+            )
+        return mention.token
+    return None
+
+
+def _automatic_bos(engine: Engine) -> str | None:
+    first = _added_id(engine.settings.get("post_processor"), is_first=True)
+    if first is not None:
+        return _token_of(engine, first)
+    if is_own(engine):
+        return BOS
+    config = declared.merged_config(engine.file.beside)
+    if config.get("add_bos_token") and (wanted := declared.text_of(config.get("bos_token"))):
+        # transformers 5 disregards this setting, and some classes of transformers 4 heed it.
+        warn(
+            f"{engine.file.name}: its config has add_bos_token, but its post-processor adds none, "
+            f"so there is no BOS. Say --bos '{wanted}' or --bos none"
+        )
+    return None
+
+
+def _automatic_pad(engine: Engine) -> str | None:
+    configured = next((each.token for each in _mentions(engine, "pad") if each.token), None)
+    stored = (engine.settings.get("padding") or {}).get("pad_token", "")
+    return configured or _known(engine, stored) or (PAD if is_own(engine) else None)
 
 
 def _markers(*tokens: str | None) -> Markers:
@@ -93,26 +148,48 @@ def _known(engine: Engine, token: Any) -> str | None:
     return token if is_text and engine.vocabulary.id_of(token) is not None else None
 
 
-def _configured(engine: Engine, role: str) -> str | None:
-    for name in _CONFIG_FILES:
-        config = engine.file.config(name)
-        token, id = config.get(f"{role}_token"), config.get(f"{role}_token_id")
-        token = token.get("content") if isinstance(token, dict) else token
-        id = id[0] if isinstance(id, list) and id else id
-        if token is None and isinstance(id, int) and 0 <= id < engine.vocab_size:
-            token = engine.vocabulary.token_of(id)
-        if known := _known(engine, token):
-            return known
+def _token_of(engine: Engine, id: object) -> str | None:
+    if isinstance(id, int) and 0 <= id < engine.vocab_size:
+        return engine.vocabulary.token_of(id)
     return None
 
 
+class _Mention(NamedTuple):
+    file: str
+    # The text or the id.
+    spelled: object
+    # None if the tokenizer has no such token.
+    token: str | None
+
+
+def _config_files(engine: Engine) -> list[str]:
+    """The weightiest first."""
+    own = [TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP]
+    if declared.map_overrides(engine.file.beside):
+        own.reverse()
+    return [*own, MODEL_CONFIG, GENERATION_CONFIG]
+
+
+def _mentions(engine: Engine, role: str) -> Iterator[_Mention]:
+    """What each config file names for a role. A file is fetched only when its turn comes."""
+    for file in _config_files(engine):
+        config = engine.file.beside.config(file)
+        id = config.get(f"{role}_token_id")
+        if isinstance(id, list):
+            id = next(iter(id), None)
+        if text := declared.text_of(config.get(f"{role}_token")):
+            yield _Mention(file, text, _known(engine, text))
+        elif id is not None:
+            yield _Mention(file, id, _token_of(engine, id))
+
+
 def _only_special_token(engine: Engine) -> str:
-    if len(engine.special_tokens) != 1:
+    if len(engine.own_special_tokens) != 1:
         raise ArgumentError(
             f"{engine.file.name} names no EOS. Choose one with --eos, or say --eos none. "
             f"{_candidates(engine)}"
         )
-    return engine.special_tokens[0]
+    return engine.own_special_tokens[0]
 
 
 def _candidates(engine: Engine) -> str:
@@ -123,15 +200,18 @@ def _candidates(engine: Engine) -> str:
     return f"Its special tokens are {listed}" if tokens else "It has no special tokens"
 
 
-def _first_id(processor: Config | None) -> int | None:
-    """The id that a post-processor puts before a single text."""
+def _added_id(processor: Config | None, is_first: bool) -> int | None:
+    """The id that a post-processor puts first, or else the one directly after a single text."""
     match processor:
         case {"processors": [*steps]}:
-            return next(
-                (id for step in reversed(steps) if (id := _first_id(step)) is not None), None
-            )
-        case {"cls": [_, int(id)]}:
-            return id
-        case {"single": [{"SpecialToken": {"id": name}}, *_], "special_tokens": dict(tokens)}:
-            return next(iter(tokens.get(name, {}).get("ids", [])), None)
+            # Each step wraps what the earlier ones made.
+            ids = (_added_id(step, is_first) for step in (steps[::-1] if is_first else steps))
+            return next((id for id in ids if id is not None), None)
+        case {"cls": [_, int(cls)], "sep": [_, int(sep)]}:
+            return cls if is_first else sep
+        case {"single": [*pieces], "special_tokens": dict(tokens)}:
+            after_text = [piece for before, piece in pairwise(pieces) if "Sequence" in before]
+            match pieces if is_first else after_text:
+                case [{"SpecialToken": {"id": name}}, *_]:
+                    return next(iter(tokens.get(name, {}).get("ids", [])), None)
     return None

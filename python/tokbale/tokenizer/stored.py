@@ -14,13 +14,13 @@ _OWN_ROLES = {
 
 
 def files_of(engine: Engine) -> dict[str, bytes]:
-    """Each file by its name. Those that came with the tokenizer keep their bytes."""
+    """Each file by its name. Those beside the tokenizer keep their bytes."""
     file = engine.file
     files = {
         names.TOKENIZER: file.content,
-        names.TOKENIZER_CONFIG: file.beside(names.TOKENIZER_CONFIG) or _made_config(engine),
+        names.TOKENIZER_CONFIG: file.beside.content(names.TOKENIZER_CONFIG) or _made_config(engine),
     }
-    if template := file.beside(names.CHAT_TEMPLATE):
+    if template := file.beside.content(names.CHAT_TEMPLATE):
         files[names.CHAT_TEMPLATE] = template
     return files
 
