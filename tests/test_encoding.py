@@ -119,6 +119,7 @@ PIPELINES = {
     ),
     "no unknown": (models.BPE, None, pre.Sequence([pre.Punctuation(), pre.Digits()])),
     "unigram": (models.Unigram, normalizers.NFKC(), pre.Metaspace()),
+    "converted": (models.BPE, SPACES_TO_METASPACE, pre.Sequence([pre.Metaspace(split=False)])),
     "word level": (lambda: models.WordLevel(unk_token="<unk>"), None, pre.Whitespace()),
 }
 

@@ -36,6 +36,13 @@ pub fn load(
     }
     file["model"]["dropout"] = Value::Null;
     file["added_tokens"] = json!([]);
+    // transformers wraps a lone Metaspace in a sequence, and the engine reads none there.
+    if let Some(steps) = file["pre_tokenizer"]["pretokenizers"].as_array()
+        && let [only] = steps.as_slice()
+        && only["type"] == "Metaspace"
+    {
+        file["pre_tokenizer"] = only.clone();
+    }
     let first = &file["pre_tokenizer"];
     let prefix_space = first["type"] == "ByteLevel" && first["add_prefix_space"] == true;
     if prefix_space {
