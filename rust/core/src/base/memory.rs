@@ -6,12 +6,29 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 #[derive(Debug)]
 pub struct OutOfMemory;
 
+pub const USUAL_TEXT_BYTES: usize = 1 << 18;
+/// The system may refuse one request for more than it has, though little of that would be used.
+const TRIAL_BYTES: usize = 64 << 20;
+
 /// Makes room for `more` items.
+#[inline]
 pub fn reserve<T>(items: &mut Vec<T>, more: usize) {
-    // The usual doubling may ask for too much where the exact amount would fit.
-    if items.try_reserve(more).is_err() && items.try_reserve_exact(more).is_err() {
-        resume_unwind(Box::new(OutOfMemory));
+    if items.capacity() - items.len() < more {
+        grow(items, more);
     }
+}
+
+#[cold]
+fn grow<T>(items: &mut Vec<T>, more: usize) {
+    // The usual doubling may ask for too much where a little more than is needed would fit.
+    let modestly = more.max(items.len() / 8);
+    if items.try_reserve(more).is_err() && items.try_reserve_exact(modestly).is_err() {
+        run_out();
+    }
+}
+
+pub fn run_out() -> ! {
+    resume_unwind(Box::new(OutOfMemory))
 }
 
 pub fn copy_of(bytes: &[u8]) -> Vec<u8> {
@@ -21,19 +38,24 @@ pub fn copy_of(bytes: &[u8]) -> Vec<u8> {
     copy
 }
 
-/// Makes sure that `bytes` are to be had, for code that allocates in the usual way.
-pub fn require(bytes: usize) {
-    let mut trial = Vec::<u8>::new();
-    reserve(&mut trial, bytes);
-    std::hint::black_box(&trial);
-}
-
-/// Like `require`, for so many `times` the size of `text`. A usual one is not worth the asking.
+/// For code that allocates in the usual way: makes sure that so many `times` the size of `text`
+/// are to be had. A text of the usual size is not worth the asking.
 #[inline]
 pub fn require_for(text: &str, times: usize) {
-    if text.len() > 1 << 20 {
+    if text.len() > USUAL_TEXT_BYTES {
         require(text.len() * times);
     }
+}
+
+#[cold]
+fn require(bytes: usize) {
+    let mut trials = Vec::new();
+    for start in (0..bytes).step_by(TRIAL_BYTES) {
+        let mut trial = Vec::<u8>::new();
+        reserve(&mut trial, TRIAL_BYTES.min(bytes - start));
+        trials.push(trial);
+    }
+    std::hint::black_box(&trials);
 }
 
 pub fn within_memory<T>(work: impl FnOnce() -> T) -> Result<T, OutOfMemory> {
@@ -50,7 +72,7 @@ mod tests {
     #[test]
     fn only_a_failed_allocation_is_caught() {
         assert!(within_memory(|| require(1 << 10)).is_ok());
-        assert!(within_memory(|| require(1 << 60)).is_err());
+        assert!(within_memory(|| reserve(&mut vec![0_u8], 1 << 60)).is_err());
         assert!(catch_unwind(|| within_memory(|| panic!("another fault"))).is_err());
     }
 }

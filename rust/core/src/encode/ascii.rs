@@ -7,6 +7,7 @@ use tk_encode::pipeline::Span;
 use wide::u8x16;
 
 use crate::base::lanes::{between, blocks, mask};
+use crate::base::memory;
 
 #[derive(Clone, Copy, Default)]
 struct Classes {
@@ -72,6 +73,7 @@ pub fn split_like_gpt2(text: &[u8], out: &mut Vec<Span>) {
         if rest.len() < 64 {
             starts = starts & ((1 << rest.len()) - 1) | 1 << rest.len();
         }
+        memory::reserve(out, 64);
         out.extend((0..starts.count_ones()).map(|_| {
             let end = base as u32 + starts.trailing_zeros();
             starts &= starts - 1;

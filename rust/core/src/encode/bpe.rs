@@ -14,6 +14,10 @@ use super::merge::{Merge, MergeScratch, Merges, NO_MERGE};
 use super::pairs::Pairs;
 use super::vocabulary::Ids;
 use super::{Unencodable, Vocabulary};
+use crate::base::memory;
+
+/// For each byte of a word, in ByteLevel's letters and with room to grow.
+const SPELLING_BYTES: usize = 4;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -64,6 +68,7 @@ impl WordCuts {
         let mut start = 0;
         for at in memchr::memmem::find_iter(text.as_bytes(), METASPACE) {
             if at > 0 && !self.joins_metaspace[usize::from(text.as_bytes()[at - 1])] {
+                memory::reserve(out, 2);
                 out.push(Span {
                     start,
                     end: at as u32,
@@ -191,6 +196,9 @@ impl Bpe {
             false => Cow::Borrowed(word),
         };
         scratch.ids.clear();
+        memory::reserve(&mut scratch.ids, word.len());
+        memory::reserve(&mut scratch.merges, word.len() + 1);
+        memory::require_for(word, SPELLING_BYTES);
         if self.ignore_merges
             && let Some(&id) = self.ids.get(&*spelled())
         {

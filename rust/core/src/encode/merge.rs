@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::pairs::{ABSENT, Pairs};
+use crate::base::memory;
 
 /// A merge's rank above the id it makes, so that the least comes first.
 pub type Merge = u64;
@@ -91,6 +92,11 @@ impl Merges {
             (merge != NO_MERGE).then_some(Reverse(merge & !0xffff_ffff | at as u64))
         };
         links.clear();
+        memory::reserve(links, ids.len());
+        // Each merge takes one pair and may add two.
+        if heap.try_reserve(2 * ids.len()).is_err() {
+            memory::run_out();
+        }
         links.extend((0..ids.len()).map(|at| (at.wrapping_sub(1), at + 1)));
         heap.extend(
             merges

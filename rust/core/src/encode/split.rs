@@ -18,6 +18,11 @@ use super::ascii::split_like_gpt2;
 use super::bpe::WordCuts;
 use super::misread::{self, IsMisread};
 use super::pattern::SplitRegex;
+use crate::base::memory;
+
+/// About the most that the engine's splitters, and a pattern's matches, take for each byte of text.
+const STEP_BYTES: usize = 16;
+const PATTERN_BYTES: usize = 64;
 
 #[derive(Default)]
 pub struct SplitScratch {
@@ -131,6 +136,7 @@ impl Splitter {
         for (step, regex) in steps.iter().zip(regexes) {
             refine(text, spans, previous, |piece, out| match (step, regex) {
                 (Step::Split(split), Some(regex)) => {
+                    memory::require_for(piece, PATTERN_BYTES);
                     let matches = match split.invert {
                         true => Invert(regex).find_matches(piece),
                         false => regex.find_matches(piece),
@@ -139,10 +145,12 @@ impl Splitter {
                     Ok(())
                 }
                 (Step::Bert(_), _) if !piece.is_ascii() => {
+                    memory::require_for(piece, STEP_BYTES);
                     split_like_bert(piece, out);
                     Ok(())
                 }
                 (Step::Punctuation(step), _) if !piece.is_ascii() => {
+                    memory::require_for(piece, PATTERN_BYTES);
                     split_matches(out, is_punctuation.find_matches(piece)?, step.behavior);
                     Ok(())
                 }
@@ -157,7 +165,18 @@ impl Splitter {
                     split_like_gpt2(piece.as_bytes(), out);
                     Ok(())
                 }
-                _ => step.pre_tokenize(piece, engine_scratch, out),
+                _ => {
+                    let has_pattern = matches!(step, Step::Split(it) if !is_built_in(it));
+                    memory::require_for(
+                        piece,
+                        if has_pattern {
+                            PATTERN_BYTES
+                        } else {
+                            STEP_BYTES
+                        },
+                    );
+                    step.pre_tokenize(piece, engine_scratch, out)
+                }
             })?;
         }
         if let Some(cuts) = cuts {
@@ -178,9 +197,12 @@ fn refine(
     mut split: impl FnMut(&str, &mut Vec<Span>) -> Result<(), Unencodable>,
 ) -> Result<(), Unencodable> {
     previous.clear();
+    memory::reserve(previous, spans.len());
     previous.append(spans);
     for whole in previous.iter().filter(|span| span.start < span.end) {
         let first = spans.len();
+        // A longer piece asks for its own memory.
+        memory::reserve(spans, whole.range().len().min(memory::USUAL_TEXT_BYTES) + 1);
         split(&text[whole.range()], spans)?;
         if whole.start > 0 {
             for span in &mut spans[first..] {

@@ -15,8 +15,13 @@ use super::words::Words;
 use super::{CacheSize, Unencodable, Vocabulary, bpe, engine, unigram};
 use crate::base::buffer::Buffer;
 use crate::base::error::without_panics;
+use crate::base::memory;
 use crate::base::token::Dtype;
 use crate::{Error, Result};
+
+/// About the most that the engine's normalisers and models take for each byte of text.
+const NORMALIZER_BYTES: usize = 8;
+const MODEL_BYTES: usize = 16;
 
 pub struct Tokenizer {
     engine: PipelineTokenizer,
@@ -170,6 +175,9 @@ impl Tokenizer {
         mut encode: impl FnMut(&str, &[Span], &mut Buffer) -> Result<(), Unencodable>,
     ) -> Result<(), Unencodable> {
         let normalizers = self.engine.get_normalizers();
+        if !normalizers.is_empty() || self.prefix_space {
+            memory::require_for(text, NORMALIZER_BYTES);
+        }
         let text = match normalizers.is_empty() || self.ascii_is_normal && text.is_ascii() {
             true => Cow::Borrowed(text),
             false => normalize_all(normalizers, text, offset)?,
@@ -207,6 +215,7 @@ impl Tokenizer {
             }
             engine::Model::Engine => {
                 scratch.tokens.clear();
+                memory::require_for(word, MODEL_BYTES);
                 let model = self.engine.get_model();
                 model.tokenize_pipeline(word, &mut scratch.engine, &mut scratch.tokens)?;
                 PipelineToken::cast_slice(&scratch.tokens)

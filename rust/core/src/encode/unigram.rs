@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::pairs::Pairs;
 use super::vocabulary::Ids;
 use super::{Unencodable, Vocabulary};
+use crate::base::memory;
 
 const UNKNOWN_PENALTY: f64 = 10.0;
 const NO_PIECE: u32 = u32::MAX;
@@ -81,6 +82,7 @@ impl Unigram {
     ) -> Result<(), Unencodable> {
         self.search(word, best)?;
         ids.clear();
+        memory::reserve(ids, word.len());
         let mut end = word.len();
         while end > 0 {
             let Ending { mut start, id, .. } = best[end];
@@ -109,6 +111,7 @@ impl Unigram {
     /// Of equal scores the first found wins, which is the one with the longest last piece.
     fn search(&self, word: &str, best: &mut Vec<Ending>) -> Result<(), Unencodable> {
         best.clear();
+        memory::reserve(best, word.len() + 1);
         best.resize(
             word.len() + 1,
             Ending {

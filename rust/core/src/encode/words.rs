@@ -15,6 +15,7 @@ use tk_encode::pre_tokenizers::split::SplitPattern;
 use wide::u8x16;
 
 use crate::base::lanes::{blocks, mask};
+use crate::base::memory;
 
 const SEPARATORS: [&str; 3] = [" ", "\n", "\t"];
 
@@ -122,6 +123,7 @@ fn between_separators(text: &[u8], words: &mut Vec<Span>) {
             *bits &= bits.wrapping_sub(1);
             position
         };
+        memory::reserve(words, 64);
         if after_separator == 0 && ends != 0 {
             words.push(Span {
                 start,

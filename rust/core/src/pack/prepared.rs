@@ -3,6 +3,7 @@
 use std::ops::{ControlFlow, Range};
 
 use crate::base::buffer::Buffer;
+use crate::base::memory;
 use crate::read::{Extent, Format, Sign};
 use crate::record::Encoded;
 use crate::select::{Candidate, Judge, Reason, Verdict};
@@ -63,6 +64,7 @@ impl Prepared {
 
     /// Adds a document that is yet to get its verdict, and returns its index.
     pub fn push(&mut self, place: u64) -> usize {
+        memory::reserve(&mut self.documents, 1);
         self.documents.push(Document {
             place,
             verdict: Verdict::Drop(Reason::Error),
