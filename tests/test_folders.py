@@ -77,7 +77,7 @@ def shout(record):
         ("a.jsonl.sha256", "checksum"),
         ("a.jsonl.MD5", "checksum"),
         ("a.jsonl.crc", "checksum"),
-        ("a.jsonl.part", "unfinished"),
+        ("a.jsonl.partial", "unfinished"),
         ("a.jsonl.crdownload", "unfinished"),
         ("a.jsonl.download/a.jsonl", "unfinished"),
         ("a.jsonl.3f9c01ab.partial", "unfinished"),
@@ -133,7 +133,8 @@ def test_a_file_that_is_named_is_read_and_a_folder_of_leftovers_says_so():
 def test_an_unfinished_download_is_missing_data():
     for name in ("a.txt", "b.txt.part", "c.txt", "c.txt.aria2"):
         write(f"data/{name}", name)
-    with pytest.warns(TokbaleWarning, match=r"data is missing.*b\.txt\.part, c\.txt\.aria2"):
+    write("data/b.txt", "")
+    with pytest.warns(TokbaleWarning, match=r"data may be missing.*b\.txt\.part, c\.txt\.aria2"):
         assert packed_texts("data") == ["a.txt"]
 
 

@@ -101,6 +101,12 @@ def test_a_real_change_is_caught_and_costs_only_its_own_work(before_step, kind, 
     assert os.stat("first-shard").st_nlink == 2
 
 
+def test_a_new_stamp_does_not_cost_a_trained_pack_its_stream(before_step):
+    before_step("_finished_receipts", TOUCHES["link"])
+    sources = [write_jsonl("b.jsonl", numbered(100)), tokbale.Texts(iter(["a stream"]))]
+    assert len(pack(sources, train_tokenizer=270)["train"]) == 101
+
+
 def test_after_a_change_any_pack_may_take_the_folder(before_step):
     before_step("_finished_receipts", CHANGES["gone"])
     with pytest.raises(DataError, match="changed while"):

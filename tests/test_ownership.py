@@ -108,6 +108,12 @@ def test_an_export_that_somebody_has_added_to_is_not_replaced(bale, format, intr
     assert_refused_and_untouched(lambda: export(bale), "other things")
 
 
+def test_nor_is_an_array_that_somebody_has_saved_again(bale):
+    bale.export("out", "npy", seq_len=64)
+    np.save("out/train.npy", np.load("out/train.npy")[::-1])
+    assert_refused_and_untouched(lambda: export(bale), r"\(train.npy\)")
+
+
 def test_nor_is_a_file_of_the_same_name_and_size(bale):
     export(bale)
     np.memmap("out/train.bin", np.uint16, "r+")[:] = 7

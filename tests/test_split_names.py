@@ -41,6 +41,11 @@ def chosen(names, **options):
         ["train.jsonl", "evaluation.jsonl"],
         ["split=train/0.parquet", "split=test/0.parquet"],
         ["en/train1.txt", "de/test2.txt"],
+        ["data_for_training.txt", "data_for_testing.txt"],
+        ["My Train Split.jsonl", "Final Test Split.jsonl"],
+        ["Train_for_SFT.json", "Test_on_wiki.json"],
+        ["train/part-00000", "test/part-00000"],
+        ["train.jl", "test.jl"],
     ],
     ids=lambda names: names[0],
 )
@@ -82,6 +87,7 @@ def test_titles_and_single_splits_are_read(names):
         ["Train.txt", "Test.txt"],
         ["train.txt", "Test with answers.txt"],
         ["train_in_domain.txt", "test_with_answers.txt"],
+        ["stories_for_training.txt", "held_out_for_testing.txt"],
     ],
     ids=lambda names: names[0],
 )
@@ -99,6 +105,9 @@ def test_doubtful_names_are_refused_alone_and_warned_of_among_other_documents(na
         (["wiki.train.raw", "wiki.test.raw"], "data/*train*"),
         (["train_data/train.jsonl", "train_data/test.jsonl"], "data/train_data/train*"),
         (["train/0.txt", "validation/0.txt"], "data/train*/**"),
+        (["pretrain-train.jsonl", "pretrain-test.jsonl"], "data/*-train*"),
+        (["train.en", "test.en"], "data/train*"),
+        (["train/a.md", "validation/a.md"], "data/train*/**"),
     ],
 )
 def test_the_refusal_gives_a_glob_that_works(names, pattern):
@@ -107,6 +116,13 @@ def test_the_refusal_gives_a_glob_that_works(names, pattern):
     with pytest.raises(ValueError, match=f"several splits.*'{re.escape(pattern)}'"):
         pack("data")
     assert packed_texts(pattern) == names[:1]
+
+
+def test_that_glob_has_the_split_of_every_folder():
+    for name in ("en/train", "en/test", "fr/train", "fr/test"):
+        write_jsonl(f"data/{name}.jsonl", [name])
+    with pytest.raises(ValueError, match=re.escape("'data/*/train*'")):
+        pack("data")
 
 
 def test_a_shelf_of_books():

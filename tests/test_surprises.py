@@ -4,6 +4,7 @@ import glob
 import gzip
 import os
 
+import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -73,5 +74,27 @@ def test_a_shells_glob_over_leftovers():
     write("out/_SUCCESS", "")
     assert packed_texts(glob.glob("out/*")) == ["done"]
     write("out/_temporary/0/part-00001", "half done")
-    with pytest.warns(TokbaleWarning, match=r"out/_temporary/ \(a leftover of a job"):
+    with pytest.warns(TokbaleWarning, match=r"out/_temporary \(a leftover of a job"):
         assert packed_texts(sorted(glob.glob("out/*"))) == ["half done", "done"]
+
+
+def test_a_shells_glob_with_one_file_in_each_folder():
+    write("table/_delta_log/00000000000000000000.json", "{}")
+    parts = [write(f"table/lang={name}/a.parquet", "") for name in ("de", "en")]
+    for part in parts:
+        pq.write_table(pa.table({"text": ["a"]}), part)
+    with pytest.warns(TokbaleWarning, match="table is a Delta table"):
+        packed_texts(parts)
+    parts = [write("out/part-0", "done"), write("out/_temporary/0/part-1", "half done")]
+    with pytest.warns(TokbaleWarning, match=r"out/_temporary \(a leftover"):
+        packed_texts(parts)
+
+
+def test_a_shells_glob_over_a_saved_data_set_that_was_saved_again():
+    for shards in (3, 1):
+        datasets.Dataset.from_dict({"text": list("abc")}).save_to_disk("saved", num_shards=shards)
+    with pytest.warns(TokbaleWarning, match="00000-of-00003.arrow .*does not list"):
+        packed_texts(sorted(glob.glob("saved/*.arrow")))
+    os.remove("saved/data-00000-of-00001.arrow")
+    with pytest.warns(TokbaleWarning, match="lacks data-00000-of-00001.arrow"):
+        assert packed_texts("saved/data-0000[01]*") == ["a", "b"]

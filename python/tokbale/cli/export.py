@@ -30,7 +30,8 @@ def _advice(bale: Bale, format: str, out: Path, sizes: dict[str, int]) -> str | 
             f"the smallest shard has {plural(tokens, 'token')}: "
             "llm.c needs more in each than processes * B * T"
         )
-    if format == "datatrove":
+    # So has one of several splits.
+    if format == "datatrove" and sum(name.endswith(".ds") for name in sizes) == 1:
         return "for nanotron, export with --format nanotron"
     if format == "nanotron" and (out / TRAIN).is_dir():
         return f"give nanotron dataset_folder: {(out / TRAIN).absolute()}"

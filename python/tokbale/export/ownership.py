@@ -16,7 +16,7 @@ from tokbale.export import flat, indexed
 from tokbale.export.output import Span, chunks
 from tokbale.export.request import ExportRequest
 from tokbale.format import arrays, codec, names
-from tokbale.format.values import ID_BYTES, Strict
+from tokbale.format.values import ID_BYTES, ListedFile, Strict
 from tokbale.storage import sealed
 from tokbale.storage.folder import Folder
 from tokbale.storage.stored_bale import StoredBale
@@ -26,8 +26,6 @@ RECORD = ".tokbale-export"
 SELF_DESCRIBING = ("npy", "bin")
 
 _END_BYTES = 1 << 16
-# Every header that numpy writes for two dimensions is padded to this.
-_NPY_HEADER_BYTES = 128
 _MOST_META_BYTES = 1 << 16
 
 # The size of each regular file, by its path from the export's folder.
@@ -77,13 +75,12 @@ def _of_npy(folder: Folder, sizes: Sizes) -> Iterator[str]:
     except BaleError:
         return
     yield names.MANIFEST
-    has_tokenizer = names.TOKENIZER in sizes
-    if has_tokenizer and _native.sha256(folder.read(names.TOKENIZER)) == manifest.tokenizer_sha256:
-        yield names.TOKENIZER
-    for split, entry in manifest.splits.items():
-        array_bytes = entry.windows * manifest.max_length * ID_BYTES[manifest.dtype]
-        if sizes.get(f"{split}.npy") == _NPY_HEADER_BYTES + array_bytes:
-            yield f"{split}.npy"
+    hashes = {f"{split}.npy": entry.array_sha256 for split, entry in manifest.splits.items()}
+    for name, sha256 in {names.TOKENIZER: manifest.tokenizer_sha256, **hashes}.items():
+        if name in sizes:
+            with suppress(BaleError):
+                folder.check(ListedFile(name, sizes[name], "sha256", sha256), _native.Control())
+                yield name
 
 
 def _of_bin(folder: Folder, sizes: Sizes) -> Iterator[str]:

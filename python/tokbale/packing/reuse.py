@@ -172,7 +172,9 @@ def changed_while_packed(plan: Plan, receipts: Receipts, trains_alike: TrainsAli
     # Its lines may have moved after the plan was made, and before any of them was read.
     if moved := _divisions(plan) ^ _divisions(Plan(plan.sources, plan.settings)):
         return plan.sources[min(cut.source for cut in moved)].name
-    if plan.settings.train_tokenizer and not trains_alike():
+    # A stream cannot be sampled again, nor packed again if this work is given up.
+    can_resample = not any(source.is_one_shot for source in plan.sources)
+    if plan.settings.train_tokenizer and can_resample and not trains_alike():
         return plan.sources[touched[0]].name
     return None
 

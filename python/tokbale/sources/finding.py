@@ -4,12 +4,13 @@ import glob
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tokbale.errors import ArgumentError, DataError, file_errors
 from tokbale.format.settings import PackSettings
-from tokbale.sources import base, leftovers, listing, surprises
+from tokbale.sources import base, leftovers, listing, on_disk, surprises
 from tokbale.sources.base import Source
 from tokbale.sources.objects import DatasetRows, Items, Texts
 from tokbale.support.redaction import redacted
@@ -103,14 +104,8 @@ class Finder:
             raise ArgumentError(f"{name}: it lies in the output folder. Pack into another")
         else:
             return [base.local(name)]
-        found = listing.data_files(
-            name,
-            root,
-            paths,
-            self._notify,
-            read=lambda path: _small_file(os.path.join(root, path)),
-            names_in=lambda folder: os.listdir(os.path.join(root, folder) or os.curdir),
-        )
+        read, names_in = partial(on_disk.read, root), partial(on_disk.names_in, root)
+        found = listing.data_files(name, root, paths, self._notify, read, names_in)
         sources = [base.local(os.path.join(root, path)) for path in found]
         if odd := next((source for source in sources if source.is_one_shot), None):
             raise DataError(
@@ -149,8 +144,3 @@ class Finder:
         return bool(self._output) and (os.path.realpath(path) + os.sep).startswith(
             f"{self._output}{os.sep}"
         )
-
-
-def _small_file(path: str) -> bytes:
-    """A pipe or folder that has the name of a log says nothing, and must not be waited for."""
-    return Path(path).read_bytes() if os.path.isfile(path) else b""

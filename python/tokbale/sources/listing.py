@@ -55,9 +55,7 @@ def data_files(
     if table := tables.find(tree):
         raise DataError(table.problem())
     unfinished = _pass_over_unfinished_downloads(tree)
-    jobs.pass_over_leftovers(tree)
-    data_sets = saved.SavedDataSets(tree)
-    packed.pass_over_tokens(tree)
+    data_sets = pass_over_by_neighbours(tree)
 
     passed = [
         f"{reason.of(len(found))}: {some(sorted(found))}" for reason, found in tree.passed.items()
@@ -72,8 +70,16 @@ def data_files(
         for doubt in data_sets.doubts():
             warn(doubt)
     if unfinished:
-        warn(f"{given}: data is missing, since these are unfinished: {some(unfinished)}")
+        warn(f"{given}: data may be missing, since these are unfinished: {some(unfinished)}")
     return data_sets.in_order(tree.kept())
+
+
+def pass_over_by_neighbours(tree: Tree) -> saved.SavedDataSets:
+    """Applies the rules that a file's own name cannot settle."""
+    jobs.pass_over_leftovers(tree)
+    data_sets = saved.SavedDataSets(tree)
+    packed.pass_over_tokens(tree)
+    return data_sets
 
 
 def why_not_data(path: str) -> str | None:
@@ -102,6 +108,7 @@ def _pass_over_unfinished_downloads(tree: Tree) -> list[str]:
 
     def is_finished(download: str) -> bool:
         folder, name = split(leftovers.finished_name(download))
-        return name in tree.names_in(folder) and not download.endswith(".aria2")
+        # Firefox keeps an empty file under the final name.
+        return name in tree.names_in(folder) and not download.endswith((".aria2", ".part"))
 
     return [path for path in downloads if not is_finished(path)]

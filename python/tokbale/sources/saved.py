@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from tokbale.errors import DataError
+from tokbale.errors import DataError, warn
 from tokbale.sources.leftovers import CACHE, Reason
 from tokbale.sources.tree import Tree, by_folder, parent, split
 
@@ -99,10 +99,13 @@ class SavedDataSets:
         listed = [file.filename for file in state.data_files or ()] if state else []
         missing = [name for name in listed if name not in present]
         if missing and self._tree.sees_all:
-            raise DataError(
+            lack = (
                 f"{self._tree.shown(folder)}: the saved data set lacks {missing[0]}, which its "
-                "state.json lists. Copy or save it again"
+                "state.json lists"
             )
+            if self._tree.is_whole:
+                raise DataError(f"{lack}. Copy or save it again, or choose its files with a glob")
+            warn(lack)
         return listed
 
     def _is_stale_split(self, folder: str) -> bool:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,9 +12,9 @@ from tokbale.sources import file_kinds
 
 _SPLITS = r"(train(?:ing)?|test(?:ing)?|eval(?:uation)?|val(?:id(?:ation)?)?|dev)"
 _SPLIT_WORD = re.compile(rf"(?<![^\W\d_]){_SPLITS}(?![^\W\d_])", re.IGNORECASE)
-# By its extension, or by a split's name among its extensions, as in `wiki.train.raw`.
+# By its extension, as a job's part, or by a split's name among its extensions: `wiki.train.raw`.
 _DATA_FILE = re.compile(
-    r"\.(jsonl?|ndjson|parquet|arrow|feather|csv|tsv|txt|raw|wet|gz|zstd?|xz|bz2|lz4)$"
+    r"\.(txt|raw|gz|zstd?|xz|bz2|lz4)$|(^|/)part-[\d-]+$"
     rf"|\.{_SPLITS}(\.(?!py$)\w+)?$|(^|/){_SPLITS}$",
     re.IGNORECASE,
 )
@@ -22,7 +23,9 @@ _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 _SHARD_NUMBER = re.compile(r"\d+[-_]of[-_]\d+(-[0-9a-f]+)?")
 # These add nothing to a split's name, as in `Training Set`.
 _FILLERS = {"data", "dataset", "set", "split", "part", "shard", "chunk", "corpus", "text", "raw"}
-_SMALL_WORDS = {"a", "an", "the", "of", "to", "and", "on", "in", "for", "with", "from", "at", "by"}
+_ARTICLES = {"a", "an", "the"}
+# Words such as "for" and "on" are as common in the names of splits as in titles.
+_TITLE_WORDS = {*_ARTICLES, "of", "to", "and"}
 
 
 class _Mention(NamedTuple):
@@ -56,7 +59,10 @@ def check(given: str, root: str, paths: list[str]) -> None:
     shapes = everything.translate(_DIGITS_TO_ZERO).split("\0")
     firsts = dict(zip(reversed(shapes), reversed(paths), strict=True))
     counts = {firsts[shape]: count for shape, count in Counter(shapes).items()}
-    data_files = list(filter(_DATA_FILE.search, counts))
+    data_files = list(filter(_is_data_file, counts))
+    if all(_SPLIT_WORD.search(path) and not path.endswith(".py") for path in counts):
+        # With nothing beside them, `train.en` and `test.en` are data too.
+        data_files = list(counts)
     mentions = [found for path in data_files if (found := _examples_in(path))]
     mentioning = sum(counts[examples[0].path] for examples in mentions)
     is_among_others = sum(counts[path] for path in data_files) > 2 * mentioning
@@ -67,14 +73,18 @@ def check(given: str, root: str, paths: list[str]) -> None:
     if len(splits) > 1 and ("tra" in splits or are_all_named):
         raise ArgumentError(
             f"{given}: its files are named for several splits ({_listed(splits)}), and test data "
-            f"must not slip into train. {_advice(root, splits)}"
+            f"must not slip into train. {_advice(root, splits, paths)}"
         )
     splits = _one_of_each_split(certain + possible)
     if len(splits) > 1 and "tra" in splits:
         warn(
             f"{given}: some files may be named for splits ({_listed(splits)}), and all are "
-            f"packed as one. Is that wrong? {_advice(root, splits)}"
+            f"packed as one. Is that wrong? {_advice(root, splits, paths)}"
         )
+
+
+def _is_data_file(path: str) -> bool:
+    return file_kinds.holds_records(path) or bool(_DATA_FILE.search(path))
 
 
 def _by_certainty(
@@ -129,17 +139,14 @@ def _mention_in(name: str, is_file: bool) -> _Mention | None:
         after = after.partition(".")[0]
     words = _WORD.findall(_SHARD_NUMBER.sub("", f"{before} {after}".lower()))
     others = tuple(each for each in words if each not in _FILLERS)
-    return _Mention(word[0], word.start(), others, _reads_as_title(name, word, others))
+    return _Mention(word[0], word.start(), others, _reads_as_title(name, word, words))
 
 
-def _reads_as_title(name: str, word: re.Match[str], others: tuple[str, ...]) -> bool:
-    """As do `Night Train` and `a-test-of-nerve`, but not `wiki test` or `test_with_answers`."""
-    if not others:
-        return False
-    has_small_words = not _SMALL_WORDS.isdisjoint(others)
-    if " " in name:
-        return has_small_words or not name.islower()
-    return has_small_words and (word.start() > 0 or word[0].istitle())
+def _reads_as_title(name: str, word: re.Match[str], others: list[str]) -> bool:
+    """As do `Night Train` and `a-test-of-nerve`, but not `wiki test` or `My Train Split`."""
+    if not _TITLE_WORDS.isdisjoint(others):
+        return " " in name or word.start() > 0 or word[0].istitle()
+    return " " in name and not name.islower() and bool(others) and _FILLERS.isdisjoint(others)
 
 
 def _is_certain(
@@ -153,7 +160,7 @@ def _is_certain(
         return False
     if not mention.others:
         return True
-    if len(splits_with[mention.others]) > 1 and not _SMALL_WORDS.issuperset(mention.others):
+    if len(splits_with[mention.others]) > 1 and not _ARTICLES.issuperset(mention.others):
         return True
     if mention.reads_as_title and " " in path[offset:].partition("/")[0]:
         return False
@@ -168,8 +175,18 @@ def _listed(examples: dict[str, _Example]) -> str:
     return " and ".join(sorted(example.path for example in examples.values()))
 
 
-def _advice(root: str, examples: dict[str, _Example]) -> str:
+def _advice(root: str, examples: dict[str, _Example], paths: list[str]) -> str:
     path, mention, offset = examples.get("tra") or next(iter(examples.values()))
-    ending = "*/**" if "/" in path[offset:] else "*"
-    pattern = posixpath.join(root, path[:offset], "*" * bool(mention.start) + mention.word + ending)
+    before = path[offset : offset + mention.start]
+    name = "*" * bool(before) + mention.word + "*"
+    if mention.word in before:
+        # `*train*` would match `pretrain-test` too.
+        name = f"*{before[-1]}{mention.word}*"
+    depth = path[:offset].count("/")
+    alike = [parts for each in paths if len(parts := each.split("/")) > depth]
+    folders = zip(
+        *(parts[:depth] for parts in alike if fnmatchcase(parts[depth], name)), strict=True
+    )
+    way = [names[0] if len(set(names)) == 1 else "*" for names in folders]
+    pattern = posixpath.join(root, *way, name) + "/**" * ("/" in path[offset:])
     return f"Name one split, as in '{pattern}', and give another with --holdout"

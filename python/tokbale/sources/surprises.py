@@ -1,12 +1,15 @@
 """Warns of sources that are read as they were named, though that may not be what was meant."""
 
 import os
+import posixpath
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 
-from tokbale.errors import warn
-from tokbale.sources import file_kinds, listing, tables
+from tokbale.errors import DataError, warn
+from tokbale.sources import file_kinds, leftovers, listing, on_disk, tables
 from tokbale.sources.base import LocalFile, Source
-from tokbale.sources.tree import Tree, by_folder
+from tokbale.sources.tree import Tree, by_folder, split
 from tokbale.support.terminal import plural
 
 
@@ -76,36 +79,54 @@ def warn_of_shell_globs(paths: Sequence[str]) -> None:
 
     A shell turns `out/*` into such names, so the rules for a glob never see them.
     """
-    for folder, names in by_folder(path.replace(os.sep, "/").rstrip("/") for path in paths).items():
-        if len(names) > 1:
-            _warn_of_shell_glob(folder, names)
-
-
-def _warn_of_shell_glob(folder: str, names: list[str]) -> None:
-    def names_in(path: str) -> list[str]:
-        return os.listdir(os.path.join(folder, path) or os.curdir)
-
-    try:
-        present = names_in("")
-    except OSError:
+    if len(paths) < 2:
         return
-    endings = tuple({os.path.splitext(name)[1] for name in names})
-    visible = {name for name in present if name.endswith(endings) and not name.startswith(".")}
-    if not visible <= set(names):
-        # These were picked.
+    whole = [os.path.abspath(path).replace(os.sep, "/") for path in paths]
+    matched = [
+        folder + name + "/" * os.path.isdir(folder + name)
+        for folder, names in by_folder(whole).items()
+        if _are_all_of_their_kind(folder, names)
+        for name in names
+    ]
+    if len(matched) < 2:
         return
-    named = [name + "/" * os.path.isdir(folder + name) for name in names]
-    if table := tables.find(Tree(folder, named, is_whole=False, read=None, names_in=names_in)):
+    root = posixpath.join(
+        posixpath.commonpath([split(each.rstrip("/"))[0] for each in matched]), ""
+    )
+    below = [path.removeprefix(root) for path in matched]
+    shown_root = os.path.relpath(root) + "/" if not os.path.isabs(paths[0]) else root
+    read, names_in = partial(on_disk.read, root), partial(on_disk.names_in, root)
+    tree = Tree(shown_root, below, is_whole=False, read=read, names_in=names_in)
+    if table := tables.find(tree):
         warn(f"all the files named are packed, but {table.problem()}")
         return
-    reasons = {folder + name: why for name in named if (why := listing.why_not_data(name))}
-    # An empty marker such as `_SUCCESS` adds no document.
-    odd = [f"{path} ({why})" for path, why in reasons.items() if not _is_empty_file(path)]
-    if odd and len(reasons) < len(names):
+    # What is named is read, whatever is wrong with the files around it.
+    with suppress(DataError):
+        listing.pass_over_by_neighbours(tree)
+    odd = [
+        f"{tree.shown(path)} ({reason})"
+        for reason, passed in tree.passed.items()
+        for path in sorted(passed)
+        # An empty marker such as `_SUCCESS` adds no document.
+        if reason != leftovers.METADATA and not _is_empty_file(root + path)
+    ]
+    if odd and tree.kept():
         warn(
             f"whatever is named is packed, and so will these be: {listing.some(odd)}. To pass "
             "over them, name their folder, or put the glob in quotes"
         )
+
+
+def _are_all_of_their_kind(folder: str, names: list[str]) -> bool:
+    """As a glob's matches are. Otherwise they were picked."""
+    endings = {os.path.splitext(name)[1] for name in names}
+    try:
+        with os.scandir(folder) as entries:
+            files = [entry.name for entry in entries if entry.is_file()]
+    except OSError:
+        return False
+    alike = {name for name in files if os.path.splitext(name)[1] in endings}
+    return {name for name in alike if not name.startswith((".", "_"))} <= set(names)
 
 
 def _is_empty_file(path: str) -> bool:

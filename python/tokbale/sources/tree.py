@@ -45,7 +45,7 @@ class Tree:
         read: Read | None,
         names_in: NamesIn | None,
     ) -> None:
-        self.root, self._is_whole, self._read, self._names_in = root, is_whole, read, names_in
+        self.root, self.is_whole, self._read, self._names_in = root, is_whole, read, names_in
         self._paths = sorted(paths)
         self._listed: dict[str, Collection[str]] = {}
         # A folder stands for all that is in it.
@@ -99,7 +99,7 @@ class Tree:
     @property
     def sees_all(self) -> bool:
         """Whether a name that `names_in` lacks is truly absent."""
-        return self._is_whole or self._names_in is not None
+        return self.is_whole or self._names_in is not None
 
     def names_in(self, folder: str) -> Collection[str]:
         """All that is directly in a folder, whether or not a glob matched it."""
@@ -114,7 +114,7 @@ class Tree:
         return self._listed[folder]
 
     def _is_given_whole(self, folder: str) -> bool:
-        if not self._is_whole or folder.startswith("../"):
+        if not self.is_whole or folder.startswith("../"):
             return False
         # The path of a folder that was not entered has an empty last name.
         return "" not in self._given_names.get(folder, ())
