@@ -70,7 +70,14 @@ def test_what_a_condition_keeps(where, expected):
 
 @pytest.mark.parametrize(
     ("where", "expected"),
-    [("title=War and Peace", "a"), ("lang!=en or de", "abc"), ("lang!=en, q>3", "abc")],
+    [
+        ("title=War and Peace", "a"),
+        ("lang!=en or de", "abc"),
+        ("lang!=en, q>3", "abc"),
+        ("lang!=en && toxic", "abc"),
+        ("q<1,000", "a"),
+        ("q>4k", "d"),
+    ],
 )
 def test_a_value_that_looks_like_more_stays_a_value_with_a_warning(where, expected):
     with pytest.warns(TokbaleWarning, match="compares .* with the text .* in quotes"):
@@ -165,7 +172,7 @@ def test_any_condition_keeps_what_python_would(tree):
 
 
 def test_a_field_that_no_record_has_is_named():
-    with pytest.warns(TokbaleWarning, match="--where tests 'language', but no record has"):
+    with pytest.warns(TokbaleWarning, match="--where tests 'language', but no record"):
         assert kept("q=1 or language=de") == "a"
     with pytest.raises(DataError, match=r"dropped 4 where\. --where tests 'language', but no"):
         kept("q>=1 and language=en")
@@ -193,6 +200,7 @@ def test_a_records_own_field_wins_over_its_folder_and_text_files_have_folders_to
     assert packed_texts("d", where="lang=en") == ["a"]
     sources = [write("t/lang=en/a.txt", "c"), write("t/lang=de/lang=en.txt", "d")]
     assert packed_texts(sources, where="lang=en") == ["c"]
+    assert packed_texts(["t/lang=de/../lang=en/a.txt", sources[1]], where="lang=de") == ["d"]
 
 
 def test_a_bale_is_not_up_to_date_once_its_input_is_in_another_partition():

@@ -17,6 +17,7 @@ ENCODED = {
     "windows-1251": "привет, мир",
     # The second bytes of these characters are a backslash and a bar.
     "shift_jis": "表示ポ, ソ",
+    "cp949": "똠방각하, 뷁",
     "euc_kr": "안녕, 세상",
     "gbk": "你好, 世界",
     "utf-16-le": "wide, é 😀",

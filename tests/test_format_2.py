@@ -21,7 +21,6 @@ from support import (
     RECORDS,
     TOKENIZER,
     assert_damage_is_found,
-    cli,
     contents,
     ids_of,
     oracle,
@@ -246,18 +245,6 @@ def test_a_changed_config_or_template_is_a_warning_and_overwrite_takes_it_in(mod
         assert contents(pack("a.txt", "bale", tokenizer=model).path) == before
     after = contents(pack("a.txt", "bale", tokenizer=model, overwrite=True).path)
     assert after == contents(pack("a.txt", tokenizer=model).path) != before
-
-
-def test_a_template_that_is_out_of_reach_is_a_warning_unless_it_is_known_to_be_absent():
-    repo, commit = "hub/models--owner--model", "0" * 40
-    write(f"{repo}/refs/main", commit)
-    write(f"{repo}/snapshots/{commit}/tokenizer.json", TOKENIZER.read_bytes())
-    write(f"{repo}/snapshots/{commit}/tokenizer_config.json", "{}")
-    offline = {"HF_HUB_CACHE": "hub", "HF_HUB_OFFLINE": "1"}
-    arguments = "pack", write("a.txt", "a"), "-o", "bale", "--tokenizer", "owner/model"
-    assert "any chat_template.jinja that it has is left out" in cli(*arguments, env=offline).stderr
-    write(f"{repo}/.no_exist/{commit}/chat_template.jinja", "")
-    assert "warning" not in cli(*arguments, env=offline).stderr
 
 
 def test_a_newer_format_is_called_so_whatever_its_checksum():

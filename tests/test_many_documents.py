@@ -88,7 +88,7 @@ WRAPPERS = {
     "Response.docs.text": {"response": {"found": 4, "docs": ITEMS, "more": [1]}, "z": {}},
     "late.text": {**BEFORE, "late": ITEMS},
     "early.text": {"early": ITEMS, **BEFORE},
-    "title,data.text": {"data": ITEMS},
+    "data.title,data.text": {"data": ITEMS},
 }
 
 
@@ -112,6 +112,9 @@ def test_a_list_under_a_key_is_streamed_and_takes_conditions():
 FRAME = pd.DataFrame({"id": range(len(TEXTS)), "text": TEXTS})
 MISREAD = {
     "wrapped": (json.dumps({"v": 1, "data": ITEMS}), "text", "with --field data.text"),
+    "two lists": (json.dumps({"a": {"b": ITEMS}, "c": TEXTS}), "text", "--field a.b.text or c$"),
+    "both lists": (json.dumps({"a": ITEMS, "b": ITEMS}), "a.text,b.text", '"b.text" is not in'),
+    "sentences": (json.dumps({"text": TEXTS}), "text", "is a list.*say --format json"),
     "wrong key": (json.dumps({"data": ITEMS}), "data.body", r'has \["data.text", "data.n"\]'),
     "cut": (json.dumps({"data": ITEMS})[:-1], "data.text", "the object is not closed"),
     "bad item": ('{"data": ["a",\n"\\x"]}', "data", "item 2: .*bad escape on line 2"),
@@ -130,6 +133,13 @@ def test_json_of_another_shape_is_refused_with_what_helps(case):
     content, field, message = MISREAD[case]
     with pytest.raises(DataError, match=message):
         pack(write("a.json", content), field=field)
+
+
+def test_a_list_is_divided_only_if_that_is_asked_for():
+    assert packed_texts(write("a.json", json.dumps({"text": TEXTS})), format="json") == TEXTS
+    for body in ("short", "long " * 20_000):
+        source = write("a.json", json.dumps({"parts": TEXTS, "body": body}))
+        assert packed_texts(source, field="body,parts") == [body]
 
 
 def test_nan_for_a_text_is_null():

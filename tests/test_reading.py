@@ -20,6 +20,7 @@ from pyarrow import feather, parquet
 from support import (
     LINES,
     RECORDS,
+    ROOT,
     TEXTS,
     jsonl,
     pack,
@@ -259,6 +260,7 @@ BAD_FILES = {
         "item 4: broken JSON: it ends early on line 17",
     ),
     "open.json": ('["a", "b"', "list is not closed"),
+    "null.json": ('["a", null', "list is not closed"),
     "comma.json": ('["a"\n "b"]', "unexpected .* on line 2"),
     "latin-1.txt": (b"one\ncaf\xe9", "invalid UTF-8 .* line 2"),
     "no mark.txt": ("some text".encode("utf-16-le"), "UTF-16 without"),
@@ -293,6 +295,12 @@ def test_skipping_keeps_the_whole_records_of_a_cut_archive():
         )
     assert len(found) > 50
     assert found == texts[: len(found)]
+
+
+def test_a_dictionary_that_goes_on_in_delta_encoding():
+    """Other writers fall back so, but pyarrow never does. arrow-rs wrote this file."""
+    expected = [f"text number {row}" for row in range(200)]
+    assert packed_texts(ROOT / "tests/fixtures/delta-fallback.parquet") == expected
 
 
 def test_a_table_without_the_field_lists_its_columns():

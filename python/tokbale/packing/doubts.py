@@ -14,19 +14,20 @@ from tokbale.support.terminal import plural
 # Text that spells EOS at least this often was probably meant to be divided there.
 _BYTES_FOR_EACH_EOS = 100_000
 
-_IF_MEANT = "If that is meant, say --format text"
 # What to say of each sign that reading has seen, after the name of the first source that had it.
 _SIGNS = {
     "second_text": "in {records}, a later field of --field {fields} has text too, and was left "
     "out: only the first that is not empty is packed. Join them beforehand to keep both",
     "json_lines": "it looks like lines of JSON, but is packed as one document ({files} in all). "
-    f"Say --format jsonl, with --on-error skip for any other lines, or --lines. {_IF_MEANT}",
+    "If they are sound JSON, say --format jsonl, with --on-error skip for any other lines. "
+    "Else say --lines. To keep it whole, say --format text",
     "elements": "it looks like a run of XML records, but is packed as one document, tags and all "
-    f"({{files}} in all). Divide it with --separator, or convert it to JSONL. {_IF_MEANT}",
+    "({files} in all). Divide it with --separator, or convert it to JSONL. "
+    "To keep it whole, say --format text",
     "utf8": "it looks like UTF-8, but is read as {encoding} ({files} in all). --encoding holds for "
     "every file without a byte order mark",
     "unquoted_escape": "backslashes in cells without quotes are kept, as Spark writes them. "
-    "They escape everywhere only with --no-quotes",
+    "If they are escapes, write the file with every cell in quotes, or with none for --no-quotes",
     "escaped_quotes": "cells in quotes have backslashes before their inner quotes, and are packed "
     "as they stand. If those are escapes, say --backslash-escapes",
 }
@@ -82,8 +83,8 @@ def of_absent_fields(settings: PackSettings, receipts: Receipts) -> str | None:
     if not absent:
         return None
     return (
-        f"--where tests {' and '.join(map(repr, absent))}, but no record has text, a number or "
-        "a boolean there, so each such comparison is false"
+        f"--where tests {' and '.join(map(repr, absent))}, but no record that was read has "
+        "text, a number or a boolean there, so each such comparison is false"
     )
 
 
@@ -172,6 +173,8 @@ def _of_idle_options(manifest: Manifest) -> Iterator[str]:
         "--backslash-escapes": settings.backslash_escapes,
         "--no-header": settings.no_header,
     }
+    if not all(source.segments for source in manifest.sources):
+        return
     for options, kind, names in (
         (for_text, "plain text", {"text"}),
         (for_csv, "CSV or TSV", {"csv", "tsv"}),

@@ -39,7 +39,7 @@ class RunOptions(Strict, frozen=True, kw_only=True):
         Any,
         Option(
             as_given,
-            help="a Hub name, a tokenizer.json or its folder",
+            help="a Hub name, a tokenizer.json or vocab.json, or its folder",
             group=TOKENIZING,
             metavar="NAME",
         ),

@@ -8,14 +8,13 @@ from tokbale.packing.host import Host
 from tokbale.packing.job import Recount
 from tokbale.packing.plan import Cut, Plan
 from tokbale.sources import listing
+from tokbale.sources.base import Source
 from tokbale.storage import cache
 from tokbale.support.terminal import plural
 
 _TOPIC = "reread"
-# Files that the first release read as they are read today, unless it skipped or tested records.
-_READ_ALIKE = re.compile(
-    r"\.(jsonl?|ndjson|parquet|arrow|csv|txt)(\.(gz|zst|xz|bz2))?$", re.IGNORECASE
-)
+# Reading these again would cost much and show nothing, unless records were skipped or tested.
+_OF_RECORDS = re.compile(r"\.(jsonl?|ndjson|parquet|arrow|csv)(\.(gz|zst|xz|bz2))?$", re.IGNORECASE)
 _EARLIER = "an earlier tokbale packed it"
 
 
@@ -24,10 +23,17 @@ def source_difference(manifest: Manifest, plan: Plan) -> str | None:
     if manifest.format_version > 1 or len(manifest.sources) == len(plan.sources):
         return None
     current = {source.name for source in plan.sources}
-    for source in manifest.sources:
-        if source.name not in current and (why := listing.why_not_data(source.name)):
-            return f"{_EARLIER} with {source.name}, which is now passed over as {why}"
-    return None
+    gone = [source.name for source in manifest.sources if source.name not in current]
+    for name in gone:
+        if why := listing.why_not_data(name):
+            return f"{_EARLIER} with {name}, which is now passed over as {why}"
+    if not gone or len(gone) != len(manifest.sources) - len(plan.sources):
+        return None
+    return (
+        f"there were {len(manifest.sources)} input files and are now {len(plan.sources)}, without "
+        f"{listing.some(gone)}. If the sources are the same, {_EARLIER} with files that are "
+        "now passed over"
+    )
 
 
 def reading_difference(manifest: Manifest, plan: Plan) -> str | None:
@@ -70,8 +76,14 @@ def _may_be_read_differently(manifest: Manifest, plan: Plan) -> bool:
     return (
         "error" in manifest.dropped
         or ("where" in manifest.dropped and has_new_fields)
-        or not all(map(_READ_ALIKE.search, names))
+        or any(map(_may_have_another_format, plan.sources))
     )
+
+
+def _may_have_another_format(source: Source) -> bool:
+    # A `.txt` file that is really WET is too rare to download every remote one for.
+    is_remote_text = source.path is None and source.name.lower().endswith(".txt")
+    return not (is_remote_text or _OF_RECORDS.search(source.name))
 
 
 def _count_difference(manifest: Manifest, plan: Plan) -> str | None:
@@ -83,7 +95,7 @@ def _count_difference(manifest: Manifest, plan: Plan) -> str | None:
         (
             plan.segment(Cut(number, read.start, ends.get((number, read.start)))),
             # A last line without a line end is not among the lines.
-            read.lines + read.complete if has_limits else None,
+            (read.lines + 1 if read.complete else read.lines) if has_limits else None,
         )
         for number, source in enumerate(manifest.sources)
         for read in source.segments
@@ -96,20 +108,25 @@ def _count_difference(manifest: Manifest, plan: Plan) -> str | None:
 
 
 def _total_difference(manifest: Manifest, counts: list[Recount], has_limits: bool) -> str | None:
-    totals = {
-        "found {} to be bad": (manifest.dropped.get("error", 0), sum(each.bad for each in counts)),
-        "dropped {} by --where": (
-            manifest.dropped.get("where", 0),
-            sum(each.unmet for each in counts),
-        ),
-        "read {}": (manifest.read, sum(each.read for each in counts)),
-    }
+    read = sum(count.read for count in counts)
+    bad = sum(count.bad for count in counts)
+    unmet = sum(count.unmet for count in counts)
+    were_bad, were_unmet = manifest.dropped.get("error", 0), manifest.dropped.get("where", 0)
     # The recount cannot stop at the very record where a limit did, only at the end of its line.
-    surplus = max(totals["read {}"][1] - manifest.read, 0) if has_limits else 0
-    for what, (was, now) in totals.items():
-        if not was <= now <= was + surplus:
-            return (
-                f"{_EARLIER}, and {what.format(plural(was, 'record'))} where there are now "
-                f"{now:,}: its sources are read differently"
-            )
+    surplus = max(read - manifest.read, 0) if has_limits else 0
+    # Nor does it encode, so it misses the records that the tokenizer failed on.
+    has_unencodable = any("cannot be encoded" in error for error in manifest.skipped)
+
+    def difference(earlier: str, now: int) -> str:
+        return (
+            f"{_EARLIER}, and {earlier} where there are now {now:,}: "
+            "its sources are read differently"
+        )
+
+    if bad > were_bad + surplus or (bad < were_bad and not has_unencodable):
+        return difference(f"found {plural(were_bad, 'record')} to be bad", bad)
+    if not were_unmet <= unmet <= were_unmet + surplus:
+        return difference(f"dropped {plural(were_unmet, 'record')} by --where", unmet)
+    if read != manifest.read + surplus:
+        return difference(f"read {plural(manifest.read, 'record')}", read)
     return None

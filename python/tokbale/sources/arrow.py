@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tokbale.errors import Error, FileError
+from tokbale.errors import DataError, Error, FileError
 from tokbale.sources.arrow_columns import Column, column_at, pa, path_to
 from tokbale.sources.base import Source
 from tokbale.sources.objects import DatasetRows
@@ -127,7 +127,9 @@ def _may_swell(chunk: Any) -> bool:
 
     A large one that has gone on as plain values is not: pyarrow would gather all of those too.
     """
-    if chunk.physical_type != "BYTE_ARRAY" or not any("DICT" in each for each in chunk.encodings):
+    encodings = " ".join(chunk.encodings)
+    # pyarrow cannot read delta-encoded pages into a dictionary.
+    if chunk.physical_type != "BYTE_ARRAY" or "DICT" not in encodings or "DELTA" in encodings:
         return False
     dictionary_bytes = 0
     if chunk.dictionary_page_offset:
@@ -166,6 +168,8 @@ def batches(
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, Error | MemoryError):
             raise
+        if isinstance(error, NotImplementedError) or "Not yet implemented" in str(error):
+            raise DataError(f"{source.name}: pyarrow cannot read it ({error})") from None
         if getattr(error, "errno", None):
             raise FileError(f"{source.name}: {error}") from None
         yield f"the file is cut or damaged from here on ({str(error).strip():.200}). Fetch it again"

@@ -82,7 +82,7 @@ def _column(array: Any) -> Column:
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
     if pa.types.is_dictionary(array.type):
-        if len(array.dictionary) and not array.dictionary.null_count:
+        if len(array.dictionary):
             return _dictionary_column(array)
         array = array.dictionary_decode()
     kind, valid = _kind(array.type), _valid(array)
@@ -104,7 +104,7 @@ def _column(array: Any) -> Column:
 
 
 def _dictionary_column(array: Any) -> Column:
-    valid, stored = _valid(array), array.indices
+    valid, stored = _valid(array.indices), array.indices
     dtype = np.dtype(str(stored.type))
     indices = np.frombuffer(stored.buffers()[1], dtype, stored.offset + len(stored))
     indices = indices[stored.offset :].astype(np.int64)
@@ -113,7 +113,10 @@ def _dictionary_column(array: Any) -> Column:
         indices[~valid] = 0
     if indices.min() < 0 or indices.max() >= len(array.dictionary):
         raise pa.ArrowInvalid("an index lies outside its dictionary")
-    return _column(array.dictionary)._replace(valid=valid, indices=indices)
+    values = _column(array.dictionary)
+    if values.valid is not None:
+        valid = values.valid[indices] if valid is None else values.valid[indices] & valid
+    return values._replace(valid=valid, indices=indices)
 
 
 def _valid(array: Any) -> NDArray[np.bool_] | None:

@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use super::json_problem::Problem;
 use super::{Cell, Extent, Fault, Format, Kind, Reading, Sign, json, json_advice};
 use crate::base::buffer::Buffer;
-use crate::base::memory::within_memory;
+use crate::base::memory::{self, within_memory};
 use crate::{Error, Result};
 
 /// A block grows to hold one long record, and may then be followed by any number of tiny ones.
@@ -101,6 +101,11 @@ impl Frames {
         self.item_prefix.clear();
         self.signs.clear();
         (self.places, self.takes_all) = (0, false);
+    }
+
+    pub fn push_row(&mut self, row: Row) {
+        memory::reserve(&mut self.rows, 1);
+        self.rows.push(row);
     }
 
     pub fn is_full(&self) -> bool {

@@ -8,6 +8,7 @@ use super::csv_row::{Dialect, Quoting, RawCell, RawRow};
 use super::frame::{Framer, count_lines};
 use super::name::position_of;
 use super::{Cell, Kind, Reading, Sign};
+use crate::base::memory;
 
 /// The search for a stray quote's partner can bring in far more than a block should hold.
 const MAX_FRAMED_BYTES: usize = 32 << 20;
@@ -75,7 +76,8 @@ impl Csv {
                 "first row"
             };
             let cause = format!(
-                "the {first} has {width} cells, but this row has {}",
+                "the {first} has {width} cell{}, but this row has {}",
+                if width == 1 { "" } else { "s" },
                 row.width
             );
             let advice = "If the file has another dialect, say --delimiter or --no-quotes";
@@ -115,7 +117,8 @@ impl Csv {
     fn push_row(&self, data: &[u8], out: &mut Frames) {
         let mut framed = Row::new(out.places, 0..0);
         framed.problem = self.problem(data);
-        out.rows.push(framed);
+        out.push_row(framed);
+        memory::reserve(&mut out.cells, self.columns.len());
         for column in &self.columns {
             let start = out.cell_data.len;
             let kind = match column.and_then(|column| self.row.cells.get(column)) {

@@ -29,8 +29,8 @@ impl Fault {
 impl From<OutOfMemory> for Fault {
     fn from(_: OutOfMemory) -> Self {
         Self::fatal(
-            "there is not enough memory for this record. \
-             Pack with more memory or fewer --threads, or divide it",
+            "there is not enough memory for this record, or for the rows that are stored with it. \
+             Pack with more memory or fewer --threads",
         )
     }
 }

@@ -5,6 +5,8 @@ use super::name::position_of;
 
 const MEMBERS_EXAMINED: usize = 30;
 
+const MAX_WRAPPING: usize = 3;
+
 const PANDAS: &str = "This is a whole table in one object, as pandas writes it by default. \
     Write it with to_json(orient=\"records\", lines=True)";
 
@@ -29,21 +31,45 @@ pub fn on_shape(json: &[u8], field: &str, is_item: bool) -> Option<String> {
     if is_by_column || is_by_row || names == ["columns", "index", "data"] {
         return Some(PANDAS.into());
     }
-    let mut lists = top.iter().filter(|member| member.opener == b'[');
-    let (first_key, _) = field.split_once('.').unwrap_or((field, ""));
-    if let Some(list) = lists.clone().find(|list| list.key == first_key) {
-        return Some(format!(
-            "The items of {:?} are documents only in a .json file that is one object, \
-             with no other list around them. Write a record for each",
-            list.key
-        ));
+    let (first_key, rest) = field.split_once('.').unwrap_or((field, ""));
+    if top
+        .iter()
+        .any(|it| it.opener == b'[' && it.key == first_key)
+    {
+        return Some(match (rest, is_item) {
+            ("", false) => "If the file is this one object, and each item is a document, \
+                say --format json"
+                .into(),
+            _ => format!(
+                "The items of {first_key:?} are documents only in a .json file that is one object, \
+                 with no other list around them. Write a record for each"
+            ),
+        });
     }
-    let path = lists.find_map(|list| {
-        let item_keys = keys(json, list.start + 1);
-        let key = &item_keys[position_of(field, &item_keys)?];
-        Some(format!("{}.{key}", list.key))
-    });
-    path.filter(|_| !is_item).map(|path| {
-        format!("If the file is this one object, read the items of its list with --field {path}")
+    let paths = fields_in_lists(json, 0, field, MAX_WRAPPING);
+    (!is_item && !paths.is_empty()).then(|| {
+        format!(
+            "Name one with --field. If the file is this one object, read the items of a list \
+             with --field {}",
+            paths.join(" or ")
+        )
     })
+}
+
+/// The ways to texts in the lists under the object at `at`: to its strings, or its items' `field`.
+fn fields_in_lists(json: &[u8], at: usize, field: &str, depth: usize) -> Vec<String> {
+    let mut paths = Vec::new();
+    for Member { key, start, opener } in members(json, at) {
+        if opener == b'{' && depth > 1 {
+            let below = fields_in_lists(json, start, field, depth - 1);
+            paths.extend(below.iter().map(|path| format!("{key}.{path}")));
+        } else if opener == b'[' && json[start + 1..].trim_ascii_start().starts_with(b"\"") {
+            paths.push(key);
+        } else if opener == b'[' {
+            let item_keys = keys(json, start + 1);
+            let found = position_of(field, &item_keys);
+            paths.extend(found.map(|index| format!("{key}.{}", item_keys[index])));
+        }
+    }
+    paths
 }

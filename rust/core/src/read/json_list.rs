@@ -43,11 +43,19 @@ impl JsonList {
 
     /// Where the wrapped list starts. None until that is within `data`.
     fn enter_wrapper(&mut self, data: &[u8], at_end: bool) -> Result<Option<usize>, String> {
-        let list = match json_wrapper::find(data, &self.fields[..self.text_fields]) {
+        let list = match json_wrapper::find(data, &self.fields[0]) {
             Ok(Some(list)) => list,
             Err(problem) if problem.cause == ENDS_EARLY && !at_end => return Ok(None),
             _ => return Err("broken JSON: the list of records is not there".into()),
         };
+        let text_fields = &self.fields[..self.text_fields];
+        if let Some(other) = text_fields.iter().find(|field| !list.lies_on(field)) {
+            return Err(format!(
+                "the field {other:?} is not in the list {:?}, and one list of a file is read. \
+                 Pack each by itself",
+                list.keys.join(".")
+            ));
+        }
         for field in &mut self.fields {
             *field = list.field_within(field);
         }
@@ -120,7 +128,9 @@ impl Framer for JsonList {
                                 let line = self.lines + 1 + count_lines(&data[at..at + problem.at]);
                                 return Err(format!("{} on line {line}", problem.cause));
                             }
-                            _ => {
+                            // A number may be cut too, which shows in the list's open end.
+                            Ok(_) => data.len(),
+                            Err(_) => {
                                 is_cut = true;
                                 data.len()
                             }
@@ -129,7 +139,7 @@ impl Framer for JsonList {
                     };
                     let mut row = Row::new(out.places, at..end);
                     row.line = self.lines + 1;
-                    out.rows.push(row);
+                    out.push_row(row);
                     if self.expect != Expect::Values {
                         self.expect = Expect::Comma;
                         out.places += 1;
@@ -162,7 +172,7 @@ impl Framer for JsonList {
                 "broken JSON: the {what} is not closed on line {}",
                 self.lines + 1
             ));
-            out.rows.push(row);
+            out.push_row(row);
         }
         Ok(at)
     }

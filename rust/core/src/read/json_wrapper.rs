@@ -13,45 +13,35 @@ pub struct WrappedList {
     pub keys: Vec<String>,
 }
 
-/// What the first member that a text field names turns out to be.
+/// What the first member that the field names turns out to be.
 enum Reached {
     List(WrappedList),
     Other,
 }
 
-/// None if the object that `json` starts with has no such list, or has a text field before it.
-pub fn find(json: &[u8], text_fields: &[String]) -> Result<Option<WrappedList>, Problem> {
-    let fields: Vec<&str> = text_fields.iter().map(String::as_str).collect();
-    Ok(match search(json, 0, &fields)? {
+/// The list that `field` leads to in the object that `json` starts with, if there is one.
+pub fn find(json: &[u8], field: &str) -> Result<Option<WrappedList>, Problem> {
+    Ok(match search(json, 0, field)? {
         Some(Reached::List(list)) => Some(list),
         _ => None,
     })
 }
 
-fn search(json: &[u8], at: usize, fields: &[&str]) -> Result<Option<Reached>, Problem> {
+fn search(json: &[u8], at: usize, field: &str) -> Result<Option<Reached>, Problem> {
     let Some(mut members) = Members::of(json, at) else {
         return Ok(None);
     };
     while let Some(member) = members.next()? {
-        let matches = fields
-            .iter()
-            .filter_map(|field| match_name(field, member.key.as_bytes()));
-        let rests: Vec<Option<&str>> = matches.map(|matched| matched.rest).collect();
-        let mut reached = if rests.is_empty() {
+        let Some(matched) = match_name(field, member.key.as_bytes()) else {
             continue;
-        } else if member.opener == b'[' {
-            Some(Reached::List(WrappedList {
+        };
+        let mut reached = match (member.opener, matched.rest) {
+            (b'[', _) => Some(Reached::List(WrappedList {
                 start: member.start,
                 keys: Vec::new(),
-            }))
-        } else if rests.contains(&None) {
-            Some(Reached::Other)
-        } else {
-            search(
-                json,
-                member.start,
-                &Vec::from_iter(rests.into_iter().flatten()),
-            )?
+            })),
+            (_, None) => Some(Reached::Other),
+            (_, Some(rest)) => search(json, member.start, rest)?,
         };
         if let Some(Reached::List(list)) = &mut reached {
             list.keys.insert(0, member.key);
@@ -64,6 +54,10 @@ fn search(json: &[u8], at: usize, fields: &[&str]) -> Result<Option<Reached>, Pr
 }
 
 impl WrappedList {
+    pub fn lies_on(&self, field: &str) -> bool {
+        match_name(field, self.keys.join(".").as_bytes()).is_some()
+    }
+
     /// What `field` is called within an item: the list's keys may lead it or be left out.
     pub fn field_within(&self, field: &str) -> String {
         let matched = match_name(field, self.keys.join(".").as_bytes());

@@ -11,8 +11,19 @@ const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 /// For each field of `reading`, the value that a folder in `path` gives it. The nearest one wins.
 pub fn partition_values(path: &str, reading: &Reading) -> Vec<Option<String>> {
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let folders = path.rsplit(std::path::is_separator).skip(1);
+    let mut folders = Vec::new();
+    for name in path.split(std::path::is_separator) {
+        match name {
+            "" | "." => {}
+            ".." => drop(folders.pop()),
+            _ => folders.push(name),
+        }
+    }
+    // The file's own name is no folder.
+    folders.pop();
     let (keys, values): (Vec<String>, Vec<String>) = folders
+        .iter()
+        .rev()
         .filter_map(|folder| folder.split_once('='))
         .map(|(key, value)| (decoded(key), decoded(value)))
         .unzip();

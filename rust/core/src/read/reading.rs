@@ -90,12 +90,19 @@ impl Reading {
     }
 }
 
-/// By its label in the WHATWG Encoding Standard, whatever hyphens and underscores it is typed with.
+/// By its label in the WHATWG Encoding Standard, or as Python spells that.
 fn encoding_named(name: &str) -> Result<&'static Encoding> {
-    let hyphened = name.replace('_', "-");
+    let hyphened = name.replace('_', "-").to_ascii_lowercase();
+    let name_in_browsers = match &*hyphened {
+        "cp932" => "shift_jis",
+        "cp936" => "gbk",
+        "cp949" => "euc-kr",
+        "utf-8-sig" => "utf-8",
+        _ => name,
+    };
     // Python says latin-1 and utf-16-le for latin1 and utf-16le.
     let (start, end) = hyphened.rsplit_once('-').unwrap_or_default();
-    let spellings = [name, &hyphened, &format!("{start}{end}")];
+    let spellings = [name_in_browsers, &hyphened, &format!("{start}{end}")];
     let mut found = spellings.iter();
     found
         .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))

@@ -45,9 +45,14 @@ pub fn guess(segment: &Segment, head: &[u8], has_more: bool, reading: &Reading) 
         _ => None,
     };
     let (content, evidence) = json_format(head, reading);
-    let may_wrap = matches!(segment.format.or(named), None | Some(Format::Json));
+    let field = &reading.fields[0];
+    let may_wrap = match segment.format {
+        Some(given) => given == Format::Json,
+        // A list in the default field is as likely to be the sentences of one document.
+        None => matches!(named, None | Some(Format::Json)) && field != "text",
+    };
     if may_wrap && evidence.may_be_wrapper {
-        match json_wrapper::find(long_head, reading.text_fields()) {
+        match json_wrapper::find(long_head, field) {
             Ok(Some(_)) => return Guess::JsonWrapper,
             Err(problem) if has_more && problem.cause == ENDS_EARLY => return Guess::Undecided,
             _ => {}
@@ -180,7 +185,7 @@ fn json_format(head: &[u8], reading: &Reading) -> (Format, Evidence) {
             let is_cut = json::parse(value, &reading.fields, &mut found).is_err();
             let cells = &found.cells[..reading.text_fields];
             let has_field = cells.iter().any(|cell| cell.kind != Kind::Missing);
-            let has_text = cells.iter().any(|cell| cell.kind == Kind::Text);
+            let has_text = cells[0].kind == Kind::Text;
             evidence.may_be_wrapper = rest.is_empty() && !has_text;
             match rest.first() {
                 None | Some(b'{') if has_field || is_cut => {
@@ -216,7 +221,11 @@ mod tests {
         };
         let segment = Segment {
             name: name.into(),
-            format: (option == "format=text").then_some(Format::Text),
+            format: match option {
+                "format=text" => Some(Format::Text),
+                "format=json" => Some(Format::Json),
+                _ => None,
+            },
             ..Segment::default()
         };
         let reading = Reading::new(&settings).unwrap();
@@ -276,10 +285,13 @@ mod tests {
             ("a.json", wrapper, "field=data.text", "JsonWrapper"),
             ("a.json", wrapper, "", "JsonLines"),
             ("a.jsonl", wrapper, "field=data.text", "JsonLines"),
-            ("a.json", b"{\"text\":[]}\n{\"text\":[]}", "", "JsonLines"),
-            ("a.json", br#"{"Text":[],"text":"a"}"#, "", "JsonLines"),
-            ("a.json", long_record, "", "Undecided"),
-            ("a.jsonl", long_record, "", "JsonLines"),
+            ("a.json", br#"{"a":["x"]}"#, "field=a", "JsonWrapper"),
+            ("a.json", br#"{"text":["x"]}"#, "", "JsonLines"),
+            ("a.json", br#"{"text":["x"]}"#, "format=json", "JsonWrapper"),
+            ("a.json", b"{\"a\":[]}\n{\"a\":[]}", "field=a", "JsonLines"),
+            ("a.json", br#"{"A":[],"a":"x"}"#, "field=a", "JsonLines"),
+            ("a.json", long_record, "field=a", "Undecided"),
+            ("a.jsonl", long_record, "field=a", "JsonLines"),
             // Refusals, and what an option overrides.
             ("a.txt", b"a\0b\0", "", "UTF-16 without"),
             ("a.bin", b"a\x01b\x02", "", "token ids"),

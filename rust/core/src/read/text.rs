@@ -33,8 +33,7 @@ impl Framer for Division {
             if found.is_some() && matches!(self, Self::Separator(_)) {
                 out.note(Sign::Separator);
             }
-            out.rows
-                .push(Row::new(out.places + blank_lines as u64, at..at + length));
+            out.push_row(Row::new(out.places + blank_lines as u64, at..at + length));
             out.places += count_lines(&rest[..length + gap]);
             at += length + gap;
         }

@@ -47,7 +47,7 @@ impl Wet {
     fn push_row(&self, record: Option<&WarcRecord>, problem: Option<String>, out: &mut Frames) {
         let mut row = Row::new(out.places, 0..0);
         row.problem = problem;
-        out.rows.push(row);
+        out.push_row(row);
         for (index, field) in self.fields.iter().enumerate() {
             let cell = match record.and_then(|record| record.field(field, index == 0)) {
                 Some(value) => Cell {

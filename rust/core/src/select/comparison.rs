@@ -26,6 +26,10 @@ const OPERATORS: [(&str, Operator); 7] = [
 ];
 
 impl Operator {
+    pub fn is_order(self) -> bool {
+        !matches!(self, Self::Equal | Self::NotEqual)
+    }
+
     /// The operator that `text` starts with, and what follows it.
     pub fn starting(text: &str) -> Option<(Self, &str)> {
         OPERATORS

@@ -121,7 +121,7 @@ fn starts_compound(field: &str) -> bool {
 /// A warning if a value without quotes looks like more than a value.
 fn doubt_of_value(written: &str, comparison: &Comparison) -> Result<Option<String>> {
     let Test::Compare(
-        _,
+        operator,
         Value {
             text,
             is_quoted: false,
@@ -147,13 +147,27 @@ fn doubt_of_value(written: &str, comparison: &Comparison) -> Result<Option<Strin
     // A URL's query and base64's padding have their own use for `=`.
     let before_query = text.split('?').next().unwrap_or_default();
     let has_operator = before_query.trim_end_matches('=').contains(['<', '>', '=']);
-    Ok((has_connective || has_operator).then(|| {
-        format!(
-            "--where {written:?} compares {:?} with the text {text:?}. If that is meant, put the \
-             text in quotes. If not, write whole comparisons and join them with `and` or `or`",
-            comparison.name
-        )
-    }))
+    let has_sign = text.contains("&&") || text.contains("||");
+    let advice = if has_connective || has_operator || has_sign {
+        "write whole comparisons, as in `a=1 and b=true`"
+    } else if operator.is_order() && is_misspelt_number(text) {
+        "write the number in plain digits, as 1000 or 1e3"
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(format!(
+        "--where {written:?} compares {:?} with the text {text:?}. If that is meant, put the \
+         text in quotes. If not, {advice}",
+        comparison.name
+    )))
+}
+
+/// As are `1,000` and `2k`, but not a date or a time.
+fn is_misspelt_number(text: &str) -> bool {
+    let is_time = text.contains(['-', ':', '/']);
+    text.starts_with(|first: char| first.is_ascii_digit())
+        && !is_time
+        && text.parse::<f64>().is_err()
 }
 
 fn refused(written: &str, error: &Expected) -> Error {
