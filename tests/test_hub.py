@@ -84,6 +84,20 @@ def test_datasets_reads_those_configs_alike(hub, configs, expected):
     assert sorted(path.rpartition("/repo/")[2] for path in files) == expected
 
 
+def test_a_configs_glob_takes_other_files_only_where_there_are_no_data_files(hub, capsys):
+    notes = {"docs/a.md": "a", "docs/b.md": "b"}
+    commit(hub, [config("default", "docs/*")], names=[], **notes)
+    assert packed_texts(REPO) == ["a", "b"]
+    commit(hub, [config("default", "docs/*")], names=["docs/c.jsonl"], **notes)
+    assert packed_texts(REPO, quiet=False) == ["docs/c.jsonl"]
+    assert "no data extension, as `datasets` does: docs/a.md, docs/b.md" in capsys.readouterr().err
+
+
+def test_a_card_that_only_names_its_configs_has_none_to_follow(hub):
+    commit(hub, ["en", "de"])
+    assert packed_texts(REPO) == NAMES
+
+
 def test_a_path_overrides_the_card_and_separate_metadata_does_too(hub):
     commit(hub, [config("default", "data/*/*")])
     assert packed_texts(f"{REPO}/sample") == NAMES[3:]
@@ -130,7 +144,6 @@ def test_only_a_named_split_may_have_files_named_for_others(hub):
         ([config(f"c{number}", "data/*") for number in range(30)], "and 18 more"),
         ([config("default", ["data/*/*", "gone/*"])], r"names gone/\*, which matches no"),
         ([config("default", "https://example.invalid/a.jsonl")], "from elsewhere"),
-        (["en", "de"], "cannot be followed"),
         ([config("default", [{"split": "train"}])], "cannot be followed"),
     ],
 )

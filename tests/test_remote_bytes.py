@@ -107,6 +107,41 @@ def test_a_file_that_is_longer_than_head_said(hub, length):
         pack(serve(hub, just(GROWN, length), head=content(LONG)))
 
 
+def test_a_version_that_only_get_gives_is_checked_too(hub):
+    late_change = b"A" + LONG[1:]
+    gets = [content(LONG, {"ETag": '"1"'}), content(late_change, {"ETag": '"2"'})]
+    url, hub.mishaps = serve(hub, gets, head=content(LONG)), ["cut"]
+    with pytest.raises(tokbale.DataError, match="its ETag"):
+        pack(url)
+
+
+def test_dates_that_are_not_the_files_own_refuse_nothing(hub):
+    head, get = (content(DATA, {"Last-Modified": day}) for day in (MONDAY, TUESDAY))
+    assert packed_texts(serve(hub, get, head=head)) == TEXTS
+    texts, data = wide_parquet()
+    seconds = iter(range(1000))
+
+    def stamped(handler):
+        now = formatdate(next(seconds), usegmt=True)
+        handler.date_time_string = lambda: now
+        handler.send_content(data, {"Last-Modified": now}, 0)
+
+    assert packed_texts(serve(hub, stamped, name="a.parquet")) == texts
+
+
+def test_only_what_is_sent_as_html_is_a_page_without_saying_so(hub):
+    text = b"<!-- licence -->\nA text."
+    assert packed_texts(serve(hub, just(text, len(text)), name="a.txt")) == [text.decode()]
+    with pytest.raises(tokbale.DataError, match="a web page"):
+        pack(serve(hub, content(b"<center>Log in</center>", HTML), name="a.txt"))
+
+
+def test_a_password_with_a_slash_is_redacted_and_a_path_with_an_at_is_not():
+    assert redacted("http://me:SEC/RET@host:80/a") == "http://host:80/a"
+    for url in ("http://host:80/a@b", "hf://datasets/a/b@main/c", "http://[::1]:80/a@b"):
+        assert redacted(url) == url
+
+
 def test_mirrors_may_differ_in_date_where_the_etag_agrees(hub):
     first = content(LONG, {"ETag": '"1"', "Last-Modified": MONDAY})
     second = content(LONG, {"ETag": 'W/"1"', "Last-Modified": TUESDAY})

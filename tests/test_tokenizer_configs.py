@@ -56,6 +56,14 @@ DECLARATIONS = {
         {},
     ),
     "in the model": ({"eos_token": "</s>", **by_id(_2={"content": "b"})}, {}),
+    "additional beside roles": (
+        {
+            "additional_special_tokens": ["<s>"],
+            "extra_special_tokens": {"image_token": "<think>"},
+            "eos_token": "<end>",
+        },
+        {},
+    ),
     "additional": ({"additional_special_tokens": ["<think>", "<s>"], "eos_token": "<end>"}, {}),
     "extra": ({"extra_special_tokens": ["<think>"], "eos_token": "<end>", "x_token": "<s>"}, {}),
     "extra by role": ({"extra_special_tokens": {"x_token": "<s>"}, "eos_token": "<end>"}, {}),
@@ -286,12 +294,12 @@ def test_gpt2s_own_two_files_are_enough():
 
 
 def test_either_file_stands_for_both_however_they_are_spelled():
-    expected = pack(Texts(TEXTS), tokenizer=pair({})).fingerprint
+    expected = pack(Texts(TEXTS), tokenizer=pair({}), eos="</s>").fingerprint
     write("tok/merges.txt", Path("tok/merges.txt").read_bytes().replace(b"\n", b"\r\n"))
     vocab = json.loads(Path("tok/vocab.json").read_bytes())
     write("tok/vocab.json", json.dumps(vocab, sort_keys=True, indent=1))
     for path in ("tok/vocab.json", "tok/merges.txt"):
-        assert pack(Texts(TEXTS), tokenizer=path).fingerprint == expected
+        assert pack(Texts(TEXTS), tokenizer=path, eos="</s>").fingerprint == expected
 
 
 @pytest.mark.parametrize(
@@ -309,6 +317,26 @@ def test_either_file_stands_for_both_however_they_are_spelled():
 def test_a_doubtful_or_broken_pair_is_refused(files, pattern, message):
     with pytest.raises(TokenizerError, match=message):
         Encoder(pair(files, pattern))
+
+
+def test_robertas_two_files_do_not_get_gpt2s_marker():
+    for name in ("vocab.json", "merges.txt"):
+        write(f"tok/{name}", Path(hf_hub_download("FacebookAI/roberta-base", name)).read_bytes())
+    with pytest.raises(ArgumentError, match="names no EOS"):
+        pack(Texts(["a"]), tokenizer="tok")
+
+
+def test_a_credential_in_the_config_does_not_reach_the_bale():
+    tokenizer = folder({"eos_token": "</s>", "use_auth_token": "hf_dummysecret"})
+    bale = pack(Texts(["a"]), tokenizer=tokenizer)
+    assert not any(b"dummysecret" in path.read_bytes() for path in bale.path.iterdir())
+
+
+def test_a_bale_from_before_the_declared_tokens_says_so():
+    source = write("a.txt", "a")
+    pack(source, "bale", tokenizer=folder())
+    with pytest.raises(tokbale.FolderError, match="without the tokens that the tokenizer's config"):
+        pack(source, "bale", tokenizer=folder({"pad_token": "<pad>"}))
 
 
 def test_half_a_pair_is_refused():

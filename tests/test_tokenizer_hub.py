@@ -117,6 +117,13 @@ def test_a_config_that_fails_is_not_taken_for_absent(repo, config, status):
     assert eos() == CONFIGURED_EOS
 
 
+def test_a_cached_tokenizer_serves_a_run_that_has_no_token(repo):
+    cached(*FILES)
+    repo.failure = lambda method, file: 401
+    assert "hf auth login" in packed(repo).stderr
+    assert eos() == CONFIGURED_EOS
+
+
 def test_nor_is_one_whose_download_fails(repo):
     repo.failure = lambda method, file: 404 if (method, file) == ("GET", "config.json") else None
     assert "config.json cannot be fetched" in packed(repo, status=1).stderr

@@ -1,6 +1,7 @@
 """`tokbale.pack`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from tokbale import _native
@@ -16,7 +17,6 @@ from tokbale.packing.run import Packer
 from tokbale.packing.work import Work
 from tokbale.sources.base import Pipe, Source
 from tokbale.sources.finding import Finder
-from tokbale.sources.hub_memory import HubMemory
 from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import files
@@ -83,8 +83,8 @@ def pack(
         # A folder that is not ours is refused before anything is fetched.
         folder.bale_files()
         work = Work(folder, reporter)
-        commits = HubMemory(work.hub_commits(), lambda: _packed_sources(folder))
-        finder = Finder(_native.Recipe(settings).fields, reporter.say, folder.path, commits)
+        fields, packed = _native.Recipe(settings).fields, partial(_packed_sources, folder)
+        finder = Finder(fields, reporter.say, folder.path, work.hub_commits(), packed)
         found = _find_sources(finder, sources, holdout or {}, options.executor)
         finder.warn_of_surprises(found, settings)
         plan = Plan(found, settings)
@@ -101,7 +101,7 @@ def pack(
             engine=engine,
             markers=chosen_markers,
             transform=transform,
-            hub_commits=dict(commits),
+            hub_commits=finder.commits,
             executor=chosen_executor,
             options=options,
             reporter=reporter,

@@ -61,7 +61,8 @@ class ExistingBale:
 
     def _difference(self, manifest: Manifest) -> str | None:
         return (
-            rereading.source_difference(manifest, self._plan)
+            rereading.tokenizer_difference(manifest, self._engine)
+            or rereading.source_difference(manifest, self._plan)
             or reuse.bale_difference(manifest, self._request, self._plan)
             or rereading.reading_difference(manifest, self._plan)
             or self._config_difference(manifest)

@@ -11,11 +11,18 @@ from tokbale.sources import listing
 from tokbale.sources.base import Source
 from tokbale.storage import cache
 from tokbale.support.terminal import plural
+from tokbale.tokenizer.engine import Engine
 
 _TOPIC = "reread"
 # Reading these again would cost much and show nothing, unless records were skipped or tested.
 _OF_RECORDS = re.compile(r"\.(jsonl?|ndjson|parquet|arrow|csv)(\.(gz|zst|xz|bz2))?$", re.IGNORECASE)
 _EARLIER = "an earlier tokbale packed it"
+
+
+def tokenizer_difference(manifest: Manifest, engine: Engine | None) -> str | None:
+    if engine and manifest.tokenizer.sha256 == engine.given_sha256 != engine.sha256:
+        return "it was packed without the tokens that the tokenizer's config declares"
+    return None
 
 
 def source_difference(manifest: Manifest, plan: Plan) -> str | None:
@@ -38,8 +45,6 @@ def source_difference(manifest: Manifest, plan: Plan) -> str | None:
 
 def reading_difference(manifest: Manifest, plan: Plan) -> str | None:
     """For a bale with the plan's inputs and settings."""
-    if manifest.settings.where and (found := _partition_difference(manifest, plan)):
-        return found
     if manifest.format_version > 1:
         return None
     for condition in plan.recipe.conditions:
@@ -54,15 +59,6 @@ def reading_difference(manifest: Manifest, plan: Plan) -> str | None:
     if found is None:
         cache.remember(_TOPIC, key, True)
     return found
-
-
-def _partition_difference(manifest: Manifest, plan: Plan) -> str | None:
-    """Inputs may move, but not into a folder that gives them other fields."""
-    values = plan.recipe.partition_values
-    for was, now in zip(manifest.sources, plan.sources, strict=True):
-        if was.name != now.name and values(was.name) != values(now.name):
-            return f"the input {now.name} was in other partition folders, as {was.name}"
-    return None
 
 
 def _may_be_read_differently(manifest: Manifest, plan: Plan) -> bool:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tokbale import _native
 from tokbale.format import identities
-from tokbale.format.manifest import Manifest, Markers
+from tokbale.format.manifest import Manifest, Markers, SourceEntry
 from tokbale.format.settings import PackSettings
 from tokbale.format.values import Strict
 from tokbale.packing import stamps
@@ -18,11 +18,14 @@ from tokbale.packing.job import Extent
 from tokbale.packing.plan import Cut, Plan
 from tokbale.packing.receipts import Receipts, SegmentKey
 from tokbale.packing.sampling import Resampler
+from tokbale.sources.base import Source
 from tokbale.support import checks
 from tokbale.support.terminal import Reporter
 
 # Whether the inputs still give the texts that the tokenizer was trained on. It may read them all.
 TrainsAlike = Callable[[], bool]
+
+_WEB = ("http://", "https://")
 
 
 class Input(Strict, frozen=True, array_like=True):
@@ -31,14 +34,20 @@ class Input(Strict, frozen=True, array_like=True):
     file_name: str
     size: int | None
     holdout: int | None
+    # What its folders give the fields that conditions test.
+    partition: list[str | None]
 
     @classmethod
-    def of(cls, name: str, size: int | None, holdout: int | None) -> Input:
-        return cls(posixpath.basename(name.replace("\\", "/")), size, holdout)
+    def of(cls, source: Source | SourceEntry, recipe: _native.Recipe) -> Input:
+        # The first release left the query in a URL that had a space or a quote.
+        name = source.name.partition("?")[0] if source.name.startswith(_WEB) else source.name
+        partition = recipe.partition_values(name) if "=" in name else []
+        file_name = posixpath.basename(name.replace("\\", "/"))
+        return cls(file_name, source.size, source.holdout, partition if any(partition) else [])
 
     def stands_for(self, other: Input) -> bool:
         """Whether it has the other's name and use, whatever their content."""
-        return self.file_name == other.file_name and self.holdout == other.holdout
+        return replace(self, size=other.size) == other
 
 
 class PackRequest(Strict, frozen=True, kw_only=True):
@@ -64,7 +73,7 @@ class PackRequest(Strict, frozen=True, kw_only=True):
             settings=settings,
             markers=markers,
             tokenizer_sha256=tokenizer_sha256,
-            inputs=[Input.of(source.name, source.size, source.holdout) for source in plan.sources],
+            inputs=[Input.of(source, plan.recipe) for source in plan.sources],
             stamps=[
                 settings.cache_key if source.is_one_shot else source.stamp
                 for source in plan.sources
@@ -73,14 +82,14 @@ class PackRequest(Strict, frozen=True, kw_only=True):
         )
 
     @classmethod
-    def behind(cls, manifest: Manifest) -> PackRequest:
-        """The request that made a bale."""
+    def behind(cls, manifest: Manifest, recipe: _native.Recipe) -> PackRequest:
+        """The request that made a bale. `recipe` says which fields partition folders may give."""
         settings, sources = manifest.settings, manifest.sources
         return cls(
             settings=settings,
             markers=manifest.tokenizer.markers,
             tokenizer_sha256=None if settings.train_tokenizer else manifest.tokenizer.sha256,
-            inputs=[Input.of(source.name, source.size, source.holdout) for source in sources],
+            inputs=[Input.of(source, recipe) for source in sources],
             stamps=stamps.recall(manifest.checksum, len(sources)),
         )
 
@@ -112,7 +121,7 @@ class WorkRecord(Strict, frozen=True, kw_only=True):
 
 def bale_difference(manifest: Manifest, new: PackRequest, plan: Plan) -> str | None:
     """What makes the bale another than `new` asks for. None if nothing does."""
-    recalled = PackRequest.behind(manifest)
+    recalled = PackRequest.behind(manifest, plan.recipe)
     old = replace(recalled, stamps=_with_hub_stamps(manifest, plan, recalled.stamps))
     extents = {
         (number, read.start): Extent(read.blocks, read.bytes, read.xxh128, read.complete)
@@ -226,6 +235,8 @@ def _difference(
     if len(old.inputs) != len(new.inputs):
         return f"there were {len(old.inputs)} input files and are now {len(new.inputs)}"
     for source, was, now in zip(plan.sources, old.inputs, new.inputs, strict=True):
+        if now.file_name == was.file_name and now.partition != was.partition:
+            return f"the input {source.name} was in other partition folders"
         if not now.stands_for(was):
             return f"the input {source.name} stands where {was.file_name} stood"
         if was.size != now.size:

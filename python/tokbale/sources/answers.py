@@ -11,10 +11,11 @@ from tokbale.errors import DataError, FileError
 _COMPRESSIONS = ("gzip", "x-gzip", "deflate", "br", "zstd")
 _CONTENT_RANGE = re.compile(r"bytes[ =](\d+)-(\d+)/(\d+|\*)")
 _PAGE_TYPES = ("text/html", "application/xhtml+xml")
-_PAGE_START = re.compile(
-    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?"
-    rb"<(!--|(!doctype\s+html|html|head|body|title|meta|script|style|form|div|h1|p|a)[\s>])",
-    re.IGNORECASE,
+_BEFORE_A_PAGE = rb"(?i)(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?"
+_WHOLE_PAGE = re.compile(_BEFORE_A_PAGE + rb"<(!doctype\s+html|html)[\s>]")
+_PIECE_OF_A_PAGE = re.compile(
+    _BEFORE_A_PAGE + rb"<(!--|(head|body|title|meta|link|script|style|form|input|div|span|center"
+    rb"|table|img|br|h\d|p|a|b)[\s>])"
 )
 _PAGE_START_BYTES = 1024
 
@@ -70,7 +71,8 @@ def sniff_page(headers: Mapping[str, str], body: Iterator[bytes]) -> tuple[bool,
     if "Content-Type" in headers and not has_page_type(headers):
         return False, body
     head, body = peeked(body, _PAGE_START_BYTES)
-    return bool(_PAGE_START.match(head)), body
+    is_piece = has_page_type(headers) and _PIECE_OF_A_PAGE.match(head)
+    return bool(is_piece or _WHOLE_PAGE.match(head)), body
 
 
 def page_error(name: str) -> DataError:

@@ -3,12 +3,13 @@
 import glob
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from tokbale.errors import ArgumentError, DataError, file_errors
+from tokbale.format.manifest import SourceEntry
 from tokbale.format.settings import PackSettings
 from tokbale.sources import base, leftovers, listing, on_disk, surprises
 from tokbale.sources.base import Source
@@ -17,7 +18,10 @@ from tokbale.support.redaction import redacted
 
 
 class Finder:
-    """`commits` pins Hub revisions, and gains those that are resolved here."""
+    """`commits` pins Hub revisions, and gains those that are resolved here.
+
+    `packed` gives the sources of the bale in the output folder, for when the Hub cannot be asked.
+    """
 
     def __init__(
         self,
@@ -25,7 +29,9 @@ class Finder:
         notify: listing.Notify,
         output: Path | None,
         commits: dict[str, str],
+        packed: Callable[[], Sequence[SourceEntry]] = tuple,
     ) -> None:
+        self._packed = cache(packed)
         self._fields, self._notify, self.commits = fields, notify, commits
         self._output = output and os.path.realpath(output)
         # What each argument gave that gave several files.
@@ -67,7 +73,7 @@ class Finder:
             if name.startswith("hf://"):
                 from tokbale.sources import hub
 
-                return hub.find(name, self.commits, self._notify)
+                return hub.find(name, self.commits, self._packed, self._notify)
             if "://" in name and not name.startswith("file://"):
                 from tokbale.sources import urls
 

@@ -1,8 +1,8 @@
 """Finds the files of a data set on the Hugging Face Hub, at one commit."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 
 from huggingface_hub import HfApi, errors
 from huggingface_hub.hf_api import RepoFile
@@ -12,16 +12,22 @@ from tokbale.format.manifest import SourceEntry
 from tokbale.sources import hub_card, hub_offline, hub_repo, listing, retrying
 from tokbale.sources.base import Source
 from tokbale.sources.hub_choice import Choice
-from tokbale.sources.hub_memory import HubMemory
 from tokbale.sources.hub_repo import Address, Entry, HubFile, Snapshot
 
 
-def find(given: str, commits: dict[str, str], notify: listing.Notify) -> list[Source]:
-    """`commits` pins revisions, and gains the one that is resolved here."""
+def find(
+    given: str,
+    commits: dict[str, str],
+    packed: Callable[[], Sequence[SourceEntry]],
+    notify: listing.Notify,
+) -> list[Source]:
+    """`commits` pins revisions, and gains the one that is resolved here.
+
+    `packed` gives the sources of the bale in the output folder, for when the Hub cannot be asked.
+    """
     address = Address.parse(given)
     key = f"{address.repo}@{address.revision}"
     revision = commits.get(key, address.revision)
-    packed = cache(commits.packed) if isinstance(commits, HubMemory) else tuple
 
     def is_known_already() -> bool:
         recalled = hub_offline.recall(address, revision, packed())
@@ -133,7 +139,8 @@ def _without_the_hub(
     snapshot = recalled.snapshot
     message = f"{problem}. Going by {recalled.witness}, at commit {snapshot.commit}"
     if not recalled.is_whole:
-        warn(f"{message}. That may lack files which the Hub has")
+        surplus = "" if address.path else ", or hold some that the data set's card leaves out"
+        warn(f"{message}. That may lack files which the Hub has{surplus}")
     elif not is_by_choice and not hub_offline.is_pinned(revision, snapshot.commit):
         warn(f"{message}. {revision} may have moved on")
     else:

@@ -85,8 +85,12 @@ def _unusable(address: Address, what: str, error: Exception) -> DataError:
 
 def default_config(address: Address, card: Mapping[str, object]) -> Config | None:
     """None if the card has no configs. Refuses one that leaves the choice open."""
+    listed = card.get("configs") or []
+    # An older card only lists the names of its loader script's configs.
+    if isinstance(listed, list) and all(isinstance(entry, str) for entry in listed):
+        return None
     try:
-        entries = msgspec.convert(card.get("configs") or [], list[dict[str, object]])
+        entries = msgspec.convert(listed, list[dict[str, object]])
         configs = [_config(entry) for entry in entries]
     except msgspec.ValidationError as error:
         raise _unusable(address, "its card's configs", error) from None
@@ -157,7 +161,7 @@ def _choices(choices: list[str]) -> str:
 
 
 def named_and_matched(
-    address: Address, config: Config, files: Collection[str]
+    address: Address, config: Config, files: Collection[str], notify: listing.Notify
 ) -> tuple[list[str], list[str]]:
     """Of a config with one split: the files that it names outright, and those its globs match."""
     (patterns,) = config.splits.values()
@@ -171,7 +175,13 @@ def named_and_matched(
         if pattern in files:
             named.add(pattern)
         elif found := _matches(pattern, files):
-            matched.update(found)
+            data = set(filter(_DATA_EXTENSION.search, found)) or found
+            if others := sorted(found - data):
+                notify(
+                    f"{address}: passing over files with no data extension, as `datasets` does: "
+                    f"{listing.some(others)}"
+                )
+            matched |= data
         else:
             raise DataError(
                 f"{address}: its config {config.name} names {pattern}, which matches no data file"
@@ -179,11 +189,11 @@ def named_and_matched(
     return sorted(named), sorted(matched - named)
 
 
-def _matches(pattern: str, files: Collection[str]) -> list[str]:
+def _matches(pattern: str, files: Collection[str]) -> set[str]:
     """To `datasets` a glob names files. One that names only folders can only mean their content."""
     matches = listing.matcher(globs.normalised(pattern)).match
-    for found in (filter(matches, files), globs.matching(pattern, files)):
-        wanted = [path for path in found if posixpath.basename(path) not in _NEVER_DATA]
-        if data := list(filter(_DATA_EXTENSION.search, wanted)):
-            return data
-    return []
+    direct, below = (
+        {path for path in found if posixpath.basename(path) not in _NEVER_DATA}
+        for found in (filter(matches, files), globs.matching(pattern, files))
+    )
+    return direct if any(map(_DATA_EXTENSION.search, direct)) else below

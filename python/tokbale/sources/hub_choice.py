@@ -84,7 +84,9 @@ class Choice:
         ((split, patterns),) = config.splits.items()
         shown = ", ".join(patterns[:3]) + (", ..." if len(patterns) > 3 else "")
         self._notify(f"{following} (split {split}: {shown})")
-        named, matched = hub_card.named_and_matched(self._address, config, self._files)
+        named, matched = hub_card.named_and_matched(
+            self._address, config, self._files, self._notify
+        )
         if not matched:
             return named
         root = posixpath.join(posixpath.commonpath(list(map(posixpath.dirname, matched))), "")

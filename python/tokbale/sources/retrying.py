@@ -34,7 +34,7 @@ def is_passing(error: BaseException) -> bool:
         return cause is not None and status_of(cause) is not None and is_passing(cause)
     if isinstance(error, PermissionError | ValueError | ImportError | TypeError | Error):
         return False
-    return not any(word in type(error).__name__ for word in ("Credentials", "Offline"))
+    return not any(word in type(error).__name__ for word in ("Credentials", "Offline", "Redirects"))
 
 
 def _seconds_asked_for(error: Exception) -> int:
@@ -100,6 +100,8 @@ def reason(error: BaseException) -> str:
     """The libraries' messages quote URLs, so they are not passed on as they are."""
     if status := status_of(error):
         return f"HTTP status {status}"
+    if "Redirects" in type(error).__name__:
+        return "too many redirects"
     return redacted(str(error)).strip().partition("\n")[0] or type(error).__name__
 
 

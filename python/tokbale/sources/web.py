@@ -12,8 +12,9 @@ from tokbale.sources.web_client import Answer
 from tokbale.support import files
 from tokbale.support.redaction import redacted
 
+_DATE = "Last-Modified"
 # The headers that tell one version of a file from another, the surest first.
-_VERSION_HEADERS = ("x-goog-generation", "ETag", "Last-Modified")
+_VERSION_HEADERS = ("x-goog-generation", "ETag", _DATE)
 _DATA_NAME = re.compile(
     r"\.(jsonl?|ndjson|jsonlines|jl|csv|tsv|txt|raw|wet|parquet|arrow|feather|gz|zstd?|xz|bz2)$",
     re.IGNORECASE,
@@ -51,6 +52,9 @@ class WebFile(remote.RemoteFile):
         stamp = files.digest([url, found.size, [etag]]) if etag else None
         super().__init__(name, found.size, stamp, notify)
         self._url, self._found = url, found
+        # The date that counts is that of the first bytes, since mirrors may differ in it.
+        self._versions = {key: value for key, value in found.versions.items() if key != _DATE}
+        self._has_been_read = False
 
     def request(self, start: int, stop: int | None) -> remote.Placed:
         with self._answer(start, stop) as answer:
@@ -80,12 +84,17 @@ class WebFile(remote.RemoteFile):
             yield answer
 
     def _check_version(self, headers: Mapping[str, str]) -> None:
-        for header, now in _versions(headers).items():
-            if was := self._found.versions.get(header):
-                # A server weakens an ETag when it compresses.
-                if was.removeprefix("W/") != now.removeprefix("W/"):
-                    raise self.changed(f"its {header} was {was} and is {now}")
-                return
+        versions = _versions(headers)
+        if header := next((each for each in versions if each in self._versions), None):
+            was, now = self._versions[header], versions[header]
+            # A server weakens an ETag when it compresses.
+            if was.removeprefix("W/") != now.removeprefix("W/"):
+                raise self.changed(f"its {header} was {was} and is {now}")
+        if not self._has_been_read:
+            # Some servers date every answer with the time at which they give it.
+            if versions.get(_DATE) == headers.get("Date"):
+                versions.pop(_DATE, None)
+            self._versions, self._has_been_read = versions | self._versions, True
 
     def _check_length(self, span: answers.Span, headers: Mapping[str, str]) -> None:
         is_compressed = answers.compression(headers) is not None

@@ -2,7 +2,8 @@
 
 import re
 
-_USER = re.compile(r"(?<=://)[^/\s]*@")
+# A password may hold a slash. What follows a colon is a port only if it is all digits.
+_USER = re.compile(r"(?<=://)([^/\s]*|[^/\s:\[]+:(?!\d*/)\S*)@")
 _WEB_QUERY = re.compile(r"(https?://[^\s?#'\"]*)[?#]\S*", re.IGNORECASE)
 # Outside the web a `?` is a glob's wildcard, unless a parameter follows it.
 _OTHER_QUERY = re.compile(r"(://[^\s'\"]*?)\?[\w%&-]+=\S*")

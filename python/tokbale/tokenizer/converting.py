@@ -157,7 +157,8 @@ def _unnamed_family(name: str, ids: dict[str, int], pairs: list[list[str]]) -> _
             f"{name}: its {MERGES} was not made by GPT-2's way of splitting text. Put the model's "
             "tokenizer_config.json beside it, whose tokenizer_class says which way it was"
         )
-    return _Family("", {"eos_token": _END} if _END in ids else {})
+    # RoBERTa's vocabulary has kept GPT-2's marker beside its own.
+    return _Family("", {"eos_token": _END} if _END in ids and "</s>" not in ids else {})
 
 
 def _template(family: _Family, config: Config, vocabulary: _native.Vocabulary) -> Config | None:

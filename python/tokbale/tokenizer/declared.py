@@ -13,6 +13,9 @@ from tokbale.tokenizer.side_files import ADDED_TOKENS, SPECIAL_TOKENS_MAP, Confi
 
 # In the order in which they are given ids.
 _ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
+# Some configs have the Hub credential that their tokenizer was loaded with.
+CREDENTIALS = ("use_auth_token", "token")
+_NO_OWN_ROLES = {*_ROLES, *CREDENTIALS}
 _BY_ID = "added_tokens_decoder"
 
 
@@ -71,11 +74,12 @@ def tokens(name: str, files: SideFiles, defaults: Config | None = None) -> list[
 
 def _named(config: Config) -> _Named:
     # A model's own roles, such as `image_token`.
-    own_roles = [key for key in config if key.endswith("_token") and key not in _ROLES]
+    own_roles = [key for key in config if key.endswith("_token") and key not in _NO_OWN_ROLES]
     with_role = [config.get(role) for role in (*_ROLES, *own_roles)]
     extra = config.get("extra_special_tokens")
     if isinstance(extra, dict):
         with_role += extra.values()
+        extra = None
     extra = extra or config.get("additional_special_tokens")
     return _Named(_special(with_role), _special(extra if isinstance(extra, list) else []))
 

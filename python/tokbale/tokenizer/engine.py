@@ -18,12 +18,14 @@ class Engine:
         described = vocabulary.describe()
         # Those that the file itself marks as special, whatever its config adds.
         self.own_special_tokens = _special_tokens(described)
+        self.given_sha256 = _native.sha256(file.content)
         if lacking := _lacking(file, vocabulary, described, parse_special):
             file = file._replace(content=declared.with_tokens(file.name, file.content, lacking))
             vocabulary = _parsed(file)
             described = vocabulary.describe()
         self.file, self.parse_special, self.vocabulary = file, parse_special, vocabulary
-        self.sha256 = _native.sha256(file.content)
+        # With any tokens that only its config declares.
+        self.sha256 = _native.sha256(file.content) if lacking else self.given_sha256
         # The file without its added tokens, vocabulary and merges.
         self.settings: Config = described["settings"]
         self.special_tokens = _special_tokens(described)

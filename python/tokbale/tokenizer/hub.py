@@ -49,9 +49,12 @@ class HubFolder:
                     return self._absent(file)
                 self._outage = _outage(error)
             except Exception as error:
-                raise TokenizerError(
-                    f"{self._name}: {file} cannot be fetched ({_first_line(error)})"
-                ) from None
+                if _status(error) not in (401, 403):
+                    raise TokenizerError(
+                        f"{self._name}: {file} cannot be fetched ({_first_line(error)})"
+                    ) from None
+                # The cache may have been filled with a token that this run lacks.
+                self._outage = f"the Hub answers {_status(error)}, so run `hf auth login`"
         if cache.recall(_ABSENCES, [self._repo, self._commit, file], bool):
             return None
         raise OutOfReachError(self._outage)

@@ -1,7 +1,7 @@
 """The files in which a bale keeps its tokenizer."""
 
 from tokbale.format import names
-from tokbale.tokenizer import markers
+from tokbale.tokenizer import declared, markers
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import GENERIC_CLASS, config_text
 
@@ -18,11 +18,19 @@ def files_of(engine: Engine) -> dict[str, bytes]:
     file = engine.file
     files = {
         names.TOKENIZER: file.content,
-        names.TOKENIZER_CONFIG: file.beside.content(names.TOKENIZER_CONFIG) or _made_config(engine),
+        names.TOKENIZER_CONFIG: _config(engine),
     }
     if template := file.beside.content(names.CHAT_TEMPLATE):
         files[names.CHAT_TEMPLATE] = template
     return files
+
+
+def _config(engine: Engine) -> bytes:
+    """A bale is shared, so it must not carry a credential along."""
+    config = engine.file.beside.config(names.TOKENIZER_CONFIG)
+    if secrets := [key for key in declared.CREDENTIALS if isinstance(config.get(key), str)]:
+        return config_text({key: config[key] for key in config if key not in secrets})
+    return engine.file.beside.content(names.TOKENIZER_CONFIG) or _made_config(engine)
 
 
 def _made_config(engine: Engine) -> bytes:
