@@ -16,8 +16,8 @@ from huggingface_hub import constants
 from support import jsonl, pack, pack_command, packed_texts, rewrite_manifest, run, texts_of
 from test_remote import as_parquet
 from test_remote_bytes import LOGIN, wide_parquet
-from tokbale.sources import retrying
 from tokbale.sources.finding import Finder
+from tokbale.sources.net import retrying
 from tokbale.support.terminal import Reporter
 
 REPO = "hf://datasets/owner/name"

@@ -11,8 +11,9 @@ from typing import Any
 from tokbale.errors import ArgumentError, DataError, file_errors
 from tokbale.format.manifest import SourceEntry
 from tokbale.format.settings import PackSettings
-from tokbale.sources import base, leftovers, listing, on_disk, surprises
+from tokbale.sources import base, listing, on_disk, surprises
 from tokbale.sources.base import Source
+from tokbale.sources.folders import leftovers
 from tokbale.sources.objects import DatasetRows, Items, Texts
 from tokbale.support.redaction import redacted
 
@@ -71,7 +72,7 @@ class Finder:
             if name == "-":
                 return [base.Pipe()]
             if name.startswith("hf://"):
-                from tokbale.sources import hub
+                from tokbale.sources.hub import finding as hub
 
                 return hub.find(name, self.commits, self._packed, self._notify)
             if "://" in name and not name.startswith("file://"):

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tokbale.errors import DataError, warn
 from tokbale.format import names
-from tokbale.sources import jobs, leftovers, packed, saved, split_names, tables
-from tokbale.sources.tree import NamesIn as NamesIn
-from tokbale.sources.tree import Read as Read
-from tokbale.sources.tree import Tree, split
+from tokbale.sources.folders import jobs, leftovers, packed, saved, split_names, tables
+from tokbale.sources.folders.tree import NamesIn as NamesIn
+from tokbale.sources.folders.tree import Read as Read
+from tokbale.sources.folders.tree import Tree, split
 
 Notify = Callable[[str], None]
 

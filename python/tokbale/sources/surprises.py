@@ -7,9 +7,10 @@ from contextlib import suppress
 from functools import partial
 
 from tokbale.errors import DataError, warn
-from tokbale.sources import file_kinds, leftovers, listing, on_disk, tables
+from tokbale.sources import listing, on_disk
 from tokbale.sources.base import LocalFile, Source
-from tokbale.sources.tree import Tree, by_folder, split
+from tokbale.sources.folders import file_kinds, leftovers, tables
+from tokbale.sources.folders.tree import Tree, by_folder, split
 from tokbale.support.terminal import plural
 
 

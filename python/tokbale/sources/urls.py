@@ -7,8 +7,9 @@ from typing import Any
 import fsspec
 
 from tokbale.errors import ArgumentError, FileError, MissingExtraError, require
-from tokbale.sources import globs, listing, remote, retrying
+from tokbale.sources import globs, listing, remote
 from tokbale.sources.base import CHUNK_BYTES, Source
+from tokbale.sources.net import retrying
 from tokbale.support import files
 from tokbale.support.redaction import redacted
 

@@ -6,9 +6,10 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from tokbale.errors import DataError, FileError, warn
-from tokbale.sources import answers, remote, retrying, web_client
+from tokbale.sources import remote
 from tokbale.sources.listing import Notify
-from tokbale.sources.web_client import Answer
+from tokbale.sources.net import answers, retrying, web_client
+from tokbale.sources.net.web_client import Answer
 from tokbale.support import files
 from tokbale.support.redaction import redacted
 

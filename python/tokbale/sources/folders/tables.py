@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tokbale.sources import leftovers
-from tokbale.sources.tree import Tree, by_folder, split
+from tokbale.sources.folders import leftovers
+from tokbale.sources.folders.tree import Tree, by_folder, split
 
 _DATA_ENDINGS = (".parquet", ".orc", ".avro", ".lance")
 _ICEBERG_METADATA = re.compile(leftovers.ICEBERG_METADATA)

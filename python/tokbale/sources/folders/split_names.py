@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tokbale.errors import ArgumentError, warn
-from tokbale.sources import file_kinds
+from tokbale.sources.folders import file_kinds
 
 _SPLITS = r"(train(?:ing)?|test(?:ing)?|eval(?:uation)?|val(?:id(?:ation)?)?|dev)"
 _SPLIT_WORD = re.compile(rf"(?<![^\W\d_]){_SPLITS}(?![^\W\d_])", re.IGNORECASE)

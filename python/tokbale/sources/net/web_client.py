@@ -12,8 +12,8 @@ import fsspec
 from fsspec.asyn import sync
 
 from tokbale.errors import require
-from tokbale.sources import answers
 from tokbale.sources.base import CHUNK_BYTES
+from tokbale.sources.net import answers
 
 _TIMEOUT_SECONDS = 60
 _GZIP = ("gzip", "x-gzip")

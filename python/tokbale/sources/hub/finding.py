@@ -9,10 +9,14 @@ from huggingface_hub.hf_api import RepoFile
 
 from tokbale.errors import Error, FileError, warn
 from tokbale.format.manifest import SourceEntry
-from tokbale.sources import hub_card, hub_offline, hub_repo, listing, retrying
+from tokbale.sources import listing
 from tokbale.sources.base import Source
-from tokbale.sources.hub_choice import Choice
-from tokbale.sources.hub_repo import Address, Entry, HubFile, Snapshot
+from tokbale.sources.hub import card as hub_card
+from tokbale.sources.hub import offline as hub_offline
+from tokbale.sources.hub import repo as hub_repo
+from tokbale.sources.hub.choice import Choice
+from tokbale.sources.hub.repo import Address, Entry, HubFile, Snapshot
+from tokbale.sources.net import retrying
 
 
 def find(

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 
-from tokbale.sources import leftovers
-from tokbale.sources.leftovers import Reason
+from tokbale.sources.folders import leftovers
+from tokbale.sources.folders.leftovers import Reason
 
 # Both take a path from the root, which may start with `../` and need not be among those given.
 # This gives the whole of a small file.

@@ -6,8 +6,8 @@ from collections import defaultdict
 import msgspec
 
 from tokbale.errors import warn
-from tokbale.sources.leftovers import UNCOMMITTED, Reason
-from tokbale.sources.tree import Tree, by_folder, parent, split
+from tokbale.sources.folders.leftovers import UNCOMMITTED, Reason
+from tokbale.sources.folders.tree import Tree, by_folder, parent, split
 
 REPLACED = Reason("file", "that a later job replaced")
 RESERVED = Reason("file", "that Spark takes for bookkeeping, by the leading _")

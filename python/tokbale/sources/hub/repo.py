@@ -12,8 +12,9 @@ from huggingface_hub import constants, errors, get_session, hf_hub_url, try_to_l
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from tokbale.errors import ArgumentError, DataError, Error, FileError
-from tokbale.sources import answers, listing, remote, retrying
+from tokbale.sources import listing, remote
 from tokbale.sources.base import HubOrigin, Source
+from tokbale.sources.net import answers, retrying
 from tokbale.support.redaction import redacted
 
 TIMEOUT_SECONDS = 60

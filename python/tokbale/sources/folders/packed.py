@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from tokbale.errors import DataError
 from tokbale.format import names
-from tokbale.sources.leftovers import Reason
-from tokbale.sources.tree import Tree, parent
+from tokbale.sources.folders.leftovers import Reason
+from tokbale.sources.folders.tree import Tree, parent
 
 BALE = Reason("file", "of a bale, which holds tokens and not text")
 EXPORT = Reason("file", "of an export, which holds tokens and not text")

@@ -10,7 +10,7 @@ import msgspec
 
 from tokbale.errors import ArgumentError, DataError, warn
 from tokbale.sources import globs, listing
-from tokbale.sources.hub_repo import Address
+from tokbale.sources.hub.repo import Address
 
 CARD, _SEPARATE_METADATA = "README.md", ".huggingface.yaml"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*[\r\n](.*?)^---", re.DOTALL | re.MULTILINE)

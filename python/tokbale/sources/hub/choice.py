@@ -5,8 +5,10 @@ import re
 from collections.abc import Callable, Iterable
 
 from tokbale.errors import DataError, warn
-from tokbale.sources import file_kinds, globs, hub_card, listing
-from tokbale.sources.hub_repo import Address, HubFile, Snapshot
+from tokbale.sources import globs, listing
+from tokbale.sources.folders import file_kinds
+from tokbale.sources.hub import card as hub_card
+from tokbale.sources.hub.repo import Address, HubFile, Snapshot
 
 # The names directly in a folder that the snapshot may not cover, by its path from the root.
 NamesIn = Callable[[str], Iterable[str]]

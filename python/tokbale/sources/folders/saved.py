@@ -7,8 +7,8 @@ from typing import TypeVar
 import msgspec
 
 from tokbale.errors import DataError, warn
-from tokbale.sources.leftovers import CACHE, Reason
-from tokbale.sources.tree import Tree, by_folder, parent, split
+from tokbale.sources.folders.leftovers import CACHE, Reason
+from tokbale.sources.folders.tree import Tree, by_folder, parent, split
 
 T = TypeVar("T")
 

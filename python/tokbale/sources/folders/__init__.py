@@ -1,0 +1,1 @@
+"""The rules for what in a folder is data. `listing` applies them."""

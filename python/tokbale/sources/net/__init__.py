@@ -1,0 +1,1 @@
+"""Requests across a network: making, retrying and joining them, and reading their answers."""
