@@ -41,6 +41,7 @@ pub fn guess(segment: &Segment, head: &[u8], has_more: bool, reading: &Reading) 
         "jsonl" | "ndjson" | "jsonlines" | "jl" => Some(Format::Jsonl),
         "csv" => Some(Format::Csv),
         "tsv" | "tab" => Some(Format::Tsv),
+        "wet" | "warc" => Some(Format::Wet),
         "parquet" | "arrow" | "feather" => Some(Format::Parquet),
         _ => None,
     };
@@ -253,6 +254,7 @@ mod tests {
             ("a.csv", b"text\na", "", "Csv ,"),
             ("a.tab", b"id\ttext\n", "", "Tsv \t"),
             ("a.parquet", b"<html>", "", "does not start as Parquet"),
+            ("a.warc.wet.gz", b"WARC/1.0\rmangled", "", "Wet"),
             ("a.md", b"words", "", "Text"),
             ("a.jsonl/b", b"words", "", "Text"),
             // By content, where the name misleads or says nothing.
