@@ -68,7 +68,10 @@ impl Scenario {
     }
 
     fn job(&self) -> Job {
-        let mut settings = PackSettings::default();
+        let mut settings = PackSettings {
+            field: vec!["text".into()],
+            ..PackSettings::default()
+        };
         if let Some(room) = self.room.filter(|&room| room < usize::MAX) {
             settings.max_docs.insert("train".into(), room as u64);
         }
