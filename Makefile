@@ -12,8 +12,12 @@ built = $(call within,$(1)) && $(ENVIRONMENT) $(1) --build $(2)
 WHEEL_FLAGS = $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux_2_28)
 # The tests that need no other trainer, whose own requirements would lift the lower bounds.
 OLDEST_TESTS = $(addprefix tests/test_,$(addsuffix .py,bale cli kernels layouts loader mixing ray reading remote selection small_datasets sources))
+# What `make fuzz` runs, one after another, and for how long each.
+TARGETS = json csv wet conditions manifest
+SECONDS = 600
+FUZZ_CRATE = --manifest-path fuzz/Cargo.toml
 
-.PHONY: demo test lint format bench compare wheel check-wheel check-oldest
+.PHONY: demo test lint format bench compare fuzz wheel check-wheel check-oldest
 
 demo:
 	@$(call built,demo,checked) && python examples/demo.py
@@ -22,14 +26,15 @@ test: lint
 	$(call within,test) && cargo test --locked --profile checked -p tokbale-core
 	$(call built,test,checked) && python -m mypy.stubtest tokbale._native && pytest $(ARGS)
 
-lint:
-	cargo fmt --check
+lint: fuzz/Cargo.lock
+	cargo fmt --check && cargo fmt --check $(FUZZ_CRATE)
 	$(call within,test) && cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy $(FUZZ_CRATE) --no-default-features -- -D warnings
 	$(call within,test) && ruff format --check && ruff check && mypy
 	$(call within,test) && PYTHONPATH=python lint-imports --no-cache
 
 format:
-	cargo fmt
+	cargo fmt && cargo fmt $(FUZZ_CRATE)
 	$(call within,test) && ruff check --fix-only && ruff format
 
 bench:
@@ -37,6 +42,15 @@ bench:
 
 compare:
 	$(call built,bench,release) && python benches/compare.py $(ARGS)
+
+# Only the manifest's target needs the extension.
+fuzz: fuzz/Cargo.lock
+	$(call $(if $(filter manifest,$(TARGETS)),built,within),fuzz,checked) && \
+		python scripts/fuzz.py --seconds $(SECONDS) $(TARGETS)
+
+# Cargo keeps these versions, and adds the few crates that only the fuzz targets need.
+fuzz/Cargo.lock: Cargo.lock
+	cp $< $@
 
 wheel:
 	rm -rf dist

@@ -19,6 +19,7 @@ REQUIREMENTS = {
     "test": [*PROJECT, "--all-extras", "--group", "test"],
     "bench": [*PROJECT, "--all-extras", "--group", "bench"],
     "oldest": [*PROJECT, "--all-extras", "--group", "oldest", "--resolution", "lowest-direct"],
+    "fuzz": [*PROJECT, "--group", "fuzz"],
     "wheel": ["--group", "wheel"],
     "peers": ["--group", "peers"],
 }
@@ -42,6 +43,14 @@ def uv() -> Path:
         venv.create(folder, with_pip=True, clear=True)
         run(folder / "bin/python", "-m", "pip", "install", "--quiet", "uv")
     return folder / "bin/uv"
+
+
+def cargo_fuzz() -> Path:
+    folder = cache() / "cargo-fuzz"
+    if not (folder / "bin/cargo-fuzz").exists():
+        # It only starts other programs, so it is not worth optimising.
+        run("cargo", "install", "--locked", "--debug", "--root", folder, "cargo-fuzz@0.13.2")
+    return folder / "bin/cargo-fuzz"
 
 
 def environment(name: str) -> Path:
