@@ -147,6 +147,7 @@ def test_each_split_has_the_size_of_its_text():
     assert bale.info()["text_bytes"] == sum(sizes.values())
 
 
+@pytest.mark.filterwarnings("ignore:a limit ended the pack")
 def test_each_source_has_the_format_that_it_was_read_as():
     table = pa.Table.from_pylist(RECORDS)
     parquet.write_table(table, "named-otherwise.bin")

@@ -96,7 +96,7 @@ WRAPPERS = {
 @pytest.mark.parametrize("indent", [None, 1])
 @pytest.mark.parametrize("unit_bytes", [None, 61])
 def test_a_list_under_a_key_is_read(field, indent, unit_bytes):
-    content = json.dumps(WRAPPERS[field], indent=indent).replace("\n", "\r\n")
+    content = " " * 70 + json.dumps(WRAPPERS[field], indent=indent).replace("\n", "\r\n")
     documents = pack(write("a.json", content), field=field, unit_bytes=unit_bytes)["train"]
     assert (texts_of(documents), documents.origin(3)[1]) == (TEXTS, 4)
 

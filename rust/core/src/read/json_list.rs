@@ -45,7 +45,8 @@ impl JsonList {
     fn enter_wrapper(&mut self, data: &[u8], at_end: bool) -> Result<Option<usize>, String> {
         let list = match json_wrapper::find(data, &self.fields[0]) {
             Ok(Some(list)) => list,
-            Err(problem) if problem.cause == ENDS_EARLY && !at_end => return Ok(None),
+            // The guess has seen the list, so it is yet to come.
+            _ if !at_end => return Ok(None),
             _ => return Err("broken JSON: the list of records is not there".into()),
         };
         let text_fields = &self.fields[..self.text_fields];
