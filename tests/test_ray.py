@@ -3,6 +3,7 @@
 import gzip
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -144,8 +145,16 @@ def test_a_source_that_cannot_be_divided_is_refused():
             pack(source, executor="ray")
 
 
-def test_without_an_address_a_local_cluster_is_started():
-    run(pack_command(*SOURCES, "-o", "out", "--executor=ray"), env={"RAY_ADDRESS": ""})
+HOST = """
+import signal, sys, tokbale
+signal.signal(signal.SIGTERM, print)
+tokbale.pack(sys.argv[2:], "out", tokenizer=sys.argv[1], executor="ray")
+assert signal.getsignal(signal.SIGTERM) is print
+"""
+
+
+def test_without_an_address_a_local_cluster_is_started_and_signals_stay_the_hosts():
+    run([sys.executable, "-c", HOST, TOKENIZER, *SOURCES], env={"RAY_ADDRESS": ""})
     assert contents("out") == contents(pack(SOURCES).path)
 
 
