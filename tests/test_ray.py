@@ -147,9 +147,9 @@ def test_a_source_that_cannot_be_divided_is_refused():
 
 HOST = """
 import signal, sys, tokbale
-signal.signal(signal.SIGTERM, print)
+signal.signal(signal.SIGTERM, signal.default_int_handler)
 tokbale.pack(sys.argv[2:], "out", tokenizer=sys.argv[1], executor="ray")
-assert signal.getsignal(signal.SIGTERM) is print
+assert signal.getsignal(signal.SIGTERM) is signal.default_int_handler
 """
 
 
