@@ -13,7 +13,17 @@ import pytest
 import tokbale
 import yaml
 from huggingface_hub import constants
-from support import jsonl, pack, pack_command, packed_texts, rewrite_manifest, run, texts_of
+from support import (
+    ROOT,
+    TOKENIZER,
+    jsonl,
+    pack,
+    pack_command,
+    packed_texts,
+    rewrite_manifest,
+    run,
+    texts_of,
+)
 from test_remote import as_parquet
 from test_remote_bytes import LOGIN, wide_parquet
 from tokbale.sources.finding import Finder
@@ -281,6 +291,17 @@ def test_a_bale_that_did_not_record_its_path_is_taken_with_a_warning(hub, lose_t
 def download(*names):
     for name in names:
         huggingface_hub.hf_hub_download("owner/name", name, repo_type="dataset")
+
+
+def test_a_released_bale_whose_sources_cannot_be_read_again_is_kept(hub, lose_the_hub):
+    case = ROOT / "tests/fixtures/release-0.1/readings/tsv"
+    sha = hub.commit("owner/name", {"a.tsv": (case / "data/a.tsv").read_bytes()})
+    shutil.copy(TOKENIZER, shutil.copytree(case / "bale", "bale"))
+    origin = {"dataset": "owner/name", "url": "", "revision": sha, "license": None}
+    rewrite_manifest("bale", lambda it: it["sources"][0].update(origin, name=f"{REPO}/a.tsv"))
+    lose_the_hub()
+    with pytest.warns(tokbale.TokbaleWarning, match="its sources cannot be checked"):
+        assert len(pack(f"{REPO}@{sha}/a.tsv", "bale")["train"]) == 1
 
 
 def test_cached_files_are_not_downloaded_unless_they_are_cut(hub):

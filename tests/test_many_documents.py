@@ -150,7 +150,7 @@ def test_nan_for_a_text_is_null():
 
 @pytest.mark.parametrize("unit_bytes", [None, 30])
 def test_a_record_that_leaves_the_text_out_points_to_skipping(unit_bytes):
-    source = write("a.json", jsonl([{"text": "one"}] * 9 + [{"id": 2}, {"text": "three"}]))
+    source = write("a.json", jsonl([{"text": "one"}] * 9 + [{"tags": ["a"]}, {"text": "three"}]))
     with pytest.raises(DataError, match=r"line 10: .*Earlier records had the field.*--on-error sk"):
         pack(source, unit_bytes=unit_bytes)
     with pytest.raises(DataError, match=r"b\.json, line 1: .*Name one with --field"):

@@ -3,6 +3,7 @@
 import re
 
 from tokbale import _native
+from tokbale.errors import FileError, warn
 from tokbale.format.manifest import Manifest
 from tokbale.packing.host import Host
 from tokbale.packing.job import Recount
@@ -55,7 +56,11 @@ def reading_difference(manifest: Manifest, plan: Plan) -> str | None:
     key = [manifest.checksum, _native.version]
     if cache.recall(_TOPIC, key, bool):
         return None
-    found = _count_difference(manifest, plan)
+    try:
+        found = _count_difference(manifest, plan)
+    except FileError as error:
+        warn(f"an earlier tokbale packed this bale, and its sources cannot be checked: {error}")
+        return None
     if found is None:
         cache.remember(_TOPIC, key, True)
     return found
@@ -70,7 +75,8 @@ def _may_be_read_differently(manifest: Manifest, plan: Plan) -> bool:
         value is not None for name in names for value in plan.recipe.partition_values(name)
     )
     return (
-        "error" in manifest.dropped
+        # Broken records are as broken as ever, but a field may now be found.
+        any("field" in error for error in manifest.skipped)
         or ("where" in manifest.dropped and has_new_fields)
         or any(map(_may_have_another_format, plan.sources))
     )

@@ -6,7 +6,7 @@ use super::Unit;
 use super::prepared::{Document, Prepared};
 use crate::base::error::BadRecord;
 use crate::read::{Extent, Format};
-use crate::record::NAME_A_FIELD;
+use crate::record::advised_to_skip;
 use crate::select::{Reason, Verdict};
 use crate::{Error, Result};
 
@@ -63,26 +63,12 @@ impl<'a> Tally<'a> {
             )
         };
         self.has_had_field = self.has_had_field || block.documents.iter().any(had_field);
-        match block.problems.last().filter(|_| block.is_fatal) {
-            Some(problem) => Err(Error::Record(self.advised(self.describe(block, problem)))),
-            None => Ok(bytes),
-        }
-    }
-
-    /// Spark and others leave a null field out, and then it is not `--field` that is wrong.
-    fn advised(&self, mut record: BadRecord) -> BadRecord {
-        if let Some(lack) = record.cause.strip_suffix(NAME_A_FIELD) {
-            record.cause = match self.has_had_field {
-                true => format!(
-                    "{lack}Earlier records had the field. \
-                     Drop those that lack it with --on-error skip"
-                ),
-                false => format!(
-                    "{lack}{NAME_A_FIELD}, or if only some records lack it, say --on-error skip"
-                ),
-            };
-        }
-        record
+        let Some(problem) = block.problems.last().filter(|_| block.is_fatal) else {
+            return Ok(bytes);
+        };
+        let mut record = self.describe(block, problem);
+        record.cause = advised_to_skip(record.cause, self.has_had_field);
+        Err(Error::Record(record))
     }
 
     pub fn so_far(&self) -> SegmentRead {

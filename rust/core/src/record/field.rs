@@ -4,8 +4,8 @@ use crate::read::{Kind, MAX_RECORD_BYTES, Reading, Record};
 
 const FIELD_NAMES_SHOWN: usize = 30;
 
-/// How the error of a record that lacks the text field ends, where there is no better advice.
-pub const NAME_A_FIELD: &str = "Name one with --field";
+const NO_FIELD: &str = "no field ";
+const NAME_A_FIELD: &str = "Name one with --field";
 
 /// The first text field that is not empty. None where all that the record has are null.
 pub fn text_of<'r>(record: &Record<'r>, reading: &Reading) -> Result<Option<&'r str>, String> {
@@ -40,10 +40,26 @@ pub fn text_of<'r>(record: &Record<'r>, reading: &Reading) -> Result<Option<&'r 
     let has = record.field_names(FIELD_NAMES_SHOWN);
     let advice = record.advice_on(&names[0]);
     Err(format!(
-        "no field {:?}; the record has {has:?}. {}",
+        "{NO_FIELD}{:?}; the record has {has:?}. {}",
         names.join(","),
         advice.as_deref().unwrap_or(NAME_A_FIELD)
     ))
+}
+
+/// `cause`, with what helps if it is a missing field that has stopped the run. Spark and others
+/// leave a null field out, and then it is not `--field` that is wrong.
+pub fn advised_to_skip(cause: String, did_others_have_it: bool) -> String {
+    match cause
+        .strip_prefix(NO_FIELD)
+        .and_then(|rest| rest.rsplit_once("]. "))
+    {
+        Some((lack, _)) if did_others_have_it => format!(
+            "{NO_FIELD}{lack}]. Earlier records had the field. \
+             Drop those that lack it with --on-error skip"
+        ),
+        Some((_, NAME_A_FIELD)) => cause + ", or if only some records lack it, say --on-error skip",
+        _ => cause,
+    }
 }
 
 /// Whether a text field after the one that was taken has some other text.

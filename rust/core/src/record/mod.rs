@@ -10,6 +10,6 @@ mod verbatim;
 
 pub use encoder::{Encoded, RecordEncoder};
 pub use encoding::Encoding;
-pub use field::{NAME_A_FIELD, has_second_text, text_of};
+pub use field::{advised_to_skip, has_second_text, text_of};
 pub use ids::ForeignTokenizer;
 pub use undivided::sign_of_records;
