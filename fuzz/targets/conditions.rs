@@ -31,7 +31,7 @@ static NUMBER: LazyLock<Regex> =
 /// Something that joins, between two things that test.
 static SECOND_COMPARISON: LazyLock<Regex> = LazyLock::new(|| {
     let test = r"([<>=~]|[\s]in[\s]*[(\[{])";
-    regex(&format!(r"(?is){test}.*([\s](and|or)|&|\|).*{test}"))
+    regex(&format!(r"(?is){test}.*([\s)](and|or)|&|\|).*{test}"))
 });
 /// A field that the language has no other reading of.
 static PLAIN_FIELD: LazyLock<Regex> = LazyLock::new(|| regex(r"^[\w.-]+$"));
