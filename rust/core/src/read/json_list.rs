@@ -14,8 +14,12 @@ pub enum Expect {
     FirstItem,
     Item,
     Comma,
-    /// What is left of the objects around the list, with so many brackets still open.
-    RestOfWrapper(usize),
+    /// What is left of so many `objects` around the list, within so many `brackets` of their other
+    /// members.
+    RestOfWrapper {
+        objects: usize,
+        brackets: usize,
+    },
     Nothing,
     /// Any number of values, with no list around them.
     Values,
@@ -65,12 +69,59 @@ impl JsonList {
         self.keys = list.keys;
         Ok(Some(list.start))
     }
-}
 
-fn with_brackets_open(count: usize) -> Expect {
-    match count {
-        0 => Expect::Nothing,
-        _ => Expect::RestOfWrapper(count),
+    /// Passes over the next piece of what follows a wrapped list, and returns its length. None
+    /// until all of it is there.
+    fn pass_over(
+        &mut self,
+        rest: &[u8],
+        objects: usize,
+        brackets: usize,
+    ) -> Result<Option<usize>, String> {
+        let within = |objects, brackets| match objects {
+            0 => Expect::Nothing,
+            _ => Expect::RestOfWrapper { objects, brackets },
+        };
+        match (rest[0], brackets) {
+            (b'"', _) => return Ok(value_length(rest)),
+            (b',', 0) => return self.next_key(rest, &self.keys[objects - 1]),
+            (b']', 0) => return Err(self.unexpected(b']')),
+            (b'}', 0) => self.expect = within(objects - 1, 0),
+            (b']' | b'}', _) => self.expect = within(objects, brackets - 1),
+            (b'[' | b'{', _) => self.expect = within(objects, brackets + 1),
+            _ => {}
+        }
+        Ok(Some(1))
+    }
+
+    /// The length of a comma, a key and its colon. Records that had lost their way into the list,
+    /// or lay in a second list of its name, would be passed over otherwise.
+    fn next_key(&self, rest: &[u8], key_of_list: &str) -> Result<Option<usize>, String> {
+        let member = rest[1..].trim_ascii_start();
+        let key_length = match member.first() {
+            Some(b'"') => value_length(member),
+            Some(&other) => return Err(self.unexpected(other)),
+            None => None,
+        };
+        let Some((key, after)) = key_length.map(|length| member.split_at(length)) else {
+            return Ok(None);
+        };
+        if serde_json::from_slice::<String>(key).is_ok_and(|key| key == key_of_list) {
+            return Err(format!(
+                "the key {key_of_list:?} comes again after line {}",
+                self.lines + 1
+            ));
+        }
+        match after.trim_ascii_start() {
+            [] => Ok(None),
+            [b':', value @ ..] => Ok(Some(rest.len() - value.len())),
+            [other, ..] => Err(self.unexpected(*other)),
+        }
+    }
+
+    fn unexpected(&self, byte: u8) -> String {
+        let (found, line) = (byte.escape_ascii(), self.lines + 1);
+        format!("broken JSON: an unexpected `{found}` on line {line}")
     }
 }
 
@@ -96,20 +147,21 @@ impl Framer for JsonList {
                 (_, b' ' | b'\t' | b'\n') => {}
                 (Expect::ListStart, b'[') => self.expect = Expect::FirstItem,
                 (Expect::FirstItem | Expect::Comma, b']') => {
-                    self.expect = with_brackets_open(self.keys.len());
+                    self.expect = match self.keys.len() {
+                        0 => Expect::Nothing,
+                        objects => Expect::RestOfWrapper {
+                            objects,
+                            brackets: 0,
+                        },
+                    };
                 }
-                (Expect::RestOfWrapper(_), b'"') => match value_length(&data[at..]) {
-                    Some(length) => end = at + length,
-                    None if at_end => end = data.len(),
-                    None => break,
-                },
-                (Expect::RestOfWrapper(open), b'[' | b'{') => {
-                    self.expect = with_brackets_open(open + 1);
+                (Expect::RestOfWrapper { objects, brackets }, _) => {
+                    match self.pass_over(&data[at..], objects, brackets)? {
+                        Some(length) => end = at + length,
+                        None if at_end => end = data.len(),
+                        None => break,
+                    }
                 }
-                (Expect::RestOfWrapper(open), b']' | b'}') => {
-                    self.expect = with_brackets_open(open - 1);
-                }
-                (Expect::RestOfWrapper(_), _) => {}
                 (Expect::Nothing, _) if !self.keys.is_empty() => {
                     return Err(format!(
                         "more follows the object on line {}. A list under a key is read only \
@@ -146,12 +198,7 @@ impl Framer for JsonList {
                         out.places += 1;
                     }
                 }
-                _ => {
-                    let (found, line) = (byte.escape_ascii(), self.lines + 1);
-                    return Err(format!(
-                        "broken JSON: an unexpected `{found}` on line {line}"
-                    ));
-                }
+                _ => return Err(self.unexpected(byte)),
             }
             self.lines += if end == at + 1 {
                 u64::from(byte == b'\n')
@@ -166,7 +213,7 @@ impl Framer for JsonList {
         if at_end && !is_cut && !matches!(self.expect, Expect::Nothing | Expect::Values) {
             let mut row = Row::new(out.places, 0..0);
             let what = match self.expect {
-                Expect::RestOfWrapper(_) => "object",
+                Expect::RestOfWrapper { .. } => "object",
                 _ => "list",
             };
             row.problem = Some(format!(
