@@ -41,14 +41,14 @@ def likely_separator(settings: PackSettings, eos: str | None) -> str | None:
     return "<|endoftext|>" if settings.train_tokenizer and eos == EOS else eos
 
 
-def warn_of_surprises(manifest: Manifest, receipts: Receipts) -> None:
+def warn_of_surprises(manifest: Manifest, recipe: _native.Recipe, receipts: Receipts) -> None:
     if errors := manifest.dropped.get("error"):
         starting = ", starting with" if errors > 1 else ""
         warn(f"skipped {plural(errors, 'bad record')}{starting}:", manifest.skipped)
-    if absent := of_absent_fields(manifest.settings, receipts):
+    if absent := of_absent_fields(recipe, receipts):
         warn(absent)
     for doubt in (
-        *_of_lone_fields(manifest.settings, receipts),
+        *_of_lone_fields(recipe, receipts),
         *_of_short_splits(manifest),
         *_of_unreached_sources(manifest),
         *_of_signs(manifest, receipts),
@@ -68,11 +68,10 @@ def _has_values(field: int | None, receipts: Receipts) -> bool:
     return field is not None and any(receipt.valued_fields >> field & 1 for receipt in receipts)
 
 
-def of_absent_fields(settings: PackSettings, receipts: Receipts) -> str | None:
+def of_absent_fields(recipe: _native.Recipe, receipts: Receipts) -> str | None:
     """Names the fields that conditions test, and that no record has."""
-    if not settings.where or all(each.read == each.dropped.get("error", 0) for each in receipts):
+    if all(each.read == each.dropped.get("error", 0) for each in receipts):
         return None
-    recipe = _native.Recipe(settings)
     absent = {
         recipe.fields[field]: None
         for condition in recipe.conditions
@@ -88,8 +87,7 @@ def of_absent_fields(settings: PackSettings, receipts: Receipts) -> str | None:
     )
 
 
-def _of_lone_fields(settings: PackSettings, receipts: Receipts) -> Iterator[str]:
-    recipe = _native.Recipe(settings)
+def _of_lone_fields(recipe: _native.Recipe, receipts: Receipts) -> Iterator[str]:
     for condition in recipe.conditions:
         if condition.lone_field is not None and _has_values(condition.lone_field, receipts):
             name = recipe.fields[condition.lone_field]

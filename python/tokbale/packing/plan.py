@@ -1,6 +1,7 @@
 """Cuts the sources into units of work, by their sizes and the settings alone."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from tokbale import _native
@@ -102,6 +103,14 @@ class Plan:
             start=cut.start,
             end=cut.end,
         )
+
+    def segment_at(self, source: int, start: int) -> Segment:
+        """The one that an earlier run began at that byte."""
+        return self.segment(Cut(source, start, self._ends.get((source, start))))
+
+    @cached_property
+    def _ends(self) -> dict[tuple[int, int], int | None]:
+        return {(cut.source, cut.start): cut.end for cuts in self.cuts for cut in cuts}
 
     def unit(
         self, index: int, first_part: int = 0, first_source: int = 0, resume: Resume | None = None

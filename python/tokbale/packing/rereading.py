@@ -7,11 +7,11 @@ from tokbale.errors import FileError, warn
 from tokbale.format.manifest import Manifest
 from tokbale.packing.host import Host
 from tokbale.packing.job import Recount
-from tokbale.packing.plan import Cut, Plan
+from tokbale.packing.plan import Plan
 from tokbale.sources import listing
 from tokbale.sources.base import Source
 from tokbale.storage import cache
-from tokbale.support.terminal import plural
+from tokbale.support.terminal import plural, some
 from tokbale.tokenizer.engine import Engine
 
 _TOPIC = "reread"
@@ -39,7 +39,7 @@ def source_difference(manifest: Manifest, plan: Plan) -> str | None:
         return None
     return (
         f"there were {len(manifest.sources)} input files and are now {len(plan.sources)}, without "
-        f"{listing.some(gone)}. If the sources are the same, {_EARLIER} with files that are "
+        f"{some(gone)}. If the sources are the same, {_EARLIER} with files that are "
         "now passed over"
     )
 
@@ -92,10 +92,9 @@ def _count_difference(manifest: Manifest, plan: Plan) -> str | None:
     """Reads as far as the bale's pack did, and compares the counts."""
     # Where a limit ended the pack, it may have done so within a segment's last block.
     has_limits = plan.recipe.has_limits
-    ends = {(cut.source, cut.start): cut.end for cuts in plan.cuts for cut in cuts}
     segments = [
         (
-            plan.segment(Cut(number, read.start, ends.get((number, read.start)))),
+            plan.segment_at(number, read.start),
             # A last line without a line end is not among the lines.
             (read.lines + 1 if read.complete else read.lines) if has_limits else None,
         )

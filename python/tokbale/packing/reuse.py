@@ -50,6 +50,12 @@ class Input(Strict, frozen=True, array_like=True):
         return replace(self, size=other.size) == other
 
 
+def stamps_of(plan: Plan) -> list[str | None]:
+    """As the sources have them at this moment."""
+    cache_key = plan.settings.cache_key
+    return [cache_key if source.is_one_shot else source.stamp for source in plan.sources]
+
+
 class PackRequest(Strict, frozen=True, kw_only=True):
     """All that a pack's result depends on."""
 
@@ -74,10 +80,7 @@ class PackRequest(Strict, frozen=True, kw_only=True):
             markers=markers,
             tokenizer_sha256=tokenizer_sha256,
             inputs=[Input.of(source, plan.recipe) for source in plan.sources],
-            stamps=[
-                settings.cache_key if source.is_one_shot else source.stamp
-                for source in plan.sources
-            ],
+            stamps=stamps_of(plan),
             unrepeatable=opaque[0] if opaque and settings.cache_key is None else None,
         )
 
@@ -269,9 +272,8 @@ def _changed_sources(
     doubtful: Collection[int], plan: Plan, extents: Mapping[SegmentKey, Extent]
 ) -> Iterator[int]:
     """Reads again what was read of the doubtful sources, and gives in order those that differ."""
-    ends = {(cut.source, cut.start): cut.end for cut in _divisions(plan)}
     left = [
-        (plan.segment(Cut(source, start, ends.get((source, start)))), extents[source, start])
+        (plan.segment_at(source, start), extents[source, start])
         for source, start in sorted(extents)
         if source in doubtful
     ]

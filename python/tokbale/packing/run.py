@@ -40,7 +40,9 @@ class Packer(NamedTuple):
 
     def complete(self) -> StoredBale:
         """Reuses, finishes or makes the bale."""
-        request = self._request()
+        request = PackRequest.of(
+            self.plan, self.markers, self.engine.sha256 if self.engine else None
+        )
         existing = ExistingBale(
             self.folder, request, self.plan, self.engine, self.options.overwrite
         )
@@ -58,10 +60,6 @@ class Packer(NamedTuple):
                     self.work.discard()
         self.reporter.say(f"{self.folder.path} is up to date")
         return bale
-
-    def _request(self) -> PackRequest:
-        """With the stamps that the sources have now."""
-        return PackRequest.of(self.plan, self.markers, self.engine.sha256 if self.engine else None)
 
     def _training_texts(self) -> str | None:
         """The hash of the texts that this pack has trained its tokenizer on."""
@@ -96,7 +94,7 @@ class Packer(NamedTuple):
             self.reporter.clear()
         seconds = time.perf_counter() - started
         self.reporter.say(summary.closing(bale.manifest, str(self.folder.path), seconds))
-        doubts.warn_of_surprises(bale.manifest, receipts)
+        doubts.warn_of_surprises(bale.manifest, self.plan.recipe, receipts)
         return bale
 
     def _tokenizer(self, spools: ExitStack) -> tuple[Engine, int | None]:
@@ -146,10 +144,10 @@ class Packer(NamedTuple):
         manifest = assembly.assemble(self.plan, receipts, writer)
         if not manifest.documents:
             self.work.discard()
-            raise DataError(summary.nothing_packed(manifest, receipts))
+            raise DataError(summary.nothing_packed(manifest, self.plan.recipe, receipts))
         text, bale = writer.encoded(manifest)
         # These go first: a run that finishes this commit after a crash needs them.
-        stamps.remember(bale.manifest.checksum, self._request().stamps)
+        stamps.remember(bale.manifest.checksum, reuse.stamps_of(self.plan))
         if texts := self._training_texts():
             stamps.remember_training_texts(bale.manifest.checksum, texts)
         writer.commit(text)

@@ -1,5 +1,6 @@
 """What a finished pack has to say."""
 
+from tokbale import _native
 from tokbale.format.manifest import Manifest
 from tokbale.packing import doubts
 from tokbale.packing.receipts import Receipts
@@ -11,10 +12,10 @@ def _account(manifest: Manifest) -> str:
     return f"read {plural(manifest.read, 'document')}, dropped {dropped or 'none'}"
 
 
-def nothing_packed(manifest: Manifest, receipts: Receipts) -> str:
+def nothing_packed(manifest: Manifest, recipe: _native.Recipe, receipts: Receipts) -> str:
     first = f". The first error: {manifest.skipped[0]}" if manifest.skipped else ""
     others = " and the other sources" if len(manifest.sources) > 1 else ""
-    absent = doubts.of_absent_fields(manifest.settings, receipts)
+    absent = doubts.of_absent_fields(recipe, receipts)
     account = _account(manifest) + (f". {absent}" if absent else "")
     return f"{manifest.sources[0].name}{others}: no documents to pack: {account}{first}"
 

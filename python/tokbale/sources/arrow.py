@@ -168,6 +168,7 @@ def batches(
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, Error | MemoryError):
             raise
+        # A sound file may use what pyarrow lacks. Its Parquet reader says so in a plain OSError.
         if isinstance(error, NotImplementedError) or "Not yet implemented" in str(error):
             raise DataError(f"{source.name}: pyarrow cannot read it ({error})") from None
         if getattr(error, "errno", None):

@@ -1,7 +1,7 @@
 """Which files of a folder or glob are data, wherever they are stored."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from tokbale.errors import DataError, warn
 from tokbale.format import names
@@ -9,10 +9,9 @@ from tokbale.sources.folders import jobs, leftovers, packed, saved, split_names,
 from tokbale.sources.folders.tree import NamesIn as NamesIn
 from tokbale.sources.folders.tree import Read as Read
 from tokbale.sources.folders.tree import Tree, split
+from tokbale.support.terminal import some
 
 Notify = Callable[[str], None]
-
-_MOST_NAMED = 4
 
 
 def is_glob(pattern: str) -> bool:
@@ -28,12 +27,6 @@ def matcher(pattern: str) -> re.Pattern[str]:
     from fsspec.utils import glob_translate
 
     return re.compile(glob_translate(pattern))
-
-
-def some(items: Sequence[str]) -> str:
-    """The first few, for a message."""
-    listed = ", ".join(items[:_MOST_NAMED])
-    return f"{listed}, ..." if len(items) > _MOST_NAMED else listed
 
 
 def data_files(

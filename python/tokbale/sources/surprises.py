@@ -11,7 +11,7 @@ from tokbale.sources import listing, on_disk
 from tokbale.sources.base import LocalFile, Source
 from tokbale.sources.folders import file_kinds, leftovers, tables
 from tokbale.sources.folders.tree import Tree, by_folder, split
-from tokbale.support.terminal import plural
+from tokbale.support.terminal import plural, some
 
 
 def warn_of_text_beside_records(given: str, names: Sequence[str]) -> None:
@@ -21,7 +21,7 @@ def warn_of_text_beside_records(given: str, names: Sequence[str]) -> None:
     if texts:
         warn(
             f"{given}: beside files of records, such as {records}, it has "
-            f"{plural(len(texts), 'text file')} that will be packed too: {listing.some(texts)}. "
+            f"{plural(len(texts), 'text file')} that will be packed too: {some(texts)}. "
             "Choose the data with a glob, or give the two kinds as separate sources"
         )
 
@@ -34,12 +34,12 @@ def warn_of_repeats(sources: Sequence[Source]) -> None:
         if repeats := _repeats(group):
             warn(
                 f"{plural(len(repeats), 'file')} will be read more than once: "
-                f"{listing.some(repeats)}. Give each file once, or drop the copies with --dedup"
+                f"{some(repeats)}. Give each file once, or drop the copies with --dedup"
             )
         if pairs := _archive_pairs(group):
             warn(
                 f"{plural(len(pairs), 'file')} will be read along with what seems a compressed "
-                f"copy: {listing.some(pairs)}. Choose one of each with a glob, or drop the copies "
+                f"copy: {some(pairs)}. Choose one of each with a glob, or drop the copies "
                 "with --dedup"
             )
 
@@ -113,7 +113,7 @@ def warn_of_shell_globs(paths: Sequence[str]) -> None:
     ]
     if odd and tree.kept():
         warn(
-            f"whatever is named is packed, and so will these be: {listing.some(odd)}. To pass "
+            f"whatever is named is packed, and so will these be: {some(odd)}. To pass "
             "over them, name their folder, or put the glob in quotes"
         )
 

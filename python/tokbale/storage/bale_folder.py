@@ -12,6 +12,7 @@ from tokbale.format import codec, manifest, names
 from tokbale.storage.folder import Folder
 from tokbale.storage.staging import WITHDRAWN, Commit, Move, Staging
 from tokbale.support.files import is_system_file
+from tokbale.support.terminal import some
 
 # The journal of a commit, as the first release kept it. It is never followed.
 _OLD_JOURNAL = "moves.json"
@@ -63,7 +64,7 @@ class BaleFolder(Folder):
         others = {entry.name for entry in entries} - {*own, names.LOCK, names.WORK_FOLDER}
         # Without the lock, a commit may have removed some since they were listed.
         if left := sorted(name for name in others if os.path.lexists(self.path / name)):
-            listed = ", ".join(left[:3]) + (", ..." if len(left) > 3 else "")
+            listed = some(left, 3)
             raise FolderError(
                 f"{self.path}: it holds other things than a bale ({listed}). Choose another folder"
             )

@@ -13,3 +13,8 @@ def redacted(text: str) -> str:
     """`text` without the user, password and query of any URL in it."""
     text = _USER.sub("", text)
     return _OTHER_QUERY.sub(r"\1", _WEB_QUERY.sub(r"\1", text))
+
+
+def first_line(error: BaseException) -> str:
+    """Of a library's message, which may quote a URL."""
+    return redacted(str(error)).strip().partition("\n")[0] or type(error).__name__

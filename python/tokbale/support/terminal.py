@@ -23,6 +23,12 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def some(items: Sequence[str], most: int = 4) -> str:
+    """The first few, for a message."""
+    listed = ", ".join(items[:most])
+    return f"{listed}, ..." if len(items) > most else listed
+
+
 def short(count: float, unit: str = "") -> str:
     """Three figures and an SI prefix: `12.3 MB`."""
     prefix = 0

@@ -12,7 +12,7 @@ from huggingface_hub import errors
 from tokbale.errors import TokenizerError, file_errors
 from tokbale.format.names import TOKENIZER
 from tokbale.storage import cache
-from tokbale.support.redaction import redacted
+from tokbale.support.redaction import first_line
 from tokbale.tokenizer import converting
 from tokbale.tokenizer.side_files import OutOfReachError
 
@@ -51,7 +51,7 @@ class HubFolder:
             except Exception as error:
                 if _status(error) not in (401, 403):
                     raise TokenizerError(
-                        f"{self._name}: {file} cannot be fetched ({_first_line(error)})"
+                        f"{self._name}: {file} cannot be fetched ({first_line(error)})"
                     ) from None
                 # The cache may have been filled with a token that this run lacks.
                 self._outage = f"the Hub answers {_status(error)}, so run `hf auth login`"
@@ -91,7 +91,7 @@ class HubFolder:
         except Exception as error:
             raise TokenizerError(
                 f"{self._name}: it is no local file, and the Hub gave no {TOKENIZER} for it "
-                f"({_first_line(error)})"
+                f"({first_line(error)})"
             ) from None
         try:
             vocab = hub.hf_hub_download(
@@ -99,7 +99,7 @@ class HubFolder:
             )
         except Exception as error:
             if self._outage is None and _status(error) != 404:
-                why = f"its {converting.VOCAB} cannot be fetched ({_first_line(error)})"
+                why = f"its {converting.VOCAB} cannot be fetched ({first_line(error)})"
             raise TokenizerError(f"{self._name}: it is no local file, and {why}") from None
         return Path(vocab)
 
@@ -123,9 +123,5 @@ def _outage(error: Exception) -> str:
     elif status := _status(error):
         why = f"it answers {status}"
     else:
-        why = _first_line(error.__cause__ or error)
+        why = first_line(error.__cause__ or error)
     return f"the Hub is out of reach ({why})"
-
-
-def _first_line(error: BaseException) -> str:
-    return redacted(str(error)).strip().partition("\n")[0] or type(error).__name__

@@ -31,6 +31,7 @@ class SideFiles:
         self.contents: dict[str, bytes | None] = {}
         # Why each of these could not be read. The user has been warned.
         self.unreadable: dict[str, str] = {}
+        self._configs: dict[str, Config] = {}
 
     def content(self, name: str) -> bytes | None:
         if name not in self.contents:
@@ -43,8 +44,13 @@ class SideFiles:
 
     def config(self, name: str) -> Config:
         """Empty unless the file is there and holds a JSON object."""
+        if name not in self._configs:
+            self._configs[name] = self._parsed(name)
+        return self._configs[name]
+
+    def _parsed(self, name: str) -> Config:
         content = self.content(name)
-        if content is None or name in self.unreadable:
+        if content is None:
             return {}
         try:
             config = json.loads(content)

@@ -11,6 +11,7 @@ import msgspec
 from tokbale.errors import ArgumentError, DataError, warn
 from tokbale.sources import globs, listing
 from tokbale.sources.hub.repo import Address
+from tokbale.support.terminal import some
 
 CARD, _SEPARATE_METADATA = "README.md", ".huggingface.yaml"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*[\r\n](.*?)^---", re.DOTALL | re.MULTILINE)
@@ -179,7 +180,7 @@ def named_and_matched(
             if others := sorted(found - data):
                 notify(
                     f"{address}: passing over files with no data extension, as `datasets` does: "
-                    f"{listing.some(others)}"
+                    f"{some(others)}"
                 )
             matched |= data
         else:

@@ -9,6 +9,7 @@ from tokbale.sources import globs, listing
 from tokbale.sources.folders import file_kinds
 from tokbale.sources.hub import card as hub_card
 from tokbale.sources.hub.repo import Address, HubFile, Snapshot
+from tokbale.support.terminal import some
 
 # The names directly in a folder that the snapshot may not cover, by its path from the root.
 NamesIn = Callable[[str], Iterable[str]]
@@ -84,7 +85,7 @@ class Choice:
             self._notify(f"{following} (all of {config.folder or 'the data set'})")
             return self._without_loader_script(self._of_folder(config.folder))
         ((split, patterns),) = config.splits.items()
-        shown = ", ".join(patterns[:3]) + (", ..." if len(patterns) > 3 else "")
+        shown = some(patterns, 3)
         self._notify(f"{following} (split {split}: {shown})")
         named, matched = hub_card.named_and_matched(
             self._address, config, self._files, self._notify

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tokbale.errors import DataError, Error, FileError
 from tokbale.sources.listing import Notify
-from tokbale.support.redaction import redacted
+from tokbale.support.redaction import first_line
 
 T = TypeVar("T")
 
@@ -102,7 +102,7 @@ def reason(error: BaseException) -> str:
         return f"HTTP status {status}"
     if "Redirects" in type(error).__name__:
         return "too many redirects"
-    return redacted(str(error)).strip().partition("\n")[0] or type(error).__name__
+    return first_line(error)
 
 
 def explained(name: str, error: Exception) -> Error:
