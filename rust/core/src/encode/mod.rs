@@ -21,6 +21,7 @@ mod vocabulary;
 mod words;
 
 pub use cache::CacheSize;
+pub use split::SplitScratch;
 pub use texts::{EncodedTexts, ScratchPool};
 pub use tokenizer::{EncodeScratch, Tokenizer};
 pub use vocabulary::Vocabulary;

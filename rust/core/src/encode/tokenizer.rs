@@ -145,6 +145,15 @@ impl Tokenizer {
         })
     }
 
+    /// The words that the pre-tokenizer makes of `text` as it stands, which is what training counts.
+    pub fn find_words<'s>(
+        &self,
+        text: &str,
+        scratch: &'s mut SplitScratch,
+    ) -> Result<&'s [Span], Unencodable> {
+        self.splitter.split(&self.engine, None, text, scratch)
+    }
+
     /// Stores the added tokens of `text`, and hands each stretch between them to `encode`.
     fn between_added_tokens(
         &self,

@@ -4,6 +4,7 @@ use super::ids::{IdSource, TextAsIds};
 use super::verbatim::Verbatim;
 use super::{ForeignTokenizer, RecordEncoder};
 use crate::Result;
+use crate::base::control::Control;
 use crate::base::token::IdFormat;
 use crate::encode::{CacheSize, Tokenizer};
 
@@ -16,11 +17,11 @@ pub enum Encoding<'a> {
 
 impl<'a> Encoding<'a> {
     /// An encoder for one thread.
-    pub fn encoder(self) -> Result<Box<dyn RecordEncoder + 'a>> {
+    pub fn encoder(self, control: &'a Control) -> Result<Box<dyn RecordEncoder + 'a>> {
         let (source, ids) = match self {
             Self::Native(tokenizer, ids) => {
                 let scratch = Box::new(tokenizer.scratch(CacheSize::CORPUS)?);
-                (IdSource::Native(tokenizer, scratch), ids)
+                (IdSource::Native(tokenizer, scratch, control), ids)
             }
             Self::Foreign(tokenizer, ids) => {
                 (IdSource::Foreign(tokenizer, Default::default()), ids)

@@ -3,6 +3,7 @@
 use super::{Encoded, RecordEncoder};
 use crate::Result;
 use crate::base::buffer::Buffer;
+use crate::base::control::Control;
 use crate::base::token::IdFormat;
 use crate::encode::{EncodeScratch, Tokenizer, Unencodable};
 use crate::store::DocumentsHash;
@@ -14,7 +15,7 @@ pub trait ForeignTokenizer: Sync {
 
 /// Where the ids of a text come from.
 pub enum IdSource<'a> {
-    Native(&'a Tokenizer, Box<EncodeScratch>),
+    Native(&'a Tokenizer, Box<EncodeScratch>, &'a Control),
     /// With the ids of the block's texts that are still to come.
     Foreign(
         &'a dyn ForeignTokenizer,
@@ -45,7 +46,10 @@ impl RecordEncoder for TextAsIds<'_> {
         dtype.store(markers.bos.as_slice(), out);
         let body_start = out.len;
         match &mut self.source {
-            IdSource::Native(tokenizer, scratch) => tokenizer.encode(text, scratch, out)?,
+            IdSource::Native(tokenizer, scratch, control) => {
+                control.check()?;
+                tokenizer.encode(text, scratch, out)?;
+            }
             IdSource::Foreign(_, coming) => {
                 let ids = coming.next().ok_or("no ids came back")?;
                 dtype.store(&ids?, out);
