@@ -7,6 +7,7 @@ use tk_encode::normalizers::replace::ReplacePattern;
 use tk_encode::pipeline::{PipelineNormalizer, PipelineTokenizer};
 
 use super::bpe::Bpe;
+use super::split::Splitter;
 use super::unigram::Unigram;
 use super::vocabulary::AddedToken;
 use super::{Unencodable, Vocabulary};
@@ -20,6 +21,7 @@ pub enum Model {
 pub struct Loaded {
     pub engine: PipelineTokenizer,
     pub model: Model,
+    pub splitter: Splitter,
     /// The engine has no `add_prefix_space`, so the caller adds the space.
     pub prefix_space: bool,
 }
@@ -36,18 +38,20 @@ pub fn load(
     }
     file["model"]["dropout"] = Value::Null;
     file["added_tokens"] = json!([]);
-    // transformers wraps a lone Metaspace in a sequence, and the engine reads none there.
-    if let Some(steps) = file["pre_tokenizer"]["pretokenizers"].as_array()
-        && let [only] = steps.as_slice()
-        && only["type"] == "Metaspace"
-    {
-        file["pre_tokenizer"] = only.clone();
-    }
-    let first = &file["pre_tokenizer"];
-    let prefix_space = first["type"] == "ByteLevel" && first["add_prefix_space"] == true;
+    let mut steps = steps_of(&file["pre_tokenizer"]);
+    let byte_level = steps.iter().position(|step| step["type"] == "ByteLevel");
+    // The engine loads no step after ByteLevel.
+    let steps_on_bytes = steps.split_off(byte_level.map_or(steps.len(), |at| at + 1));
+    let prefix_space = byte_level == Some(0) && steps[0]["add_prefix_space"] == true;
     if prefix_space {
-        file["pre_tokenizer"]["add_prefix_space"] = false.into();
+        steps[0]["add_prefix_space"] = false.into();
     }
+    // transformers wraps a lone Metaspace in a sequence, and the engine reads none there.
+    file["pre_tokenizer"] = match steps.as_slice() {
+        [] => Value::Null,
+        [only] => only.clone(),
+        _ => json!({"type": "Sequence", "pretokenizers": steps}),
+    };
 
     // Older files leave the model's type to be told from these two.
     let is_scored = vocabulary.vocab_json.get().starts_with('[');
@@ -81,8 +85,18 @@ pub fn load(
     Ok(Loaded {
         engine,
         model,
+        splitter: Splitter::new(&steps_of(&file["pre_tokenizer"]), &steps_on_bytes)?,
         prefix_space,
     })
+}
+
+/// The steps of a pre-tokenizer, with no sequences among them.
+fn steps_of(pre_tokenizer: &Value) -> Vec<Value> {
+    match pre_tokenizer["pretokenizers"].as_array() {
+        Some(members) => members.iter().flat_map(steps_of).collect(),
+        None if pre_tokenizer.is_null() => Vec::new(),
+        None => vec![pre_tokenizer.clone()],
+    }
 }
 
 fn check(engine: &PipelineTokenizer, matchable: &[&AddedToken]) -> Result<(), String> {

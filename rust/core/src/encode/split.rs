@@ -3,6 +3,7 @@
 //! So do the others, on the few texts that the engine would misread.
 
 use once_cell::sync::OnceCell;
+use serde_json::{Value, json};
 use tk_encode::SplitDelimiterBehavior::Isolated;
 use tk_encode::pattern::{Invert, Pattern};
 use tk_encode::pipeline::{
@@ -15,7 +16,6 @@ use unicode_categories::UnicodeCategories;
 
 use super::Unencodable;
 use super::ascii::split_like_gpt2;
-use super::bpe::WordCuts;
 use super::misread::{self, IsMisread};
 use super::pattern::SplitRegex;
 use crate::base::memory;
@@ -35,6 +35,7 @@ pub struct SplitScratch {
 type Regexes = Vec<Option<SplitRegex>>;
 
 pub struct Splitter {
+    engine: PipelineTokenizer,
     regexes: Regexes,
     misread_tests: Vec<IsMisread>,
     /// For the texts that the engine misreads. They are rare, so it is made for the first of them.
@@ -93,12 +94,23 @@ fn split_like_bert(text: &str, out: &mut Vec<Span>) {
 }
 
 impl Splitter {
-    pub fn new(engine: &PipelineTokenizer) -> Result<Self, Unencodable> {
-        let steps = steps(engine);
+    /// `on_text` are the steps up to ByteLevel, and `on_bytes` those after it.
+    pub fn new(on_text: &[Value], on_bytes: &[Value]) -> Result<Self, Unencodable> {
+        if !on_bytes.is_empty() {
+            return Err("it has a step after ByteLevel".into());
+        }
+        let mut file = json!({
+            "pre_tokenizer": {"type": "Sequence", "pretokenizers": on_text},
+            "model": {"type": "WordLevel", "unk_token": "", "vocab": {"": 0}},
+        });
+        tk_convert::canonicalize_value(&mut file)?;
+        let engine = tk_serialize::from_json(&file.to_string())?;
+        let steps = steps(&engine);
         Ok(Self {
             regexes: regexes_of(steps, |split| !is_built_in(split))?,
             misread_tests: steps.iter().filter_map(misread::test_for).collect(),
             regexes_for_misread: OnceCell::new(),
+            engine,
         })
     }
 
@@ -117,10 +129,18 @@ impl Splitter {
         Ok((steps, regexes))
     }
 
+    /// Hands the words of `text` to `visit` in order, some hundreds at a time.
+    pub fn for_each_batch(
+        &self,
+        text: &str,
+        scratch: &mut SplitScratch,
+        visit: impl FnMut(&[Span]) -> Result<(), Unencodable>,
+    ) -> Result<(), Unencodable> {
+        self.split(text, scratch)?.chunks(1024).try_for_each(visit)
+    }
+
     pub fn split<'s>(
         &self,
-        engine: &PipelineTokenizer,
-        cuts: Option<&WordCuts>,
         text: &str,
         scratch: &'s mut SplitScratch,
     ) -> Result<&'s [Span], Unencodable> {
@@ -132,7 +152,7 @@ impl Splitter {
         spans.clear();
         let end = u32::try_from(text.len()).map_err(|_| "the text is over 4 GB")?;
         spans.push(Span { start: 0, end });
-        let (steps, regexes) = self.steps_for(engine, text)?;
+        let (steps, regexes) = self.steps_for(&self.engine, text)?;
         for (step, regex) in steps.iter().zip(regexes) {
             refine(text, spans, previous, |piece, out| match (step, regex) {
                 (Step::Split(split), Some(regex)) => {
@@ -177,12 +197,6 @@ impl Splitter {
                     );
                     step.pre_tokenize(piece, engine_scratch, out)
                 }
-            })?;
-        }
-        if let Some(cuts) = cuts {
-            refine(text, spans, previous, |piece, out| {
-                cuts.split(piece, out);
-                Ok(())
             })?;
         }
         Ok(spans)

@@ -40,7 +40,7 @@ pub struct Tokenizer {
 pub struct EncodeScratch {
     cache: WordCache,
     words: Vec<Span>,
-    splitting: SplitScratch,
+    splitting: (SplitScratch, Vec<Span>),
     model: ModelScratch,
 }
 
@@ -88,7 +88,7 @@ impl Tokenizer {
             matches!(normalizer, NFC(_) | NFD(_) | NFKC(_) | NFKD(_))
         });
         Ok(Self {
-            splitter: Splitter::new(&engine)?,
+            splitter: loaded.splitter,
             words: Words::new(&engine).filter(|_| added[1].is_none()),
             engine,
             model: loaded.model,
@@ -103,7 +103,7 @@ impl Tokenizer {
         Ok(EncodeScratch {
             cache: WordCache::new(size).map_err(Error::io("the word cache"))?,
             words: Vec::new(),
-            splitting: SplitScratch::default(),
+            splitting: Default::default(),
             model: ModelScratch {
                 merging: MergeScratch::default(),
                 endings: Vec::new(),
@@ -151,7 +151,7 @@ impl Tokenizer {
         text: &str,
         scratch: &'s mut SplitScratch,
     ) -> Result<&'s [Span], Unencodable> {
-        self.splitter.split(&self.engine, None, text, scratch)
+        self.splitter.split(text, scratch)
     }
 
     /// Stores the added tokens of `text`, and hands each stretch between them to `encode`.
@@ -179,7 +179,7 @@ impl Tokenizer {
         &self,
         text: &str,
         offset: usize,
-        scratch: &mut SplitScratch,
+        scratch: &mut (SplitScratch, Vec<Span>),
         out: &mut Buffer,
         mut encode: impl FnMut(&str, &[Span], &mut Buffer) -> Result<(), Unencodable>,
     ) -> Result<(), Unencodable> {
@@ -196,10 +196,18 @@ impl Tokenizer {
                 true => Cow::Owned(format!(" {text}")),
                 false => Cow::Borrowed(text),
             };
-            let spans = self
-                .splitter
-                .split(&self.engine, self.word_cuts(), &text, scratch)?;
-            encode(&text, spans, out)
+            let (splitting, cut_words) = &mut *scratch;
+            self.splitter.for_each_batch(&text, splitting, |spans| {
+                let Some(cuts) = self.word_cuts() else {
+                    return encode(&text, spans, out);
+                };
+                spans.iter().try_for_each(|span| {
+                    let piece = &text[span.range()];
+                    cut_words.clear();
+                    cuts.split(piece, cut_words);
+                    encode(piece, cut_words, out)
+                })
+            })
         })
     }
 
