@@ -3,12 +3,11 @@
     make compare                                      the table of docs/performance.md
     make compare ARGS="--corpus mine.jsonl --tokenizer openai-community/gpt2"
 
-Each writes the ids of every document, then EOS, as uint16, and the outputs must agree. Only
-tokbale also hashes, indexes and syncs what it writes.
+Each writes the ids of every document, then EOS, as uint16 or uint32. A peer that gives other ids
+is shown but not counted, and one must agree. Only tokbale also hashes, indexes and syncs its files.
 """
 
 import argparse
-import json
 import subprocess
 import sys
 import tempfile
@@ -16,36 +15,19 @@ from itertools import islice
 from pathlib import Path
 
 import corpora
-from huggingface_hub import hf_hub_download
+import vocabularies
 from processes import pack_command, race, ratio
+from vocabularies import BERT, GPT2, SMOLLM3, tokenizer_file
 
 HERE = Path(__file__).resolve().parent
-GPT2, END = "openai-community/gpt2", "<|endoftext|>"
-LLAMA_3_PATTERN = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
-
-
-def tokenizer_file(name):
-    return Path(name) if Path(name).is_file() else Path(hf_hub_download(name, "tokenizer.json"))
-
-
-def llama_3_style(folder):
-    """GPT-2's vocabulary under Llama 3's split pattern and `ignore_merges`."""
-    content = json.loads(tokenizer_file(GPT2).read_bytes())
-    split = {
-        "type": "Split",
-        "pattern": {"Regex": LLAMA_3_PATTERN},
-        "behavior": "Isolated",
-        "invert": False,
-    }
-    as_bytes = {**content["pre_tokenizer"], "use_regex": False}
-    content["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [split, as_bytes]}
-    content["model"] |= {"type": "BPE", "ignore_merges": True}
-    path = folder / "llama-3-style.json"
-    path.write_text(json.dumps(content))
-    return path
+END = "<|endoftext|>"
+FAST_PEERS = {
+    "gigatoken": "with_gigatoken.py",
+    "fastokens": "with_fastokens.py",
+    "nanotoken": "with_nanotoken.py",
+    "tokenizers 1.0": "with_tokenizers_1.py",
+}
+USUAL_PEERS = {"datatrove": "with_datatrove.py", "encode() loop": "with_encode_loop.py"}
 
 
 def first_lines(folder, count):
@@ -58,14 +40,17 @@ def first_lines(folder, count):
 def standard_cases(folder):
     """Each case's name, files, tokenizer and EOS."""
     everything = corpora.all_corpora()
+    yield "SmolLM3 (Llama 3)", everything, SMOLLM3, "<|end_of_text|>"
+    yield "Qwen's pattern", everything, vocabularies.like_qwen(), "<|end_of_text|>"
+    yield "o200k's pattern", everything, vocabularies.like_o200k(), "<|end_of_text|>"
+    yield "Like Llama 2", everything, vocabularies.like_llama_2(), "</s>"
+    yield "SmolLM2", everything, "HuggingFaceTB/SmolLM2-135M-Instruct", END
+    yield "Pythia", everything, "EleutherAI/pythia-70m", END
     yield "GPT-2, all three", everything, GPT2, END
     for name in corpora.RECIPES:
         yield f"GPT-2, {name}", [corpora.corpus(name)], GPT2, END
     yield "GPT-2, 2M short documents", [corpora.short_documents()], GPT2, END
-    yield "SmolLM2", everything, "HuggingFaceTB/SmolLM2-135M-Instruct", END
-    yield "Pythia", everything, "EleutherAI/pythia-70m", END
-    yield "Llama 3 pattern", everything, llama_3_style(folder), END
-    yield "BERT", everything, "google-bert/bert-base-uncased", "[SEP]"
+    yield "BERT", everything, BERT, "[SEP]"
     yield "T5", everything, "google-t5/t5-small", "</s>"
     yield "GPT-2, a slice of prose", [first_lines(folder, 5000)], GPT2, END
 
@@ -74,16 +59,16 @@ def compare(name, paths, tokenizer, eos, out, rounds):
     from tokenizers import Tokenizer
 
     file = tokenizer_file(tokenizer)
-    arguments = [file, Tokenizer.from_file(str(file)).token_to_id(eos), out, *paths]
+    loaded = Tokenizer.from_file(str(file))
+    dtype = "uint16" if loaded.get_vocab_size() <= 1 << 16 else "uint32"
+    arguments = [file, loaded.token_to_id(eos), dtype, out, *paths]
     if "slice" in name:
-        python, rounds = sys.executable, 1
-        scripts = {"datatrove": "with_datatrove.py", "encode() loop": "with_encode_loop.py"}
+        python, scripts, rounds = sys.executable, USUAL_PEERS, 1
     else:
         made = subprocess.check_output(
             [sys.executable, HERE.parent / "scripts/environment.py", "peers"], text=True
         )
-        python = Path(made.strip(), "bin/python")
-        scripts = {"gigatoken": "with_gigatoken.py", "tokenizers 1.0": "with_tokenizers_1.py"}
+        python, scripts = Path(made.strip(), "bin/python"), FAST_PEERS
     commands = {"tokbale": pack_command(paths, out, file, "--bos", "none", "--eos", eos)}
     commands |= {
         peer: [python, HERE / "peers" / script, *arguments] for peer, script in scripts.items()
@@ -95,26 +80,23 @@ def draw(speeds, path):
     import matplotlib.pyplot as plt
 
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "tokbale"}
-    figure, axes = plt.subplots(figsize=(8, 5), layout="constrained")
+    figure, axes = plt.subplots(figsize=(8, 5.5), layout="constrained")
     cases = [case for case in speeds if "slice" not in case]
-    colours = {"tokbale": "#c2571a", "gigatoken": "#56708a", "tokenizers 1.0": "#a9b7c4"}
-    for place, (tool, colour) in enumerate(colours.items()):
-        bars = {
-            row + (place - 1) * 0.28: speeds[case][tool]
-            for row, case in enumerate(cases)
-            if tool in speeds[case]
-        }
-        axes.bar_label(
-            axes.barh(list(bars), list(bars.values()), 0.28, color=colour, label=tool),
-            fmt="%.0f",
-            padding=2,
-            size=7,
-        )
-    axes.set_yticks(range(len(cases)), cases)
+    fastest = [max(speeds[case].keys() - {"tokbale"}, key=speeds[case].get) for case in cases]
+    rows = range(len(cases))
+    ours = [speeds[case]["tokbale"] for case in cases]
+    theirs = [speeds[case][peer] for case, peer in zip(cases, fastest, strict=True)]
+    bars = axes.barh([row - 0.2 for row in rows], ours, 0.4, color="#c2571a", label="tokbale")
+    axes.bar_label(bars, fmt="%.0f", padding=2, size=8)
+    label = "The fastest peer with the same ids"
+    bars = axes.barh([row + 0.2 for row in rows], theirs, 0.4, color="#56708a", label=label)
+    names = [f"{speed:.0f} {peer}" for speed, peer in zip(theirs, fastest, strict=True)]
+    axes.bar_label(bars, names, padding=2, size=8)
+    axes.set_yticks(rows, cases)
     axes.invert_yaxis()
     axes.set_xlabel("MB of JSONL a second, whole process")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right")
+    figure.legend(frameon=False, loc="outside upper right", ncols=2)
     figure.savefig(path, metadata={"Date": None})
 
 
@@ -123,7 +105,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--corpus", nargs="+", type=Path, help="JSONL files with a text field")
-    parser.add_argument("--tokenizer", default=GPT2, help="for --corpus; at most 65,536 ids")
+    parser.add_argument("--tokenizer", default=GPT2, help="for --corpus")
     parser.add_argument("--eos", default=END, help="for --corpus")
     parser.add_argument("--only", default="", help="run the cases whose name holds this")
     parser.add_argument("--rounds", type=int, default=5)
@@ -142,23 +124,25 @@ def main():
                 continue
             found = compare(name, paths, tokenizer, eos, Path(scratch, "out"), options.rounds)
             megabytes = sum(path.stat().st_size for path in paths) / 1e6
-            speeds[name] = {tool: megabytes / measure.median for tool, measure in found.items()}
+            rates = {tool: megabytes / measure.median for tool, measure in found.items()}
             ours = found.pop("tokbale")
-            differing = [peer for peer, measure in found.items() if measure.sha256 != ours.sha256]
-            all_agree &= not differing
+            agreeing = [peer for peer, measure in found.items() if measure.sha256 == ours.sha256]
+            all_agree &= bool(agreeing)
+            speeds[name] = {tool: rates[tool] for tool in ["tokbale", *agreeing]}
             peers = ", ".join(
-                f"{peer} {speeds[name][peer]:.3g}{' (OTHER IDS)' * (peer in differing)}"
+                f"{peer} {rates[peer]:.3g}{' (other ids)' * (peer not in agreeing)}"
                 for peer in found
             )
-            lead = min((ratio(measure, ours) for measure in found.values()), default=float("nan"))
+            lead = min((ratio(found[peer], ours) for peer in agreeing), default=float("nan"))
             print(
                 f"| {name} | {speeds[name]['tokbale']:.0f} | {ours.peak_mb:.0f} | {peers} | "
                 f"{lead:.2f} |",
                 flush=True,
             )
+    if not all_agree:
+        sys.exit("in some case, no peer gives tokbale's ids")
     if options.chart:
         draw(speeds, options.chart)
-    sys.exit(None if all_agree else "the outputs do not all agree")
 
 
 if __name__ == "__main__":

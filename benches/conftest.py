@@ -9,7 +9,7 @@ from pathlib import Path
 import corpora
 import pytest
 import tokbale
-from compare import GPT2, tokenizer_file
+from vocabularies import GPT2, tokenizer_file
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", LITDATA_DISABLE_VERSION_CHECK="1")
 

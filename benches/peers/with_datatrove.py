@@ -1,4 +1,4 @@
-"""JSONL to a flat uint16 file with datatrove: TOKENIZER EOS_ID OUT FILE (one file)."""
+"""JSONL to a flat file with datatrove: TOKENIZER EOS_ID DTYPE OUT FILE (one file)."""
 
 import sys
 import tempfile
@@ -9,7 +9,7 @@ from datatrove.pipeline.readers import JsonlReader
 from datatrove.pipeline.tokens import DocumentTokenizer
 from tokenizers import Tokenizer
 
-tokenizer, eos, out, path = sys.argv[1:]
+tokenizer, eos, _, out, path = sys.argv[1:]
 eos_token = Tokenizer.from_file(tokenizer).id_to_token(int(eos))
 with tempfile.TemporaryDirectory(dir=Path(out).parent) as folder:
     steps = [

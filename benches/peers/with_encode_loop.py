@@ -1,4 +1,4 @@
-"""JSONL to a flat uint16 file with the usual loop over encode(): TOKENIZER EOS_ID OUT FILE..."""
+"""JSONL to a flat file with the usual loop over encode(): TOKENIZER EOS_ID DTYPE OUT FILE..."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ import sys
 import numpy as np
 from tokenizers import Tokenizer
 
-name, eos, out, *paths = sys.argv[1:]
+name, eos, dtype, out, *paths = sys.argv[1:]
 tokenizer = Tokenizer.from_file(name)
 tokenizer.encode_special_tokens = True
 with open(out, "wb") as output:
@@ -14,4 +14,4 @@ with open(out, "wb") as output:
         with open(path, "rb") as file:
             for line in file:
                 ids = tokenizer.encode(json.loads(line)["text"], add_special_tokens=False).ids
-                np.array([*ids, int(eos)], np.uint16).tofile(output)
+                np.array([*ids, int(eos)], dtype).tofile(output)

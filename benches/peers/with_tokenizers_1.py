@@ -1,4 +1,4 @@
-"""JSONL to a flat uint16 file with tokenizers 1.0 and orjson: TOKENIZER EOS_ID OUT FILE..."""
+"""JSONL to a flat file with tokenizers 1.0 and orjson: TOKENIZER EOS_ID DTYPE OUT FILE..."""
 
 import sys
 from itertools import chain
@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 from tokenizers import Tokenizer
 
-tokenizer, eos, out, *paths = sys.argv[1:]
+tokenizer, eos, dtype, out, *paths = sys.argv[1:]
 encode = Tokenizer.from_file(tokenizer).compile().encode_batch
 end = [int(eos)]
 with open(out, "wb") as output:
@@ -19,8 +19,8 @@ with open(out, "wb") as output:
                 # Lists are the faster way for short documents, and DLPack for long ones.
                 if len(lines) > 20_000:
                     parts = (part for each in found if (ids := each.ids) for part in (ids, end))
-                    np.fromiter(chain.from_iterable(parts), np.uint16).tofile(output)
+                    np.fromiter(chain.from_iterable(parts), dtype).tofile(output)
                 else:
                     arrays = (np.from_dlpack(each.ids_dlpack) for each in found)
                     parts = [part for ids in arrays if len(ids) for part in (ids, end)]
-                    np.concatenate(parts, dtype=np.uint16, casting="unsafe").tofile(output)
+                    np.concatenate(parts, dtype=dtype, casting="unsafe").tofile(output)
