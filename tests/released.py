@@ -26,7 +26,7 @@ from tokbale.torch import Loader, RaggedDataset, RowDataset, TextDataset
 
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
 PROTOCOLS = (0, 5)
-COMMANDS = ("pack", "verify", "info", "show", "export")
+COMMANDS = ("pack", "verify", "info", "show", "export", "train-tokenizer")
 
 # The packs that made the bales `bale-v1` and `selected`, run in a folder of `copy_inputs`.
 PACKS = {

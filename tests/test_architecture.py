@@ -12,6 +12,7 @@ CORE = ROOT / "rust/core/src"
 RUST_LAYERS = [
     {"base"},
     {"store", "read", "encode"},
+    {"train"},
     {"record"},
     {"select"},
     {"order", "layout", "validate"},

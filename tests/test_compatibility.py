@@ -35,6 +35,23 @@ def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additi
             "separator=", f"{keyword}={default}, separator="
         )
     expected["tokbale export --format"]["choices"].append("nanotron")
+    expected["tokbale pack --pattern"] = with_value
+    expected["tokbale.pack"] = expected["tokbale.pack"].replace("bos=", "pattern='gpt2', bos=")
+
+    not_for_training = ["tokenizer", "train-tokenizer", "tokenizer-docs", "bos", "eos", "pad"]
+    not_for_training += ["parse-special", "max-tokens", "unit-bytes", "cache-key", "executor"]
+    for name, how in list(expected.items()):
+        flag = name.removeprefix("tokbale pack ")
+        if flag != name and flag.removeprefix("--") not in not_for_training:
+            expected[f"tokbale train-tokenizer {flag}"] = how
+    expected["tokbale train-tokenizer --vocab-size"] = {**with_value, "required": True}
+    expected["tokbale.train_tokenizer"] = (
+        "(sources, out, *, vocab_size, pattern='gpt2', special_tokens=(), field='text', "
+        "format=None, encoding=None, delimiter=None, no_quotes=False, backslash_escapes=False, "
+        "no_header=False, separator=None, lines=False, chunk_bytes=None, where=None, "
+        "transform=None, strip=False, min_chars=0, dedup=False, split=None, holdout=None, "
+        "max_docs=None, on_error='fail', threads=None, overwrite=False, quiet=False)"
+    )
     assert released.surface() == expected
 
 
@@ -48,7 +65,9 @@ def test_a_released_pickle_loads_and_pickles_again(name, protocol):
 
 
 def test_the_same_calls_give_what_they_gave():
-    assert released.observed(released.picklable()) == OBSERVED
+    observed = released.observed(released.picklable())
+    observed["callables"].remove("tokbale.train_tokenizer")
+    assert observed == OBSERVED
 
 
 @pytest.mark.parametrize("is_repacked", [False, True])

@@ -17,7 +17,7 @@ from tokbale.format import identities
 from tokbale.format.manifest import Markers
 from tokbale.format.rows import RowSettings
 from tokbale.format.settings import PackSettings
-from tokbale.packing.options import RunOptions, checked_settings
+from tokbale.packing.options import RunOptions, checked_settings, training_options
 from tokbale.support import checks
 from tokbale.support.options import Option, options_of, switch
 from tokbale.torch import Loader, TextDataset
@@ -38,6 +38,13 @@ def test_the_keywords_and_their_defaults_are_the_declared_options(function, kind
     assert sorted(keywords) == sorted(declared)
     for kind in kinds:
         assert tuple(options_of(kind)) == kind.__struct_fields__
+
+
+def test_train_tokenizer_has_the_keywords_and_defaults_that_it_shares_with_pack():
+    parameters = inspect.signature(tokbale.train_tokenizer).parameters.values()
+    keywords = {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
+    assert keywords.pop("vocab_size") is inspect.Parameter.empty
+    assert keywords == {name: option.default for name, option in training_options().items()}
 
 
 def test_at_the_defaults_identities_have_the_keys_that_the_release_had():

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from tokbale.data.rows import Rows
     from tokbale.export.arrays import load_arrays
     from tokbale.packing.api import pack
+    from tokbale.packing.training_api import train_tokenizer
     from tokbale.sources.objects import Texts
     from tokbale.tokenizer.encoder import Encoder
 else:
@@ -46,6 +47,7 @@ else:
         "mix": "data.mixing",
         "open": "data.bale",
         "pack": "packing.api",
+        "train_tokenizer": "packing.training_api",
     }
 
     def __getattr__(name: str) -> object:
@@ -84,4 +86,5 @@ __all__ = [
     "mix",
     "open",
     "pack",
+    "train_tokenizer",
 ]

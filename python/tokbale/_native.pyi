@@ -36,6 +36,8 @@ __all__ = [
     "Tokenizer",
     "View",
     "Vocabulary",
+    "WordCounts",
+    "WordFinder",
     "add_markers",
     "blake3",
     "check_file",
@@ -135,12 +137,30 @@ class Pipeline:
     def pack_decided(self, folder: _Path, survey: _Path) -> None: ...
     def survey(self, survey: _Path) -> None: ...
     def sample(self, most_bytes: int) -> Sample: ...
+    def count_words(self, finder: WordFinder) -> tuple[WordCounts, object]:
+        """Those of the kept train documents, and the account of each unit."""
+
+@final
+class WordFinder:
+    def __new__(cls, json: bytes) -> WordFinder: ...
+
+@final
+class WordCounts:
+    @property
+    def total(self) -> int: ...
+    def learn(
+        self, special_tokens: list[str], size: int, control: Control
+    ) -> tuple[list[str], list[tuple[int, int]]]:
+        """The tokens by id, and the ids that each merge joins. It leaves no words."""
 
 @final
 class Sample:
     def __len__(self) -> int: ...
     def __iter__(self) -> Sample: ...
     def __next__(self) -> str: ...
+    def text_bytes(self) -> int: ...
+    def digest(self, control: Control) -> str: ...
+    def count_words(self, finder: WordFinder, threads: int, control: Control) -> WordCounts: ...
 
 @final
 class Selector:

@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             # Without `argv` the process is ours, and so are its garbage collector and signals.
             with _kept_to_the_end() if argv is None else nullcontext():
                 options = vars(parser().parse_args(argv))
-                command = import_module(f"tokbale.cli.{options.pop('command')}")
+                command = import_module("tokbale.cli." + options.pop("command").replace("-", "_"))
             with warnings.catch_warnings(), raising_terminated() if argv is None else nullcontext():
                 warnings.simplefilter("always", TokbaleWarning)
                 warnings.showwarning = _show_warning

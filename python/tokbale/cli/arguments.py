@@ -3,11 +3,12 @@ each imports no more than it needs.
 """
 
 import argparse
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
 from tokbale import _native
 from tokbale.errors import ArgumentError
+from tokbale.support.options import Option, options_of
 
 AddFlags = Callable[[argparse.ArgumentParser], None]
 
@@ -52,7 +53,7 @@ def parser() -> argparse.ArgumentParser:
             example=f"tokbale {name} {example}",
             **options,
         )
-        if name != "pack":
+        if name not in ("pack", "train-tokenizer"):
             found.add_argument("folder", metavar="DIR", help="the bale")
         return found
 
@@ -81,21 +82,51 @@ def parser() -> argparse.ArgumentParser:
         "bale -o pretrain --format bin --seq-len 2048",
         add_flags=_add_export_flags,
     )
+    command(
+        "train-tokenizer",
+        "train a byte-level BPE on all of the sources",
+        "data/ -o tokenizer --vocab-size 32768 --pattern gpt4",
+        usage="%(prog)s SOURCE... -o DIR --vocab-size N",
+        add_flags=_add_training_flags,
+    )
     return main
 
 
-def _add_pack_flags(pack: argparse.ArgumentParser) -> None:
-    from tokbale.format.settings import GROUPS, PackSettings
-    from tokbale.packing.options import RunOptions
+def keywords_of(flags: Mapping[str, Any], options: Mapping[str, Option]) -> dict[str, Any]:
+    """What a command's function takes for the texts of its flags."""
+    keywords = dict(flags)
+    for name, option in options.items():
+        if name in flags and option.from_flag:
+            keywords[name] = option.from_flag(option.flag_for(name), flags[name])
+    return keywords
 
-    pack.add_argument(
+
+def _add_sources(command: argparse.ArgumentParser, out_help: str) -> None:
+    command.add_argument(
         "sources",
         nargs="+",
         metavar="SOURCE",
         help="a file, folder, glob, -, URL, or hf://datasets/OWNER/NAME[@REV]/PATH",
     )
-    pack.add_argument("-o", "--out", required=True, metavar="DIR", help="the bale's folder")
-    _add_options(pack, (RunOptions, PackSettings), GROUPS)
+    command.add_argument("-o", "--out", required=True, metavar="DIR", help=out_help)
+
+
+def _add_pack_flags(pack: argparse.ArgumentParser) -> None:
+    from tokbale.format.settings import GROUPS
+    from tokbale.packing.options import pack_options
+
+    _add_sources(pack, "the bale's folder")
+    _add_options(pack, pack_options(), GROUPS)
+
+
+def _add_training_flags(training: argparse.ArgumentParser) -> None:
+    from tokbale.format.settings import GROUPS
+    from tokbale.packing.options import training_options
+
+    _add_sources(training, "the tokenizer's folder")
+    size_help = "the number of tokens, with all 256 bytes and the special tokens"
+    training.add_argument("--vocab-size", required=True, metavar="N", help=size_help)
+    _add_options(training, training_options(), GROUPS)
 
 
 def _add_show_flags(show: argparse.ArgumentParser) -> None:
@@ -114,31 +145,28 @@ def _add_export_flags(export: argparse.ArgumentParser) -> None:
 
     export.add_argument("-o", "--out", required=True, help="the folder to make")
     export.add_argument("--format", required=True, choices=FORMATS)
-    _add_options(export, [ExportOptions])
+    _add_options(export, options_of(ExportOptions))
 
 
 def _add_options(
-    command: argparse.ArgumentParser, kinds: Iterable[type], titles: Iterable[str] = ()
+    command: argparse.ArgumentParser, options: Mapping[str, Option], titles: Iterable[str] = ()
 ) -> None:
-    """A flag for each option of `kinds` that has help. `titles` are those of their groups."""
-    from tokbale.support.options import options_of
-
+    """A flag for each option that has help. `titles` are those of their groups."""
     groups = {title: command.add_argument_group(title) for title in titles}
-    for kind in kinds:
-        for name, option in options_of(kind).items():
-            if option.help is None:
-                continue
-            add = (groups[option.group] if option.group else command).add_argument
-            flag = option.flag_for(name)
-            if option.default is False:
-                add(flag, dest=name, help=option.help, action="store_true")
-                continue
-            add(
-                flag,
-                dest=name,
-                help=option.help,
-                action="append" if option.is_repeatable else "store",
-                metavar=option.metavar,
-                type=option.flag_type,  # type: ignore[arg-type]
-                choices=option.choices,
-            )
+    for name, option in options.items():
+        if option.help is None:
+            continue
+        add = (groups[option.group] if option.group else command).add_argument
+        flag = option.flag_for(name)
+        if option.default is False:
+            add(flag, dest=name, help=option.help, action="store_true")
+            continue
+        add(
+            flag,
+            dest=name,
+            help=option.help,
+            action="append" if option.is_repeatable else "store",
+            metavar=option.metavar,
+            type=option.flag_type,  # type: ignore[arg-type]
+            choices=option.choices,
+        )

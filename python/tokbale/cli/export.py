@@ -2,16 +2,17 @@ from pathlib import Path
 from typing import Any
 
 from tokbale.data.bale import Bale
-from tokbale.export import flat, ownership, target
+from tokbale.export import flat, ownership
 from tokbale.format.names import TRAIN
 from tokbale.format.values import ID_BYTES
+from tokbale.storage.whole_folder import file_sizes
 from tokbale.support.terminal import Reporter, plural, short, table
 
 
 def run(folder: str, format: str, **options: Any) -> None:
     bale, reporter = Bale(folder), Reporter(quiet=False)
     out = bale.export(format=format, **options)
-    sizes = target.file_sizes(out)
+    sizes = file_sizes(out)
     sizes.pop(ownership.RECORD, None)
     written = [(name, short(size, "B")) for name, size in sizes.items()]
     reporter.say([f"exported {out}:", *table(written, "  ").splitlines()])

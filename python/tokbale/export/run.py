@@ -6,8 +6,9 @@ from tokbale import _native
 from tokbale.errors import file_errors
 from tokbale.export import arrays, flat, indexed, nanotron, ownership
 from tokbale.export.request import ExportRequest
-from tokbale.export.target import file_sizes, staged
+from tokbale.export.target import staged
 from tokbale.storage import verification
+from tokbale.storage.whole_folder import file_sizes
 
 _WRITERS = {
     "npy": arrays.write,

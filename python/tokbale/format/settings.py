@@ -28,6 +28,7 @@ GROUPS = TOKENIZING, READING, SELECTION, RUNNING = (
     "running",
 )
 VOCAB_SIZE = "the vocabulary size, with all 256 bytes and the special tokens,"
+GPT2_PATTERN = "gpt2"
 
 _FORMATS = ("jsonl", "json", "csv", "tsv", "wet", "text")
 _ON_ERROR = ("fail", "skip")
@@ -149,6 +150,16 @@ class PackSettings(Strict, frozen=True, kw_only=True):
             is_repeatable=True,
         ),
     ]
+    pattern: Annotated[
+        str,
+        Option(
+            checks.text,
+            default=GPT2_PATTERN,
+            help="how the trained tokenizer divides text into words; default: gpt2",
+            group=TOKENIZING,
+            metavar="gpt2|gpt4|REGEX",
+        ),
+    ] = GPT2_PATTERN
     parse_special: Annotated[
         bool,
         Option(

@@ -8,14 +8,13 @@ from tokbale import _native
 from tokbale.data.bale import Bale, bale_of
 from tokbale.errors import ArgumentError, BaleError, file_errors, require
 from tokbale.format.manifest import SourceEntry
-from tokbale.format.settings import Limit
+from tokbale.format.settings import GPT2_PATTERN, Limit
 from tokbale.packing.executor import Executor, LocalExecutor
 from tokbale.packing.host import Transform
+from tokbale.packing.inputs import plan_for
 from tokbale.packing.options import RunOptions, checked_settings
-from tokbale.packing.plan import Plan
 from tokbale.packing.run import Packer
 from tokbale.packing.work import Work
-from tokbale.sources.base import Pipe, Source
 from tokbale.sources.finding import Finder
 from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.stored_bale import StoredBale
@@ -36,6 +35,7 @@ def pack(
     train_tokenizer: int | None = None,
     tokenizer_docs: int | str | None = None,
     special_tokens: Sequence[str] = (),
+    pattern: str = GPT2_PATTERN,
     bos: Choice = AUTO,
     eos: Choice = AUTO,
     pad: Choice = AUTO,
@@ -85,9 +85,7 @@ def pack(
         work = Work(folder, reporter)
         fields, packed = _native.Recipe(settings).fields, partial(_packed_sources, folder)
         finder = Finder(fields, reporter.say, folder.path, work.hub_commits(), packed)
-        found = _find_sources(finder, sources, holdout or {}, options.executor)
-        finder.warn_of_surprises(found, settings)
-        plan = Plan(found, settings)
+        plan = plan_for(finder, sources, holdout, settings, options.executor)
         if tokenizer is None:
             engine = None
             chosen_markers = markers.for_trained(bos, eos, pad, settings.special_tokens)
@@ -123,24 +121,3 @@ def _packed_sources(folder: BaleFolder) -> Sequence[SourceEntry]:
         return StoredBale.open(folder.path).manifest.sources
     except BaleError:
         return ()
-
-
-def _find_sources(
-    finder: Finder, main: object, held_out: Mapping[str, object], executor: str
-) -> list[Source]:
-    found = []
-    for number, given in enumerate(held_out.values()):
-        for source in finder.find(given):
-            source.holdout = number
-            found.append(source)
-    found += finder.find(main)
-    pipes = [source.name for source in found if isinstance(source, Pipe)]
-    if len(set(pipes)) < len(pipes):
-        raise ArgumentError("standard input, or any pipe, can be read only once")
-    if executor == "ray" and (
-        local := next((source for source in found if source.is_one_shot), None)
-    ):
-        raise ArgumentError(
-            f"{local.name} cannot be divided among Ray workers. Save it to files first"
-        )
-    return found

@@ -1,47 +1,59 @@
-"""Adds up the receipts of a pack for the bale writer."""
+"""Adds up the receipts of a run, for the bale writer and for warnings."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from tokbale import _native
 from tokbale.format.manifest import Manifest, SegmentEntry, SourceEntry
 from tokbale.packing.plan import Plan
-from tokbale.packing.receipts import Receipts, SegmentKey, SegmentRead
+from tokbale.packing.receipts import Receipt, Receipts, SegmentKey, SegmentRead, inputs_of
 from tokbale.packing.writer import Account, BaleWriter
 from tokbale.sources.base import Source
 
 
 def assemble(plan: Plan, receipts: Receipts, writer: BaleWriter) -> Manifest:
-    reads: list[list[SegmentRead]] = [[] for _ in plan.sources]
-    lines_before: dict[SegmentKey, int] = {}
-    lines: Counter[int] = Counter()
-    for key, read in sorted(receipts.inputs().items()):
-        reads[read.source].append(read)
-        lines_before[key] = lines[read.source]
-        lines[read.source] += read.lines
+    lines_before = _lines_before(receipts.inputs())
+    for receipt in receipts:
+        # Only a unit of one segment starts past a file's first line.
+        first = receipt.inputs[0]
+        line_offset = lines_before[first.source, first.start]
+        for split, shard in receipt.shards.items():
+            writer.add_shard(split, shard.listed, shard.text_bytes, line_offset)
+    return writer.manifest(account_of(plan, list(receipts)))
 
+
+def account_of(plan: Plan, receipts: Sequence[Receipt]) -> Account:
+    inputs = inputs_of(receipts)
+    reads: list[list[SegmentRead]] = [[] for _ in plan.sources]
+    for _, read in sorted(inputs.items()):
+        reads[read.source].append(read)
+
+    lines_before = _lines_before(inputs)
     dropped: Counter[str] = Counter()
     skipped: list[str] = []
     for receipt in receipts:
         dropped.update(receipt.dropped)
         for record in receipt.skipped[: _native.SKIPPED_EXAMPLES - len(skipped)]:
             skipped.append(record.described(plan, lines_before[record.source, record.start]))
-        # Only a unit of one segment starts past a file's first line.
-        first = receipt.inputs[0]
-        line_offset = lines_before[first.source, first.start]
-        for split, shard in receipt.shards.items():
-            writer.add_shard(split, shard.listed, shard.text_bytes, line_offset)
 
-    account = Account(
+    return Account(
         settings=plan.settings,
         sources=list(map(_source_entry, plan.sources, reads)),
         read=sum(receipt.read for receipt in receipts),
         dropped=dropped,
         skipped=skipped,
     )
-    return writer.manifest(account)
+
+
+def _lines_before(inputs: Mapping[SegmentKey, SegmentRead]) -> dict[SegmentKey, int]:
+    found = {}
+    lines: Counter[int] = Counter()
+    for key, read in sorted(inputs.items()):
+        found[key] = lines[read.source]
+        lines[read.source] += read.lines
+    return found
 
 
 def _source_entry(source: Source, reads: Sequence[SegmentRead]) -> SourceEntry:

@@ -1,14 +1,17 @@
-"""The warnings of a pack whose bale is sound, but may not be what was meant."""
+"""The warnings of a pack or a training whose result is sound, but may not be what was meant."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from tokbale import _native
 from tokbale.errors import warn
 from tokbale.format.manifest import Manifest
 from tokbale.format.names import EOS
 from tokbale.format.settings import PackSettings
-from tokbale.packing.receipts import Receipts
+from tokbale.packing.job import Kept
+from tokbale.packing.receipts import Receipt
+from tokbale.packing.writer import Account
 from tokbale.support.terminal import plural
 
 # Text that spells EOS at least this often was probably meant to be divided there.
@@ -33,6 +36,28 @@ _SIGNS = {
 }
 
 
+class Outcome(NamedTuple):
+    """What came of reading all the sources."""
+
+    account: Account
+    # By split.
+    kept: Mapping[str, Kept]
+    text_bytes: int
+    eos: str | None
+    receipts: Sequence[Receipt]
+
+    @classmethod
+    def of_bale(cls, manifest: Manifest, receipts: Iterable[Receipt]) -> "Outcome":
+        account = Account(
+            manifest.settings, manifest.sources, manifest.read, manifest.dropped, manifest.skipped
+        )
+        kept = {
+            name: Kept(split.documents, split.tokens) for name, split in manifest.splits.items()
+        }
+        eos = manifest.tokenizer.markers.eos
+        return cls(account, kept, manifest.text_bytes, eos, list(receipts))
+
+
 def likely_separator(settings: PackSettings, eos: str | None) -> str | None:
     """What plain text would be full of, had a separator been forgotten."""
     if settings.separator or settings.parse_special:
@@ -41,34 +66,35 @@ def likely_separator(settings: PackSettings, eos: str | None) -> str | None:
     return "<|endoftext|>" if settings.train_tokenizer and eos == EOS else eos
 
 
-def warn_of_surprises(manifest: Manifest, recipe: _native.Recipe, receipts: Receipts) -> None:
-    if errors := manifest.dropped.get("error"):
+def warn_of_surprises(outcome: Outcome, recipe: _native.Recipe) -> None:
+    account, receipts = outcome.account, outcome.receipts
+    if errors := account.dropped.get("error"):
         starting = ", starting with" if errors > 1 else ""
-        warn(f"skipped {plural(errors, 'bad record')}{starting}:", manifest.skipped)
+        warn(f"skipped {plural(errors, 'bad record')}{starting}:", account.skipped)
     if absent := of_absent_fields(recipe, receipts):
         warn(absent)
     for doubt in (
         *_of_lone_fields(recipe, receipts),
-        *_of_short_splits(manifest),
-        *_of_unreached_sources(manifest),
-        *_of_signs(manifest, receipts),
-        *_of_separators(manifest, receipts),
-        *_of_idle_options(manifest),
+        *_of_short_splits(account.settings, outcome.kept),
+        *_of_unreached_sources(account),
+        *_of_signs(account, receipts),
+        *_of_separators(outcome),
+        *_of_idle_options(account),
     ):
         warn(doubt)
     with_markers = sum(receipt.documents_with_markers for receipt in receipts)
-    if with_markers and not manifest.settings.parse_special:
+    if with_markers and not account.settings.parse_special:
         warn(
             "the tokenizer made a BOS or EOS id out of the text of "
             f"{plural(with_markers, 'document')}"
         )
 
 
-def _has_values(field: int | None, receipts: Receipts) -> bool:
+def _has_values(field: int | None, receipts: Sequence[Receipt]) -> bool:
     return field is not None and any(receipt.valued_fields >> field & 1 for receipt in receipts)
 
 
-def of_absent_fields(recipe: _native.Recipe, receipts: Receipts) -> str | None:
+def of_absent_fields(recipe: _native.Recipe, receipts: Sequence[Receipt]) -> str | None:
     """Names the fields that conditions test, and that no record has."""
     if all(each.read == each.dropped.get("error", 0) for each in receipts):
         return None
@@ -87,7 +113,7 @@ def of_absent_fields(recipe: _native.Recipe, receipts: Receipts) -> str | None:
     )
 
 
-def _of_lone_fields(recipe: _native.Recipe, receipts: Receipts) -> Iterator[str]:
+def _of_lone_fields(recipe: _native.Recipe, receipts: Sequence[Receipt]) -> Iterator[str]:
     for condition in recipe.conditions:
         if condition.lone_field is not None and _has_values(condition.lone_field, receipts):
             name = recipe.fields[condition.lone_field]
@@ -97,9 +123,8 @@ def _of_lone_fields(recipe: _native.Recipe, receipts: Receipts) -> Iterator[str]
             )
 
 
-def _of_short_splits(manifest: Manifest) -> Iterator[str]:
-    settings = manifest.settings
-    for name, split in manifest.splits.items():
+def _of_short_splits(settings: PackSettings, kept: Mapping[str, Kept]) -> Iterator[str]:
+    for name, split in kept.items():
         limits = [
             ("documents", split.documents, settings.max_docs.get(name)),
             ("tokens", split.tokens, settings.max_tokens.get(name)),
@@ -112,16 +137,16 @@ def _of_short_splits(manifest: Manifest) -> Iterator[str]:
             yield f"the split {name} is empty"
 
 
-def _of_unreached_sources(manifest: Manifest) -> Iterator[str]:
-    if unreached := [source.name for source in manifest.sources if not source.segments]:
+def _of_unreached_sources(account: Account) -> Iterator[str]:
+    if unreached := [source.name for source in account.sources if not source.segments]:
         yield (
             f"a limit ended the pack before {len(unreached):,} of its "
-            f"{plural(len(manifest.sources), 'source')}, starting with {unreached[0]}. "
+            f"{plural(len(account.sources), 'source')}, starting with {unreached[0]}. "
             "Sources are read in order, not sampled"
         )
 
 
-def _of_signs(manifest: Manifest, receipts: Receipts) -> Iterator[str]:
+def _of_signs(account: Account, receipts: Sequence[Receipt]) -> Iterator[str]:
     counts: Counter[str] = Counter()
     first_sources: dict[str, int] = {}
     for receipt in receipts:
@@ -133,23 +158,24 @@ def _of_signs(manifest: Manifest, receipts: Receipts) -> Iterator[str]:
             doubt = words.format(
                 records=plural(counts[sign], "record"),
                 files=plural(counts[sign], "file"),
-                fields=",".join(manifest.settings.field),
-                encoding=manifest.settings.encoding,
+                fields=",".join(account.settings.field),
+                encoding=account.settings.encoding,
             )
-            yield f"{manifest.sources[first_sources[sign]].name}: {doubt}"
+            yield f"{account.sources[first_sources[sign]].name}: {doubt}"
 
 
-def _of_separators(manifest: Manifest, receipts: Receipts) -> Iterator[str]:
-    settings = manifest.settings
+def _of_separators(outcome: Outcome) -> Iterator[str]:
+    account, receipts = outcome.account, outcome.receipts
+    settings = account.settings
     eos_texts = sum(receipt.eos_texts for receipt in receipts)
-    if eos_texts > 1 and eos_texts * _BYTES_FOR_EACH_EOS > manifest.text_bytes:
-        eos = likely_separator(settings, manifest.tokenizer.markers.eos)
+    if eos_texts > 1 and eos_texts * _BYTES_FOR_EACH_EOS > outcome.text_bytes:
+        eos = likely_separator(settings, outcome.eos)
         yield (
             f"the text holds {eos} {eos_texts:,} times. If that divides its documents, "
             f"pack with --separator '{eos}'"
         )
     has_occurred = any("separator" in receipt.signs for receipt in receipts)
-    if settings.separator and "text" in _formats(manifest) and not has_occurred:
+    if settings.separator and "text" in _formats(account) and not has_occurred:
         typing = ". For line ends, type $'\\n\\n' in bash" if "\\" in settings.separator else ""
         yield (
             f"the separator '{settings.separator}' never occurs, so it divided no file. "
@@ -157,13 +183,13 @@ def _of_separators(manifest: Manifest, receipts: Receipts) -> Iterator[str]:
         )
 
 
-def _formats(manifest: Manifest) -> set[str | None]:
-    return {source.format for source in manifest.sources}
+def _formats(account: Account) -> set[str | None]:
+    return {source.format for source in account.sources}
 
 
-def _of_idle_options(manifest: Manifest) -> Iterator[str]:
+def _of_idle_options(account: Account) -> Iterator[str]:
     """Options for one format, where no source had it."""
-    settings, formats = manifest.settings, _formats(manifest)
+    settings, formats = account.settings, _formats(account)
     for_text = {"--separator": settings.separator, "--chunk-bytes": settings.chunk_bytes}
     for_csv = {
         "--delimiter": settings.delimiter,
@@ -171,7 +197,7 @@ def _of_idle_options(manifest: Manifest) -> Iterator[str]:
         "--backslash-escapes": settings.backslash_escapes,
         "--no-header": settings.no_header,
     }
-    if not all(source.segments for source in manifest.sources):
+    if not all(source.segments for source in account.sources):
         return
     for options, kind, names in (
         (for_text, "plain text", {"text"}),

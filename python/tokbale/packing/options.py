@@ -8,12 +8,20 @@ from typing import Annotated, Any
 from tokbale import _native
 from tokbale.errors import ArgumentError, warn
 from tokbale.format import names
-from tokbale.format.settings import RUNNING, TOKENIZING, VOCAB_SIZE, PackSettings
+from tokbale.format.settings import (
+    GPT2_PATTERN,
+    READING,
+    RUNNING,
+    SELECTION,
+    TOKENIZING,
+    VOCAB_SIZE,
+    PackSettings,
+)
 from tokbale.format.values import Strict
 from tokbale.support import checks
-from tokbale.support.options import Option, as_given, checked, optional, switch
+from tokbale.support.options import Option, as_given, checked, optional, options_of, switch
 from tokbale.tokenizer.markers import AUTO, Choice
-from tokbale.tokenizer.training import least_vocab_size
+from tokbale.tokenizer.training import is_own_regex, least_vocab_size, word_finder
 
 _EXECUTORS = ("local", "ray")
 _MAX_SPLITS = 100
@@ -75,6 +83,27 @@ class RunOptions(Strict, frozen=True, kw_only=True):
     ]
 
 
+def pack_options() -> dict[str, Option]:
+    return {**options_of(RunOptions), **options_of(PackSettings)}
+
+
+def training_options() -> dict[str, Option]:
+    """Those that `train_tokenizer` shares with `pack`."""
+    own_help = {
+        "threads": "default: all cores",
+        "overwrite": "replace a tokenizer that this command has written",
+    }
+    shared = {
+        name: option._replace(help=own_help.get(name, option.help))
+        for name, option in pack_options().items()
+        if option.group in (READING, SELECTION)
+        or name in ("special_tokens", "pattern", "transform", "quiet", *own_help)
+    }
+    # Tokens cannot be counted before training.
+    del shared["max_tokens"]
+    return shared
+
+
 def checked_settings(keywords: Mapping[str, object]) -> PackSettings:
     """The settings among `keywords`. Refuses those that contradict one another."""
     settings = checked(PackSettings, keywords)
@@ -119,9 +148,13 @@ def _check_training(settings: PackSettings) -> None:
     if settings.train_tokenizer is None:
         if settings.tokenizer_docs or settings.special_tokens:
             raise ArgumentError("--tokenizer-docs and --special-token are for --train-tokenizer")
+        if settings.pattern != GPT2_PATTERN:
+            raise ArgumentError("--pattern is for --train-tokenizer: any other has its own")
         return
     least = least_vocab_size(settings.special_tokens)
     checks.integer(VOCAB_SIZE, settings.train_tokenizer, least, _MAX_VOCAB_SIZE)
+    if is_own_regex(settings.pattern):
+        word_finder(settings.pattern)
     if settings.max_tokens and not settings.tokenizer_docs:
         raise ArgumentError(
             "--max-tokens with --train-tokenizer needs --tokenizer-docs: "

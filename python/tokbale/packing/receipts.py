@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -67,6 +67,11 @@ class Receipt(Strict, frozen=True):
             yield self.seen
 
 
+def inputs_of(receipts: Iterable[Receipt]) -> dict[SegmentKey, SegmentRead]:
+    """How far each segment was read."""
+    return {(read.source, read.start): read for receipt in receipts for read in receipt.inputs}
+
+
 class Receipts:
     """For each unit, its parts from the first up to any that is missing or not whole."""
 
@@ -99,8 +104,7 @@ class Receipts:
         return unit in self.by_unit and self.by_unit[unit][-1].is_last
 
     def inputs(self) -> dict[SegmentKey, SegmentRead]:
-        """How far each segment was read."""
-        return {(read.source, read.start): read for receipt in self for read in receipt.inputs}
+        return inputs_of(self)
 
     def units_left(self, plan: Plan) -> list[Unit]:
         return [

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tokbale.errors import DataError
 from tokbale.format.manifest import Markers, TokenizerEntry
 from tokbale.packing import assembly, bad_records, doubts, reuse, stamps, summary, training
+from tokbale.packing.doubts import Outcome
 from tokbale.packing.executor import Assignment, Executor
 from tokbale.packing.existing import ExistingBale
 from tokbale.packing.host import Transform
@@ -94,7 +95,7 @@ class Packer(NamedTuple):
             self.reporter.clear()
         seconds = time.perf_counter() - started
         self.reporter.say(summary.closing(bale.manifest, str(self.folder.path), seconds))
-        doubts.warn_of_surprises(bale.manifest, self.plan.recipe, receipts)
+        doubts.warn_of_surprises(Outcome.of_bale(bale.manifest, receipts), self.plan.recipe)
         return bale
 
     def _tokenizer(self, spools: ExitStack) -> tuple[Engine, int | None]:
@@ -106,7 +107,7 @@ class Packer(NamedTuple):
             training.spool_one_shot_sources(self.plan, self.work.path, spools)
             trained = training.train(self.plan, self.transform, self.options.threads, self.reporter)
             self.work.keep_trained(trained)
-        return training.engine_for(trained, self.plan.settings), trained.documents
+        return training.engine_for(trained.content, self.plan.settings), trained.documents
 
     def _tokenization(self, engine: Engine, trained_on: int | None) -> Tokenization:
         entry = TokenizerEntry(engine.file.name, trained_on, self.markers, engine.sha256)
@@ -144,7 +145,8 @@ class Packer(NamedTuple):
         manifest = assembly.assemble(self.plan, receipts, writer)
         if not manifest.documents:
             self.work.discard()
-            raise DataError(summary.nothing_packed(manifest, self.plan.recipe, receipts))
+            outcome = Outcome.of_bale(manifest, receipts)
+            raise DataError(summary.nothing_packed(outcome, self.plan.recipe))
         text, bale = writer.encoded(manifest)
         # These go first: a run that finishes this commit after a crash needs them.
         stamps.remember(bale.manifest.checksum, reuse.stamps_of(self.plan))

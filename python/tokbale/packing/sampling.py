@@ -1,45 +1,28 @@
 """The texts that a pack trains its tokenizer on, and whether its inputs still give the same."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 from msgspec.structs import replace
 
+from tokbale import _native
 from tokbale.format.names import TRAIN
 from tokbale.format.settings import PackSettings
 from tokbale.packing import bad_records, texts
 from tokbale.packing.host import Transform
 from tokbale.packing.plan import Plan
+from tokbale.support.supervisor import Supervisor
 from tokbale.support.terminal import Reporter
 
 _SAMPLE_BYTES = 256_000_000
 
 
-class TrainingTexts:
-    """They can be gone through once, and are hashed on the way."""
-
-    def __init__(
-        self, plan: Plan, transform: Transform | None, threads: int | None, reporter: Reporter
-    ) -> None:
-        import hashlib
-
-        reporter.begin("sampling", plan.bytes_of(range(len(plan))))
-        room = texts.EVERYTHING if plan.settings.tokenizer_docs else _SAMPLE_BYTES
-        settings = _for_sampling(plan.settings)
-        self._left = texts.sample(plan, settings, room, transform, threads, reporter.tick)
-        self._hasher = hashlib.sha256()
-        self.count = len(self._left)
-
-    def __iter__(self) -> Iterator[str]:
-        for text in self._left:
-            self._hasher.update(f"{len(text)} {text}".encode())
-            yield text
-
-    def digest(self) -> str:
-        """The hash of them all. It uses up any that are left."""
-        for _ in self:
-            pass
-        return self._hasher.hexdigest()
+def draw(
+    plan: Plan, transform: Transform | None, threads: int | None, reporter: Reporter
+) -> _native.Sample:
+    reporter.begin("sampling", plan.bytes_of(range(len(plan))))
+    room = texts.EVERYTHING if plan.settings.tokenizer_docs else _SAMPLE_BYTES
+    settings = _for_sampling(plan.settings)
+    return texts.sample(plan, settings, room, transform, threads, reporter.tick)
 
 
 def _for_sampling(settings: PackSettings) -> PackSettings:
@@ -71,5 +54,6 @@ class Resampler:
     @cached_property
     def _digest(self) -> str:
         with bad_records.placed_in(self._plan):
-            drawn = TrainingTexts(self._plan, self._transform, self._threads, self._reporter)
-        return drawn.digest()
+            drawn = draw(self._plan, self._transform, self._threads, self._reporter)
+        supervisor = Supervisor()
+        return supervisor.run(lambda: drawn.digest(supervisor.control))

@@ -1,23 +1,41 @@
-"""What a finished pack has to say."""
+"""What a finished pack or training has to say."""
+
+from collections.abc import Sequence
 
 from tokbale import _native
-from tokbale.format.manifest import Manifest
+from tokbale.format.manifest import Manifest, SourceEntry
+from tokbale.format.names import TRAIN
 from tokbale.packing import doubts
-from tokbale.packing.receipts import Receipts
+from tokbale.packing.doubts import Outcome
+from tokbale.packing.writer import Account
 from tokbale.support.terminal import plural, short, table
 
 
-def _account(manifest: Manifest) -> str:
-    dropped = ", ".join(f"{count:,} {reason}" for reason, count in manifest.dropped.items())
-    return f"read {plural(manifest.read, 'document')}, dropped {dropped or 'none'}"
+def _counts(account: Account | Manifest) -> str:
+    dropped = ", ".join(f"{count:,} {reason}" for reason, count in sorted(account.dropped.items()))
+    return f"read {plural(account.read, 'document')}, dropped {dropped or 'none'}"
 
 
-def nothing_packed(manifest: Manifest, recipe: _native.Recipe, receipts: Receipts) -> str:
-    first = f". The first error: {manifest.skipped[0]}" if manifest.skipped else ""
-    others = " and the other sources" if len(manifest.sources) > 1 else ""
-    absent = doubts.of_absent_fields(recipe, receipts)
-    account = _account(manifest) + (f". {absent}" if absent else "")
-    return f"{manifest.sources[0].name}{others}: no documents to pack: {account}{first}"
+def _speed(sources: Sequence[SourceEntry], seconds: float) -> str:
+    bytes_read = sum(read.bytes for source in sources for read in source.segments)
+    return f"{short(bytes_read, 'B')} in {seconds:.1f} s, {short(bytes_read / seconds, 'B/s')}"
+
+
+def _nothing(lack: str, outcome: Outcome, recipe: _native.Recipe) -> str:
+    account = outcome.account
+    first = f". The first error: {account.skipped[0]}" if account.skipped else ""
+    others = " and the other sources" if len(account.sources) > 1 else ""
+    absent = doubts.of_absent_fields(recipe, outcome.receipts)
+    counts = _counts(account) + (f". {absent}" if absent else "")
+    return f"{account.sources[0].name}{others}: {lack}: {counts}{first}"
+
+
+def nothing_packed(outcome: Outcome, recipe: _native.Recipe) -> str:
+    return _nothing("no documents to pack", outcome, recipe)
+
+
+def nothing_to_train_on(outcome: Outcome, recipe: _native.Recipe) -> str:
+    return _nothing("no train documents to train a tokenizer on", outcome, recipe)
 
 
 def closing(manifest: Manifest, out: str, seconds: float) -> list[str]:
@@ -25,6 +43,15 @@ def closing(manifest: Manifest, out: str, seconds: float) -> list[str]:
         (name, plural(split.documents, "document"), plural(split.tokens, "token"))
         for name, split in manifest.splits.items()
     ]
-    bytes_read = sum(read.bytes for source in manifest.sources for read in source.segments)
-    speed = f"{short(bytes_read, 'B')} in {seconds:.1f} s, {short(bytes_read / seconds, 'B/s')}"
-    return [f"packed {out}: {speed}", *table(splits, "  ").split("\n"), f"  {_account(manifest)}"]
+    speed = _speed(manifest.sources, seconds)
+    return [f"packed {out}: {speed}", *table(splits, "  ").split("\n"), f"  {_counts(manifest)}"]
+
+
+def closing_of_training(outcome: Outcome, vocab_size: int, out: str, seconds: float) -> list[str]:
+    used = outcome.kept[TRAIN].documents
+    held_out = sum(split.documents for split in outcome.kept.values()) - used
+    return [
+        f"trained {out}: {_speed(outcome.account.sources, seconds)}",
+        f"  {plural(vocab_size, 'token')} from {plural(used, 'document')}",
+        f"  {_counts(outcome.account)}" + (f", held out {held_out:,}" if held_out else ""),
+    ]

@@ -21,6 +21,18 @@ from tokbale.support.terminal import Reporter
 EVERYTHING = 2**63
 
 
+def whole_job(
+    plan: Plan, settings: PackSettings, threads: int | None, eos_text: str | None = None
+) -> Job:
+    return Job(
+        settings=settings,
+        units=[plan.unit(unit) for unit in range(len(plan))],
+        unit_bytes=plan.unit_bytes,
+        threads=threads or files.usable_cores(),
+        eos_text=eos_text,
+    )
+
+
 def sample(
     plan: Plan,
     settings: PackSettings,
@@ -30,12 +42,7 @@ def sample(
     tick: Tick | None = None,
 ) -> _native.Sample:
     """The train texts that `settings` keep, in order, or as even a sample of them as fits."""
-    job = Job(
-        settings=settings,
-        units=[plan.unit(unit) for unit in range(len(plan))],
-        unit_bytes=plan.unit_bytes,
-        threads=threads or files.usable_cores(),
-    )
+    job = whole_job(plan, settings, threads)
     host = Host(plan.sources, plan.recipe, transform)
     return host.run(job, None, lambda pipeline: pipeline.sample(most_bytes), tick)
 

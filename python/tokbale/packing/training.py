@@ -3,13 +3,16 @@
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from tokbale import _native
 from tokbale.errors import DataError, warn
 from tokbale.format.settings import PackSettings
+from tokbale.packing import sampling
 from tokbale.packing.host import Transform
 from tokbale.packing.plan import Plan
-from tokbale.packing.sampling import TrainingTexts
 from tokbale.packing.work import Trained
 from tokbale.sources.objects import Replayed
+from tokbale.support import files
+from tokbale.support.supervisor import Supervisor
 from tokbale.support.terminal import Reporter, plural
 from tokbale.tokenizer import training
 from tokbale.tokenizer.engine import Engine
@@ -27,21 +30,45 @@ def spool_one_shot_sources(plan: Plan, work: Path, spools: ExitStack) -> None:
 def train(
     plan: Plan, transform: Transform | None, threads: int | None, reporter: Reporter
 ) -> Trained:
-    settings = plan.settings
-    assert settings.train_tokenizer
-    sample = TrainingTexts(plan, transform, threads, reporter)
-    count = sample.count
-    if not count:
+    sample = sampling.draw(plan, transform, threads, reporter)
+    documents = len(sample)
+    if not documents:
         raise DataError(f"{plan.sources[-1].name}: no train documents to train a tokenizer on")
-    reporter.say(f"training the tokenizer on {plural(count, 'document')}")
-    content = training.train(
-        sample, count, settings.train_tokenizer, settings.special_tokens, reporter.is_terminal
-    )
-    return Trained(content, count, sample.digest())
+    reporter.say(f"training the tokenizer on {plural(documents, 'document')}")
+    counts, digest = _counted_and_hashed(sample, plan.settings.pattern, threads, reporter)
+    # Merging needs its memory.
+    del sample
+    return Trained(merged(counts, documents, plan.settings, reporter), documents, digest)
 
 
-def engine_for(trained: Trained, settings: PackSettings) -> Engine:
-    engine = Engine(TokenizerFile("trained", trained.content), settings.parse_special)
+def _counted_and_hashed(
+    sample: _native.Sample, pattern: str, threads: int | None, reporter: Reporter
+) -> tuple[_native.WordCounts, str]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    finder, supervisor = training.word_finder(pattern), Supervisor()
+
+    def work() -> tuple[_native.WordCounts, str]:
+        with ThreadPoolExecutor(1) as pool:
+            digest = pool.submit(sample.digest, supervisor.control)
+            counts = sample.count_words(finder, threads or files.usable_cores(), supervisor.control)
+            return counts, digest.result()
+
+    reporter.begin("counting", sample.text_bytes())
+    return supervisor.run(work, reporter.tick)
+
+
+def merged(
+    counts: _native.WordCounts, documents: int, settings: PackSettings, reporter: Reporter
+) -> bytes:
+    """The `tokenizer.json` that the words of so many documents give."""
+    if training.is_own_regex(settings.pattern) and counts.total <= documents:
+        warn(f"--pattern '{settings.pattern}' divided no document, so each is one word")
+    return training.train(counts, settings, reporter)
+
+
+def engine_for(content: bytes, settings: PackSettings) -> Engine:
+    engine = Engine(TokenizerFile("trained", content), settings.parse_special)
     if engine.vocab_size != settings.train_tokenizer:
         warn(
             f"the text gave only {engine.vocab_size:,} of the {settings.train_tokenizer:,} "

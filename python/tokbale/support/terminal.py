@@ -68,8 +68,9 @@ class Reporter:
             self.clear()
             self._write("".join(f"{inert(line)}\n" for line in lines))
 
-    def begin(self, label: str, total: int | None) -> None:
-        self._label, self._total = label, total
+    def begin(self, label: str, total: int | None, counted: str | None = None) -> None:
+        """`counted` names what the total and the ticks count, if that is not bytes."""
+        self._label, self._total, self._counted = label, total, counted
         self._started = self._drawn = time.monotonic()
 
     def tick(self, bytes_read: int, tokens: int) -> None:
@@ -80,8 +81,11 @@ class Reporter:
 
         self._drawn = now
         done = min(bytes_read, self._total) if self._total else bytes_read
-        rate = short(done / (now - self._started), "B/s")
-        figures = short(done, "B") + f", {short(tokens)} tokens" * bool(tokens) + f", {rate}"
+        if self._counted:
+            figures = plural(done, self._counted)
+        else:
+            rate = short(done / (now - self._started), "B/s")
+            figures = short(done, "B") + f", {short(tokens)} tokens" * bool(tokens) + f", {rate}"
         shape = (
             "{percentage:3.0f}% |{bar}| {unit}, {remaining} left"
             if self._total

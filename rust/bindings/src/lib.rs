@@ -9,6 +9,7 @@ mod kernels;
 mod pack;
 mod rows;
 mod store;
+mod train;
 mod typed;
 
 #[pyo3::pymodule]
@@ -28,6 +29,8 @@ mod _native {
         Lock, blake3, check_file, joined_hash, read_sealed, sha256, verify_shard, write_file,
         write_sealed,
     };
+    #[pymodule_export]
+    use super::train::{WordCounts, WordFinder};
 
     // Python aligns an object to two words, and PyO3 does not check what is put into one. Whatever
     // needs more, as AVX2 vectors do, must be boxed. This lists every class above.
@@ -38,6 +41,7 @@ mod _native {
         (Condition, Pipeline, Recipe, Sample, Selector),
         (Documents, View),
         Lock,
+        (WordCounts, WordFinder),
     );
     const _: () = assert!(align_of::<Classes>() <= 2 * size_of::<usize>());
 

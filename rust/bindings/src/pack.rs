@@ -4,13 +4,14 @@ use pyo3::prelude::*;
 use tokbale_core::base::settings::PackSettings;
 use tokbale_core::pack::{self, Job};
 use tokbale_core::read::{self, Extent, Segment};
-use tokbale_core::record;
 use tokbale_core::select::{self, Judge, Progress};
+use tokbale_core::{record, train};
 
 use crate::control::Control;
 use crate::encode::Encoding;
 use crate::errors::released;
 use crate::host::PyHost;
+use crate::train::{WordCounts, WordFinder};
 use crate::typed::typed;
 
 /// If `key` is `field` or leads into it: the rest of the field, and whether their case is the same.
@@ -190,6 +191,15 @@ impl Pipeline {
         let texts = released(py, || self.core().sample(most_bytes))?;
         Ok(Sample(texts.into_iter()))
     }
+
+    fn count_words<'py>(
+        &self,
+        py: Python<'py>,
+        finder: &WordFinder,
+    ) -> PyResult<(WordCounts, Bound<'py, PyAny>)> {
+        let (counts, units) = released(py, || self.core().count_words(&finder.0))?;
+        Ok((WordCounts(counts), pythonize::pythonize(py, &units)?))
+    }
 }
 
 #[pyclass]
@@ -207,6 +217,26 @@ impl Sample {
 
     fn __next__(&mut self) -> Option<String> {
         self.0.next()
+    }
+
+    fn text_bytes(&self) -> usize {
+        self.0.as_slice().iter().map(String::len).sum()
+    }
+
+    fn digest(&self, py: Python, control: &Control) -> PyResult<String> {
+        released(py, || train::digest_of(self.0.as_slice(), &control.0))
+    }
+
+    fn count_words(
+        &self,
+        py: Python,
+        finder: &WordFinder,
+        threads: usize,
+        control: &Control,
+    ) -> PyResult<WordCounts> {
+        released(py, || {
+            train::count_texts(self.0.as_slice(), &finder.0, threads, &control.0).map(WordCounts)
+        })
     }
 }
 

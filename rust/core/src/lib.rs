@@ -16,6 +16,7 @@ pub mod read;
 pub mod record;
 pub mod select;
 pub mod store;
+pub mod train;
 pub mod validate;
 
 pub use base::error::{Error, Result};

@@ -36,6 +36,7 @@ pub struct PackSettings {
     pub train_tokenizer: Option<u32>,
     pub tokenizer_docs: Option<u64>,
     pub special_tokens: Vec<String>,
+    pub pattern: Option<String>,
     pub unit_bytes: Option<u64>,
     pub cache_key: Option<String>,
 }

@@ -1,5 +1,6 @@
 //! Runs the units of a plan: reads, prepares, selects and hands the blocks on in order.
 
+mod counting;
 mod job;
 mod parts;
 mod pipeline;
@@ -14,6 +15,7 @@ mod survey;
 mod tally;
 mod worker;
 
+pub use counting::CountedUnit;
 pub use job::{Job, Recipe, Unit};
 pub use pipeline::{Host, Pipeline, Transformed};
 pub use receipt::{RECEIPT_SUFFIX, SKIPPED_EXAMPLES};

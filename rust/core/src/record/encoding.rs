@@ -2,17 +2,21 @@
 
 use super::ids::{IdSource, TextAsIds};
 use super::verbatim::Verbatim;
+use super::words::TextAsWords;
 use super::{ForeignTokenizer, RecordEncoder};
 use crate::Result;
 use crate::base::control::Control;
 use crate::base::token::IdFormat;
 use crate::encode::{CacheSize, Tokenizer};
+use crate::train::Backlog;
 
 #[derive(Clone, Copy)]
 pub enum Encoding<'a> {
     Native(&'a Tokenizer, IdFormat),
     Foreign(&'a dyn ForeignTokenizer, IdFormat),
     Verbatim,
+    /// The words that this tokenizer finds, to be counted through the backlog.
+    Words(&'a Tokenizer, &'a Backlog),
 }
 
 impl<'a> Encoding<'a> {
@@ -27,6 +31,14 @@ impl<'a> Encoding<'a> {
                 (IdSource::Foreign(tokenizer, Default::default()), ids)
             }
             Self::Verbatim => return Ok(Box::new(Verbatim)),
+            Self::Words(tokenizer, backlog) => {
+                return Ok(Box::new(TextAsWords {
+                    tokenizer,
+                    scratch: Default::default(),
+                    backlog,
+                    control,
+                }));
+            }
         };
         Ok(Box::new(TextAsIds { source, ids }))
     }

@@ -7,6 +7,7 @@ mod field;
 mod ids;
 mod undivided;
 mod verbatim;
+mod words;
 
 pub use encoder::{Encoded, RecordEncoder};
 pub use encoding::Encoding;

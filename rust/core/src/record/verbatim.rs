@@ -1,4 +1,4 @@
-//! Records of plain text that stay text: for training a tokenizer, or for a `TextDataset`.
+//! Records of plain text that stay text: for a sample to train a tokenizer on, or for a `TextDataset`.
 
 use super::{Encoded, RecordEncoder};
 use crate::base::buffer::Buffer;

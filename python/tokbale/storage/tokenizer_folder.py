@@ -1,0 +1,49 @@
+"""The folder of a trained tokenizer. Its files have common names, so a record proves them ours."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from tokbale import _native
+from tokbale.errors import FolderError
+from tokbale.storage import sealed
+from tokbale.storage.folder import Folder
+from tokbale.storage.whole_folder import WholeFolder, file_sizes
+
+# It holds the BLAKE3 hash of each other file.
+_RECORD = ".tokbale-tokenizer"
+
+
+def at(out: Path, overwrite: bool) -> WholeFolder:
+    return WholeFolder(out, "training", "training", partial(_check_replaceable, out, overwrite))
+
+
+def write(path: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        Folder(path).write(name, content)
+    sealed.write(path / _RECORD, {name: _native.blake3(content) for name, content in files.items()})
+
+
+def _own_files(path: Path) -> set[str]:
+    """Those that are still as they were written."""
+    sizes = file_sizes(path)
+    hashes = sealed.read(path / _RECORD, dict[str, str]) if _RECORD in sizes else None
+    if hashes is None:
+        return set()
+    present = hashes.keys() & sizes.keys()
+    unchanged = {
+        name for name in present if _native.blake3(Folder(path).read(name)) == hashes[name]
+    }
+    return {_RECORD, *unchanged}
+
+
+def _check_replaceable(out: Path, overwrite: bool, names: set[str]) -> None:
+    if others := sorted(names - _own_files(out)):
+        raise FolderError(
+            f"{out}: it holds other things than a tokenizer as train-tokenizer wrote it "
+            f"({others[0]}). Choose another folder, or remove them yourself"
+        )
+    if names and not overwrite:
+        raise FolderError(
+            f"{out}: it holds a tokenizer. Replace it with --overwrite, or choose another folder"
+        )

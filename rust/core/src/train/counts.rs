@@ -1,0 +1,177 @@
+//! Counts words on many threads. Each distinct word is kept once, in a table that they share. A
+//! thread counts in a small table of its own first, so common words seldom take a lock.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use foldhash::fast::RandomState;
+
+use super::word_table::{ShortWord, WordTable};
+
+/// Both kinds of table are divided by hash. Threads then rarely want the same lock, and no table
+/// is so large that growing it delays Ctrl-C.
+const SHARDS: usize = 256;
+/// So many words are counted between two looks at the control.
+pub(super) const WORDS_AT_ONCE: usize = 1 << 16;
+/// A thread hands a shard of its own over at either size, and so holds a few megabytes.
+const OWN_WORDS: usize = 224;
+const OWN_LONG_BYTES: usize = 2048;
+
+/// How often each distinct word occurs.
+pub struct WordCounts {
+    hasher: RandomState,
+    shards: Vec<Mutex<WordTable>>,
+    total: AtomicU64,
+}
+
+impl Default for WordCounts {
+    fn default() -> Self {
+        Self {
+            hasher: RandomState::default(),
+            shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
+            total: AtomicU64::new(0),
+        }
+    }
+}
+
+/// What one thread has counted and not yet handed over. It serves one `WordCounts` only.
+pub(super) struct OwnCounts {
+    shards: Box<[WordTable; SHARDS]>,
+    /// The number of words, repeats included.
+    total: u64,
+}
+
+impl Default for OwnCounts {
+    fn default() -> Self {
+        Self {
+            shards: Box::new(std::array::from_fn(|_| WordTable::default())),
+            total: 0,
+        }
+    }
+}
+
+/// A table places a word by the lowest bits of its hash and the highest seven.
+#[inline(always)]
+fn shard_of(hash: u64) -> usize {
+    (hash >> 48) as usize % SHARDS
+}
+
+impl WordCounts {
+    fn shard(&self, number: usize) -> MutexGuard<'_, WordTable> {
+        let shard = &self.shards[number];
+        shard.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The last of these count only once `own` has been finished.
+    pub(super) fn add(
+        &self,
+        own: &mut OwnCounts,
+        text: &[u8],
+        words: impl ExactSizeIterator<Item = Range<usize>>,
+    ) {
+        own.total += words.len() as u64;
+        for word in words {
+            let Some(short) = ShortWord::new(&text[word.start..], word.len()) else {
+                self.add_long(own, &text[word]);
+                continue;
+            };
+            let hash = short.hash(&self.hasher);
+            if own.shards[shard_of(hash)].add_short(short, hash, 1, &self.hasher) {
+                self.take_if_full(own, shard_of(hash));
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn add_long(&self, own: &mut OwnCounts, word: &[u8]) {
+        let hash = self.hasher.hash_one(word);
+        if word.len() >= OWN_LONG_BYTES {
+            self.shard(shard_of(hash)).add_long(word, hash, 1);
+        } else if own.shards[shard_of(hash)].add_long(word, hash, 1) {
+            self.take_if_full(own, shard_of(hash));
+        }
+    }
+
+    #[inline(never)]
+    fn take_if_full(&self, own: &mut OwnCounts, number: usize) {
+        let table = &mut own.shards[number];
+        if table.len() >= OWN_WORDS || table.long_bytes() >= OWN_LONG_BYTES {
+            self.shard(number).absorb(table, &self.hasher);
+        }
+    }
+
+    pub(super) fn finish(&self, mut own: OwnCounts) {
+        for (number, table) in own.shards.iter_mut().enumerate() {
+            self.shard(number).absorb(table, &self.hasher);
+        }
+        self.total.fetch_add(own.total, Relaxed);
+    }
+
+    pub fn total(&self) -> u64 {
+        self.total.load(Relaxed)
+    }
+
+    /// No word is in two of them.
+    pub(super) fn into_tables(self) -> Vec<WordTable> {
+        let shards = self.shards.into_iter();
+        shards
+            .map(|shard| shard.into_inner().unwrap_or_else(PoisonError::into_inner))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+impl WordCounts {
+    /// With counts that would take too long to reach.
+    pub(super) fn of(words: &[(Vec<u8>, u64)]) -> Self {
+        let counts = Self::default();
+        for (word, count) in words {
+            let hash = counts.hasher.hash_one(word);
+            counts.shard(shard_of(hash)).add_long(word, hash, *count);
+        }
+        counts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    #[test]
+    fn threads_count_like_one_map() {
+        let mut random = fastrand::Rng::with_seed(2);
+        // With zeros in them, only their lengths tell some words apart.
+        let text: Vec<u8> = (0..50_000).map(|_| random.u8(..3)).collect();
+        let words: Vec<_> = (0..400_000)
+            .map(|number| {
+                let start = random.usize(..text.len());
+                let longest = if number % 500 == 0 { 3000 } else { 24 };
+                start..text.len().min(start + random.usize(1..longest))
+            })
+            .collect();
+        let mut expected = HashMap::new();
+        for word in &words {
+            *expected.entry(&text[word.clone()]).or_default() += 1;
+        }
+
+        let counts = WordCounts::default();
+        std::thread::scope(|scope| {
+            for share in words.chunks(150_000) {
+                scope.spawn(|| {
+                    let mut own = OwnCounts::default();
+                    counts.add(&mut own, &text, share.iter().cloned());
+                    counts.finish(own);
+                });
+            }
+        });
+        assert_eq!(counts.total(), 400_000);
+        let tables = counts.into_tables();
+        let distinct: usize = tables.iter().map(WordTable::len).sum();
+        assert_eq!(distinct, expected.len());
+        assert!(HashMap::from_iter(tables.iter().flat_map(WordTable::iter)) == expected);
+    }
+}

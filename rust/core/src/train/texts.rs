@@ -1,0 +1,77 @@
+//! Counts and hashes training texts that are all in memory, as a pack's sample is.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use ring::digest::{Context, SHA256};
+
+use super::counts::{OwnCounts, WORDS_AT_ONCE, WordCounts};
+use super::pieces::pieces;
+use crate::base::control::Control;
+use crate::base::error::without_panics;
+use crate::encode::{SplitScratch, Tokenizer};
+use crate::{Error, Result};
+
+/// A thread takes about this much text at a time.
+const SHARE_BYTES: usize = 1 << 18;
+
+/// A piece on which the tokenizer's pattern gives up is left out. The pack that follows meets it
+/// too, and knows its file and line.
+pub fn count_texts(
+    texts: &[String],
+    tokenizer: &Tokenizer,
+    threads: usize,
+    control: &Control,
+) -> Result<WordCounts> {
+    let all: Vec<&str> = texts.iter().flat_map(|text| pieces(text)).collect();
+    let mut bytes = 0;
+    let is_share_full = |piece: &&str| {
+        bytes = bytes % SHARE_BYTES + piece.len();
+        bytes >= SHARE_BYTES
+    };
+    let shares: Vec<&[&str]> = all.split_inclusive(is_share_full).collect();
+    let (counts, next) = (WordCounts::default(), AtomicUsize::new(0));
+
+    let count_shares = || {
+        let (mut own, mut scratch) = (OwnCounts::default(), SplitScratch::default());
+        while let Some(&share) = shares.get(next.fetch_add(1, Relaxed)) {
+            for piece in share {
+                control.check()?;
+                let found = tokenizer.find_words(piece, &mut scratch);
+                for words in found.unwrap_or_default().chunks(WORDS_AT_ONCE) {
+                    control.check()?;
+                    let words = words.iter().map(|word| word.range());
+                    counts.add(&mut own, piece.as_bytes(), words);
+                }
+            }
+            control.advance(share.iter().map(|piece| piece.len() as u64).sum(), 0);
+        }
+        counts.finish(own);
+        Ok(())
+    };
+    let work = || without_panics(count_shares);
+    std::thread::scope(|scope| {
+        // The counts are the same with fewer threads, if the system will give no more.
+        let helpers: Vec<_> = (1..threads.min(shares.len()))
+            .flat_map(|_| std::thread::Builder::new().spawn_scoped(scope, work))
+            .collect();
+        work()?;
+        helpers.into_iter().try_for_each(|helper| {
+            let outcome = helper.join();
+            outcome.map_err(|_| Error::Internal("a thread died".into()))?
+        })
+    })?;
+    Ok(counts)
+}
+
+/// The SHA-256 of each text's length in characters, a space and the text. Saved work holds it.
+pub fn digest_of(texts: &[String], control: &Control) -> Result<String> {
+    let mut hasher = Context::new(&SHA256);
+    for text in texts {
+        hasher.update(format!("{} ", text.chars().count()).as_bytes());
+        for stretch in text.as_bytes().chunks(SHARE_BYTES) {
+            control.check()?;
+            hasher.update(stretch);
+        }
+    }
+    Ok(hex::encode(hasher.finish()))
+}
