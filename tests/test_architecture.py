@@ -11,6 +11,7 @@ CORE = ROOT / "rust/core/src"
 # Each imports only from those on earlier lines.
 RUST_LAYERS = [
     {"base"},
+    {"split"},
     {"store", "read", "encode"},
     {"train"},
     {"record"},

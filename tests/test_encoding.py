@@ -297,7 +297,6 @@ def test_dropout_is_switched_off_with_a_notice():
             ),
         ),
         ("normalizer", normalizers.Replace(Regex("^ +"), "")),
-        ("pre_tokenizer", as_bytes(split(r"\b\w"))),
     ],
 )
 def test_a_refused_tokenizer_goes_through_python_with_a_notice(part, value):
@@ -332,7 +331,7 @@ def test_a_regex_that_gives_up_is_a_bad_record():
 
 
 def test_so_is_one_that_gives_up_in_python():
-    steps = as_bytes(split(r"\b((a|aa)+)\1b"))
+    steps = pre.Sequence([pre.ByteLevel(), split(r"((a|aa)+)\1b")])
     path = changed(lambda tokenizer: setattr(tokenizer, "pre_tokenizer", steps))
     refusal = pytest.raises(tokbale.DataError, match=r"line 2: .*retry-limit")
     with pytest.warns(tokbale.TokbaleWarning, match="runs through Python"), refusal:

@@ -47,48 +47,24 @@ DEEPSEEK = splits(
 )
 
 
-def characters(ranges):
-    bounds = ([int(bound, 16) for bound in each.split("-")] for each in ranges.split())
-    return {chr(code) for ends in bounds for code in range(ends[0], ends[-1] + 1)}
-
-
-# What Unicode 17 added. The built-in patterns know these characters, and 0.23 does not.
-NEW_LETTERS_AND_NUMBERS = characters(
-    "88F C5C CDC A7CE-A7CF A7D2 A7D4 A7F1 10940-10959 10EC5-10EC7 11DB0-11DDB 11DE0-11DE9 "
-    "16EA0-16EB8 16EBB-16ED3 16FF2-16FF6 187F8-187FF 18D09-18D1E 18D80-18DF2 1E6C0-1E6DE "
-    "1E6E0-1E6E2 1E6E4-1E6E5 1E6E7-1E6ED 1E6F0-1E6F4 1E6FE-1E6FF 2B73A-2B73F 2CEA2-2CEAD "
-    "323B0-33479"
-)
-NEW_MARKS = characters("1ACF-1ADD 1AE0-1AEB 10EFA-10EFB 11B60-11B67 1E6E3 1E6E6 1E6EE-1E6EF 1E6F5")
-NEW_SYMBOLS = characters(
-    "20C1 2B96 FBC3-FBD2 FD90-FD91 FDC8-FDCE 10ED0-10ED8 1CCFA-1CCFC 1CEBA-1CED0 1CEE0-1CEF0 "
-    "1F6D8 1F777-1F77A 1F8D0-1F8D8 1FA54-1FA57 1FA8A 1FA8E 1FAC8 1FACD 1FAEA 1FAEF 1FBFA"
-)
-NEW_IN_WORDS = NEW_LETTERS_AND_NUMBERS | NEW_MARKS
-NEW = NEW_IN_WORDS | NEW_SYMBOLS
-
-# The steps of each splitter, and the characters at which it may differ from 0.23.
 SPLITTERS = {
-    "gpt-2": ([pre.ByteLevel(add_prefix_space=False)], NEW_LETTERS_AND_NUMBERS),
-    "llama-3": (splits(like_llama_3("{1,3}")), NEW_LETTERS_AND_NUMBERS),
-    "qwen": (splits(like_llama_3("")), NEW_LETTERS_AND_NUMBERS),
-    "o200k": (splits(like_o200k()), NEW_IN_WORDS),
-    "tekken": (splits(like_o200k(suffix="", digits="")), NEW_IN_WORDS),
-    "kimi": (
-        splits(r"[\p{Han}]+|" + like_o200k(tail="", without=r"&&[^\p{Han}]")),
-        NEW_IN_WORDS - characters("16FF2-16FF6"),
-    ),
-    "deepseek": (DEEPSEEK, NEW),
-    "whitespace": ([pre.Whitespace()], NEW_IN_WORDS),
-    "whitespace split": ([pre.WhitespaceSplit()], set()),
-    "bert": ([pre.BertPreTokenizer()], set()),
-    "punctuation": ([pre.Punctuation()], set()),
-    "digits": ([pre.Digits(individual_digits=True)], set()),
-    "scripts": ([pre.UnicodeScripts()], set()),
-    "custom": (splits(r"^\w+|(?i:'s)|\p{Lu}\p{Ll}*|\d{2}|[\p{P}\p{S}]+|\s+(?=\S)|.$"), set()),
+    "gpt-2": [pre.ByteLevel(add_prefix_space=False)],
+    "llama-3": splits(like_llama_3("{1,3}")),
+    "o200k": splits(like_o200k()),
+    "kimi": splits(r"[\p{Han}]+|" + like_o200k(tail="", without=r"&&[^\p{Han}]")),
+    "deepseek": DEEPSEEK,
+    "whitespace": [pre.Whitespace()],
+    "bert": [pre.BertPreTokenizer()],
+    "digits": [pre.Digits(individual_digits=True)],
+    "scripts": [pre.UnicodeScripts()],
+    "custom": splits(r"^\w+|(?i:'s)|\p{Lu}\p{Ll}*|\d{2}|[\p{P}\p{S}]+|\s+(?=\S)|.$"),
 }
 # These class characters as one of the above does, or not at all.
 VARIANTS = {
+    "qwen": splits(like_llama_3("")),
+    "tekken": splits(like_o200k(suffix="", digits="")),
+    "whitespace split": [pre.WhitespaceSplit()],
+    "punctuation": [pre.Punctuation()],
     "two digits": splits(like_llama_3("{1,2}")),
     "any digits": splits(like_llama_3("+")),
     "inverted": [pre.Split(Regex(like_o200k()), "removed", invert=True)],
@@ -148,15 +124,9 @@ def all_code_points():
 
 @pytest.mark.parametrize("name", SPLITTERS)
 def test_every_code_point(name):
-    steps, exceptions = SPLITTERS[name]
-    tokenizer, (alone, runs) = showing_boundaries(steps), all_code_points()
-    doubtful = cut_differently(tokenizer, [f"a{run}a" for run in runs])
-    suspects = sorted({*alone, *"".join(doubtful), *NEW})
-    differing = cut_differently(tokenizer, list(map(among_neighbours, suspects)))
-    assert {text[1] for text in differing} == exceptions
-    # Nothing but those characters set the doubtful runs apart.
-    cleared = ["".join(each for each in run if each not in exceptions) for run in doubtful]
-    assert cut_differently(tokenizer, cleared) == []
+    alone, runs = all_code_points()
+    texts = [*map(among_neighbours, alone), *(f"a{run}a" for run in runs)]
+    assert cut_differently(showing_boundaries(SPLITTERS[name]), texts) == []
 
 
 # One or two of each class that some splitter tells apart.
@@ -175,7 +145,7 @@ def test_mixtures_of_every_kind(name):
         kinds = chance.choices(chance.sample(KINDS, chance.randint(2, 7)), k=chance.randint(1, 50))
         lengths = chance.choices([1, 2, 4, 30, 70], [40, 5, 3, 1, 1], k=len(kinds))
         texts.append("".join(kind * length for kind, length in zip(kinds, lengths, strict=True)))
-    steps = VARIANTS.get(name) or SPLITTERS[name][0]
+    steps = VARIANTS.get(name) or SPLITTERS[name]
     assert cut_differently(showing_boundaries(steps), texts) == []
 
 

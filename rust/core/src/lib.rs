@@ -15,6 +15,7 @@ pub mod pack;
 pub mod read;
 pub mod record;
 pub mod select;
+mod split;
 pub mod store;
 pub mod train;
 pub mod validate;

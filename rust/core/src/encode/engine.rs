@@ -7,10 +7,10 @@ use tk_encode::normalizers::replace::ReplacePattern;
 use tk_encode::pipeline::{PipelineNormalizer, PipelineTokenizer};
 
 use super::bpe::Bpe;
-use super::split::Splitter;
 use super::unigram::Unigram;
 use super::vocabulary::AddedToken;
 use super::{Unencodable, Vocabulary};
+use crate::split::Splitter;
 
 pub enum Model {
     Engine,
@@ -42,6 +42,10 @@ pub fn load(
     let byte_level = steps.iter().position(|step| step["type"] == "ByteLevel");
     // The engine loads no step after ByteLevel.
     let steps_on_bytes = steps.split_off(byte_level.map_or(steps.len(), |at| at + 1));
+    if !steps_on_bytes.is_empty() {
+        // Such a step may cut inside a character, and the models take only whole ones.
+        return Err("it has a step after ByteLevel".into());
+    }
     let prefix_space = byte_level == Some(0) && steps[0]["add_prefix_space"] == true;
     if prefix_space {
         steps[0]["add_prefix_space"] = false.into();

@@ -4,15 +4,11 @@
 //! stands a large word cache, and beside it our own added tokens, BPE and Unigram.
 
 mod added;
-mod ascii;
 mod bpe;
 mod cache;
 mod engine;
 mod merge;
-mod misread;
 mod pairs;
-mod pattern;
-mod split;
 mod table;
 mod texts;
 mod tokenizer;
@@ -21,9 +17,9 @@ mod vocabulary;
 mod words;
 
 pub use cache::CacheSize;
-pub use split::SplitScratch;
 pub use texts::{EncodedTexts, ScratchPool};
 pub use tokenizer::{EncodeScratch, Tokenizer};
 pub use vocabulary::Vocabulary;
 
 pub use crate::base::error::Unencodable;
+pub use crate::split::SplitScratch;

@@ -10,13 +10,13 @@ use tk_encode::pipeline::{
 use super::added::{self, AddedTokens, TextPart};
 use super::cache::WordCache;
 use super::merge::MergeScratch;
-use super::split::{SplitScratch, Splitter};
 use super::words::Words;
 use super::{CacheSize, Unencodable, Vocabulary, bpe, engine, unigram};
 use crate::base::buffer::Buffer;
 use crate::base::error::without_panics;
 use crate::base::memory;
 use crate::base::token::Dtype;
+use crate::split::{SplitScratch, Splitter};
 use crate::{Error, Result};
 
 /// About the most that the engine's normalisers and models take for each byte of text.

@@ -1,9 +1,10 @@
-//! A split pattern, matched as `tokenizers` 0.23 matches it with Oniguruma, on text of any length.
+//! A backtracking search on text of any length, for the patterns that have no automaton.
 
-use fancy_regex::{Captures, Regex, RegexBuilder, RegexInput};
+use fancy_regex::{Captures, Regex, RegexInput};
 use tk_encode::pattern::Pattern;
 
-use super::Unencodable;
+use super::syntax::builder;
+use crate::base::error::Unencodable;
 
 /// Stretches that cover the text, and whether each is a match.
 type Stretches = Vec<((usize, usize), bool)>;
@@ -17,7 +18,7 @@ pub struct SplitRegex(Regex);
 
 impl SplitRegex {
     pub fn new(pattern: &str) -> Result<Self, Unencodable> {
-        Ok(Self(builder(&with_oniguruma_words(pattern)?).build()?))
+        Ok(Self(builder(pattern).build()?))
     }
 
     /// The matcher has a stack entry for each character of a run, and one budget of backtracks for
@@ -58,13 +59,6 @@ impl Pattern for &SplitRegex {
     }
 }
 
-/// 0.23 runs Oniguruma with Ruby's syntax, where anchors match at every line.
-fn builder(pattern: &str) -> RegexBuilder {
-    let mut builder = RegexBuilder::new(pattern);
-    builder.oniguruma_mode(true).multi_line(true);
-    builder
-}
-
 /// One item of a pattern, with the greedy, unbounded repeat that follows it, if any.
 const ITEM: &str = r"(?xs)
     (?<item>
@@ -97,32 +91,6 @@ fn in_strides(pattern: &str, stride: usize) -> Result<String, Unencodable> {
         format!("{one}{{{least}}}(?:{one}{{{stride}}})*{one}{{0,{rest}}}")
     };
     Ok(Regex::new(ITEM)?.try_replacen(pattern, 0, respell)?.into())
-}
-
-/// Oniguruma's `\w` lacks the two joiners, and outside a class has six Latin-1 numbers more.
-fn with_oniguruma_words(pattern: &str) -> Result<String, &'static str> {
-    let (mut spelled, mut depth, mut characters) = (String::new(), 0_u32, pattern.chars());
-    while let Some(character) = characters.next() {
-        match (
-            character,
-            (character == '\\').then(|| characters.next()).flatten(),
-        ) {
-            (_, Some('b' | 'B')) => return Err("it finds word boundaries differently"),
-            (_, Some(letter @ ('w' | 'W'))) => {
-                let (not, more) = (
-                    if letter == 'W' { "^" } else { "" },
-                    if depth == 0 { "²³¹¼-¾" } else { "" },
-                );
-                spelled += &format!("[{not}[\\w{more}]&&[^\u{200c}\u{200d}]]");
-            }
-            (_, escaped) => {
-                depth =
-                    (depth + u32::from(character == '[')).saturating_sub((character == ']').into());
-                spelled.extend([character].into_iter().chain(escaped));
-            }
-        }
-    }
-    Ok(spelled)
 }
 
 #[cfg(test)]
