@@ -81,12 +81,10 @@ impl UnitSink for UnitCounting<'_> {
     fn write(&mut self, block: &Prepared) -> Result<()> {
         self.tally.enter(block)?;
         self.account.receipt.account(block, &self.tally);
-        for document in &block.documents {
-            if let Verdict::Keep(split) = document.verdict {
-                self.account.documents[usize::from(split)] += 1;
-                self.account.text_bytes += u64::from(document.text_bytes);
-            }
+        for (documents, run) in self.account.documents.iter_mut().zip(&block.totals.runs) {
+            *documents += run.documents;
         }
+        self.account.text_bytes += block.totals.text_bytes.iter().sum::<u64>();
         let train = block
             .documents
             .iter()

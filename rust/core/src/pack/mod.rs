@@ -1,6 +1,7 @@
 //! Runs the units of a plan: reads, prepares, selects and hands the blocks on in order.
 
 mod counting;
+mod document;
 mod job;
 mod parts;
 mod pipeline;

@@ -1,19 +1,21 @@
 //! Writes each unit as one or more parts: a shard for each split, and then a receipt.
 
 use std::collections::btree_map::{BTreeMap, Entry};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Mutex, PoisonError};
 
 use super::prepared::Prepared;
 use super::receipt::{Receipt, WrittenShard};
-use super::sink::{Sink, UnitSink};
+use super::sink::{Rest, Sink, UnitSink};
 use super::tally::Tally;
 use super::worker::run_units;
 use super::{Pipeline, Unit};
+use crate::base::control::Control;
 use crate::base::error::without_panics;
 use crate::select::{Judge, Progress, Verdict};
-use crate::store::{HashedFile, ShardWriter};
+use crate::store::{Disk, HashedFile, RunPlace, ShardWriter, Span};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -33,6 +35,7 @@ struct OpenShard {
 struct Parts<'a> {
     pipeline: Pipeline<'a>,
     folder: &'a Path,
+    disk: Disk,
     finished: SyncSender<Part>,
 }
 
@@ -42,6 +45,17 @@ struct UnitParts<'a> {
     tally: Tally<'a>,
     number: u64,
     part: Part,
+    placed: Option<Placed>,
+}
+
+/// Where in its part's files the documents of a block go.
+struct Placed {
+    source: u64,
+    first_line: u64,
+    /// By the index of their split.
+    shards: Vec<(u16, RunPlace)>,
+    /// With the verdicts of the documents that are remembered.
+    seen: Option<(Span, Vec<Verdict>)>,
 }
 
 impl Pipeline<'_> {
@@ -58,14 +72,16 @@ impl Pipeline<'_> {
             let committers: Vec<_> = (0..2 + self.job.threads / 8)
                 .map(|_| scope.spawn(|| self.commit_all(folder, &queue)))
                 .collect();
-            let parts = Parts {
-                pipeline: self,
-                folder,
-                finished,
-            };
-            let outcome = run_units(self, judge, &parts);
-            // This closes the queue, so the committers end.
-            drop(parts);
+            let outcome = Disk::serving(self.job.threads, |disk| {
+                // Dropping this closes the queue, so the committers end.
+                let parts = Parts {
+                    pipeline: self,
+                    folder,
+                    disk,
+                    finished,
+                };
+                run_units(self, judge, &parts)
+            });
             // A failed commit cancels the run, so it is the error to report.
             for committer in committers {
                 committer
@@ -94,14 +110,15 @@ impl Pipeline<'_> {
         for (split, shard) in part.shards {
             let name = &self.job.recipe.selection.splits[usize::from(split)].name;
             let written = WrittenShard {
-                listed: shard.writer.finish(&format!("{stem}-{split}"))?,
+                listed: shard
+                    .writer
+                    .finish(&format!("{stem}-{split}"), self.control)?,
                 text_bytes: shard.text_bytes,
             };
             receipt.shards.insert(name.clone(), written);
         }
         if let Some(seen) = part.seen {
-            let (listed, _) = seen.finish(format!("{stem}.seen"))?;
-            receipt.seen = Some(listed);
+            receipt.seen = Some(seen.close()?.finish(format!("{stem}.seen"))?);
         }
         receipt.write(folder)
     }
@@ -116,6 +133,7 @@ impl Sink for Parts<'_> {
             tally,
             number,
             part: Part::default(),
+            placed: None,
         }))
     }
 }
@@ -124,8 +142,12 @@ impl UnitSink for UnitParts<'_> {
     fn write(&mut self, block: &Prepared) -> Result<()> {
         self.part.bytes_read += self.tally.enter(block)?;
         self.part.receipt.account(block, &self.tally);
-        self.write_documents(block)?;
-        self.write_seen(block)?;
+        self.placed = Some(Placed {
+            source: self.tally.so_far().source,
+            first_line: self.tally.first_line(),
+            shards: self.place_documents(block)?,
+            seen: self.place_seen(block)?,
+        });
         if block.is_last || self.part.bytes_read >= self.parts.pipeline.job.part_bytes() {
             let mut part = std::mem::take(&mut self.part);
             (part.receipt.unit, part.receipt.part) = (self.unit.index, self.number);
@@ -138,57 +160,81 @@ impl UnitSink for UnitParts<'_> {
         }
         Ok(())
     }
+
+    fn take_rest(&mut self) -> Option<Box<dyn Rest>> {
+        Some(Box::new(self.placed.take()?))
+    }
 }
 
 impl UnitParts<'_> {
-    fn write_documents(&mut self, block: &Prepared) -> Result<()> {
-        let source = self.tally.so_far().source;
-        // Neighbours in one split lie side by side, and go out in one write.
-        for neighbours in block
-            .documents
-            .chunk_by(|one, next| one.verdict == next.verdict)
-        {
-            let (first, last) = (&neighbours[0], &neighbours[neighbours.len() - 1]);
-            let Verdict::Keep(split) = first.verdict else {
+    fn place_documents(&mut self, block: &Prepared) -> Result<Vec<(u16, RunPlace)>> {
+        let Parts { folder, disk, .. } = self.parts;
+        let mut places = Vec::new();
+        for (split, run) in (0..).zip(&block.totals.runs) {
+            if run.documents == 0 {
                 continue;
-            };
+            }
             let shard = match self.part.shards.entry(split) {
                 Entry::Occupied(shard) => shard.into_mut(),
                 Entry::Vacant(slot) => slot.insert(OpenShard {
-                    writer: ShardWriter::create(self.parts.folder)?,
+                    writer: ShardWriter::create(folder, disk)?,
                     text_bytes: 0,
                 }),
             };
-            let mut tokens = 0;
-            for document in neighbours {
-                let (encoded, line) = (document.encoded, self.tally.number(document));
-                shard
-                    .writer
-                    .add(encoded.tokens, encoded.tokens_hash, source, line);
-                shard.text_bytes += u64::from(document.text_bytes);
-                tokens += encoded.tokens;
-            }
-            let stored = &block.data.filled()[first.data.start..last.data.end];
-            shard.writer.write(stored)?;
-            self.parts.pipeline.control.advance(0, tokens);
+            shard.text_bytes += block.totals.text_bytes[usize::from(split)];
+            places.push((split, shard.writer.place(run)?));
+            self.parts.pipeline.control.advance(0, run.tokens);
         }
-        Ok(())
+        Ok(places)
     }
 
-    fn write_seen(&mut self, block: &Prepared) -> Result<()> {
+    fn place_seen(&mut self, block: &Prepared) -> Result<Option<(Span, Vec<Verdict>)>> {
         let selection = &self.parts.pipeline.job.recipe.selection;
-        let remembered = block
-            .documents
-            .iter()
-            .filter(|document| selection.remembers(self.unit.holdout, document.verdict));
-        let hashes: Vec<u128> = remembered.map(|document| document.text_hash).collect();
-        if hashes.is_empty() {
-            return Ok(());
+        let (mut remembered, mut count) = (Vec::new(), 0);
+        for (verdict, documents) in block.totals.verdicts() {
+            if selection.remembers(self.unit.holdout, verdict) {
+                remembered.push(verdict);
+                count += documents;
+            }
+        }
+        if count == 0 {
+            return Ok(None);
         }
         let seen = match &mut self.part.seen {
             Some(seen) => seen,
-            empty => empty.insert(HashedFile::create(self.parts.folder)?),
+            empty => empty.insert(HashedFile::create(self.parts.folder, &self.parts.disk)?),
         };
-        seen.write(bytemuck::cast_slice(&hashes))
+        let span = seen.extend(count * size_of::<u128>() as u64)?;
+        Ok(Some((span, remembered)))
+    }
+}
+
+impl Rest for Placed {
+    fn finish(self: Box<Self>, block: &Prepared, control: &Control) {
+        for (split, place) in self.shards {
+            let (mut entries, mut pieces) = (Vec::new(), Vec::<Range<usize>>::new());
+            let documents = block.documents.iter();
+            for document in documents.filter(|it| it.verdict == Verdict::Keep(split)) {
+                let origin = [self.source, self.first_line + document.place];
+                entries.push((document.encoded.tokens, origin));
+                // Neighbours lie side by side, and are copied at once.
+                match pieces.last_mut() {
+                    Some(piece) if piece.end == document.data.start => {
+                        piece.end = document.data.end;
+                    }
+                    _ => pieces.push(document.data.clone()),
+                }
+            }
+            let stored = pieces.into_iter().map(|piece| &block.data.filled()[piece]);
+            place.fill(entries.into_iter(), stored, control);
+        }
+        if let Some((span, remembered)) = self.seen {
+            let documents = block.documents.iter();
+            let hashes: Vec<u128> = documents
+                .filter(|document| remembered.contains(&document.verdict))
+                .map(|document| document.text_hash)
+                .collect();
+            span.fill([bytemuck::cast_slice(&hashes)], control);
+        }
     }
 }

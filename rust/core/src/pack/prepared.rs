@@ -1,26 +1,15 @@
 //! A block's records as documents, on their way from a preparing thread to a sink.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
+use std::sync::Arc;
 
+use super::document::{Document, Totals};
 use crate::base::buffer::Buffer;
 use crate::base::memory;
 use crate::read::{Extent, Format, Sign};
 use crate::record::Encoded;
-use crate::select::{Candidate, Judge, Reason, Verdict};
+use crate::select::{Candidate, Judge, Lookups, Reason, Sieve, Ticket, Verdict};
 use crate::{Error, Result};
-
-pub struct Document {
-    /// The line or row, from 0 within the block.
-    pub place: u64,
-    pub verdict: Verdict,
-    pub text_hash: u128,
-    pub encoded: Encoded,
-    /// Where its stored ids, or its text, are in the block's data.
-    pub data: Range<usize>,
-    pub text_bytes: u32,
-    /// How often the text spells EOS, where that hints at a forgotten separator.
-    pub eos_texts: u32,
-}
 
 /// A block's records as documents. Kept ones still await the ordered step, if there is one.
 #[derive(Default)]
@@ -44,6 +33,10 @@ pub struct Prepared {
     pub counted_in: &'static str,
     /// Nothing of its unit follows.
     pub is_last: bool,
+    /// What the sieve is yet to answer.
+    pub lookups: Option<Arc<Lookups>>,
+    /// Of the documents as they stand, unless the sieve is yet to answer.
+    pub totals: Totals,
 }
 
 impl Prepared {
@@ -56,6 +49,7 @@ impl Prepared {
         self.is_fatal = false;
         self.failure = None;
         self.is_last = false;
+        self.lookups = None;
     }
 
     pub fn memory(&self) -> usize {
@@ -108,12 +102,42 @@ impl Prepared {
         self.documents.iter().filter_map(Document::candidate)
     }
 
-    /// Takes the ordered step. Whatever follows the document that closes the splits never shows.
-    pub fn submit(&mut self, judge: &mut dyn Judge, holdout: Option<usize>) -> Result<()> {
-        for index in 0..self.documents.len() {
-            if let Some(ahead) = self.documents.get(index + 8) {
-                judge.expect(holdout, ahead.text_hash);
+    /// Ends the work that needs no other block.
+    pub fn conclude(&mut self, is_to_be_sifted: bool) {
+        if is_to_be_sifted {
+            let hashes: Vec<u128> = self.candidates().map(|it| it.hash).collect();
+            self.lookups = Some(Lookups::of(&hashes));
+        } else {
+            self.add_up();
+        }
+    }
+
+    fn add_up(&mut self) {
+        self.totals = Totals::default();
+        for document in &self.documents {
+            self.totals.add(document);
+        }
+    }
+
+    /// Drops the repeats.
+    pub fn sift(&mut self, sieve: &Sieve, ticket: &Ticket) {
+        let documents = self.documents.iter_mut();
+        let candidates = documents.filter(|document| document.candidate().is_some());
+        for (document, is_repeat) in candidates.zip(sieve.repeats(ticket)) {
+            if is_repeat {
+                document.verdict = Verdict::Drop(sieve.reason());
             }
+        }
+        self.add_up();
+    }
+
+    /// Takes the ordered step. Whatever follows the document that closes the splits never shows.
+    #[inline(never)]
+    pub fn submit(&mut self, judge: &mut dyn Judge, holdout: Option<usize>) -> Result<()> {
+        if judge.keeps_all(holdout, &self.totals.runs) {
+            return Ok(());
+        }
+        for index in 0..self.documents.len() {
             if let Some(candidate) = self.documents[index].candidate() {
                 let decision = judge.decide(holdout, candidate)?;
                 self.documents[index].verdict = decision.verdict;
@@ -124,15 +148,7 @@ impl Prepared {
                 }
             }
         }
+        self.add_up();
         Ok(())
-    }
-}
-
-impl Document {
-    fn candidate(&self) -> Option<Candidate> {
-        matches!(self.verdict, Verdict::Keep(_)).then_some(Candidate {
-            hash: self.text_hash,
-            tokens: self.encoded.tokens,
-        })
     }
 }

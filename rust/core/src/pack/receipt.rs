@@ -9,7 +9,7 @@ use super::prepared::Prepared;
 use super::tally::{SegmentRead, Tally};
 use crate::base::error::BadRecord;
 use crate::read::Sign;
-use crate::select::{Reason, Verdict};
+use crate::select::Reason;
 use crate::store::{Durability, ListedFile, ListedShard, sealed};
 use crate::{Error, Result};
 
@@ -78,14 +78,11 @@ impl Receipt {
         {
             self.skipped.push(tally.describe(block, problem));
         }
-        for document in &block.documents {
-            if let Verdict::Drop(reason) = document.verdict {
-                *self.dropped.entry(reason).or_default() += 1;
-            } else {
-                self.eos_texts += u64::from(document.eos_texts);
-                self.documents_with_markers += u64::from(document.encoded.has_marker);
-            }
+        for (&reason, count) in &block.totals.dropped {
+            *self.dropped.entry(reason).or_default() += count;
         }
+        self.eos_texts += block.totals.eos_texts;
+        self.documents_with_markers += block.totals.documents_with_markers;
     }
 
     /// The files that it lists must be synced by now.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::*;
 use crate::Result;
 use crate::base::settings::PackSettings;
-use crate::select::{Candidate, Decision, TRAIN, Verdict};
+use crate::select::{Candidate, Decision, Progress, Selector, TRAIN, Verdict};
 
 /// A unit, and the number of a block in it.
 type Place = (usize, u64);
@@ -14,11 +14,12 @@ type Place = (usize, u64);
 struct Witness {
     seen: Arc<Mutex<Vec<Place>>>,
     room: usize,
+    sieve: Option<Sieve>,
 }
 
 impl Judge for Witness {
     fn decide(&mut self, holdout: Option<usize>, candidate: Candidate) -> Result<Decision> {
-        let place = (candidate.hash as usize, candidate.tokens);
+        let place = ((candidate.hash >> 64) as usize, candidate.tokens);
         self.seen.lock().unwrap().push(place);
         Ok(Decision {
             verdict: Verdict::Keep(TRAIN),
@@ -29,6 +30,10 @@ impl Judge for Witness {
     fn is_closed(&self, _: Option<usize>) -> bool {
         self.seen.lock().unwrap().len() >= self.room
     }
+
+    fn take_sieve(&mut self) -> Option<Sieve> {
+        self.sieve.take()
+    }
 }
 
 struct Scenario {
@@ -37,6 +42,8 @@ struct Scenario {
     threads: usize,
     /// With it, there is an ordered step, which closes the splits after so many blocks.
     room: Option<usize>,
+    /// Each block then repeats a document of the one before it.
+    dedup: bool,
     /// The blocks whose writing fails.
     failing: Vec<Place>,
 }
@@ -52,12 +59,22 @@ struct Outcome {
 
 const BLOCK_BYTES: usize = 1 << 20;
 
+fn sieve_for(job: &Job) -> Sieve {
+    let selector = Selector::new(
+        job.recipe.selection.clone(),
+        "".as_ref(),
+        Progress::default(),
+    );
+    selector.unwrap().take_sieve().unwrap()
+}
+
 impl Scenario {
     fn random(random: &mut fastrand::Rng, room: Option<usize>) -> Self {
         Self {
             blocks: (0..random.usize(1..8)).map(|_| random.u64(1..40)).collect(),
             threads: random.usize(1..6),
             room,
+            dedup: room.is_some() && random.bool(),
             failing: Vec::new(),
         }
     }
@@ -70,6 +87,7 @@ impl Scenario {
     fn job(&self) -> Job {
         let mut settings = PackSettings {
             field: vec!["text".into()],
+            dedup: self.dedup,
             ..PackSettings::default()
         };
         if let Some(room) = self.room.filter(|&room| room < usize::MAX) {
@@ -84,48 +102,45 @@ impl Scenario {
         }
     }
 
-    /// Each block has one document, whose hash and length spell its place.
-    fn fill(&self, block: &mut Prepared, (unit, sequence): Place) {
-        let index = block.push(0);
-        let document = &mut block.documents[index];
-        document.verdict = Verdict::Keep(TRAIN);
-        (document.text_hash, document.encoded.tokens) = (unit as u128, sequence);
+    /// Each block has one document of its own, whose hash and length spell its place.
+    fn fill(&self, block: &mut Prepared, place: Place) {
+        let places = self.places();
+        let before = places.iter().take_while(|&&other| other < place).last();
+        for &(unit, sequence) in [&place].into_iter().chain(before.filter(|_| self.dedup)) {
+            let index = block.push(0);
+            let document = &mut block.documents[index];
+            document.verdict = Verdict::Keep(TRAIN);
+            document.text_hash = (unit as u128) << 64 | u128::from(sequence);
+            document.encoded.tokens = sequence;
+        }
         block.data.len = BLOCK_BYTES;
-        block.is_last = sequence + 1 == self.blocks[unit];
+        block.is_last = place.1 + 1 == self.blocks[place.0];
+        block.conclude(self.dedup);
     }
 
     fn play(&self, random: &mut fastrand::Rng) -> Outcome {
         let (job, seen) = (self.job(), Arc::new(Mutex::new(Vec::new())));
         let judge = self.room.map(|room| {
             let seen = seen.clone();
-            Box::new(Witness { seen, room }) as Box<dyn Judge>
+            let sieve = self.dedup.then(|| sieve_for(&job));
+            Box::new(Witness { seen, room, sieve }) as Box<dyn Judge>
         });
         let mut schedule = Schedule::new(&job, judge);
         let (mut running, mut outcome) = (Vec::new(), Outcome::default());
         while !schedule.is_done() {
             while running.len() < self.threads
-                && let Some(mut task) = schedule.next_task()
+                && let Some(task) = schedule.next_task()
             {
-                // As a real thread does, it hands the cursor back before it prepares the block.
-                if let Task::Read {
-                    unit,
-                    sequence,
-                    cursor,
-                    ..
-                } = &mut task
-                    && *sequence + 1 < self.blocks[*unit]
-                {
-                    schedule.return_cursor(*unit, std::mem::take(cursor));
-                }
                 running.push(task);
             }
+            schedule.idle_threads = self.threads - running.len();
             assert!(!running.is_empty(), "every thread waits");
             let task = running.swap_remove(random.usize(..running.len()));
-            self.finish(task, &mut schedule, &mut outcome.written);
+            running.extend(self.finish(task, &mut schedule, &mut outcome.written));
             outcome.most_held_bytes = outcome.most_held_bytes.max(schedule.held_bytes);
         }
-        for task in running {
-            self.finish(task, &mut schedule, &mut outcome.written);
+        while let Some(task) = running.pop() {
+            running.extend(self.finish(task, &mut schedule, &mut outcome.written));
         }
         assert_eq!(schedule.held_bytes, 0);
         outcome.written.sort_by_key(|&(unit, _)| unit);
@@ -134,16 +149,31 @@ impl Scenario {
         outcome
     }
 
-    fn finish<'a>(&self, task: Task<'a>, schedule: &mut Schedule<'a>, written: &mut Vec<Place>) {
+    /// Returns the task that the same thread must do next, if there is one.
+    fn finish<'a>(
+        &self,
+        task: Task<'a>,
+        schedule: &mut Schedule<'a>,
+        written: &mut Vec<Place>,
+    ) -> Option<Task<'a>> {
         match task {
-            Task::Read {
+            Task::Read { cursor, block } => {
+                let has_more = block.sequence + 1 < self.blocks[block.unit];
+                return Some(schedule.after_reading(block, has_more.then_some(cursor)));
+            }
+            Task::Prepare(mut block) => {
+                self.fill(&mut block.into, (block.unit, block.sequence));
+                schedule.prepared(block.unit, block.sequence, block.into);
+            }
+            Task::Sift {
                 unit,
                 sequence,
-                mut into,
-                ..
+                sieve,
+                ticket,
+                mut block,
             } => {
-                self.fill(&mut into, (unit, sequence));
-                schedule.prepared(unit, sequence, into);
+                block.sift(&sieve, &ticket);
+                schedule.prepared(unit, sequence, block);
             }
             Task::Select {
                 unit,
@@ -160,7 +190,7 @@ impl Scenario {
                 block,
             } => {
                 let place = (unit, block.documents[0].encoded.tokens);
-                schedule.written(unit, outlet, block);
+                schedule.written(unit, outlet, &block);
                 if self.failing.contains(&place) {
                     schedule.fail(unit, Error::Source(format!("{place:?}")));
                 } else {
@@ -168,6 +198,7 @@ impl Scenario {
                 }
             }
         }
+        None
     }
 }
 
@@ -214,5 +245,23 @@ fn the_error_reported_is_the_first_in_source_order() {
         let outcome = scenario.play(&mut random);
         assert_eq!(outcome.error, Some(format!("{:?}", places[failing[0]])));
         assert!(outcome.written.starts_with(&places[..failing[0]]));
+    }
+}
+
+#[test]
+fn a_reader_goes_on_only_while_other_threads_wait_for_its_blocks() {
+    let mut scenario = Scenario::random(&mut fastrand::Rng::with_seed(20), None);
+    (scenario.blocks, scenario.threads) = (vec![9], 4);
+    let job = scenario.job();
+    let mut schedule = Schedule::new(&job, None);
+    let mut task = schedule.next_task().unwrap();
+    schedule.idle_threads = 3;
+    while let Task::Read { cursor, block } = task {
+        task = schedule.after_reading(block, Some(cursor));
+    }
+    assert!(matches!(task, Task::Prepare(block) if block.sequence == 3));
+    for sequence in 0..3 {
+        let task = schedule.next_task();
+        assert!(matches!(task, Some(Task::Prepare(block)) if block.sequence == sequence));
     }
 }

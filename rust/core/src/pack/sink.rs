@@ -3,6 +3,7 @@
 use super::Unit;
 use super::prepared::Prepared;
 use crate::Result;
+use crate::base::control::Control;
 
 pub trait Sink: Sync {
     fn open<'s>(&'s self, unit: &'s Unit) -> Result<Box<dyn UnitSink + 's>>;
@@ -10,4 +11,14 @@ pub trait Sink: Sync {
 
 pub trait UnitSink: Send {
     fn write(&mut self, block: &Prepared) -> Result<()>;
+
+    /// What `write` has left to be done with its block, while other threads bring the next ones.
+    fn take_rest(&mut self) -> Option<Box<dyn Rest>> {
+        None
+    }
+}
+
+/// Work on a block that needs no order. It tells its sink of a failure by itself.
+pub trait Rest: Send {
+    fn finish(self: Box<Self>, block: &Prepared, control: &Control);
 }

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::Unit;
-use super::prepared::{Document, Prepared};
+use super::document::Document;
+use super::prepared::Prepared;
 use crate::base::error::BadRecord;
 use crate::read::{Extent, Format};
 use crate::record::advised_to_skip;
@@ -82,14 +83,14 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// The line or row of a document of the current block, from 1 within its segment.
-    pub fn number(&self, document: &Document) -> u64 {
-        self.lines_before + document.place + 1
+    /// The line or row of the current block's first place, from 1 within its segment.
+    pub fn first_line(&self) -> u64 {
+        self.lines_before + 1
     }
 
     pub fn describe(&self, block: &Prepared, (index, cause): &(usize, String)) -> BadRecord {
         let SegmentRead { source, start, .. } = self.so_far();
-        let number = self.number(&block.documents[*index]);
+        let number = self.first_line() + block.documents[*index].place;
         BadRecord {
             source,
             start,

@@ -4,7 +4,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::prepared::Prepared;
 use super::preparer::Preparer;
-use super::schedule::{Cursor, Outlet, Schedule, Task};
+use super::schedule::{Cursor, Outlet, Schedule, Task, Unprepared};
 use super::sink::Sink;
 use super::{Pipeline, Unit};
 use crate::base::error::without_panics;
@@ -15,16 +15,18 @@ use crate::{Error, Result};
 struct Crew<'a> {
     pipeline: Pipeline<'a>,
     sink: &'a dyn Sink,
+    has_sieve: bool,
     schedule: Mutex<Schedule<'a>>,
     changed: Condvar,
 }
 
 pub fn run_units(pipeline: Pipeline, judge: Option<Box<dyn Judge>>, sink: &dyn Sink) -> Result<()> {
-    let schedule = Mutex::new(Schedule::new(pipeline.job, judge));
+    let schedule = Schedule::new(pipeline.job, judge);
     let crew = Crew {
         pipeline,
         sink,
-        schedule,
+        has_sieve: schedule.has_sieve(),
+        schedule: Mutex::new(schedule),
         changed: Condvar::new(),
     };
     let work = || {
@@ -59,43 +61,35 @@ impl<'a> Crew<'a> {
                 self.changed.notify_one();
                 return Ok(Some(task));
             }
+            schedule.idle_threads += 1;
             schedule = self
                 .changed
                 .wait(schedule)
                 .unwrap_or_else(PoisonError::into_inner);
+            schedule.idle_threads -= 1;
         }
         Ok(None)
     }
 
     fn work(&self) -> Result<()> {
-        let job = self.pipeline.job;
-        let (mut raw, mut scratch) = (Block::default(), ParseScratch::default());
+        let mut scratch = ParseScratch::default();
         let mut preparer = Preparer::new(self.pipeline)?;
-        while let Some(task) = self.next_task()? {
+        let mut next = self.next_task()?;
+        while let Some(task) = next {
             match task {
-                Task::Read {
+                Task::Read { cursor, block } => {
+                    next = Some(self.read(cursor, block));
+                    continue;
+                }
+                Task::Prepare(block) => self.prepare(block, &mut preparer, &mut scratch),
+                Task::Sift {
                     unit,
                     sequence,
-                    mut cursor,
-                    into: mut block,
+                    sieve,
+                    ticket,
+                    mut block,
                 } => {
-                    block.segment = cursor.segment;
-                    let outcome = self.read(&job.units[unit], &mut cursor, &mut raw);
-                    block.failure = raw.failure.take();
-                    block.is_last = outcome.is_err()
-                        || block.failure.is_some()
-                        || cursor.segment == job.units[unit].segments.len();
-                    if !block.is_last {
-                        self.lock().return_cursor(unit, cursor);
-                        self.changed.notify_one();
-                    }
-                    // A failure waits for its turn, since a limit may end the run before it.
-                    if let Err(error) =
-                        outcome.and_then(|()| preparer.prepare(&raw, &mut scratch, &mut block))
-                    {
-                        block.clear();
-                        (block.failure, block.is_last) = (Some(error), true);
-                    }
+                    block.sift(&sieve, &ticket);
                     self.lock().prepared(unit, sequence, block);
                 }
                 Task::Select {
@@ -104,27 +98,70 @@ impl<'a> Crew<'a> {
                     mut block,
                 } => {
                     let held = block.memory();
-                    block.submit(&mut *judge, job.units[unit].holdout)?;
+                    block.submit(&mut *judge, self.unit(unit).holdout)?;
                     self.lock().selected(unit, judge, block, held);
                 }
                 Task::Write {
                     unit,
-                    mut outlet,
-                    mut block,
-                } => {
-                    let outcome = self.write(&job.units[unit], &mut outlet, &mut block);
-                    let mut schedule = self.lock();
-                    schedule.written(unit, outlet, block);
-                    if let Err(error) = outcome {
-                        schedule.fail(unit, error);
-                    }
-                }
+                    outlet,
+                    block,
+                } => self.write(unit, outlet, block),
             }
+            next = self.next_task()?;
         }
         Ok(())
     }
 
-    fn read(&self, unit: &'a Unit, cursor: &mut Cursor<'a>, block: &mut Block) -> Result<()> {
+    fn unit(&self, index: usize) -> &'a Unit {
+        &self.pipeline.job.units[index]
+    }
+
+    /// Returns this thread's next task. A failure waits for its turn in the block, since a limit
+    /// may end the run before it.
+    fn read(&self, mut cursor: Cursor<'a>, mut block: Unprepared) -> Task<'a> {
+        let (unit, into) = (self.unit(block.unit), &mut block.into);
+        into.segment = cursor.segment;
+        let outcome = self.read_block(unit, &mut cursor, &mut block.raw);
+        block.is_readable = outcome.is_ok();
+        into.failure = outcome.err().or(block.raw.failure.take());
+        into.is_last = into.failure.is_some() || cursor.segment == unit.segments.len();
+        let cursor = (!into.is_last).then_some(cursor);
+        let task = self.lock().after_reading(block, cursor);
+        self.changed.notify_one();
+        task
+    }
+
+    fn prepare(&self, block: Unprepared, preparer: &mut Preparer, scratch: &mut ParseScratch) {
+        let mut out = block.into;
+        if block.is_readable
+            && let Err(error) = preparer.prepare(&block.raw, scratch, &mut out)
+        {
+            out.clear();
+            (out.failure, out.is_last) = (Some(error), true);
+        }
+        out.conclude(self.has_sieve && self.unit(block.unit).holdout.is_none());
+        let mut schedule = self.lock();
+        schedule.reuse_raw(block.raw);
+        schedule.prepared(block.unit, block.sequence, out);
+    }
+
+    fn write(&self, unit: usize, mut outlet: Outlet<'a>, mut block: Prepared) {
+        let outcome = self.write_in_order(self.unit(unit), &mut outlet, &mut block);
+        let rest = outlet.sink.as_mut().and_then(|sink| sink.take_rest());
+        let mut schedule = self.lock();
+        schedule.written(unit, outlet, &block);
+        if let Err(error) = outcome {
+            schedule.fail(unit, error);
+        } else if let Some(rest) = rest {
+            drop(schedule);
+            self.changed.notify_one();
+            rest.finish(&block, self.pipeline.control);
+            schedule = self.lock();
+        }
+        schedule.reuse(block);
+    }
+
+    fn read_block(&self, unit: &'a Unit, cursor: &mut Cursor<'a>, block: &mut Block) -> Result<()> {
         let Pipeline {
             job, host, control, ..
         } = self.pipeline;
@@ -152,7 +189,12 @@ impl<'a> Crew<'a> {
         Ok(())
     }
 
-    fn write(&self, unit: &'a Unit, outlet: &mut Outlet<'a>, block: &mut Prepared) -> Result<()> {
+    fn write_in_order(
+        &self,
+        unit: &'a Unit,
+        outlet: &mut Outlet<'a>,
+        block: &mut Prepared,
+    ) -> Result<()> {
         if let Some(failure) = block.failure.take() {
             return Err(failure);
         }

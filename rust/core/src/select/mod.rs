@@ -7,10 +7,12 @@ mod grammar;
 mod ordered;
 mod seen;
 mod selection;
+mod sieve;
 pub mod text;
 mod verdict;
 
 pub use condition::Condition;
 pub use ordered::{Candidate, Decision, Judge, Progress, Selector};
 pub use selection::{Selection, TRAIN};
+pub use sieve::{Lookups, Sieve, Ticket};
 pub use verdict::{Reason, Verdict};

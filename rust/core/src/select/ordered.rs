@@ -1,11 +1,13 @@
 //! The one step that sees every document in order: dedup, dealing and limits.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::seen::Seen;
-use super::{Reason, Selection, TRAIN, Verdict};
+use super::{Reason, Selection, Sieve, TRAIN, Verdict};
+use crate::store::Run;
 use crate::{Error, Result};
 
 /// All that the ordered step knows of a document.
@@ -30,8 +32,16 @@ pub trait Judge: Send {
         false
     }
 
-    /// A hint that a document with this hash is coming.
-    fn expect(&self, _holdout: Option<usize>, _hash: u128) {}
+    /// Keeps a whole block at once, if `decide` would change nothing in it. It has a run for each
+    /// split, up to the last that gets a document.
+    fn keeps_all(&mut self, _holdout: Option<usize>, _runs: &[Run]) -> bool {
+        false
+    }
+
+    /// Leaves it to the caller to drop the repeats of the main sources, before it offers the rest.
+    fn take_sieve(&mut self) -> Option<Sieve> {
+        None
+    }
 }
 
 /// What the finished parts of an earlier run add up to.
@@ -62,7 +72,8 @@ struct SeenFile {
 #[derive(Default)]
 struct Group {
     splits: Vec<u16>,
-    seen: Seen,
+    /// Without dedup a holdout may repeat itself, so it tells its own hashes from the others'.
+    own: Seen,
     remembered: u64,
 }
 
@@ -71,6 +82,9 @@ pub struct Selector {
     kept: Vec<Kept>,
     /// In reading order: the holdouts, then the main sources.
     groups: Vec<Group>,
+    seen: Arc<Seen>,
+    /// Whether `decide` is still to look for repeats in the main sources.
+    sifts: bool,
 }
 
 impl Selector {
@@ -80,9 +94,11 @@ impl Selector {
         let mut kept = progress.kept;
         kept.resize(selection.splits.len(), Kept::default());
         let mut selector = Self {
+            sifts: selection.settings.dedup || groups.len() > 1,
             selection,
             kept,
             groups,
+            seen: Arc::default(),
         };
         for index in 0..selector.selection.splits.len() {
             let group = selector.group(selector.selection.splits[index].holdout);
@@ -91,8 +107,10 @@ impl Selector {
         for SeenFile { holdout, name } in progress.seen {
             let path = folder.join(name);
             let hashes = std::fs::read(&path).map_err(Error::io(&path))?;
+            let group = selector.group(holdout);
             for hash in hashes.as_chunks().0 {
-                selector.remember(holdout, u128::from_le_bytes(*hash));
+                selector.is_repeat(holdout, u128::from_le_bytes(*hash));
+                selector.groups[group].remembered += 1;
             }
         }
         Ok(selector)
@@ -102,10 +120,20 @@ impl Selector {
         holdout.unwrap_or(self.groups.len() - 1)
     }
 
-    fn remember(&mut self, holdout: Option<usize>, hash: u128) {
-        let group = self.group(holdout);
-        self.groups[group].seen.insert(hash);
-        self.groups[group].remembered += 1;
+    /// Also remembers the hash, if later documents are to be compared with it.
+    fn is_repeat(&self, holdout: Option<usize>, hash: u128) -> bool {
+        match holdout {
+            None if !self.sifts => false,
+            _ if self.selection.settings.dedup => !self.seen.insert(hash),
+            None => self.seen.contains(hash),
+            Some(group) => {
+                let own = &self.groups[group].own;
+                if self.seen.insert(hash) {
+                    own.insert(hash);
+                }
+                !own.contains(hash)
+            }
+        }
     }
 
     fn is_full(&self, index: u16) -> bool {
@@ -114,25 +142,20 @@ impl Selector {
             return self.is_full(TRAIN);
         }
         let Kept { documents, tokens } = self.kept[usize::from(index)];
-        split.max_docs.is_some_and(|most| documents >= most)
-            || split.max_tokens.is_some_and(|most| tokens >= most)
+        split.is_filled_by(documents, tokens)
     }
 
-    fn verdict(&self, holdout: Option<usize>, hash: u128) -> Verdict {
-        let own = self.group(holdout);
-        let (compared, reason) = if self.selection.settings.dedup {
-            (&self.groups[..=own], Reason::Duplicate)
-        } else {
-            (&self.groups[..own], Reason::Holdout)
-        };
-        if compared.iter().any(|group| group.seen.contains(hash)) {
-            return Verdict::Drop(reason);
+    fn verdict(&mut self, holdout: Option<usize>, hash: u128) -> Verdict {
+        if self.is_repeat(holdout, hash) {
+            return Verdict::Drop(Reason::for_repeats(self.selection.settings.dedup));
         }
-        let Group {
-            splits, remembered, ..
-        } = &self.groups[own];
         let split = match holdout {
-            Some(_) => splits[(remembered % splits.len() as u64) as usize],
+            Some(group) => {
+                let group = &mut self.groups[group];
+                let turn = group.remembered % group.splits.len() as u64;
+                group.remembered += 1;
+                group.splits[turn as usize]
+            }
             None => self.selection.split_of(hash),
         };
         if self.is_full(split) {
@@ -146,9 +169,6 @@ impl Selector {
 impl Judge for Selector {
     fn decide(&mut self, holdout: Option<usize>, candidate: Candidate) -> Result<Decision> {
         let verdict = self.verdict(holdout, candidate.hash);
-        if self.selection.remembers(holdout, verdict) {
-            self.remember(holdout, candidate.hash);
-        }
         if let Verdict::Keep(split) = verdict {
             let kept = &mut self.kept[usize::from(split)];
             kept.documents += 1;
@@ -167,8 +187,27 @@ impl Judge for Selector {
             .all(|&split| self.is_full(split))
     }
 
-    fn expect(&self, holdout: Option<usize>, hash: u128) {
-        self.groups[self.group(holdout)].seen.prefetch(hash);
+    fn keeps_all(&mut self, holdout: Option<usize>, runs: &[Run]) -> bool {
+        let stays_open = |(index, run): (usize, &Run)| {
+            let Kept { documents, tokens } = self.kept[index];
+            let split = &self.selection.splits[index];
+            !self.is_full(index as u16)
+                && !split.is_filled_by(documents + run.documents, tokens + run.tokens)
+        };
+        let mut growing = runs.iter().enumerate().filter(|(_, run)| run.documents > 0);
+        if holdout.is_some() || self.sifts || !growing.all(stays_open) {
+            return false;
+        }
+        for (kept, run) in self.kept.iter_mut().zip(runs) {
+            kept.documents += run.documents;
+            kept.tokens += run.tokens;
+        }
+        true
+    }
+
+    fn take_sieve(&mut self) -> Option<Sieve> {
+        let is_dedup = self.selection.settings.dedup;
+        std::mem::take(&mut self.sifts).then(|| Sieve::new(self.seen.clone(), is_dedup))
     }
 }
 

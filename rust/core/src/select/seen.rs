@@ -1,24 +1,38 @@
 //! A set of 128-bit hashes in under 32 bytes each, also while it grows. A standard hash set
 //! takes up to 39 bytes an entry, and half as much again while it doubles.
 
-use crate::base::cpu::prefetch;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::base::cpu::prefetch;
+use crate::base::memory;
+
+/// So many threads can use the set at once.
+pub const SECTIONS: usize = 32;
 /// Many small tables, so that growing one holds little twice.
-const TABLES: usize = 256;
+const TABLES_IN_SECTION: usize = 8;
 const EMPTY: u128 = 0;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct HashTable {
     slots: Vec<u128>,
     len: usize,
 }
 
-pub struct Seen(Vec<HashTable>);
+/// The hashes that have one `section_of`. Sections share no cache line.
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Section([HashTable; TABLES_IN_SECTION]);
+
+pub struct Seen(Vec<Mutex<Section>>);
 
 impl Default for Seen {
     fn default() -> Self {
-        Self(vec![HashTable::default(); TABLES])
+        Self((0..SECTIONS).map(|_| Mutex::default()).collect())
     }
+}
+
+pub fn section_of(hash: u128) -> usize {
+    hash as usize % SECTIONS
 }
 
 impl HashTable {
@@ -33,32 +47,34 @@ impl HashTable {
         probes.find(|&slot| self.slots[slot] == hash || self.slots[slot] == EMPTY)
     }
 
-    fn insert(&mut self, hash: u128) {
+    fn insert(&mut self, hash: u128) -> bool {
         if self.len * 5 >= self.slots.len() * 4 {
-            let larger = vec![EMPTY; self.slots.len() * 3 / 2 + 8];
-            let old = std::mem::replace(
-                self,
-                Self {
-                    slots: larger,
-                    len: 0,
-                },
-            );
-            old.slots
-                .into_iter()
-                .filter(|&held| held != EMPTY)
-                .for_each(|held| self.insert(held));
+            self.grow();
         }
-        if let Some(slot) = self.find(hash) {
-            self.len += usize::from(self.slots[slot] == EMPTY);
+        let empty = self.find(hash).filter(|&slot| self.slots[slot] == EMPTY);
+        if let Some(slot) = empty {
             self.slots[slot] = hash;
+            self.len += 1;
+        }
+        empty.is_some()
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let (mut slots, size) = (Vec::new(), self.slots.len() * 3 / 2 + 8);
+        memory::reserve(&mut slots, size);
+        slots.resize(size, EMPTY);
+        let old = std::mem::replace(self, Self { slots, len: 0 });
+        for held in old.slots.into_iter().filter(|&held| held != EMPTY) {
+            self.insert(held);
         }
     }
 }
 
-impl Seen {
+impl Section {
     /// The table of `hash`, and its stored form, which is never `EMPTY`.
     fn locate(hash: u128) -> (usize, u128) {
-        (hash as usize % TABLES, hash | 1)
+        (hash as usize / SECTIONS % TABLES_IN_SECTION, hash | 1)
     }
 
     pub fn prefetch(&self, hash: u128) {
@@ -74,9 +90,25 @@ impl Seen {
             .is_some_and(|slot| self.0[table].slots[slot] == hash)
     }
 
-    pub fn insert(&mut self, hash: u128) {
+    /// Returns whether the hash is new.
+    pub fn insert(&mut self, hash: u128) -> bool {
         let (table, hash) = Self::locate(hash);
-        self.0[table].insert(hash);
+        self.0[table].insert(hash)
+    }
+}
+
+impl Seen {
+    pub fn section(&self, index: usize) -> MutexGuard<'_, Section> {
+        self.0[index].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn contains(&self, hash: u128) -> bool {
+        self.section(section_of(hash)).contains(hash)
+    }
+
+    /// Returns whether the hash is new.
+    pub fn insert(&self, hash: u128) -> bool {
+        self.section(section_of(hash)).insert(hash)
     }
 }
 
@@ -88,15 +120,20 @@ mod tests {
     fn holds_what_was_inserted_in_under_32_bytes_each() {
         let mut random = fastrand::Rng::with_seed(4);
         let hashes: Vec<u128> = (0..400_000).map(|_| random.u128(..)).chain([0]).collect();
-        let mut seen = Seen::default();
+        let seen = Seen::default();
+        let slots_in = |index| -> usize {
+            let section = seen.section(index);
+            section.0.iter().map(|table| table.slots.capacity()).sum()
+        };
         for (count, &hash) in hashes.iter().enumerate() {
             assert!(!seen.contains(hash));
-            seen.insert(hash);
+            assert!(seen.insert(hash));
             if count >= 100_000 && count % 1000 == 0 {
-                let slots: usize = seen.0.iter().map(|table| table.slots.capacity()).sum();
+                let slots: usize = (0..SECTIONS).map(slots_in).sum();
                 assert!(slots * size_of::<u128>() < 32 * count);
             }
         }
         assert!(hashes.iter().all(|&hash| seen.contains(hash)));
+        assert!(!hashes.iter().any(|&hash| seen.insert(hash)));
     }
 }

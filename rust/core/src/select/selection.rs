@@ -24,6 +24,12 @@ impl Split {
     pub fn has_limit(&self) -> bool {
         self.max_docs.is_some() || self.max_tokens.is_some()
     }
+
+    /// Whether so many reach one of its own limits.
+    pub fn is_filled_by(&self, documents: u64, tokens: u64) -> bool {
+        self.max_docs.is_some_and(|most| documents >= most)
+            || self.max_tokens.is_some_and(|most| tokens >= most)
+    }
 }
 
 #[derive(Clone, Debug)]

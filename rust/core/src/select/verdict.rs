@@ -20,6 +20,17 @@ pub enum Reason {
     Limit,
 }
 
+impl Reason {
+    /// Why a document is dropped whose text has come before.
+    pub fn for_repeats(is_dedup: bool) -> Self {
+        if is_dedup {
+            Self::Duplicate
+        } else {
+            Self::Holdout
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
     /// Into the split with this index.

@@ -46,39 +46,13 @@ fn halves(blocks: &[BlockHash]) -> (BlockHash, BlockHash) {
     (subtree_hash(left), subtree_hash(right))
 }
 
-/// Hashes the blocks of a file that comes in pieces of any size.
-#[derive(Default)]
-pub struct BlockHasher {
-    hashes: Vec<BlockHash>,
-    /// The newest block. It waits until a byte follows it, since it may be the last.
-    pending: Vec<u8>,
-}
-
-impl BlockHasher {
-    pub fn update(&mut self, mut bytes: &[u8]) {
-        while self.pending.len() + bytes.len() > HASH_BLOCK_BYTES {
-            let (rest_of_block, following) = bytes.split_at(HASH_BLOCK_BYTES - self.pending.len());
-            let block = if self.pending.is_empty() {
-                rest_of_block
-            } else {
-                self.pending.extend_from_slice(rest_of_block);
-                &self.pending
-            };
-            self.hashes
-                .push(block_hash(self.hashes.len(), block, false));
-            self.pending.clear();
-            bytes = following;
-        }
-        self.pending.extend_from_slice(bytes);
-    }
-
-    pub fn finish(mut self) -> Vec<BlockHash> {
-        if !self.pending.is_empty() {
-            self.hashes
-                .push(block_hash(self.hashes.len(), &self.pending, true));
-        }
-        self.hashes
-    }
+/// The hashes of the blocks in `bytes`, which start at block number `first` of their file.
+pub fn block_hashes(first: usize, bytes: &[u8], ends_file: bool) -> Vec<BlockHash> {
+    let count = bytes.len().div_ceil(HASH_BLOCK_BYTES);
+    let blocks = bytes.chunks(HASH_BLOCK_BYTES).enumerate();
+    blocks
+        .map(|(index, block)| block_hash(first + index, block, ends_file && index + 1 == count))
+        .collect()
 }
 
 #[cfg(test)]
@@ -86,21 +60,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn block_hashes_join_into_the_plain_blake3_however_the_bytes_come() {
+    fn block_hashes_join_into_the_plain_blake3() {
         let mut random = fastrand::Rng::with_seed(12);
         let mut content = vec![0; 9 * HASH_BLOCK_BYTES + 1];
         random.fill(&mut content);
         let edges = (1..=9).flat_map(|blocks| [-1, 0, 1].map(|off| blocks * 65_536 + off));
         for size in edges.chain([0, 1, 1025]) {
             let file = &content[..size as usize];
-            let (mut hasher, mut rest) = (BlockHasher::default(), file);
-            while !rest.is_empty() {
-                let most = [100, HASH_BLOCK_BYTES, 3 * HASH_BLOCK_BYTES][random.usize(..3)];
-                let (piece, following) = rest.split_at(random.usize(..=most).min(rest.len()));
-                hasher.update(piece);
-                rest = following;
-            }
-            let blocks = hasher.finish();
+            let blocks = block_hashes(0, file, true);
             assert_eq!(blocks.len(), file.len().div_ceil(HASH_BLOCK_BYTES));
             assert_eq!(file_hash(&blocks), blake3::hash(file), "{size} bytes");
         }

@@ -53,13 +53,18 @@ impl DocumentsHash {
         self.0 = reduce(multiply(self.0, BASE) + document.0);
     }
 
+    /// Goes on with a run of so many documents.
+    pub fn append(&mut self, documents: u64, run: Self) {
+        self.0 = reduce(multiply(self.0, base_to_the(documents)) + reduce(run.0));
+    }
+
     /// The hash of several runs end to end. Each comes with its number of documents.
     pub fn joined(runs: impl IntoIterator<Item = (u64, Self)>) -> Self {
-        let mut total = 0;
+        let mut total = Self::default();
         for (documents, run) in runs {
-            total = reduce(multiply(total, base_to_the(documents)) + reduce(run.0));
+            total.append(documents, run);
         }
-        Self(total)
+        total
     }
 }
 

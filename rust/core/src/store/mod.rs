@@ -1,6 +1,8 @@
 //! Shards on disk: writing them, and reading documents back. `docs/format.md` has the format.
 
 mod blocks;
+mod chunk_file;
+mod disk;
 mod documents;
 mod fingerprint;
 mod hashed_file;
@@ -13,12 +15,13 @@ mod shard_writer;
 mod staged;
 
 pub use blocks::{BlockHash, HASH_BLOCK_BYTES};
+pub use disk::Disk;
 pub use documents::Documents;
 pub use fingerprint::DocumentsHash;
-pub use hashed_file::HashedFile;
+pub use hashed_file::{HashedFile, Span};
 pub use listed::{Algorithm, FileCheck, ListedFile, ListedShard, kind};
 pub use lock::Lock;
 pub use mapped::map;
 pub use shard::Memory;
-pub use shard_writer::ShardWriter;
+pub use shard_writer::{Run, RunPlace, ShardWriter};
 pub use staged::{Durability, PARTIAL_SUFFIX, Staged, write_whole};

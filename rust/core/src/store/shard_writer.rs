@@ -1,74 +1,120 @@
-//! Writes the files of one shard.
+//! Writes the files of one shard. Runs of documents get their places in order, from their totals
+//! alone, and any thread then fills those places.
 
 use std::path::{Path, PathBuf};
 
-use super::{DocumentsHash, HashedFile, ListedShard, kind};
+use super::{Disk, DocumentsHash, HashedFile, ListedShard, Span, kind};
 use crate::Result;
+use crate::base::control::Control;
+
+/// A document's source, and its line there.
+type Origin = [u64; 2];
+
+/// The totals of documents that follow one another in a shard.
+#[derive(Clone, Copy, Default)]
+pub struct Run {
+    pub documents: u64,
+    pub tokens: u64,
+    stored_bytes: u64,
+    hash: DocumentsHash,
+}
+
+impl Run {
+    pub fn push(&mut self, tokens: u64, stored_bytes: usize, hash: DocumentsHash) {
+        self.documents += 1;
+        self.tokens += tokens;
+        self.stored_bytes += stored_bytes as u64;
+        self.hash.push(hash);
+    }
+}
+
+/// Where a run goes in each file.
+pub struct RunPlace {
+    tokens: Span,
+    offsets: Span,
+    origins: Span,
+    tokens_before: u64,
+}
+
+impl RunPlace {
+    /// `documents` gives each one's length in tokens, and `stored` all their ids in any pieces.
+    pub fn fill<'s>(
+        self,
+        documents: impl Iterator<Item = (u64, Origin)>,
+        stored: impl IntoIterator<Item = &'s [u8]>,
+        control: &Control,
+    ) {
+        let (mut offsets, mut origins, mut end) = (Vec::new(), Vec::new(), self.tokens_before);
+        // The shard's first run also says where it starts.
+        if end == 0 {
+            offsets.push(0);
+        }
+        for (tokens, origin) in documents {
+            end += tokens;
+            offsets.push(end);
+            origins.push(origin);
+        }
+        self.offsets.fill([bytemuck::cast_slice(&offsets)], control);
+        self.origins.fill([bytemuck::cast_slice(&origins)], control);
+        self.tokens.fill(stored, control);
+    }
+}
 
 pub struct ShardWriter {
     folder: PathBuf,
+    disk: Disk,
     tokens: HashedFile,
     offsets: HashedFile,
     origins: HashedFile,
-    /// Entries not yet written: writing them one by one would cost more than their bytes.
-    pending_offsets: Vec<u64>,
-    pending_origins: Vec<[u64; 2]>,
     listed: ListedShard,
 }
 
 impl ShardWriter {
-    pub fn create(folder: &Path) -> Result<Self> {
+    pub fn create(folder: &Path, disk: &Disk) -> Result<Self> {
         Ok(Self {
             folder: folder.into(),
-            tokens: HashedFile::create(folder)?,
-            offsets: HashedFile::create(folder)?,
-            origins: HashedFile::create(folder)?,
-            pending_offsets: vec![0],
-            pending_origins: Vec::new(),
+            disk: disk.clone(),
+            tokens: HashedFile::create(folder, disk)?,
+            offsets: HashedFile::create(folder, disk)?,
+            origins: HashedFile::create(folder, disk)?,
             listed: ListedShard::default(),
         })
     }
 
-    /// Enters a document of so many tokens, which `write` then brings.
-    pub fn add(&mut self, tokens: u64, hash: DocumentsHash, source: u64, line: u64) {
-        self.listed.documents += 1;
-        self.listed.tokens += tokens;
-        self.listed.documents_hash.push(hash);
-        self.pending_offsets.push(self.listed.tokens);
-        self.pending_origins.push([source, line]);
+    /// Puts `run`, which has at least one token, at the end of the shard.
+    pub fn place(&mut self, run: &Run) -> Result<RunPlace> {
+        let tokens_before = self.listed.tokens;
+        let offsets = run.documents + u64::from(tokens_before == 0);
+        self.listed.documents += run.documents;
+        self.listed.tokens += run.tokens;
+        self.listed.documents_hash.append(run.documents, run.hash);
+        Ok(RunPlace {
+            tokens: self.tokens.extend(run.stored_bytes)?,
+            offsets: self.offsets.extend(offsets * size_of::<u64>() as u64)?,
+            origins: (self.origins).extend(run.documents * size_of::<Origin>() as u64)?,
+            tokens_before,
+        })
     }
 
-    /// Writes the tokens of the documents added since the last call.
-    pub fn write(&mut self, tokens: &[u8]) -> Result<()> {
-        self.tokens.write(tokens)?;
-        self.offsets
-            .write(bytemuck::cast_slice(&self.pending_offsets))?;
-        self.origins
-            .write(bytemuck::cast_slice(&self.pending_origins))?;
-        self.pending_offsets.clear();
-        self.pending_origins.clear();
-        Ok(())
-    }
-
-    /// Syncs the files, and names them `stem` with their kind as the extension.
-    pub fn finish(mut self, stem: &str) -> Result<ListedShard> {
+    /// Waits until all places are filled. Then syncs the files, and names them `stem` with their
+    /// kind as the extension.
+    pub fn finish(mut self, stem: &str, control: &Control) -> Result<ListedShard> {
         // The file of hashes has them in this order: that of the kinds' names.
-        let mut files = [
-            (kind::OFFSETS, self.offsets),
-            (kind::ORIGINS, self.origins),
-            (kind::TOKENS, self.tokens),
+        let mut files = vec![
+            (kind::OFFSETS, self.offsets.close()?),
+            (kind::ORIGINS, self.origins.close()?),
+            (kind::TOKENS, self.tokens.close()?),
         ];
-        for (_, file) in &mut files {
-            file.flush()?;
+        let mut hashes = HashedFile::create(&self.folder, &self.disk)?;
+        for (_, file) in &files {
+            let blocks = file.blocks.as_flattened();
+            hashes.extend(blocks.len() as u64)?.fill([blocks], control);
         }
-        let mut hashes = HashedFile::create(&self.folder)?;
+        files.push((kind::HASHES, hashes.close()?));
         for (kind, file) in files {
-            let (listed, blocks) = file.finish(format!("{stem}.{kind}"))?;
-            hashes.write(blocks.as_flattened())?;
+            let listed = file.finish(format!("{stem}.{kind}"))?;
             self.listed.files.insert(kind.into(), listed);
         }
-        let (listed, _) = hashes.finish(format!("{stem}.{}", kind::HASHES))?;
-        self.listed.files.insert(kind::HASHES.into(), listed);
         Ok(self.listed)
     }
 }
@@ -90,14 +136,24 @@ mod tests {
                     .collect()
             })
             .collect();
-        let mut writer = ShardWriter::create(folder.path()).unwrap();
-        for group in documents.chunks(37) {
-            for stored in group {
-                writer.add(stored.len() as u64 / 2, DocumentsHash::of(stored), 4, 9);
+        let control = Control::default();
+        let shard = Disk::serving(1, |disk| {
+            let mut writer = ShardWriter::create(folder.path(), &disk).unwrap();
+            let mut places = Vec::new();
+            for group in documents.chunks(37) {
+                let mut run = Run::default();
+                for ids in group {
+                    run.push(ids.len() as u64 / 2, ids.len(), DocumentsHash::of(ids));
+                }
+                places.push((writer.place(&run).unwrap(), group));
             }
-            writer.write(&group.concat()).unwrap();
-        }
-        let shard = writer.finish("stem").unwrap();
+            random.shuffle(&mut places);
+            for (place, group) in places {
+                let entries = group.iter().map(|ids| (ids.len() as u64 / 2, [4, 9]));
+                place.fill(entries, group.iter().map(Vec::as_slice), &control);
+            }
+            writer.finish("stem", &control).unwrap()
+        });
 
         let content = |kind| std::fs::read(folder.path().join(format!("stem.{kind}"))).unwrap();
         assert_eq!(folder.path().read_dir().unwrap().count(), 4);

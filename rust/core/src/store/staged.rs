@@ -63,6 +63,15 @@ impl Staged {
         self.bytes
     }
 
+    /// For a writer that places its bytes itself, and never calls `write`.
+    pub(super) fn file(&self) -> &File {
+        self.file.get_ref()
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.write_all(bytes).map_err(Error::io(&self.path))?;
         self.bytes += bytes.len() as u64;
@@ -76,17 +85,6 @@ impl Staged {
             );
             self.written_back = end;
         }
-        Ok(())
-    }
-
-    /// Hands all bytes to the system and starts their way to the disk.
-    pub fn flush(&mut self) -> Result<()> {
-        self.file.flush().map_err(Error::io(&self.path))?;
-        start_write_back(
-            self.file.get_ref(),
-            self.written_back,
-            self.bytes - self.written_back,
-        );
         Ok(())
     }
 
@@ -106,7 +104,7 @@ impl Staged {
 
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-fn start_write_back(file: &File, offset: u64, bytes: u64) {
+pub(super) fn start_write_back(file: &File, offset: u64, bytes: u64) {
     use std::os::fd::AsRawFd;
     if bytes > 0 {
         // SAFETY: the call takes an open descriptor and numbers, and touches none of our memory.
@@ -123,7 +121,7 @@ fn start_write_back(file: &File, offset: u64, bytes: u64) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn start_write_back(_: &File, _: u64, _: u64) {}
+pub(super) fn start_write_back(_: &File, _: u64, _: u64) {}
 
 #[cfg(test)]
 mod tests {

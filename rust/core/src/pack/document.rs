@@ -1,0 +1,71 @@
+//! One record as a document, and the totals that spare the ordered steps a look at each.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::record::Encoded;
+use crate::select::{Candidate, Reason, Verdict};
+use crate::store::Run;
+
+pub struct Document {
+    /// The line or row, from 0 within the block.
+    pub place: u64,
+    pub verdict: Verdict,
+    pub text_hash: u128,
+    pub encoded: Encoded,
+    /// Where its stored ids, or its text, are in the block's data.
+    pub data: Range<usize>,
+    pub text_bytes: u32,
+    /// How often the text spells EOS, where that hints at a forgotten separator.
+    pub eos_texts: u32,
+}
+
+impl Document {
+    pub(super) fn candidate(&self) -> Option<Candidate> {
+        matches!(self.verdict, Verdict::Keep(_)).then_some(Candidate {
+            hash: self.text_hash,
+            tokens: self.encoded.tokens,
+        })
+    }
+}
+
+/// What the documents of a block add up to.
+#[derive(Default)]
+pub struct Totals {
+    /// For each split, up to the last that has a document.
+    pub runs: Vec<Run>,
+    /// As long as `runs`.
+    pub text_bytes: Vec<u64>,
+    pub dropped: BTreeMap<Reason, u64>,
+    pub eos_texts: u64,
+    pub documents_with_markers: u64,
+}
+
+impl Totals {
+    pub fn add(&mut self, document: &Document) {
+        let split = match document.verdict {
+            Verdict::Keep(split) => usize::from(split),
+            Verdict::Drop(reason) => {
+                *self.dropped.entry(reason).or_default() += 1;
+                return;
+            }
+        };
+        if self.runs.len() <= split {
+            self.runs.resize(split + 1, Run::default());
+            self.text_bytes.resize(split + 1, 0);
+        }
+        let encoded = document.encoded;
+        self.runs[split].push(encoded.tokens, document.data.len(), encoded.tokens_hash);
+        self.text_bytes[split] += u64::from(document.text_bytes);
+        self.eos_texts += u64::from(document.eos_texts);
+        self.documents_with_markers += u64::from(encoded.has_marker);
+    }
+
+    /// How many documents have each verdict.
+    pub fn verdicts(&self) -> impl Iterator<Item = (Verdict, u64)> {
+        let kept = (0..).zip(&self.runs);
+        let dropped = self.dropped.iter();
+        kept.map(|(split, run)| (Verdict::Keep(split), run.documents))
+            .chain(dropped.map(|(&reason, &count)| (Verdict::Drop(reason), count)))
+    }
+}

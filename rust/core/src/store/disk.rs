@@ -1,0 +1,65 @@
+//! Threads that wait for the disk, so that the others go on encoding, and the memory they share.
+
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use memmap2::MmapMut;
+
+use crate::{Error, Result};
+
+/// Files are written in pieces of this size. It is a multiple of the size of a hashed block.
+pub const CHUNK_BYTES: usize = 512 << 10;
+
+/// They only make system calls.
+const STACK_BYTES: usize = 256 << 10;
+
+/// It hands back the memory that it has written.
+type Errand = Box<dyn FnOnce() -> MmapMut + Send>;
+
+#[derive(Clone)]
+pub struct Disk {
+    errands: SyncSender<Errand>,
+    /// Mapped memory starts at a page, as a direct write requires.
+    spare: Arc<Mutex<Vec<MmapMut>>>,
+}
+
+impl Disk {
+    /// Runs `work`, which has so many `threads`. No copy of the `Disk` may outlive it.
+    pub fn serving<T>(threads: usize, work: impl FnOnce(Self) -> T) -> T {
+        let (errands, queue) = sync_channel::<Errand>(8 + threads / 2);
+        let (queue, spare) = (Mutex::new(queue), Arc::<Mutex<Vec<_>>>::default());
+        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).recv();
+        let serve = || {
+            while let Ok(errand) = next() {
+                let memory = errand();
+                let mut spare = spare.lock().unwrap_or_else(PoisonError::into_inner);
+                spare.push(memory);
+            }
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(serve);
+            for _ in 0..3 + threads / 4 {
+                // Fewer will do, if the system gives no more.
+                let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
+                let _ = builder.spawn_scoped(scope, serve);
+            }
+            let spare = spare.clone();
+            work(Self { errands, spare })
+        })
+    }
+
+    /// Room for a chunk, which may still hold an earlier one.
+    pub(super) fn memory(&self) -> Result<MmapMut> {
+        let spare = (self.spare.lock().unwrap_or_else(PoisonError::into_inner)).pop();
+        match spare {
+            Some(memory) => Ok(memory),
+            None => MmapMut::map_anon(CHUNK_BYTES).map_err(|_| Error::OutOfMemory),
+        }
+    }
+
+    /// Waits if the disk is far behind.
+    pub(super) fn send(&self, errand: impl FnOnce() -> MmapMut + Send + 'static) {
+        // The queue stays open for as long as there is a `Disk`.
+        let _ = self.errands.send(Box::new(errand));
+    }
+}
