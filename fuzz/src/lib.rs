@@ -65,7 +65,7 @@ impl Opener for InMemory<'_> {
         Ok(Box::new(Cursor::new(self.0.to_vec())))
     }
 
-    fn open_table(&self, _: u64) -> Result<Box<dyn TableReader>> {
+    fn open_table(&self, _: &Segment) -> Result<Box<dyn TableReader>> {
         Err(Error::Source("tables are pyarrow's to read".into()))
     }
 }

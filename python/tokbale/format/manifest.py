@@ -50,7 +50,7 @@ class TokenizerEntry(Strict, frozen=True):
 
 
 class SegmentEntry(Strict, frozen=True):
-    """What was read of a source from the byte `start` on."""
+    """What was read of a source from the byte `start` on, or in Parquet from that row."""
 
     start: Count
     lines: Count

@@ -51,7 +51,8 @@ def _lines_before(inputs: Mapping[SegmentKey, SegmentRead]) -> dict[SegmentKey, 
     found = {}
     lines: Counter[int] = Counter()
     for key, read in sorted(inputs.items()):
-        found[key] = lines[read.source]
+        # Rows that damage has cost an earlier segment still count.
+        found[key] = read.start if read.format == "parquet" else lines[read.source]
         lines[read.source] += read.lines
     return found
 

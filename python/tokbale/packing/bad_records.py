@@ -13,7 +13,7 @@ from tokbale.sources.base import Source
 
 class BadRecord(Strict, frozen=True):
     source: int
-    # The byte at which its segment starts.
+    # The byte, or in Parquet the row, at which its segment starts.
     start: int
     counted_in: str
     number: int
@@ -31,7 +31,9 @@ def placed_in(plan: Plan) -> Iterator[None]:
         yield
     except UnplacedRecordError as error:
         record = msgspec.convert(error.record, BadRecord)
-        lines = _lines_before(plan.sources[record.source], record.start)
+        lines = record.start
+        if record.counted_in != "row":
+            lines = _lines_before(plan.sources[record.source], record.start)
         raise DataError(record.described(plan, lines)) from None
 
 

@@ -116,13 +116,13 @@ class Host:
         source = self._sources[number]
         return self._puller(source, source.chunks()), source.is_users_code
 
-    def open_table(self, number: int) -> Callable[[], Any]:
+    def open_table(self, number: int, start: int, end: int | None) -> Callable[[], Any]:
         from tokbale.sources import arrow
 
         source, advance = self._sources[number], partial(self._supervisor.control.advance, tokens=0)
+        fields, rows = self._recipe.fields, None if end is None else range(start, end)
         return self._puller(
-            source,
-            arrow.batches(source, self._recipe.fields, self._recipe.block_bytes, advance),
+            source, arrow.batches(source, rows, fields, self._recipe.block_bytes, advance)
         )
 
     def transform(self, texts: list[str]) -> tuple[list[str | None], Exception | None]:

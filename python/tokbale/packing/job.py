@@ -5,7 +5,7 @@ from tokbale.format.values import Strict
 
 
 class Segment(Strict, frozen=True, kw_only=True):
-    """A source, or a run of whole lines of a JSONL file."""
+    """A source, a run of whole lines of a JSONL file, or a run of row groups of a Parquet file."""
 
     source: int
     name: str
@@ -15,6 +15,7 @@ class Segment(Strict, frozen=True, kw_only=True):
     format: str | None
     # It is made of Python's text, so `--encoding` is not about it.
     is_decoded: bool
+    # In bytes, or for Parquet in rows.
     start: int
     end: int | None
 
@@ -39,7 +40,7 @@ class Recount(Strict, frozen=True):
 
 
 class Resume(Strict, frozen=True):
-    """How much of a unit's first segment the finished parts hold."""
+    """How much of a segment the finished parts hold."""
 
     extent: Extent
     lines: int

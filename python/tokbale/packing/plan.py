@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from tokbale import _native
+from tokbale.errors import file_errors
 from tokbale.format.settings import PackSettings
 from tokbale.packing.job import Resume, Segment, Unit
 from tokbale.sources.base import LocalFile, Source
@@ -17,14 +19,23 @@ _UNITS = 1024
 _LEAST_LOCAL_BYTES, _LEAST_REMOTE_BYTES = 16 << 10, 1 << 20
 _COMPRESSED = (".gz", ".zst", ".zstd", ".xz", ".bz2", ".parquet")
 _USUAL_COMPRESSION = 4
+_PARQUET_MAGIC = b"PAR1"
 
 
 class Cut(NamedTuple):
-    """Where a segment lies: a whole source, or with `end` a run of whole lines of a JSONL file."""
+    """Where a segment lies: a whole source, or with `end` a part of a JSONL or Parquet file."""
 
     source: int
     start: int = 0
     end: int | None = None
+    # Only for Parquet, where `start` and `end` count rows and not bytes: those of the whole file.
+    all_rows: int | None = None
+
+    def size_in(self, source: Source) -> int | None:
+        if self.end is None or source.size is None:
+            return source.size
+        length = self.end - self.start
+        return length * source.size // self.all_rows if self.all_rows else length
 
 
 class Plan:
@@ -59,22 +70,29 @@ class Plan:
             if group and (is_full or source.holdout != self.sources[number - 1].holdout):
                 yield group
                 group, filled = [], 0
-            if starts := self._line_starts(number):
-                for start, end in zip([0, *starts], [*starts, source.size], strict=True):
-                    yield [Cut(number, start, end)]
+            if len(pieces := self._pieces(number)) > 1:
+                yield from ([piece] for piece in pieces)
             else:
                 group.append(Cut(number))
                 filled += weight
         if group:
             yield group
 
-    def _line_starts(self, number: int) -> list[int]:
-        """Where to divide a source that is larger than a unit. Empty if it cannot be divided."""
+    def _pieces(self, number: int) -> list[Cut]:
+        """Those of a file that is larger than a unit. Fewer than two if it cannot be divided."""
         source = self.sources[number]
-        pieces = -(-(source.size or 0) // self.unit_bytes)
-        if pieces <= 1 or not source.path:
+        if not source.path or source.size is None or source.size <= self.unit_bytes:
             return []
-        return self.recipe.line_starts(self.segment(Cut(number)), pieces)
+        with file_errors(source.name), source.seekable() as file:
+            is_parquet = file.read(len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
+        if is_parquet:
+            from tokbale.sources import arrow
+
+            runs = arrow.row_runs(source.path, -(-self._weight(source) // self.unit_bytes))
+            return [Cut(number, run.start, run.stop, runs[-1].stop) for run in runs]
+        count = -(-source.size // self.unit_bytes)
+        starts = self.recipe.line_starts(self.segment(Cut(number)), count)
+        return [Cut(number, start, end) for start, end in pairwise([0, *starts, source.size])]
 
     def holdout_of(self, unit: int) -> int | None:
         return self.sources[self.cuts[unit][0].source].holdout
@@ -83,8 +101,8 @@ class Plan:
         """None if the size of any of their sources is unknown."""
         total = 0
         for unit in units:
-            for source, start, end in self.cuts[unit]:
-                size = self.sources[source].size if end is None else end - start
+            for cut in self.cuts[unit]:
+                size = cut.size_in(self.sources[cut.source])
                 if size is None:
                     return None
                 total += size
@@ -93,7 +111,9 @@ class Plan:
     def segment(self, cut: Cut) -> Segment:
         source = self.sources[cut.source]
         # Parquet and Arrow files are known by their content, whatever `--format` says of the rest.
-        format = source.format or ("jsonl" if cut.end is not None else self.settings.format)
+        format = source.format or self.settings.format
+        if cut.end is not None:
+            format = "parquet" if cut.all_rows else "jsonl"
         return Segment(
             source=cut.source,
             name=source.name,
@@ -104,13 +124,17 @@ class Plan:
             end=cut.end,
         )
 
-    def segment_at(self, source: int, start: int) -> Segment:
-        """The one that an earlier run began at that byte."""
-        return self.segment(Cut(source, start, self._ends.get((source, start))))
+    def segment_at(self, source: int, start: int, lines: int) -> Segment:
+        """The one that an earlier run began at `start`, and took so many lines or rows of."""
+        cut = self._cuts_by_start.get((source, start), Cut(source, start))
+        # Earlier releases read every Parquet file whole.
+        if cut.all_rows and cut.end is not None and start == 0 and lines > cut.end:
+            cut = Cut(source)
+        return self.segment(cut)
 
     @cached_property
-    def _ends(self) -> dict[tuple[int, int], int | None]:
-        return {(cut.source, cut.start): cut.end for cuts in self.cuts for cut in cuts}
+    def _cuts_by_start(self) -> dict[tuple[int, int], Cut]:
+        return {(cut.source, cut.start): cut for cuts in self.cuts for cut in cuts}
 
     def unit(
         self, index: int, first_part: int = 0, first_source: int = 0, resume: Resume | None = None

@@ -17,7 +17,7 @@ from tokbale.storage import sealed
 from tokbale.storage.folder import Folder
 from tokbale.support import threads
 
-# A segment, by its source's number and the byte at which it starts.
+# A segment, by its source's number and the byte or row at which it starts.
 SegmentKey = tuple[int, int]
 
 

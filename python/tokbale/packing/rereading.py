@@ -94,7 +94,7 @@ def _count_difference(manifest: Manifest, plan: Plan) -> str | None:
     has_limits = plan.recipe.has_limits
     segments = [
         (
-            plan.segment_at(number, read.start),
+            plan.segment_at(number, read.start, read.lines),
             # A last line without a line end is not among the lines.
             (read.lines + 1 if read.complete else read.lines) if has_limits else None,
         )

@@ -14,7 +14,7 @@ from tokbale.format.settings import PackSettings
 from tokbale.format.values import Strict
 from tokbale.packing import stamps
 from tokbale.packing.host import Host
-from tokbale.packing.job import Extent
+from tokbale.packing.job import Extent, Resume
 from tokbale.packing.plan import Cut, Plan
 from tokbale.packing.receipts import Receipts, SegmentKey
 from tokbale.packing.sampling import Resampler
@@ -127,7 +127,9 @@ def bale_difference(manifest: Manifest, new: PackRequest, plan: Plan) -> str | N
     recalled = PackRequest.behind(manifest, plan.recipe)
     old = replace(recalled, stamps=_with_hub_stamps(manifest, plan, recalled.stamps))
     extents = {
-        (number, read.start): Extent(read.blocks, read.bytes, read.xxh128, read.complete)
+        (number, read.start): Resume(
+            Extent(read.blocks, read.bytes, read.xxh128, read.complete), read.lines
+        )
         for number, source in enumerate(manifest.sources)
         for read in source.segments
     }
@@ -225,12 +227,12 @@ def units_still_sound(
     return {unit for unit in alike if not any(cut.source in changed for cut in plan.cuts[unit])}
 
 
-def _extents(receipts: Receipts) -> dict[SegmentKey, Extent]:
-    return {key: read.extent for key, read in receipts.inputs().items()}
+def _extents(receipts: Receipts) -> dict[SegmentKey, Resume]:
+    return {key: Resume(read.extent, read.lines) for key, read in receipts.inputs().items()}
 
 
 def _difference(
-    old: PackRequest, new: PackRequest, plan: Plan, extents: Mapping[SegmentKey, Extent]
+    old: PackRequest, new: PackRequest, plan: Plan, extents: Mapping[SegmentKey, Resume]
 ) -> str | None:
     """`extents` says how far the old run read each segment."""
     if found := _recipe_difference(old, new):
@@ -269,12 +271,12 @@ def _doubtful(old: PackRequest, new: PackRequest, plan: Plan) -> set[int]:
 
 
 def _changed_sources(
-    doubtful: Collection[int], plan: Plan, extents: Mapping[SegmentKey, Extent]
+    doubtful: Collection[int], plan: Plan, extents: Mapping[SegmentKey, Resume]
 ) -> Iterator[int]:
     """Reads again what was read of the doubtful sources, and gives in order those that differ."""
     left = [
-        (plan.segment_at(source, start), extents[source, start])
-        for source, start in sorted(extents)
+        (plan.segment_at(source, start, read.lines), read.extent)
+        for (source, start), read in sorted(extents.items())
         if source in doubtful
     ]
     while left:

@@ -43,10 +43,10 @@ def _columns_for(fields: list[str], schema: Any) -> list[str]:
     return list(dict.fromkeys(schema.names[path[0]] for path in paths if path)) or schema.names[:1]
 
 
-def _parts(source: Source, fields: list[str]) -> Iterator[_Part]:
+def _parts(source: Source, rows: range | None, fields: list[str]) -> Iterator[_Part]:
     if isinstance(source, DatasetRows):
         return _dataset_parts(source.dataset, fields)
-    return _file_parts(source, fields)
+    return _file_parts(source, rows, fields)
 
 
 def _dataset_parts(dataset: Any, fields: list[str]) -> Iterator[_Part]:
@@ -55,7 +55,7 @@ def _dataset_parts(dataset: Any, fields: list[str]) -> Iterator[_Part]:
         yield _Part(table, dataset.column_names, 0)
 
 
-def _file_parts(source: Source, fields: list[str]) -> Iterator[_Part]:
+def _file_parts(source: Source, rows: range | None, fields: list[str]) -> Iterator[_Part]:
     with source.seekable() as file:
         magic = file.read(6)
         file.seek(0)
@@ -68,7 +68,7 @@ def _file_parts(source: Source, fields: list[str]) -> Iterator[_Part]:
             for batch in reader:
                 yield _Part(batch, reader.schema.names, opened.tell() / (source.size or 1))
         else:
-            yield from _parquet_parts(opened, fields, 1 << (20 if source.path else 22))
+            yield from _parquet_parts(opened, rows, fields, 1 << (20 if source.path else 22))
 
 
 def _ipc_file_parts(file: Any, fields: list[str]) -> Iterator[_Part]:
@@ -80,7 +80,9 @@ def _ipc_file_parts(file: Any, fields: list[str]) -> Iterator[_Part]:
         yield _Part(reader.get_batch(number), schema.names, share)
 
 
-def _parquet_parts(file: Any, fields: list[str], buffer_bytes: int) -> Iterator[_Part]:
+def _parquet_parts(
+    file: Any, wanted: range | None, fields: list[str], buffer_bytes: int
+) -> Iterator[_Part]:
     from pyarrow import parquet
 
     options = {"buffer_size": buffer_bytes, "pre_buffer": False, "page_checksum_verification": True}
@@ -95,8 +97,9 @@ def _parquet_parts(file: Any, fields: list[str], buffer_bytes: int) -> Iterator[
     ]
     # By the columns that each keeps as dictionaries.
     readers: dict[tuple[int, ...], Any] = {(): plain_reader}
-    for number in range(metadata.num_row_groups):
-        group = metadata.row_group(number)
+    for number, (first_row, group) in enumerate(_row_groups(metadata)):
+        if wanted is not None and first_row not in wanted:
+            continue
         stride = _BATCH_BYTES * group.num_rows // (group.total_byte_size or 1)
         stride = min(max(stride, 1), _MOST_STRIDE)
         dictionaries, rows = _dictionaries_and_batch_rows(group, leaves, stride)
@@ -107,6 +110,39 @@ def _parquet_parts(file: Any, fields: list[str], buffer_bytes: int) -> Iterator[
         for batch in readers[dictionaries].iter_batches(rows, [number], columns, use_threads=False):
             done += batch.num_rows
             yield _Part(batch, schema.names, done / metadata.num_rows, stride)
+
+
+def _row_groups(metadata: Any) -> Iterator[tuple[int, Any]]:
+    """Each with the number of its first row."""
+    first_row = 0
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        yield first_row, group
+        first_row += group.num_rows
+
+
+def row_runs(path: str, pieces: int) -> list[range]:
+    """A Parquet file as up to `pieces` runs of whole row groups, of about equal size.
+
+    Empty if it cannot be read, which the reading itself will then report.
+    """
+    from pyarrow import parquet
+
+    try:
+        with pa.OSFile(path) as file:
+            found = list(_row_groups(parquet.read_metadata(file)))
+    except (pa.ArrowException, OSError):
+        return []
+    groups = [(first_row, group) for first_row, group in found if group.num_rows > 0]
+    total = sum(max(group.total_byte_size, 0) for _, group in groups)
+    runs: dict[int, range] = {}
+    before = 0
+    for first_row, group in groups:
+        piece = before * pieces // (total or 1)
+        start = runs[piece].start if piece in runs else first_row
+        runs[piece] = range(start, first_row + group.num_rows)
+        before += max(group.total_byte_size, 0)
+    return list(runs.values())
 
 
 def _dictionaries_and_batch_rows(
@@ -153,12 +189,19 @@ def _slices(part: _Part, columns: list[Column], most_bytes: int) -> Iterator[Bat
 
 
 def batches(
-    source: Source, fields: list[str], most_bytes: int, advance: Callable[[int], None]
+    source: Source,
+    rows: range | None,
+    fields: list[str],
+    most_bytes: int,
+    advance: Callable[[int], None],
 ) -> Generator[Batch | str, None, None]:
-    """`source` in batches of about `most_bytes`. A string says why the rest cannot be read."""
+    """`source` in batches of about `most_bytes`. A string says why the rest cannot be read.
+
+    With `rows`, only the row groups of a Parquet file that start among those are read.
+    """
     counted, paths = 0, None
     try:
-        for part in _parts(source, fields):
+        for part in _parts(source, rows, fields):
             paths = paths or [path_to(field, part.table.schema) for field in fields]
             if part.table.num_rows:
                 yield from _slices(part, [column_at(part.table, at) for at in paths], most_bytes)
@@ -173,4 +216,5 @@ def batches(
             raise DataError(f"{source.name}: pyarrow cannot read it ({error})") from None
         if getattr(error, "errno", None):
             raise FileError(f"{source.name}: {error}") from None
-        yield f"the file is cut or damaged from here on ({str(error).strip():.200}). Fetch it again"
+        lost = "from here on" if rows is None else f"from here to row {rows.stop}"
+        yield f"the file is cut or damaged {lost} ({str(error).strip():.200}). Fetch it again"

@@ -9,7 +9,7 @@ use pyo3::pybacked::PyBackedBytes;
 use tokbale_core::base::memory::OutOfMemory;
 use tokbale_core::encode::Unencodable;
 use tokbale_core::pack::{Host, Transformed};
-use tokbale_core::read::{Block, Column, Fault, Kind, Opener, REPEATABLE, TableReader};
+use tokbale_core::read::{Block, Column, Fault, Kind, Opener, REPEATABLE, Segment, TableReader};
 use tokbale_core::record::ForeignTokenizer;
 use tokbale_core::{Error, Result};
 
@@ -41,9 +41,10 @@ impl Opener for PyHost {
         }))
     }
 
-    fn open_table(&self, source: u64) -> Result<Box<dyn TableReader>> {
+    fn open_table(&self, segment: &Segment) -> Result<Box<dyn TableReader>> {
+        let rows = (segment.source, segment.start, segment.end);
         Ok(Box::new(Batches(attached(|py| {
-            self.0.call_method1(py, "open_table", (source,))
+            self.0.call_method1(py, "open_table", rows)
         })?)))
     }
 }

@@ -2,13 +2,13 @@
 
 use std::io::Read;
 
-use super::Block;
+use super::{Block, Segment};
 use crate::Result;
 
 pub trait Opener: Sync {
     fn open_stream(&self, source: u64) -> Result<Box<dyn Read + Send>>;
     /// For Parquet and Arrow.
-    fn open_table(&self, source: u64) -> Result<Box<dyn TableReader>>;
+    fn open_table(&self, segment: &Segment) -> Result<Box<dyn TableReader>>;
 }
 
 pub trait TableReader: Send {

@@ -152,7 +152,7 @@ fn open_input<'a>(
     digest: &Digest,
 ) -> Result<Input<'a>> {
     let refused = |cause: &str| Ok(Input::Refused(Fault::skippable(cause)));
-    let table = |format| Ok(Input::Table(opener.open_table(segment.source)?, format));
+    let table = |format| Ok(Input::Table(opener.open_table(segment)?, format));
     if let Some(format @ (Format::Parquet | Format::Arrow)) = segment.format {
         return table(format);
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Format;
 use crate::base::hex_number;
 
-/// A source, or a run of whole lines of a JSONL file.
+/// A source, a run of whole lines of a JSONL file, or a run of row groups of a Parquet file.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Segment {
@@ -19,6 +19,7 @@ pub struct Segment {
     pub format: Option<Format>,
     /// The host has made it of text, so it is UTF-8 whatever `--encoding` says of files.
     pub is_decoded: bool,
+    /// In bytes, or for Parquet in rows.
     pub start: u64,
     pub end: Option<u64>,
 }
