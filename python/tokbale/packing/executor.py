@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from tokbale import _native
 from tokbale.format.values import IdFormat
 from tokbale.packing.host import Host, Tick, Transform
 from tokbale.packing.job import Job, Progress, Unit
 from tokbale.packing.plan import Plan
-from tokbale.support import files
 from tokbale.tokenizer.engine import Engine
 
 
@@ -49,7 +49,7 @@ class LocalExecutor:
     resumes_ordered_units = True
 
     def __init__(self, threads: int | None) -> None:
-        self._threads = threads or files.usable_cores()
+        self._threads = threads or _native.usable_cores()
 
     def run(self, assignment: Assignment, tick: Tick) -> None:
         plan = assignment.plan

@@ -59,7 +59,7 @@ class RunOptions(Strict, frozen=True, kw_only=True):
         int | None,
         Option(
             optional(partial(checks.integer, least=1, most=_MAX_THREADS)),
-            help="default: all cores, or 1 for each Ray task",
+            help="default: the usable cores, or 1 for each Ray task",
             group=RUNNING,
             metavar="N",
             flag_type=int,
@@ -90,7 +90,7 @@ def pack_options() -> dict[str, Option]:
 def training_options() -> dict[str, Option]:
     """Those that `train_tokenizer` shares with `pack`."""
     own_help = {
-        "threads": "default: all cores",
+        "threads": "default: the usable cores",
         "overwrite": "replace a tokenizer that this command has written",
     }
     shared = {

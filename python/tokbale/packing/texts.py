@@ -14,7 +14,6 @@ from tokbale.packing.options import checked_settings
 from tokbale.packing.plan import Plan
 from tokbale.sources.finding import Finder
 from tokbale.sources.objects import Texts
-from tokbale.support import files
 from tokbale.support.terminal import Reporter
 
 # As a limit, it leaves out nothing.
@@ -28,7 +27,7 @@ def whole_job(
         settings=settings,
         units=[plan.unit(unit) for unit in range(len(plan))],
         unit_bytes=plan.unit_bytes,
-        threads=threads or files.usable_cores(),
+        threads=threads or _native.usable_cores(),
         eos_text=eos_text,
     )
 

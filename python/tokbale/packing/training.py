@@ -11,7 +11,6 @@ from tokbale.packing.host import Transform
 from tokbale.packing.plan import Plan
 from tokbale.packing.work import Trained
 from tokbale.sources.objects import Replayed
-from tokbale.support import files
 from tokbale.support.supervisor import Supervisor
 from tokbale.support.terminal import Reporter, plural
 from tokbale.tokenizer import training
@@ -51,7 +50,9 @@ def _counted_and_hashed(
     def work() -> tuple[_native.WordCounts, str]:
         with ThreadPoolExecutor(1) as pool:
             digest = pool.submit(sample.digest, supervisor.control)
-            counts = sample.count_words(finder, threads or files.usable_cores(), supervisor.control)
+            counts = sample.count_words(
+                finder, threads or _native.usable_cores(), supervisor.control
+            )
             return counts, digest.result()
 
     reporter.begin("counting", sample.text_bytes())

@@ -64,9 +64,3 @@ def read_json(path: Path) -> Any:
 def digest(value: object) -> str:
     """The SHA-256 of `value` as compact JSON with sorted keys."""
     return _native.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from tokbale import _native
-from tokbale.support.files import usable_cores
 
 T = TypeVar("T")
 
@@ -14,7 +13,7 @@ def run_all(tasks: Iterable[Callable[[], T]], control: _native.Control) -> list[
     from concurrent.futures import ThreadPoolExecutor
 
     # Twice the cores, so that some threads work while others wait for the disk.
-    pool = ThreadPoolExecutor(2 * usable_cores())
+    pool = ThreadPoolExecutor(2 * _native.usable_cores())
     try:
         futures = [pool.submit(task) for task in tasks]
         return [future.result() for future in futures]

@@ -27,3 +27,9 @@ impl Control {
         self.0.progress()
     }
 }
+
+/// The cores that this process may run on, within any CPU quota of its container.
+#[pyfunction]
+pub fn usable_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

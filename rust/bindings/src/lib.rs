@@ -15,7 +15,7 @@ mod typed;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use super::control::Control;
+    use super::control::{Control, usable_cores};
     #[pymodule_export]
     use super::encode::{Encoding, Tokenizer, Vocabulary};
     #[pymodule_export]
