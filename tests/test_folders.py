@@ -328,6 +328,14 @@ def test_an_export_is_passed_over_beside_text_and_refused_alone(format, capsys):
         pack("data/tokens", on_error="skip")
 
 
+def test_a_trained_tokenizer_is_passed_over(capsys):
+    write_jsonl("data/a.jsonl", ["abab"])
+    tokbale.train_tokenizer("data", "data/own", vocab_size=261, quiet=True)
+    write("data/own/b.json", '[{"text": "two"}]')
+    assert packed_texts("data", quiet=False) == packed_texts("data/**/*.js*") == ["abab", "two"]
+    assert "2 files of a trained tokenizer: own/tokenizer.json" in capsys.readouterr().err
+
+
 def test_tokens_in_the_folder_of_their_text():
     assert listed(["input.txt", "train.bin", "val.bin", "meta.pkl"])[0] == ["input.txt"]
 

@@ -83,7 +83,7 @@ DOUBTFUL = {
     "no record that was read has": ("a.jsonl", jsonl(["abab"]), {"where": "not lang=de"}),
     "the sources ran out": ("a.jsonl", jsonl(["abab"]), {"max_docs": 5}),
     "looks like lines of JSON": ("a.txt", "#\n" + jsonl(["abab", "b", "c"]), {}),
-    "pack with --separator": ("a.txt", "abab<|endoftext|>" * 3, {}),
+    "say --separator": ("a.txt", "abab<|endoftext|>" * 3, {}),
     "never occurs": ("a.txt", "abab", {"separator": "---"}),
     "--chunk-bytes did nothing": ("a.jsonl", jsonl(["abab"]), {"chunk_bytes": 9}),
     "gave only 261 of the 300": ("a.txt", "abab", {"size": 300}),

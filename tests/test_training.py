@@ -60,11 +60,13 @@ def assert_both_train_like_the_library(texts, size, **options):
 @pytest.mark.parametrize("pattern", ["gpt2", "gpt4", r"\p{L}+", r" ?\w+|\d*", r"(?=[A-Z\s])"])
 def test_real_text_gives_the_librarys_file(pattern):
     foreign = ["Größe 日本語のテキスト 😀😀 don'T 1234567\r\n\r\n\0\0 'ſ ١٢٣"] * 3
+    # These are letters and digits only from Unicode 17 on, and the library has Unicode 16.
+    foreign += ["a\U00010940b 1\U00011de02 \U000323b0日"] * 30
     assert_both_train_like_the_library([*real_texts(1000), *foreign], 3000, pattern=pattern)
 
 
 @pytest.mark.parametrize("seed", range(25))
-@pytest.mark.filterwarnings("ignore:the text gave only", "ignore:plain text will give")
+@pytest.mark.filterwarnings("ignore:the text gave only", "ignore:.* special token")
 def test_ties_overlaps_and_special_tokens_that_are_spelt_like_others(seed):
     chance = random.Random(seed)
     letters = "a b\nAé"[: chance.randint(1, 6)]
@@ -80,6 +82,26 @@ def test_ties_overlaps_and_special_tokens_that_are_spelt_like_others(seed):
 def test_a_special_token_that_plain_text_gives_is_warned_of():
     with pytest.warns(TokbaleWarning, match="of 2 special tokens, .*: 'x', 'ab'$"):
         train(Texts(["ab,ab,cd,cd"]), 264, special_tokens=["x", "ab", "<s>", "ba"])
+
+
+def test_a_special_token_that_does_not_survive_decoding_is_warned_of():
+    special = ["<|système|>", "<é 日本>", "<|user|>"]
+    with pytest.warns(TokbaleWarning, match=r"garble 1 special token, .*: '<\|système\|>'$"):
+        folder = train(Texts(["abab"]), 264, special_tokens=special)
+    decode = Tokenizer.from_file(str(folder / "tokenizer.json")).decode
+    assert [decode([id], False) in special for id in (4, 5, 6)] == [False, True, True]
+
+
+def test_words_of_every_length():
+    texts = [f"x {'ab'[length % 2] * length}" + " y" * (length % 3) for length in range(1, 530)]
+    assert_both_train_like_the_library(texts, 338)
+
+
+def test_a_giant_document_among_small_ones():
+    lines = "\n" + "ab cd, " * 1000 + "ef"
+    texts = ["gh " * 3, lines * 1200, "ij " * 4]
+    expected = trained_by_hand([texts[0], lines * 9, texts[2]], 270)
+    assert saved(train(write_jsonl("a.jsonl", texts), 270)) == expected
 
 
 def test_a_long_text_is_cut_at_a_line_feed_after_2_to_the_20_characters():
@@ -161,9 +183,27 @@ def test_a_pattern_that_is_not_sound_is_refused_before_anything_is_read(pattern,
     assert not list(Path().iterdir())
 
 
-def test_a_pattern_that_matches_nothing_is_warned_of():
-    with pytest.warns(TokbaleWarning, match="divided no document"):
-        train(Texts(real_texts(20)), 300, pattern=r"\\p\{L}+")
+DOUBTFUL_PATTERNS = {
+    "p{L}+": "divided no document",
+    "/a/": "seldom matches: its words have 401 bytes on average",
+    r"\p{L}++|\p{N}{1,3}+|\s": r"has \{1,3\}\+, which is possessive in tiktoken",
+    json.dumps(GPT4).strip('"'): r"has \\\\r, .* copied from JSON",
+}
+
+
+@pytest.mark.parametrize("pattern", DOUBTFUL_PATTERNS)
+def test_a_pattern_that_seems_a_mistake_is_warned_of(pattern):
+    source = write_jsonl("a.jsonl", ["sops " * 120 + "/a/" + "spas " * 120])
+    for run in (train, lambda source, size, **more: pack(source, train_tokenizer=size, **more)):
+        with pytest.warns(TokbaleWarning, match=DOUBTFUL_PATTERNS[pattern]) as caught:
+            run(source, 262, pattern=pattern)
+        assert len(caught) == 1
+
+
+@pytest.mark.parametrize("pattern", [r"\x{20}+", r"\{1}+|\s", r"\\n|\s", r"(?:\S{2})+"])
+@pytest.mark.filterwarnings("error")
+def test_a_pattern_that_only_resembles_a_mistake_is_not(pattern):
+    assert_both_train_like_the_library(real_texts(20), 270, pattern=pattern)
 
 
 def test_a_text_on_which_the_pattern_gives_up_is_a_bad_record():

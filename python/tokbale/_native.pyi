@@ -147,7 +147,9 @@ class WordFinder:
 @final
 class WordCounts:
     @property
-    def total(self) -> int: ...
+    def words(self) -> int: ...
+    @property
+    def text_bytes(self) -> int: ...
     def learn(
         self, special_tokens: list[str], size: int, control: Control
     ) -> tuple[list[str], list[tuple[int, int]]]:

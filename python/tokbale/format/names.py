@@ -10,6 +10,8 @@ TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 CHAT_TEMPLATE = "chat_template.jinja"
 TOKENIZER_FILES = (TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE)
+# It marks a folder that `train-tokenizer` wrote, and holds the BLAKE3 hash of each other file.
+TOKENIZER_RECORD = ".tokbale-tokenizer"
 
 # These two are there only while a pack runs, or after one that did not finish.
 WORK_FOLDER = ".packing"

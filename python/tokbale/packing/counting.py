@@ -12,7 +12,7 @@ from tokbale.packing.job import Kept
 from tokbale.packing.plan import Plan
 from tokbale.packing.receipts import Receipt
 from tokbale.support.terminal import Reporter
-from tokbale.tokenizer.training import word_finder
+from tokbale.tokenizer.word_pattern import word_finder
 
 
 class CountedUnit(Strict, frozen=True):

@@ -172,7 +172,7 @@ def _of_separators(outcome: Outcome) -> Iterator[str]:
         eos = likely_separator(settings, outcome.eos)
         yield (
             f"the text holds {eos} {eos_texts:,} times. If that divides its documents, "
-            f"pack with --separator '{eos}'"
+            f"say --separator '{eos}'"
         )
     has_occurred = any("separator" in receipt.signs for receipt in receipts)
     if settings.separator and "text" in _formats(account) and not has_occurred:

@@ -20,8 +20,9 @@ from tokbale.format.settings import (
 from tokbale.format.values import Strict
 from tokbale.support import checks
 from tokbale.support.options import Option, as_given, checked, optional, options_of, switch
+from tokbale.tokenizer import word_pattern
 from tokbale.tokenizer.markers import AUTO, Choice
-from tokbale.tokenizer.training import is_own_regex, least_vocab_size, word_finder
+from tokbale.tokenizer.training import least_vocab_size
 
 _EXECUTORS = ("local", "ray")
 _MAX_SPLITS = 100
@@ -153,8 +154,7 @@ def _check_training(settings: PackSettings) -> None:
         return
     least = least_vocab_size(settings.special_tokens)
     checks.integer(VOCAB_SIZE, settings.train_tokenizer, least, _MAX_VOCAB_SIZE)
-    if is_own_regex(settings.pattern):
-        word_finder(settings.pattern)
+    word_pattern.check(settings.pattern)
     if settings.max_tokens and not settings.tokenizer_docs:
         raise ArgumentError(
             "--max-tokens with --train-tokenizer needs --tokenizer-docs: "

@@ -16,6 +16,7 @@ from tokbale.support.terminal import Reporter, plural
 from tokbale.tokenizer import training
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import TokenizerFile
+from tokbale.tokenizer.word_pattern import word_finder
 
 
 def spool_one_shot_sources(plan: Plan, work: Path, spools: ExitStack) -> None:
@@ -37,7 +38,7 @@ def train(
     counts, digest = _counted_and_hashed(sample, plan.settings.pattern, threads, reporter)
     # Merging needs its memory.
     del sample
-    return Trained(merged(counts, documents, plan.settings, reporter), documents, digest)
+    return Trained(training.train(counts, documents, plan.settings, reporter), documents, digest)
 
 
 def _counted_and_hashed(
@@ -45,7 +46,7 @@ def _counted_and_hashed(
 ) -> tuple[_native.WordCounts, str]:
     from concurrent.futures import ThreadPoolExecutor
 
-    finder, supervisor = training.word_finder(pattern), Supervisor()
+    finder, supervisor = word_finder(pattern), Supervisor()
 
     def work() -> tuple[_native.WordCounts, str]:
         with ThreadPoolExecutor(1) as pool:
@@ -57,15 +58,6 @@ def _counted_and_hashed(
 
     reporter.begin("counting", sample.text_bytes())
     return supervisor.run(work, reporter.tick)
-
-
-def merged(
-    counts: _native.WordCounts, documents: int, settings: PackSettings, reporter: Reporter
-) -> bytes:
-    """The `tokenizer.json` that the words of so many documents give."""
-    if training.is_own_regex(settings.pattern) and counts.total <= documents:
-        warn(f"--pattern '{settings.pattern}' divided no document, so each is one word")
-    return training.train(counts, settings, reporter)
 
 
 def engine_for(content: bytes, settings: PackSettings) -> Engine:

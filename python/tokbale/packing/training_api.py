@@ -9,16 +9,17 @@ from tokbale import _native
 from tokbale.errors import DataError, file_errors
 from tokbale.format.names import TRAIN
 from tokbale.format.settings import GPT2_PATTERN, VOCAB_SIZE, Limit
-from tokbale.packing import counting, doubts, summary, training
+from tokbale.packing import counting, doubts, summary
 from tokbale.packing.host import Transform
 from tokbale.packing.inputs import plan_for
 from tokbale.packing.options import RunOptions, checked_settings
+from tokbale.packing.training import engine_for
 from tokbale.sources.finding import Finder
 from tokbale.storage import tokenizer_folder
 from tokbale.support import checks, files
 from tokbale.support.options import checked
 from tokbale.support.terminal import Reporter
-from tokbale.tokenizer import stored
+from tokbale.tokenizer import stored, training
 
 
 def train_tokenizer(
@@ -73,10 +74,10 @@ def train_tokenizer(
                 documents = outcome.kept[TRAIN].documents
                 if not documents:
                     raise DataError(summary.nothing_to_train_on(outcome, plan.recipe))
-                content = training.merged(counts, documents, settings, reporter)
+                content = training.train(counts, documents, settings, reporter)
             finally:
                 reporter.clear()
-            engine = training.engine_for(content, settings)
+            engine = engine_for(content, settings)
             tokenizer_folder.write(new, stored.files_of(engine))
     seconds = time.perf_counter() - started
     reporter.say(summary.closing_of_training(outcome, engine.vocab_size, str(path), seconds))

@@ -71,6 +71,7 @@ def pass_over_by_neighbours(tree: Tree) -> saved.SavedDataSets:
     """Applies the rules that a file's own name cannot settle."""
     jobs.pass_over_leftovers(tree)
     data_sets = saved.SavedDataSets(tree)
+    packed.pass_over_trained_tokenizers(tree)
     packed.pass_over_tokens(tree)
     return data_sets
 

@@ -6,12 +6,10 @@ from pathlib import Path
 
 from tokbale import _native
 from tokbale.errors import FolderError
+from tokbale.format.names import TOKENIZER_RECORD
 from tokbale.storage import sealed
 from tokbale.storage.folder import Folder
 from tokbale.storage.whole_folder import WholeFolder, file_sizes
-
-# It holds the BLAKE3 hash of each other file.
-_RECORD = ".tokbale-tokenizer"
 
 
 def at(out: Path, overwrite: bool) -> WholeFolder:
@@ -21,20 +19,23 @@ def at(out: Path, overwrite: bool) -> WholeFolder:
 def write(path: Path, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
         Folder(path).write(name, content)
-    sealed.write(path / _RECORD, {name: _native.blake3(content) for name, content in files.items()})
+    hashes = {name: _native.blake3(content) for name, content in files.items()}
+    sealed.write(path / TOKENIZER_RECORD, hashes)
 
 
 def _own_files(path: Path) -> set[str]:
     """Those that are still as they were written."""
     sizes = file_sizes(path)
-    hashes = sealed.read(path / _RECORD, dict[str, str]) if _RECORD in sizes else None
+    if TOKENIZER_RECORD not in sizes:
+        return set()
+    hashes = sealed.read(path / TOKENIZER_RECORD, dict[str, str])
     if hashes is None:
         return set()
     present = hashes.keys() & sizes.keys()
     unchanged = {
         name for name in present if _native.blake3(Folder(path).read(name)) == hashes[name]
     }
-    return {_RECORD, *unchanged}
+    return {TOKENIZER_RECORD, *unchanged}
 
 
 def _check_replaceable(out: Path, overwrite: bool, names: set[str]) -> None:

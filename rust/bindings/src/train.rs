@@ -26,8 +26,13 @@ type TokensAndMerges = (Vec<String>, Vec<(u32, u32)>);
 #[pymethods]
 impl WordCounts {
     #[getter]
-    fn total(&self) -> u64 {
-        self.0.total()
+    fn words(&self) -> u64 {
+        self.0.words()
+    }
+
+    #[getter]
+    fn text_bytes(&self) -> u64 {
+        self.0.text_bytes()
     }
 
     fn learn(

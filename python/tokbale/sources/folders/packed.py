@@ -1,4 +1,4 @@
-"""Bales and exports among the sources: tokens, which must not be read as text."""
+"""Bales, exports and trained tokenizers among the sources, which must not be read as text."""
 
 import re
 from collections.abc import Collection
@@ -10,6 +10,7 @@ from tokbale.sources.folders.tree import Tree, parent
 
 BALE = Reason("file", "of a bale, which holds tokens and not text")
 EXPORT = Reason("file", "of an export, which holds tokens and not text")
+TOKENIZER = Reason("file", "of a trained tokenizer")
 
 _TOKEN_ENDINGS = (".bin", ".npy", ".ds")
 _LLMC_SHARD = re.compile(r".+_(train|val|test)_\d{6}\.bin")
@@ -47,6 +48,13 @@ def pass_over_tokens(tree: Tree) -> None:
             f"{tree.shown(folder)} is an export, which holds tokens and not text. Pack the text "
             "that it was made from"
         )
+
+
+def pass_over_trained_tokenizers(tree: Tree) -> None:
+    for folder, kept in tree.kept_by_folder(names.TOKENIZER_FILES).items():
+        if names.TOKENIZER_RECORD in tree.names_in(folder):
+            own = (folder + name for name in kept if name in names.TOKENIZER_FILES)
+            tree.pass_over(own, TOKENIZER)
 
 
 def _bale_files(present: Collection[str]) -> set[str]:

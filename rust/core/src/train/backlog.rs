@@ -15,6 +15,8 @@ use crate::{Error, Result};
 
 /// Whoever would leave more batches than this waiting has to count one.
 const MOST_WAITING: usize = 8;
+/// A larger document is counted where it lies, since a copy would double its memory.
+const LARGEST_COPIED: usize = 8 << 20;
 
 #[derive(Default)]
 pub struct Backlog {
@@ -45,7 +47,11 @@ impl Backlog {
     ) -> Result<()> {
         let mut batch = self.shelf().emptied.pop().unwrap_or_default();
         for stored in documents {
-            batch.push(stored);
+            if stored.len() > LARGEST_COPIED {
+                self.count(stored, control);
+            } else {
+                batch.push(stored);
+            }
         }
         let mut shelf = self.shelf();
         shelf.waiting.push(batch);
@@ -72,10 +78,15 @@ impl Backlog {
             return;
         };
         self.has_waiting.store(!shelf.waiting.is_empty(), Relaxed);
-        let own = shelf.idle.pop();
         drop(shelf);
+        self.count(batch.filled(), control);
+        batch.clear();
+        self.shelf().emptied.push(batch);
+    }
 
-        let (mut own, mut stored) = (own.unwrap_or_default(), batch.filled());
+    fn count(&self, mut stored: &[u8], control: &Control) {
+        let idle = self.shelf().idle.pop();
+        let mut own = idle.unwrap_or_default();
         let outcome = within_memory(|| {
             while self.check(control).is_ok()
                 && let Some(stretch) = StoredWords::take(&mut stored)
@@ -86,10 +97,7 @@ impl Backlog {
         if outcome.is_err() {
             self.ran_out_of_memory.store(true, Relaxed);
         }
-        batch.clear();
-        let mut shelf = self.shelf();
-        shelf.emptied.push(batch);
-        shelf.idle.push(own);
+        self.shelf().idle.push(own);
     }
 
     /// Fails if any words may have gone uncounted.

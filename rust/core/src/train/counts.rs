@@ -1,5 +1,5 @@
 //! Counts words on many threads. Each distinct word is kept once, in a table that they share. A
-//! thread counts in a small table of its own first, so common words seldom take a lock.
+//! thread counts in small tables of its own first, so common words seldom take a lock.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use foldhash::fast::RandomState;
 
+use super::recent::{BATCH, RecentWords};
 use super::word_table::{ShortWord, WordTable};
 
 /// Both kinds of table are divided by hash. Threads then rarely want the same lock, and no table
@@ -23,7 +24,8 @@ const OWN_LONG_BYTES: usize = 2048;
 pub struct WordCounts {
     hasher: RandomState,
     shards: Vec<Mutex<WordTable>>,
-    total: AtomicU64,
+    words: AtomicU64,
+    text_bytes: AtomicU64,
 }
 
 impl Default for WordCounts {
@@ -31,23 +33,29 @@ impl Default for WordCounts {
         Self {
             hasher: RandomState::default(),
             shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
-            total: AtomicU64::new(0),
+            words: AtomicU64::new(0),
+            text_bytes: AtomicU64::new(0),
         }
     }
 }
 
+type OwnShards = [WordTable; SHARDS];
+
 /// What one thread has counted and not yet handed over. It serves one `WordCounts` only.
 pub(super) struct OwnCounts {
-    shards: Box<[WordTable; SHARDS]>,
-    /// The number of words, repeats included.
-    total: u64,
+    recent: RecentWords,
+    shards: Box<OwnShards>,
+    words: u64,
+    text_bytes: u64,
 }
 
 impl Default for OwnCounts {
     fn default() -> Self {
         Self {
+            recent: RecentWords::default(),
             shards: Box::new(std::array::from_fn(|_| WordTable::default())),
-            total: 0,
+            words: 0,
+            text_bytes: 0,
         }
     }
 }
@@ -71,46 +79,68 @@ impl WordCounts {
         text: &[u8],
         words: impl ExactSizeIterator<Item = Range<usize>>,
     ) {
-        own.total += words.len() as u64;
+        own.words += words.len() as u64;
+        let (mut batch, mut filled, mut text_bytes) = ([ShortWord::EMPTY; BATCH], 0, 0);
         for word in words {
+            text_bytes += word.len() as u64;
             let Some(short) = ShortWord::new(&text[word.start..], word.len()) else {
-                self.add_long(own, &text[word]);
+                self.add_long(&mut own.shards, &text[word]);
                 continue;
             };
-            let hash = short.hash(&self.hasher);
-            if own.shards[shard_of(hash)].add_short(short, hash, 1, &self.hasher) {
+            batch[filled] = short;
+            filled += 1;
+            if filled == BATCH {
+                self.add_short(&mut own.shards, own.recent.add(&batch));
+                filled = 0;
+            }
+        }
+        self.add_short(&mut own.shards, own.recent.add(&batch[..filled]));
+        own.text_bytes += text_bytes;
+    }
+
+    #[inline(never)]
+    fn add_short(&self, own: &mut OwnShards, words: &[(ShortWord, u64)]) {
+        for &(word, count) in words {
+            let hash = word.hash(&self.hasher);
+            if own[shard_of(hash)].add_short(word, hash, count, &self.hasher) {
                 self.take_if_full(own, shard_of(hash));
             }
         }
     }
 
     #[inline(never)]
-    fn add_long(&self, own: &mut OwnCounts, word: &[u8]) {
+    fn add_long(&self, own: &mut OwnShards, word: &[u8]) {
         let hash = self.hasher.hash_one(word);
         if word.len() >= OWN_LONG_BYTES {
             self.shard(shard_of(hash)).add_long(word, hash, 1);
-        } else if own.shards[shard_of(hash)].add_long(word, hash, 1) {
+        } else if own[shard_of(hash)].add_long(word, hash, 1) {
             self.take_if_full(own, shard_of(hash));
         }
     }
 
-    #[inline(never)]
-    fn take_if_full(&self, own: &mut OwnCounts, number: usize) {
-        let table = &mut own.shards[number];
+    fn take_if_full(&self, own: &mut OwnShards, number: usize) {
+        let table = &mut own[number];
         if table.len() >= OWN_WORDS || table.long_bytes() >= OWN_LONG_BYTES {
             self.shard(number).absorb(table, &self.hasher);
         }
     }
 
     pub(super) fn finish(&self, mut own: OwnCounts) {
+        self.add_short(&mut own.shards, &own.recent.into_counted());
         for (number, table) in own.shards.iter_mut().enumerate() {
             self.shard(number).absorb(table, &self.hasher);
         }
-        self.total.fetch_add(own.total, Relaxed);
+        self.words.fetch_add(own.words, Relaxed);
+        self.text_bytes.fetch_add(own.text_bytes, Relaxed);
     }
 
-    pub fn total(&self) -> u64 {
-        self.total.load(Relaxed)
+    /// Repeats are included, here and in `text_bytes`.
+    pub fn words(&self) -> u64 {
+        self.words.load(Relaxed)
+    }
+
+    pub fn text_bytes(&self) -> u64 {
+        self.text_bytes.load(Relaxed)
     }
 
     /// No word is in two of them.
@@ -168,7 +198,8 @@ mod tests {
                 });
             }
         });
-        assert_eq!(counts.total(), 400_000);
+        let bytes = words.iter().map(|word| word.len() as u64).sum();
+        assert_eq!((counts.words(), counts.text_bytes()), (400_000, bytes));
         let tables = counts.into_tables();
         let distinct: usize = tables.iter().map(WordTable::len).sum();
         assert_eq!(distinct, expected.len());

@@ -5,12 +5,13 @@
 //! count only falls, so its list never grows, and a pair that is too rare can be forgotten.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
 
 use foldhash::fast::RandomState;
 
 use super::WordCounts;
+use super::queue::{PairQueue, QueuedPair};
 use super::slots::{CountCursor, GAP, Slots, extend_in_steps};
 use super::tokens::{Learned, Symbol, SymbolPair, Tokens};
 use crate::Result;
@@ -58,24 +59,16 @@ struct LivePair {
     places: Range<usize>,
 }
 
-#[derive(Eq, Ord, PartialEq, PartialOrd)]
-struct QueuedPair {
-    /// The pair's count may have fallen since.
-    count: u64,
-    ids: Reverse<(u32, u32)>,
-    pair: SymbolPair,
-}
-
 /// The pairs that may yet be merged.
 #[derive(Default)]
 struct Candidates {
     live: HashMap<SymbolPair, LivePair, RandomState>,
-    queue: BinaryHeap<QueuedPair>,
+    queue: PairQueue,
 }
 
 impl Candidates {
     fn add(&mut self, pair: SymbolPair, tokens: &Tokens, live: LivePair) {
-        if self.live.try_reserve(1).is_err() || self.queue.try_reserve(1).is_err() {
+        if self.live.try_reserve(1).is_err() {
             memory::run_out();
         }
         let (count, ids) = (live.count, Reverse(tokens.ids_of(pair)));

@@ -6,6 +6,8 @@ mod backlog;
 mod counts;
 mod merging;
 mod pieces;
+mod queue;
+mod recent;
 mod slots;
 mod stored;
 mod texts;

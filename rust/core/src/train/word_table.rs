@@ -13,6 +13,8 @@ use crate::base::memory;
 pub struct ShortWord([u8; 16]);
 
 impl ShortWord {
+    pub const EMPTY: Self = Self([0; 16]);
+
     /// The first `length` bytes of `text`, if they are few enough.
     #[inline(always)]
     pub fn new(text: &[u8], length: usize) -> Option<Self> {
