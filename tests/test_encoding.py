@@ -104,6 +104,24 @@ PIPELINES = {
         None,
         pre.Metaspace(prepend_scheme="first", split=False),
     ),
+    "gemma": (
+        lambda: models.BPE(**FALLBACK),
+        normalizers.Replace(" ", "▁"),
+        pre.Split(" ", "merged_with_previous"),
+    ),
+    "metaspace words": (lambda: models.BPE(**FALLBACK), normalizers.NFKC(), pre.Metaspace()),
+    "falcon": (
+        models.BPE,
+        None,
+        pre.Sequence(
+            [
+                pre.Punctuation("contiguous"),
+                pre.ByteLevel(add_prefix_space=False),
+                pre.Digits(),
+                split("[0-9][0-9][0-9]"),
+            ]
+        ),
+    ),
     "custom regex": (models.BPE, None, as_bytes(split(r"^\w+|\p{Lu}\p{Ll}*|\d{2}|\s+(?=\S)|.$"))),
     "inverted regex": (models.BPE, None, as_bytes(split(r"\w+|[^\w\s]", "removed", invert=True))),
     "prefix space": (models.BPE, None, pre.ByteLevel(add_prefix_space=True)),
@@ -290,12 +308,7 @@ def test_dropout_is_switched_off_with_a_notice():
 @pytest.mark.parametrize(
     ("part", "value"),
     [
-        (
-            "pre_tokenizer",
-            pre.Sequence(
-                [pre.ByteLevel(add_prefix_space=False), pre.Digits(individual_digits=True)]
-            ),
-        ),
+        ("pre_tokenizer", pre.Sequence([pre.Digits(), pre.ByteLevel(add_prefix_space=True)])),
         ("normalizer", normalizers.Replace(Regex("^ +"), "")),
     ],
 )

@@ -35,6 +35,12 @@ impl Buffer {
         &mut self.bytes[self.len..end]
     }
 
+    /// The filled bytes, and `count` more of no meaning.
+    pub fn with_spare(&mut self, count: usize) -> &[u8] {
+        self.spare(count);
+        &self.bytes[..self.len + count]
+    }
+
     #[cold]
     fn grow(&mut self, size: usize) {
         let more = size - self.bytes.len();

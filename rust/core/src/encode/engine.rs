@@ -6,100 +6,116 @@ use tk_encode::normalizers::metaspace::PrependBehavior;
 use tk_encode::normalizers::replace::ReplacePattern;
 use tk_encode::pipeline::{PipelineNormalizer, PipelineTokenizer};
 
-use super::bpe::Bpe;
+use super::bpe::{Bpe, Script};
+use super::model::Model;
+use super::spaces::{Leading, Spaces};
 use super::unigram::Unigram;
 use super::vocabulary::AddedToken;
 use super::{Unencodable, Vocabulary};
 use crate::split::Splitter;
 
-pub enum Model {
-    Engine,
-    Bpe(Box<Bpe>),
-    Unigram(Box<Unigram>),
-}
-
 pub struct Loaded {
     pub engine: PipelineTokenizer,
     pub model: Model,
     pub splitter: Splitter,
-    /// The engine has no `add_prefix_space`, so the caller adds the space.
-    pub prefix_space: bool,
+    pub spaces: Spaces,
 }
 
 /// `matchable` are the added tokens that a text can yield.
-pub fn load(
-    vocabulary: &Vocabulary,
-    own_models: bool,
-    matchable: &[&AddedToken],
-) -> Result<Loaded, Unencodable> {
+pub fn load(vocabulary: &Vocabulary, matchable: &[&AddedToken]) -> Result<Loaded, Unencodable> {
     let mut file = vocabulary.settings.clone();
     for unused in ["truncation", "padding", "post_processor", "decoder"] {
         file[unused] = Value::Null;
     }
     file["model"]["dropout"] = Value::Null;
     file["added_tokens"] = json!([]);
-    let mut steps = steps_of(&file["pre_tokenizer"]);
-    let byte_level = steps.iter().position(|step| step["type"] == "ByteLevel");
-    // The engine loads no step after ByteLevel.
-    let steps_on_bytes = steps.split_off(byte_level.map_or(steps.len(), |at| at + 1));
-    if !steps_on_bytes.is_empty() {
-        // Such a step may cut inside a character, and the models take only whole ones.
-        return Err("it has a step after ByteLevel".into());
+    let mut splits = SPLITS.of(&file);
+    let byte_level = splits.iter().position(|step| step["type"] == "ByteLevel");
+    // The engine loads no step after ByteLevel, and no `add_prefix_space`.
+    let splits_on_bytes = splits.split_off(byte_level.map_or(splits.len(), |at| at + 1));
+    let mut spaces = Spaces::default();
+    if byte_level == Some(0) && splits[0]["add_prefix_space"] == true {
+        splits[0]["add_prefix_space"] = false.into();
+        spaces.leading = Leading::Always;
     }
-    let prefix_space = byte_level == Some(0) && steps[0]["add_prefix_space"] == true;
-    if prefix_space {
-        steps[0]["add_prefix_space"] = false.into();
-    }
-    // transformers wraps a lone Metaspace in a sequence, and the engine reads none there.
-    file["pre_tokenizer"] = match steps.as_slice() {
-        [] => Value::Null,
-        [only] => only.clone(),
-        _ => json!({"type": "Sequence", "pretokenizers": steps}),
-    };
+    SPLITS.set(&mut file, splits);
 
     // Older files leave the model's type to be told from these two.
-    let is_scored = vocabulary.vocab_json.get().starts_with('[');
+    let is_scored = vocabulary.tokens.scores.is_some();
     file["model"]["vocab"] = if is_scored { json!([]) } else { json!({}) };
-    if let Some(merges) = &vocabulary.merges_json {
-        file["model"]["merges"] =
-            serde_json::from_str(if own_models { "[]" } else { merges.get() })?;
+    if vocabulary.merges.is_some() {
+        file["model"]["merges"] = json!([]);
     }
     tk_convert::canonicalize_value(&mut file)?;
 
-    let mut vocab = vocabulary.vocab_json.get();
-    let model = match file["model"]["type"].as_str().filter(|_| own_models) {
-        Some("BPE") => Model::Bpe(Bpe::new(vocabulary, &file["model"])?.into()),
+    let (mut normalizers, mut splits) = (NORMALIZERS.of(&file), SPLITS.of(&file));
+    let model = match file["model"]["type"].as_str() {
+        Some("BPE") => {
+            let mut script = Script::Characters;
+            if file["model"]["byte_level"] == true {
+                script = Script::Bytes;
+            } else if let Some(kept) = Spaces::keep(&mut normalizers, &mut splits, matchable) {
+                (spaces, script) = (kept, Script::Metaspace);
+            }
+            Model::Bpe(Bpe::new(vocabulary, &file["model"], script)?.into())
+        }
         Some("Unigram") => Model::Unigram(Unigram::new(vocabulary, &file["model"])?.into()),
         _ => Model::Engine,
     };
-    if !matches!(model, Model::Engine) {
+    match model {
+        Model::Engine => file["model"]["vocab"] = vocabulary.tokens.iter().collect(),
         // The engine loads no file without a model.
-        vocab = r#"{"": 0}"#;
-        file["model"] = json!({"type": "WordLevel", "unk_token": ""});
+        _ => file["model"] = json!({"type": "WordLevel", "unk_token": "", "vocab": {"": 0}}),
     }
-    // The vocabulary goes in as the file spells it: printing its scores again could round them.
-    const PLACE: &str = "\u{0}vocab\u{0}";
-    file["model"]["vocab"] = PLACE.into();
-    let engine = tk_serialize::from_json(&file.to_string().replacen(
-        &json!(PLACE).to_string(),
-        vocab,
-        1,
-    ))?;
+    let splitter = Splitter::new(&splits, &splits_on_bytes)?;
+    NORMALIZERS.set(&mut file, normalizers);
+    SPLITS.set(&mut file, splits);
+    let engine = tk_serialize::from_json(&file.to_string())?;
     check(&engine, matchable)?;
     Ok(Loaded {
         engine,
         model,
-        splitter: Splitter::new(&steps_of(&file["pre_tokenizer"]), &steps_on_bytes)?,
-        prefix_space,
+        splitter,
+        spaces,
     })
 }
 
-/// The steps of a pre-tokenizer, with no sequences among them.
-fn steps_of(pre_tokenizer: &Value) -> Vec<Value> {
-    match pre_tokenizer["pretokenizers"].as_array() {
-        Some(members) => members.iter().flat_map(steps_of).collect(),
-        None if pre_tokenizer.is_null() => Vec::new(),
-        None => vec![pre_tokenizer.clone()],
+/// A part of the file that may be a sequence of steps.
+struct Stage {
+    key: &'static str,
+    members: &'static str,
+}
+
+const NORMALIZERS: Stage = Stage {
+    key: "normalizer",
+    members: "normalizers",
+};
+const SPLITS: Stage = Stage {
+    key: "pre_tokenizer",
+    members: "pretokenizers",
+};
+
+impl Stage {
+    /// Its steps, with no sequences among them.
+    fn of(&self, file: &Value) -> Vec<Value> {
+        self.flattened(&file[self.key])
+    }
+
+    fn flattened(&self, step: &Value) -> Vec<Value> {
+        match step[self.members].as_array() {
+            Some(members) => members.iter().flat_map(|it| self.flattened(it)).collect(),
+            None if step.is_null() => Vec::new(),
+            None => vec![step.clone()],
+        }
+    }
+
+    /// transformers wraps a lone Metaspace in a sequence, and the engine reads none there.
+    fn set(&self, file: &mut Value, steps: Vec<Value>) {
+        file[self.key] = match steps.as_slice() {
+            [] => Value::Null,
+            [only] => only.clone(),
+            _ => json!({"type": "Sequence", self.members: steps}),
+        };
     }
 }
 

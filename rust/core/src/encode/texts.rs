@@ -4,6 +4,7 @@ use std::sync::Mutex;
 
 use super::{CacheSize, EncodeScratch, Tokenizer};
 use crate::base::buffer::Buffer;
+use crate::base::control::Control;
 use crate::{Error, Result};
 
 /// Keeps one tokenizer's word caches warm between calls. Its lock is only ever tried, never waited
@@ -41,9 +42,10 @@ impl Tokenizer {
             None => self.scratch(CacheSize::SMALL)?,
         };
         let (mut tokens, mut offsets) = (Buffer::default(), vec![0]);
+        let control = Control::default();
         for (index, text) in texts.iter().enumerate() {
             let failed = |cause| Error::Source(format!("text {index} cannot be encoded: {cause}"));
-            self.encode(text.as_ref(), &mut scratch, &mut tokens)
+            self.encode(text.as_ref(), &mut scratch, &control, &mut tokens)
                 .map_err(failed)?;
             offsets.push((tokens.len / self.dtype.bytes()) as i64);
         }

@@ -1,38 +1,41 @@
 //! A loaded tokenizer, and the way of a text through its parts.
 
-use std::borrow::Cow;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use tk_encode::pipeline::{
-    Model, PipelineModelScratch, PipelineNormalizer, PipelineToken, PipelineTokenizer, Span,
-    normalize_all,
-};
+use tk_encode::pipeline::{PipelineNormalizer, PipelineTokenizer, Span, normalize_all};
 
 use super::added::{self, AddedTokens, TextPart};
-use super::cache::WordCache;
-use super::merge::MergeScratch;
+use super::bpe::SeamScratch;
+use super::cache::{SharedWords, WordCache, WordIds};
+use super::model::{Model, ModelScratch};
+use super::spaces::Spaces;
 use super::words::Words;
-use super::{CacheSize, Unencodable, Vocabulary, bpe, engine, unigram};
+use super::{CacheSize, Unencodable, Vocabulary, engine};
 use crate::base::buffer::Buffer;
+use crate::base::control::Control;
 use crate::base::error::without_panics;
 use crate::base::memory;
 use crate::base::token::Dtype;
 use crate::split::{SplitScratch, Splitter};
 use crate::{Error, Result};
 
-/// About the most that the engine's normalisers and models take for each byte of text.
+/// About the most that the engine's normalisers take for each byte of text.
 const NORMALIZER_BYTES: usize = 8;
-const MODEL_BYTES: usize = 16;
+/// Whitespace-delimited words between two looks at the run's control.
+const WORDS_AT_ONCE: usize = 1024;
 
 pub struct Tokenizer {
     engine: PipelineTokenizer,
-    model: engine::Model,
+    model: Model,
     splitter: Splitter,
     /// Present where each whitespace-delimited word encodes on its own.
     words: Option<Words>,
-    prefix_space: bool,
+    spaces: Spaces,
     /// Those for raw text, and those for normalised text.
     added: [Option<AddedTokens>; 2],
     ascii_is_normal: bool,
+    /// The words that a running pack's threads share.
+    shared: Mutex<Weak<SharedWords>>,
     pub dtype: Dtype,
 }
 
@@ -40,37 +43,26 @@ pub struct Tokenizer {
 pub struct EncodeScratch {
     cache: WordCache,
     words: Vec<Span>,
-    splitting: (SplitScratch, Vec<Span>),
+    ends: Vec<usize>,
+    splitting: (SplitScratch, SeamScratch),
     model: ModelScratch,
-}
-
-struct ModelScratch {
-    merging: MergeScratch,
-    endings: Vec<unigram::Ending>,
-    engine: PipelineModelScratch,
-    tokens: Vec<PipelineToken>,
 }
 
 impl Tokenizer {
     /// Fails with the reason when the engine cannot give exact ids for this tokenizer.
     pub fn load(vocabulary: &Vocabulary, parse_special: bool) -> Result<Self> {
         without_panics(|| {
-            Self::build(vocabulary, parse_special, true)
-                .map_err(|why| Error::Tokenizer(why.to_string()))
+            Self::build(vocabulary, parse_special).map_err(|why| Error::Tokenizer(why.to_string()))
         })
     }
 
-    fn build(
-        vocabulary: &Vocabulary,
-        parse_special: bool,
-        own_models: bool,
-    ) -> Result<Self, Unencodable> {
+    fn build(vocabulary: &Vocabulary, parse_special: bool) -> Result<Self, Unencodable> {
         let matchable: Vec<_> = vocabulary
             .added
             .iter()
             .filter(|token| parse_special || !token.special)
             .collect();
-        let loaded = engine::load(vocabulary, own_models, &matchable)?;
+        let loaded = engine::load(vocabulary, &matchable)?;
         let engine = loaded.engine;
         let added_for = |normalized: bool, normalizers| {
             let tokens = vocabulary
@@ -92,24 +84,37 @@ impl Tokenizer {
             words: Words::new(&engine).filter(|_| added[1].is_none()),
             engine,
             model: loaded.model,
-            prefix_space: loaded.prefix_space,
+            spaces: loaded.spaces,
             added,
             ascii_is_normal,
+            shared: Mutex::default(),
             dtype: vocabulary.dtype,
         })
     }
 
+    /// Working memory with a cache of its own.
     pub fn scratch(&self, size: CacheSize) -> Result<EncodeScratch> {
+        self.scratch_with(SharedWords::new(size)?.into())
+    }
+
+    /// Working memory with a large cache, which all such share for as long as one of them lives.
+    pub fn sharing_scratch(&self) -> Result<EncodeScratch> {
+        let mut current = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let shared = match current.upgrade() {
+            Some(shared) => shared,
+            None => SharedWords::new(CacheSize::CORPUS)?.into(),
+        };
+        *current = Arc::downgrade(&shared);
+        self.scratch_with(shared)
+    }
+
+    fn scratch_with(&self, shared: Arc<SharedWords>) -> Result<EncodeScratch> {
         Ok(EncodeScratch {
-            cache: WordCache::new(size).map_err(Error::io("the word cache"))?,
+            cache: WordCache::new(shared, self.dtype)?,
             words: Vec::new(),
+            ends: Vec::new(),
             splitting: Default::default(),
-            model: ModelScratch {
-                merging: MergeScratch::default(),
-                endings: Vec::new(),
-                engine: self.engine.get_model().init_scratch(),
-                tokens: Vec::new(),
-            },
+            model: ModelScratch::new(self.engine.get_model()),
         })
     }
 
@@ -118,29 +123,45 @@ impl Tokenizer {
         &self,
         text: &str,
         scratch: &mut EncodeScratch,
+        control: &Control,
         out: &mut Buffer,
     ) -> Result<(), Unencodable> {
         let EncodeScratch {
             cache,
             words,
+            ends,
             splitting,
             model,
         } = scratch;
+        let mut run_model = |text: &str, words: &[Span], ids: &mut WordIds| {
+            (self.model).encode(self.engine.get_model(), (text, words), model, control, ids)
+        };
         self.between_added_tokens(text, false, out, |text, offset, out| {
             let Some(by_whitespace) = &self.words else {
                 return self.pre_tokenize(text, offset, splitting, out, |text, spans, out| {
-                    cache.encode(text, spans, out, |word, out| {
-                        self.run_model(word, model, out)
-                    })
+                    control.check()?;
+                    let mut model = |unknown: &_, ids: &mut WordIds| run_model(text, unknown, ids);
+                    cache.encode(text.as_bytes(), spans, out, &mut model)
                 });
             };
+            // Here the cache stands before all the other steps.
+            let mut other_steps = |unknown: &[Span], ids: &mut WordIds| {
+                for word in unknown {
+                    let word = &text[word.range()];
+                    self.pre_tokenize(word, offset, splitting, ids.bytes, |text, spans, bytes| {
+                        control.check()?;
+                        ends.clear();
+                        let dtype = self.dtype;
+                        run_model(text, spans, &mut WordIds { dtype, bytes, ends })
+                    })?;
+                    ids.end_word();
+                }
+                Ok(())
+            };
             by_whitespace.find(text, words);
-            cache.encode(text, words, out, |word, out| {
-                self.pre_tokenize(word, offset, splitting, out, |text, spans, out| {
-                    spans
-                        .iter()
-                        .try_for_each(|span| self.run_model(&text[span.range()], model, out))
-                })
+            words.chunks(WORDS_AT_ONCE).try_for_each(|words| {
+                control.check()?;
+                cache.encode(text.as_bytes(), words, out, &mut other_steps)
             })
         })
     }
@@ -175,83 +196,47 @@ impl Tokenizer {
         )
     }
 
+    /// Normalises and splits `text`, and hands its words to `encode` in batches.
     fn pre_tokenize(
         &self,
         text: &str,
         offset: usize,
-        scratch: &mut (SplitScratch, Vec<Span>),
+        (splitting, cutting): &mut (SplitScratch, SeamScratch),
         out: &mut Buffer,
         mut encode: impl FnMut(&str, &[Span], &mut Buffer) -> Result<(), Unencodable>,
     ) -> Result<(), Unencodable> {
         let normalizers = self.engine.get_normalizers();
-        if !normalizers.is_empty() || self.prefix_space {
+        let text = if normalizers.is_empty() || self.ascii_is_normal && text.is_ascii() {
+            text.into()
+        } else {
             memory::require_for(text, NORMALIZER_BYTES);
-        }
-        let text = match normalizers.is_empty() || self.ascii_is_normal && text.is_ascii() {
-            true => Cow::Borrowed(text),
-            false => normalize_all(normalizers, text, offset)?,
+            normalize_all(normalizers, text, offset)?
         };
-        self.between_added_tokens(&text, true, out, |text, _, out| {
-            let text = match self.prefix_space && !text.starts_with(' ') {
-                true => Cow::Owned(format!(" {text}")),
-                false => Cow::Borrowed(text),
-            };
-            let (splitting, cut_words) = &mut *scratch;
+        self.between_added_tokens(&text, true, out, |text, inner_offset, out| {
+            let text = self.spaces.apply(text, offset + inner_offset == 0);
             self.splitter.for_each_batch(&text, splitting, |spans| {
-                let Some(cuts) = self.word_cuts() else {
-                    return encode(&text, spans, out);
-                };
-                spans.iter().try_for_each(|span| {
-                    let piece = &text[span.range()];
-                    cut_words.clear();
-                    cuts.split(piece, cut_words);
-                    encode(piece, cut_words, out)
-                })
+                match (self.model.seams(), spans) {
+                    (Some(seams), &[whole]) => {
+                        let encode = |words: &_| encode(&text, words, out);
+                        seams.for_each_batch(text.as_bytes(), whole, cutting, encode)
+                    }
+                    _ => encode(&text, spans, out),
+                }
             })
         })
-    }
-
-    fn word_cuts(&self) -> Option<&bpe::WordCuts> {
-        match &self.model {
-            engine::Model::Bpe(bpe) => bpe.word_cuts(),
-            _ => None,
-        }
-    }
-
-    fn run_model(
-        &self,
-        word: &str,
-        scratch: &mut ModelScratch,
-        out: &mut Buffer,
-    ) -> Result<(), Unencodable> {
-        let ids = match &self.model {
-            engine::Model::Bpe(bpe) => bpe.encode(word, &mut scratch.merging)?,
-            engine::Model::Unigram(unigram) => {
-                unigram.encode(word, &mut scratch.endings, &mut scratch.merging.ids)?;
-                &scratch.merging.ids
-            }
-            engine::Model::Engine => {
-                scratch.tokens.clear();
-                memory::require_for(word, MODEL_BYTES);
-                let model = self.engine.get_model();
-                model.tokenize_pipeline(word, &mut scratch.engine, &mut scratch.tokens)?;
-                PipelineToken::cast_slice(&scratch.tokens)
-            }
-        };
-        self.dtype.store(ids, out);
-        Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
+    use tk_encode::pipeline::PipelineToken;
     use tk_encode::utils::byte_level::BYTES_CHAR_LOOKUP;
 
     use super::*;
 
     /// A byte-level BPE whose merges join random tokens made of a few bytes.
-    fn random_bpe(random: &mut fastrand::Rng, alphabet: &str) -> Vocabulary {
+    fn random_bpe(random: &mut fastrand::Rng, alphabet: &str) -> Value {
         let mut tokens: Vec<String> = BYTES_CHAR_LOOKUP.iter().map(char::to_string).collect();
         let mut joinable: Vec<String> = alphabet
             .bytes()
@@ -270,15 +255,14 @@ mod tests {
             .into_iter()
             .zip((0..).map(|id: u32| json!(id)))
             .collect();
-        let file = json!({
+        json!({
             "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
             "model": {"type": "BPE", "vocab": vocab, "merges": merges, "ignore_merges": random.bool()},
-        });
-        Vocabulary::parse(file.to_string()).unwrap()
+        })
     }
 
     /// Few distinct scores make ties common, and some letters have no piece.
-    fn random_unigram(random: &mut fastrand::Rng, letters: &[char]) -> Vocabulary {
+    fn random_unigram(random: &mut fastrand::Rng, letters: &[char]) -> Value {
         let mut pieces = std::collections::BTreeMap::from([("<unk>".to_owned(), 0.0)]);
         for _ in 0..random.usize(5..100) {
             let piece = (0..random.usize(1..5))
@@ -289,7 +273,7 @@ mod tests {
         pieces.extend((0..random.u32(..400).min(256)).map(|byte| (format!("<0x{byte:02X}>"), 0.0)));
         let unknown = pieces.keys().position(|piece| piece == "<unk>");
         let model = json!({"type": "Unigram", "vocab": Vec::from_iter(pieces), "unk_id": unknown, "byte_fallback": random.bool()});
-        Vocabulary::parse(json!({"model": model}).to_string()).unwrap()
+        json!({"model": model})
     }
 
     #[test]
@@ -297,18 +281,20 @@ mod tests {
         let (mut random, alphabet) = (fastrand::Rng::with_seed(5), "aab cé");
         let letters: Vec<char> = alphabet.chars().collect();
         for round in 0..60 {
-            let vocabulary = if round % 2 == 0 {
+            let mut file = if round % 2 == 0 {
                 random_bpe(&mut random, alphabet)
             } else {
                 random_unigram(&mut random, &letters)
             };
-            let ours = Tokenizer::build(&vocabulary, false, true).unwrap();
-            let oracle = Tokenizer::build(&vocabulary, false, false).unwrap().engine;
+            let vocabulary = Vocabulary::parse(file.to_string()).unwrap();
+            let ours = Tokenizer::load(&vocabulary, false).unwrap();
+            tk_convert::canonicalize_value(&mut file).unwrap();
+            let oracle = tk_serialize::from_json(&file.to_string()).unwrap();
             // So small a cache evicts all the time.
             let mut scratch = ours.scratch(CacheSize(4)).unwrap();
-            for _ in 0..100 {
+            for longest in [200; 100].into_iter().chain([20_000; 3]) {
                 let kinds = random.usize(1..=letters.len());
-                let text: String = (0..random.usize(..200))
+                let text: String = (0..random.usize(..longest))
                     .map(|_| letters[random.usize(..kinds)])
                     .collect();
                 let (mut tokens, mut found, mut expected) =
@@ -318,7 +304,8 @@ mod tests {
                     .unwrap();
                 ours.dtype
                     .store(PipelineToken::cast_slice(&tokens), &mut expected);
-                ours.encode(&text, &mut scratch, &mut found).unwrap();
+                ours.encode(&text, &mut scratch, &Control::default(), &mut found)
+                    .unwrap();
                 assert_eq!(found.filled(), expected.filled(), "{text:?}");
             }
         }

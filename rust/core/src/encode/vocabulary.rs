@@ -4,15 +4,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::listing::{MergeList, TokenList};
 use crate::base::token::Dtype;
 use crate::{Error, Result};
-
-pub type Ids = HashMap<Box<str>, u32, RandomState>;
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct AddedToken {
@@ -33,22 +30,28 @@ pub struct Vocabulary {
     pub largest_id: u32,
     pub dtype: Dtype,
     #[serde(skip)]
-    pub(super) ids: Arc<Ids>,
+    pub(super) tokens: Arc<TokenList>,
     #[serde(skip)]
-    pub(super) vocab_json: Box<RawValue>,
-    #[serde(skip)]
-    pub(super) merges_json: Option<Box<RawValue>>,
+    pub(super) merges: Option<MergeList>,
 }
 
-type Fields<'a> = HashMap<String, &'a RawValue>;
+#[derive(Deserialize)]
+#[serde(expecting = "a tokenizer")]
+struct TokenizerFile {
+    #[serde(default)]
+    added_tokens: Vec<AddedToken>,
+    model: ModelPart,
+    #[serde(flatten)]
+    settings: Map<String, Value>,
+}
 
-fn parsed(fields: Fields) -> serde_json::Result<Value> {
-    let values = fields
-        .into_iter()
-        .map(|(key, raw)| Ok((key, serde_json::from_str(raw.get())?)));
-    values
-        .collect::<serde_json::Result<Map<_, _>>>()
-        .map(Value::Object)
+#[derive(Deserialize)]
+#[serde(expecting = "a tokenizer's model")]
+struct ModelPart {
+    vocab: TokenList,
+    merges: Option<MergeList>,
+    #[serde(flatten)]
+    settings: Map<String, Value>,
 }
 
 impl Vocabulary {
@@ -60,74 +63,43 @@ impl Vocabulary {
     }
 
     fn read(json: &str) -> serde_json::Result<Self> {
-        let missing = <serde_json::Error as serde::de::Error>::missing_field;
-        let mut file: Fields = serde_json::from_str(json)?;
-        let mut model: Fields =
-            serde_json::from_str(file.remove("model").ok_or(missing("model"))?.get())?;
-        let vocab = model.remove("vocab").ok_or(missing("vocab"))?;
-        let merges = model.remove("merges");
-        let (size, ids): (usize, Ids) = if vocab.get().starts_with('[') {
-            let scored: Vec<(Box<str>, serde::de::IgnoredAny)> = serde_json::from_str(vocab.get())?;
-            (
-                scored.len(),
-                scored
-                    .into_iter()
-                    .map(|(token, _)| token)
-                    .zip(0..)
-                    .collect(),
-            )
-        } else {
-            serde_json::from_str(vocab.get()).map(|ids: Ids| (ids.len(), ids))?
-        };
-        let added = file.remove("added_tokens").map_or("[]", RawValue::get);
-        let added = numbered(serde_json::from_str(added)?, &ids, size);
-        let largest_id = ids
-            .values()
-            .chain(added.iter().map(|token| &token.id))
-            .max();
-        let largest_id = *largest_id.ok_or(missing("vocab"))?;
-        let mut settings = parsed(file)?;
-        settings["model"] = parsed(model)?;
+        let file: TokenizerFile = serde_json::from_str(json)?;
+        let tokens = file.model.vocab;
+        let added = numbered(file.added_tokens, &tokens);
+        let ids = tokens.iter().map(|(_, id)| id);
+        let largest_id = ids.chain(added.iter().map(|token| token.id)).max();
+        let largest_id = largest_id.ok_or_else(|| serde::de::Error::missing_field("vocab"))?;
+        let mut settings = Value::Object(file.settings);
+        settings["model"] = Value::Object(file.model.settings);
         Ok(Self {
             settings,
             largest_id,
             dtype: Dtype::holding(largest_id),
             added,
-            ids: ids.into(),
-            vocab_json: vocab.to_owned(),
-            merges_json: merges.map(ToOwned::to_owned),
+            tokens: tokens.into(),
+            merges: file.model.merges,
         })
     }
 
     pub fn id_of(&self, token: &str) -> Option<u32> {
         let added = self.added.iter().find(|added| added.content == token);
-        added.map(|added| added.id).or(self.ids.get(token).copied())
-    }
-
-    /// The `<0x..>` token of each byte, for a model that falls back on them.
-    pub(super) fn byte_tokens(&self, are_used: bool) -> [Option<u32>; 256] {
-        std::array::from_fn(|byte| {
-            self.ids
-                .get(&*format!("<0x{byte:02X}>"))
-                .copied()
-                .filter(|_| are_used)
-        })
+        added.map(|added| added.id).or(self.tokens.id(token))
     }
 
     pub fn token_of(&self, id: u32) -> Option<&str> {
         let added = self.added.iter().map(|added| (&*added.content, added.id));
-        let mut all = added.chain(self.ids.iter().map(|(token, &id)| (&**token, id)));
+        let mut all = added.chain(self.tokens.iter());
         all.find(|found| found.1 == id).map(|found| found.0)
     }
 }
 
 /// `tokenizers` disregards the ids in the file: an added token keeps the model's id for its text,
 /// and otherwise takes the next one after the model's size.
-fn numbered(mut added: Vec<AddedToken>, ids: &Ids, size: usize) -> Vec<AddedToken> {
+fn numbered(mut added: Vec<AddedToken>, tokens: &TokenList) -> Vec<AddedToken> {
     added.retain(|token| !token.content.is_empty());
-    let (mut next, mut given) = (size as u32, HashMap::new());
+    let (mut next, mut given) = (tokens.size() as u32, HashMap::new());
     for token in &mut added {
-        let known = ids.get(&*token.content).copied();
+        let known = tokens.id(&token.content);
         token.id = *given
             .entry(token.content.clone())
             .or_insert(known.unwrap_or(next));

@@ -5,6 +5,9 @@
 //! leave it whitespace: the ones allowed here map single characters, combining sequences (which a
 //! separator neither joins nor composes with) or graphemes. And the first split must be at
 //! whitespace, and drop it.
+//!
+//! BERT's own two steps also set each punctuation mark and ideograph apart, whatever is beside it.
+//! Cutting there too leaves far fewer distinct words.
 
 use tk_encode::SplitDelimiterBehavior::MergedWithNext;
 use tk_encode::normalizers::metaspace::PrependBehavior;
@@ -12,16 +15,19 @@ use tk_encode::pipeline::{
     PipelineNormalizer, PipelinePreTokenizer, PipelineTokenizer, Span, normalize_all,
 };
 use tk_encode::pre_tokenizers::split::SplitPattern;
-use wide::u8x16;
 
-use crate::base::lanes::{blocks, mask};
+use crate::base::lanes::blocks;
 use crate::base::memory;
+use crate::base::vectors::Vectors;
 
 const SEPARATORS: [&str; 3] = [" ", "\n", "\t"];
+const ASCII_PUNCTUATION: [(u8, u8); 4] = [(b'!', b'/'), (b':', b'@'), (b'[', b'`'), (b'{', b'~')];
 
 pub struct Words {
     /// SentencePiece's normaliser maps whole graphemes, and a space can be part of one.
     by_graphemes: bool,
+    as_bert: bool,
+    vectors: Vectors,
 }
 
 impl Words {
@@ -65,11 +71,20 @@ impl Words {
             normalize_all(normalizers, separator, 0)
                 .is_ok_and(|found| SEPARATORS.contains(&&*found))
         });
-        (is_local && stays_whitespace).then_some(Self { by_graphemes })
+        let as_bert = matches!((normalizers, first_split),
+            ([N::Bert(step)], P::Bert(_)) if step.handle_chinese_chars);
+        (is_local && stays_whitespace).then_some(Self {
+            by_graphemes,
+            as_bert,
+            vectors: Vectors::best(),
+        })
     }
 
     pub fn find(&self, text: &str, words: &mut Vec<Span>) {
-        between_separators(text.as_bytes(), words);
+        self.vectors.run(
+            #[inline(always)]
+            |vectors| between_separators(vectors, text.as_bytes(), self.as_bert, words),
+        );
         if !self.by_graphemes || text.is_ascii() && !text.contains('\r') {
             return;
         }
@@ -108,39 +123,47 @@ fn stands_alone(character: char) -> bool {
         | '\u{3041}'..='\u{3096}' | '\u{30a0}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}' | '\u{ff01}'..='\u{ff9d}')
 }
 
-fn between_separators(text: &[u8], words: &mut Vec<Span>) {
+#[inline(always)]
+fn between_separators(vectors: Vectors, text: &[u8], as_bert: bool, words: &mut Vec<Span>) {
     words.clear();
-    let (mut start, mut after_separator) = (0, 1);
-    blocks(text, b' ', |block, base| {
-        let separators = mask(block, |bytes| {
-            let is = |index: usize| bytes.simd_eq(u8x16::splat(SEPARATORS[index].as_bytes()[0]));
-            is(0) | is(1) | is(2)
-        });
-        let before = separators << 1 | after_separator;
-        let (mut starts, mut ends) = (!separators & before, separators & !before);
-        let take = |bits: &mut u64| {
-            let position = base as u32 + bits.trailing_zeros();
-            *bits &= bits.wrapping_sub(1);
-            position
-        };
-        memory::reserve(words, 64);
-        if after_separator == 0 && ends != 0 {
-            words.push(Span {
-                start,
-                end: take(&mut ends),
-            });
-        }
-        while ends != 0 {
-            words.push(Span {
-                start: take(&mut starts),
-                end: take(&mut ends),
-            });
-        }
-        if starts != 0 {
-            start = take(&mut starts);
-        }
-        after_separator = separators >> 63;
-    });
+    // What the end of one block means for the start of the next.
+    let (mut after_separator, mut after_loner, mut open) = (1, 0, None);
+    let (mut starts, mut ends) = ([0; 64], [0; 64]);
+    blocks(
+        text,
+        b' ',
+        #[inline(always)]
+        |block, base| {
+            let separators = vectors.equal(block, b' ') | vectors.between(block, b'\t', b'\n');
+            let (mut marks, mut ideographs) = (0, 0);
+            if as_bert {
+                for (low, high) in ASCII_PUNCTUATION {
+                    marks |= vectors.between(block, low, high);
+                }
+                // The first bytes of U+5000 to U+9FFF.
+                ideographs = vectors.between(block, 0xe5, 0xe9);
+            }
+            let cuts = marks | marks << 1 | ideographs | ideographs << 3 | after_loner;
+            let before = separators << 1 | after_separator;
+            let base = base as u32;
+            let started = vectors.places(!separators & (before | cuts), base, &mut starts);
+            let ended = vectors.places(!before & (separators | cuts), base, &mut ends);
+            memory::reserve(words, 64);
+            let mut ends = &ends[..ended];
+            if let (Some(start), [end, rest @ ..]) = (open, ends) {
+                words.push(Span { start, end: *end });
+                (open, ends) = (None, rest);
+            }
+            words.extend(
+                starts
+                    .iter()
+                    .zip(ends)
+                    .map(|(&start, &end)| Span { start, end }),
+            );
+            open = open.or(starts[..started].get(ends.len()).copied());
+            (after_separator, after_loner) = (separators >> 63, marks >> 63 | ideographs >> 61);
+        },
+    );
 }
 
 #[cfg(test)]
@@ -162,19 +185,20 @@ mod tests {
     #[test]
     fn finds_what_split_finds() {
         let (mut random, mut words) = (fastrand::Rng::with_seed(6), Vec::new());
-        for _ in 0..5000 {
-            let rarity = random.usize(4..200);
-            let pick = |_| {
-                *[' ', '\n', '\t']
-                    .get(random.usize(..rarity))
-                    .unwrap_or(&'x')
-            };
-            let text: String = (0..fastrand::Rng::with_seed(rarity as u64).usize(..300))
-                .map(pick)
+        let loners = ['!', '/', '@', '`', '~', '\u{5000}', '\u{9fff}'];
+        let rare = [&[' ', '\n', '\t', '\u{4fff}', '\u{a000}'][..], &loners].concat();
+        for vectors in Vectors::available().repeat(2000) {
+            let (rarity, as_bert) = (random.usize(4..200), random.bool());
+            let text: String = (0..random.usize(..300))
+                .map(|_| *rare.get(random.usize(..rarity)).unwrap_or(&'x'))
                 .collect();
-            between_separators(text.as_bytes(), &mut words);
+            between_separators(vectors, text.as_bytes(), as_bert, &mut words);
             let found: Vec<&str> = words.iter().map(|word| &text[word.range()]).collect();
-            assert_eq!(found, text.split_ascii_whitespace().collect::<Vec<_>>());
+            let mut spaced = text.clone();
+            for loner in loners.iter().filter(|_| as_bert) {
+                spaced = spaced.replace(*loner, &format!(" {loner} "));
+            }
+            assert_eq!(found, Vec::from_iter(spaced.split_ascii_whitespace()));
         }
     }
 }

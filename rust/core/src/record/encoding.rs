@@ -7,7 +7,7 @@ use super::{ForeignTokenizer, RecordEncoder};
 use crate::Result;
 use crate::base::control::Control;
 use crate::base::token::IdFormat;
-use crate::encode::{CacheSize, Tokenizer};
+use crate::encode::Tokenizer;
 use crate::train::Backlog;
 
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ impl<'a> Encoding<'a> {
     pub fn encoder(self, control: &'a Control) -> Result<Box<dyn RecordEncoder + 'a>> {
         let (source, ids) = match self {
             Self::Native(tokenizer, ids) => {
-                let scratch = Box::new(tokenizer.scratch(CacheSize::CORPUS)?);
+                let scratch = Box::new(tokenizer.sharing_scratch()?);
                 (IdSource::Native(tokenizer, scratch, control), ids)
             }
             Self::Foreign(tokenizer, ids) => {

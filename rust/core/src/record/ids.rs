@@ -47,8 +47,7 @@ impl RecordEncoder for TextAsIds<'_> {
         let body_start = out.len;
         match &mut self.source {
             IdSource::Native(tokenizer, scratch, control) => {
-                control.check()?;
-                tokenizer.encode(text, scratch, out)?;
+                tokenizer.encode(text, scratch, control, out)?;
             }
             IdSource::Foreign(_, coming) => {
                 let ids = coming.next().ok_or("no ids came back")?;
