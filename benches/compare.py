@@ -8,7 +8,6 @@ is shown but not counted, and one must agree. Only tokbale also hashes, indexes 
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from itertools import islice
@@ -16,7 +15,7 @@ from pathlib import Path
 
 import corpora
 import vocabularies
-from processes import pack_command, race, ratio
+from processes import pack_command, peers_python, race, ratio
 from vocabularies import BERT, GPT2, SMOLLM3, tokenizer_file
 
 HERE = Path(__file__).resolve().parent
@@ -65,10 +64,7 @@ def compare(name, paths, tokenizer, eos, out, rounds):
     if "slice" in name:
         python, scripts, rounds = sys.executable, USUAL_PEERS, 1
     else:
-        made = subprocess.check_output(
-            [sys.executable, HERE.parent / "scripts/environment.py", "peers"], text=True
-        )
-        python, scripts = Path(made.strip(), "bin/python"), FAST_PEERS
+        python, scripts = peers_python(), FAST_PEERS
     commands = {"tokbale": pack_command(paths, out, file, "--bos", "none", "--eos", eos)}
     commands |= {
         peer: [python, HERE / "peers" / script, *arguments] for peer, script in scripts.items()

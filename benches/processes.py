@@ -37,6 +37,13 @@ def pack_command(paths, out, tokenizer, *options):
     return tokbale_command("pack", *paths, "-o", out, "--tokenizer", tokenizer, "--quiet", *options)
 
 
+def peers_python():
+    """The fastest peers have an environment of their own, which this makes if need be."""
+    script = Path(__file__).resolve().parent.parent / "scripts/environment.py"
+    made = subprocess.check_output([sys.executable, script, "peers"], text=True)
+    return Path(made.strip(), "bin/python")
+
+
 def run(command):
     """The seconds and the peak megabytes of one process."""
     os.sync()

@@ -216,7 +216,7 @@ def test_the_bar_of_the_merging_counts_tokens(capsys, monkeypatch):
     reporter.begin("merging", 32_768, counted="token")
     reporter.tick(8192, 0)
     said = capsys.readouterr().err
-    assert re.fullmatch(r"merging  25% \|#+ +\| 8,192 tokens, 02:00 left\n", said)
+    assert re.fullmatch(r"merging  25% \|#+ +\| 8,192 tokens, 00:40\n", said)
 
 
 def capped(megabytes, source, status):

@@ -69,7 +69,9 @@ class Reporter:
             self._write("".join(f"{inert(line)}\n" for line in lines))
 
     def begin(self, label: str, total: int | None, counted: str | None = None) -> None:
-        """`counted` names what the total and the ticks count, if that is not bytes."""
+        """`counted` names what the total and the ticks count, if that is not bytes. Those take
+        unequal times, so no end is predicted.
+        """
         self._label, self._total, self._counted = label, total, counted
         self._started = self._drawn = time.monotonic()
 
@@ -86,11 +88,8 @@ class Reporter:
         else:
             rate = short(done / (now - self._started), "B/s")
             figures = short(done, "B") + f", {short(tokens)} tokens" * bool(tokens) + f", {rate}"
-        shape = (
-            "{percentage:3.0f}% |{bar}| {unit}, {remaining} left"
-            if self._total
-            else "{unit}, {elapsed}"
-        )
+        bar = "{percentage:3.0f}% |{bar}| " if self._total else ""
+        clock = "{remaining} left" if self._total and not self._counted else "{elapsed}"
         columns = min(shutil.get_terminal_size().columns, 100) - 1
         line = tqdm.format_meter(
             done,
@@ -99,7 +98,7 @@ class Reporter:
             columns,
             ascii=" #",
             unit=figures,
-            bar_format=f"{self._label} {shape}",
+            bar_format=f"{self._label} {bar}{{unit}}, {clock}",
         )
         self._has_bar = self.is_terminal
         self._write(f"\r{line:{columns}}" if self.is_terminal else f"{line}\n")
