@@ -8,10 +8,11 @@ from itertools import groupby, pairwise
 
 import pytest
 import tokbale
-from tokbale import Encoder
+from tokbale import Encoder, _native
 from tokenizers import Regex, Tokenizer, models, normalizers
 from tokenizers import pre_tokenizers as pre
 
+WIDTHS = _native.vector_widths()
 CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 
@@ -47,6 +48,17 @@ DEEPSEEK = splits(
 )
 
 
+FALCON = [
+    pre.Punctuation("contiguous"),
+    pre.ByteLevel(add_prefix_space=False),
+    pre.Digits(),
+    *splits("[0-9][0-9][0-9]"),
+]
+DEEPSEEK_CODER = [
+    *splits(r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", r"\s+$", "[\u0800-\u9fa5\uac00-\ud7ff]+"),
+    pre.Digits(individual_digits=True),
+]
+
 SPLITTERS = {
     "gpt-2": [pre.ByteLevel(add_prefix_space=False)],
     "llama-3": splits(like_llama_3("{1,3}")),
@@ -65,6 +77,20 @@ VARIANTS = {
     "tekken": splits(like_o200k(suffix="", digits="")),
     "whitespace split": [pre.WhitespaceSplit()],
     "punctuation": [pre.Punctuation()],
+    "qwen 3.5": splits(
+        rf"{CONTRACTION}|[^\r\n\p{{L}}\p{{N}}]?[\p{{L}}\p{{M}}]+|\p{{N}}"
+        rf"| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+[\r\n]*|{SPACES}"
+    ),
+    "gpt-4": splits(
+        r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}"
+        r"| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+"
+    ),
+    "smollm2": [pre.Digits(individual_digits=True), pre.ByteLevel(add_prefix_space=False)],
+    "deepseek coder": DEEPSEEK_CODER,
+    "gemma": [pre.Split(" ", "merged_with_previous")],
+    "bloom": splits(" ?[^(\\s|[.,!?…\u3002\uff0c\u3001\u0964\u06d4\u060c])]+"),
+    "digits from the right": splits(r"\d{1,3}(?=(?:\d{3})*\b)", r"(?=(\d{3})+(?!\d))"),
+    "where the last match ended": splits(r"\A\d{2}|\G\d{3}|a"),
     "two digits": splits(like_llama_3("{1,2}")),
     "any digits": splits(like_llama_3("+")),
     "inverted": [pre.Split(Regex(like_o200k()), "removed", invert=True)],
@@ -82,21 +108,22 @@ def showing_boundaries(steps):
     tokens = [*alphabet, *("##" + byte for byte in alphabet)]
     vocab = {token: id for id, token in enumerate(tokens)}
     tokenizer = Tokenizer(models.BPE(vocab, [], continuing_subword_prefix="##"))
-    if not isinstance(steps[-1], pre.ByteLevel):
+    if not any(isinstance(step, pre.ByteLevel) for step in steps):
         steps = [*steps, pre.ByteLevel(add_prefix_space=False, use_regex=False)]
     tokenizer.pre_tokenizer = pre.Sequence(steps)
     return tokenizer
 
 
 def cut_differently(tokenizer, texts):
-    ids, offsets = Encoder(tokenizer).encode(texts)
-    found = (ids[start:end].tolist() for start, end in pairwise(offsets))
-    expected = tokenizer.encode_batch_fast(texts)
-    return [
-        text
-        for text, ours, theirs in zip(texts, found, expected, strict=True)
-        if ours != theirs.ids
-    ]
+    """With each width of vectors. The last is the usual one, so it stays chosen."""
+    expected, different = [each.ids for each in tokenizer.encode_batch_fast(texts)], []
+    for width in WIDTHS:
+        _native.prefer_vectors(width)
+        ids, offsets = Encoder(tokenizer).encode(texts)
+        for text, theirs, (start, end) in zip(texts, expected, pairwise(offsets), strict=True):
+            if ids[start:end].tolist() != theirs:
+                different.append((width, text))
+    return different
 
 
 def among_neighbours(character):
@@ -137,16 +164,90 @@ KINDS = [
 ]
 
 
+def mixtures(chance, count, kinds=KINDS, lengths=(1, 2, 4, 30, 70)):
+    """Some runs are longer than the 64 bytes that a splitter takes at once."""
+    texts = []
+    for _ in range(count):
+        runs = chance.choices(chance.sample(kinds, chance.randint(2, 7)), k=chance.randint(1, 50))
+        texts.append("".join(run * chance.choices(lengths, [40, 5, 3, 1, 1])[0] for run in runs))
+    return texts
+
+
+@cache
+def usual_mixtures():
+    texts = mixtures(random.Random(1), 1500)
+    # An automaton takes 4 KB at once, and words are handed on by the hundreds.
+    return [*texts, *("".join(texts[at : at + 100]) for at in range(0, 300, 100))]
+
+
 @pytest.mark.parametrize("name", [*SPLITTERS, *VARIANTS])
 def test_mixtures_of_every_kind(name):
-    """Some runs are longer than the 64 bytes that a built-in splitter takes at once."""
-    chance, texts = random.Random(1), []
-    for _ in range(2000):
-        kinds = chance.choices(chance.sample(KINDS, chance.randint(2, 7)), k=chance.randint(1, 50))
-        lengths = chance.choices([1, 2, 4, 30, 70], [40, 5, 3, 1, 1], k=len(kinds))
-        texts.append("".join(kind * length for kind, length in zip(kinds, lengths, strict=True)))
     steps = VARIANTS.get(name) or SPLITTERS[name]
-    assert cut_differently(showing_boundaries(steps), texts) == []
+    assert cut_differently(showing_boundaries(steps), usual_mixtures()) == []
+
+
+BEHAVIORS = ["isolated", "removed", "contiguous", "merged_with_previous", "merged_with_next"]
+CLASSES = ["a", "é", " ", r"\n", ".", "[a1]", "[^a]", r"\s", r"\w", r"\d", r"\p{L}", "(?i:A)"]
+REPEATS = ["", "", "", "?", "*", "+", "{2}", "{1,3}", "{2}+", "??", "+?", "?+", "*+", "++"]
+ANCHORS = ["^", "$", r"\A", r"\z", r"\b", r"\B", "(?<=a)", "(?<! )", "(?<=a|^)", "(?<=a1)"]
+
+
+def random_pattern(chance, depth=2):
+    def part():
+        kind = chance.randrange(9 if depth else 6)
+        if kind < 5:
+            return chance.choice(CLASSES) + chance.choice(REPEATS)
+        if kind == 5:
+            return chance.choice(ANCHORS)
+        opening = chance.choice(["(?=", "(?!", "(?:", "(?>"])
+        return f"{opening}{random_pattern(chance, depth - 1)})"
+
+    choices = range(chance.randint(1, 2))
+    return "|".join("".join(part() for _ in range(chance.randint(1, 2))) for _ in choices)
+
+
+def random_step(chance):
+    behavior = chance.choice(BEHAVIORS)
+    return chance.choice(
+        [
+            *[pre.Split(Regex(random_pattern(chance)), behavior, invert=chance.random() < 0.3)] * 8,
+            pre.Split(chance.choice([" ", "a1", ".", "é"]), behavior, invert=chance.random() < 0.3),
+            *splits(like_llama_3("{1,3}"), like_o200k()),
+            pre.Punctuation(behavior),
+            pre.Digits(individual_digits=chance.random() < 0.5),
+            pre.Whitespace(),
+        ]
+    )
+
+
+def test_random_sequences_of_steps():
+    chance = random.Random(2)
+    for _ in range(300):
+        steps = [random_step(chance) for _ in range(chance.randint(1, 3))]
+        texts = mixtures(chance, 10, "aaAé \n1.²", lengths=(1, 2, 3, 4, 9))
+        assert cut_differently(showing_boundaries(steps), texts) == [], steps
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("[[:alpha:]]+", "[[:punct:]]", r"\p{Graph}+", r"\p{Word}+", "[!--a]", "[a~~a]"),
+        *("(?m).{1,9}", "a(?i)s|t", r"\d{2}?a", r"\xc3\xa9", r"\pL", r"\n\Z"),
+        *("(?i)ss", "(?i:ß)", r"(?i)\p{Lu}"),
+    ],
+)
+def test_a_pattern_that_rust_reads_differently_goes_through_python(pattern):
+    texts = mixtures(random.Random(3), 50, "aAsStßé1 \n-~$")
+    with pytest.warns(tokbale.TokbaleWarning, match="differently.* runs through Python"):
+        assert cut_differently(showing_boundaries(splits(pattern)), texts) == []
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [r"(?i)'s|[a-k]+|\s+(?!\S)", r"\\pL|\x61\x{e9}?|\(?m:", r"[\--a]|[:a]|a{1,2}?|\p{^L}+"],
+)
+def test_one_that_only_looks_so_stays_in_rust(pattern):
+    assert cut_differently(showing_boundaries(splits(pattern)), usual_mixtures()[:300]) == []
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,25 @@
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray1};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use tokbale_core::base::cpu::Isa;
+use tokbale_core::base::vectors::Vectors;
 use tokbale_core::batch;
 use tokbale_core::order::Shuffle;
 use tokbale_core::validate::{self as checks, Rules};
 
 use crate::errors::released;
+
+#[pyfunction]
+pub fn vector_widths() -> Vec<String> {
+    Vectors::names()
+}
+
+/// For tests and benchmarks: the tokenizers that are loaded from now on use this width.
+#[pyfunction]
+pub fn prefer_vectors(width: &str) -> PyResult<()> {
+    Vectors::prefer(width)
+        .ok_or_else(|| PyValueError::new_err(format!("this processor has no {width}")))
+}
 
 #[pyfunction]
 pub fn check_offsets(py: Python, offsets: PyReadonlyArray1<i64>, len: usize) -> PyResult<()> {

@@ -19,7 +19,9 @@ mod _native {
     #[pymodule_export]
     use super::encode::{Encoding, Tokenizer, Vocabulary};
     #[pymodule_export]
-    use super::kernels::{Collation, add_markers, check_offsets, shuffled, validate};
+    use super::kernels::{
+        Collation, add_markers, check_offsets, prefer_vectors, shuffled, validate, vector_widths,
+    };
     #[pymodule_export]
     use super::pack::{Condition, Pipeline, Recipe, Sample, Selector, match_name};
     #[pymodule_export]

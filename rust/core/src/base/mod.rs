@@ -9,4 +9,4 @@ pub(crate) mod lanes;
 pub mod memory;
 pub mod settings;
 pub mod token;
-pub(crate) mod vectors;
+pub mod vectors;

@@ -1,6 +1,8 @@
 //! What splitting does to 64 bytes at once, in the widest instructions that the processor has.
 #![allow(unsafe_code)]
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use super::lanes;
 
 pub type Bytes64 = [u8; 64];
@@ -18,6 +20,9 @@ enum Width {
     Avx512,
 }
 
+/// A place among the available widths, which only tests and benchmarks set.
+static PREFERRED: AtomicUsize = AtomicUsize::new(usize::MAX);
+
 impl Vectors {
     /// From the narrowest to the widest.
     pub fn available() -> Vec<Self> {
@@ -32,7 +37,21 @@ impl Vectors {
     }
 
     pub fn best() -> Self {
-        Self::available().pop().unwrap_or(Self(Width::Portable))
+        let available = Self::available();
+        available[PREFERRED.load(Relaxed).min(available.len() - 1)]
+    }
+
+    /// The names of the available widths.
+    pub fn names() -> Vec<String> {
+        let name = |vectors: &Self| format!("{:?}", vectors.0).to_lowercase();
+        Self::available().iter().map(name).collect()
+    }
+
+    /// Makes `best` give the width of this name from now on. None if it is not available.
+    pub fn prefer(name: &str) -> Option<()> {
+        let place = Self::names().iter().position(|known| known == name)?;
+        PREFERRED.store(place, Relaxed);
+        Some(())
     }
 
     /// Runs a copy of `kernel` that is compiled for these instructions, in which its argument is a
@@ -118,6 +137,18 @@ impl Vectors {
     }
 }
 
+/// Hides where a mask came from. LLVM would else do its arithmetic on vectors of booleans, which
+/// takes up to three times as long.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn opaque(mut mask: u64) -> u64 {
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) mask, options(pure, nomem, nostack, preserves_flags));
+    }
+    mask
+}
+
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::x86_64::*;
@@ -147,7 +178,7 @@ mod avx2 {
             let found = _mm256_movemask_epi8(_mm256_cmpeq_epi8(above, capped));
             mask |= u64::from(found as u32) << shift;
         }
-        mask
+        super::opaque(mask)
     }
 
     #[inline]
@@ -194,7 +225,10 @@ mod avx512 {
     #[target_feature(enable = "avx512bw")]
     pub fn between(block: &Bytes64, low: u8, high: u8) -> u64 {
         let above = _mm512_sub_epi8(cast(*block), _mm512_set1_epi8(low as i8));
-        _mm512_cmple_epu8_mask(above, _mm512_set1_epi8((high - low) as i8))
+        super::opaque(_mm512_cmple_epu8_mask(
+            above,
+            _mm512_set1_epi8((high - low) as i8),
+        ))
     }
 
     #[inline]

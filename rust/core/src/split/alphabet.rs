@@ -17,14 +17,13 @@ pub enum TextForm {
 /// A bit for each of a list of sets.
 pub type Membership = u128;
 
-const PLANE: usize = 1 << 16;
+/// So many that whatever four bytes spell needs no check. Pages of zeros are never touched.
+const CODES: usize = 1 << 21;
 
 pub struct Alphabet {
     form: TextForm,
-    /// The codes of the first characters, or of the bytes.
-    near: Box<[u8; PLANE]>,
-    /// Where each range of characters starts, and its code.
-    ranges: Vec<(u32, u8)>,
+    /// By character, or by byte where those are mapped.
+    codes: Box<[u8; CODES]>,
 }
 
 impl Alphabet {
@@ -34,41 +33,35 @@ impl Alphabet {
         form: TextForm,
         mut code_of: impl FnMut(Membership) -> u8,
     ) -> Self {
-        let mut changes: Vec<(u32, Membership)> = vec![(0, 0)];
+        let mut changes: Vec<(usize, Membership)> = vec![(0, 0), (char::MAX as usize + 1, 0)];
         for (index, set) in sets.iter().enumerate() {
             for range in set.ranges() {
-                changes.push((range.start().into(), 1 << index));
-                changes.push((u32::from(range.end()) + 1, 1 << index));
+                changes.push((range.start() as usize, 1 << index));
+                changes.push((range.end() as usize + 1, 1 << index));
             }
         }
         changes.sort_by_key(|change| change.0);
-        let (mut ranges, mut membership) = (Vec::new(), 0);
-        for together in changes.chunk_by(|a, b| a.0 == b.0) {
-            together.iter().for_each(|change| membership ^= change.1);
-            ranges.push((together[0].0, code_of(membership)));
+        let (mut codes, mut membership) = (bytemuck::zeroed_box::<[u8; CODES]>(), 0);
+        for &[(start, change), (end, _)] in changes.array_windows() {
+            membership ^= change;
+            if start < end
+                && let code @ 1.. = code_of(membership)
+            {
+                codes[start..end].fill(code);
+            }
         }
-
-        let mut near: Box<[u8; PLANE]> = bytemuck::zeroed_box();
         if form == TextForm::MappedBytes {
-            for (code, character) in near.iter_mut().zip(BYTES_CHAR_LOOKUP.iter()) {
-                *code = search(&ranges, u32::from(*character));
-            }
-        } else {
-            let mut end = PLANE;
-            for &(start, code) in ranges.iter().rev() {
-                let start = PLANE.min(start as usize);
-                near[start..end].fill(code);
-                end = start;
-            }
+            let of_bytes = BYTES_CHAR_LOOKUP.map(|character| codes[character as usize]);
+            codes[..256].copy_from_slice(&of_bytes);
         }
-        Self { form, near, ranges }
+        Self { form, codes }
     }
 
     /// The codes of the bytes that are characters by themselves.
     pub fn of_single_bytes(&self) -> &[u8] {
         match self.form {
-            TextForm::Utf8 => &self.near[..128],
-            TextForm::MappedBytes => &self.near[..256],
+            TextForm::Utf8 => &self.codes[..128],
+            TextForm::MappedBytes => &self.codes[..256],
         }
     }
 
@@ -76,44 +69,47 @@ impl Alphabet {
     /// the block on.
     #[inline(always)]
     pub fn spell(&self, vectors: Vectors, block: &Bytes64, rest: &[u8], out: &mut Bytes64) {
-        *out = vectors.translate(block, &self.near.as_chunks().0[0]);
+        *out = vectors.translate(block, &self.codes.as_chunks().0[0]);
         match self.form {
-            TextForm::Utf8 => self.overwrite(vectors.between(block, 0xc0, 0xff), rest, out),
+            TextForm::Utf8 => self.overwrite(vectors, block, rest, out),
             TextForm::MappedBytes => {
                 for at in ones(vectors.between(block, 0x80, 0xff)) {
-                    out[at] = self.near[usize::from(block[at])];
+                    out[at] = self.codes[usize::from(block[at])];
                 }
             }
         }
     }
 
-    /// Writes the codes of the characters beyond ASCII that start at the bits `leads` of `text`.
+    /// Writes the code of each character beyond ASCII at the place of its first byte.
     #[inline(always)]
-    pub fn overwrite(&self, leads: u64, text: &[u8], out: &mut Bytes64) {
+    pub fn overwrite(&self, vectors: Vectors, block: &Bytes64, rest: &[u8], out: &mut Bytes64) {
+        let leads = vectors.between(block, 0xc0, 0xff);
+        if leads == 0 {
+            return;
+        }
+        let mut padded;
+        let bytes: &[u8; 67] = match rest.first_chunk() {
+            Some(bytes) => bytes,
+            None => {
+                padded = [0; _];
+                padded[..rest.len()].copy_from_slice(rest);
+                &padded
+            }
+        };
+        // To decode at every place takes a few vector instructions, and so less than to pick some.
+        let mut characters = [0; 64];
+        for (at, character) in characters.iter_mut().enumerate() {
+            let byte = |index: usize| u16::from(bytes[at + index]);
+            let of_two = (byte(0) & 0x1f) << 6 | byte(1) & 0x3f;
+            let of_three = of_two << 6 | byte(2) & 0x3f;
+            *character = std::hint::select_unpredictable(byte(0) < 0xe0, of_two, of_three);
+        }
         for at in ones(leads) {
-            let bytes = match text[at..].first_chunk() {
-                Some(bytes) => *bytes,
-                None => padded(&text[at..]),
-            };
-            let [first, second, third, fourth] = bytes.map(u32::from);
-            let of_two = (first & 0x1f) << 6 | second & 0x3f;
-            let of_three = of_two << 6 | third & 0x3f;
-            out[at] = if first < 0xf0 {
-                let character = std::hint::select_unpredictable(first < 0xe0, of_two, of_three);
-                self.near[character as usize % PLANE]
-            } else {
-                search(&self.ranges, (of_three & 0x7fff) << 6 | fourth & 0x3f)
-            };
+            out[at] = self.codes[usize::from(characters[at])];
+        }
+        for at in ones(vectors.between(block, 0xf0, 0xff)) {
+            let of_four = usize::from(characters[at]) << 6 | usize::from(bytes[at + 3] & 0x3f);
+            out[at] = self.codes[of_four % CODES];
         }
     }
-}
-
-#[cold]
-fn padded(bytes: &[u8]) -> [u8; 4] {
-    std::array::from_fn(|at| bytes.get(at).map_or(0, |byte| *byte))
-}
-
-#[inline(never)]
-fn search(ranges: &[(u32, u8)], character: u32) -> u8 {
-    ranges[ranges.partition_point(|range| range.0 <= character) - 1].1
 }

@@ -6,6 +6,7 @@ use super::syntax::set_of;
 use crate::base::error::Unencodable;
 use crate::base::vectors::{Bytes64, Vectors};
 
+const SYMBOL: u8 = 0;
 /// Bytes that no text has.
 const CASELESS: u8 = 0xfe;
 const MARK: u8 = 0xff;
@@ -35,14 +36,14 @@ pub fn stand_ins(marks_are_letters: bool) -> Result<Alphabet, Unencodable> {
         (r"[\p{Lu}\p{Lt}]", b'A'),
         (r"\p{Ll}", b'a'),
         (r"[\p{Lm}\p{Lo}]", CASELESS),
-        (r"\p{M}", if marks_are_letters { MARK } else { b'!' }),
+        (r"\p{M}", if marks_are_letters { MARK } else { SYMBOL }),
         (r"\p{N}", b'0'),
         (r"\s", b'\t'),
     ];
     let sets: Result<Vec<_>, _> = classes.iter().map(|class| set_of(class.0)).collect();
     let stand_in = |membership: Membership| {
         let class = classes.get(membership.trailing_zeros() as usize);
-        class.map_or(b'!', |class| class.1)
+        class.map_or(SYMBOL, |class| class.1)
     };
     Ok(Alphabet::new(&sets?, TextForm::Utf8, stand_in))
 }
@@ -69,8 +70,7 @@ impl<'a> Classifier<'a> {
             return Classes::of_ascii(vectors, block);
         }
         let mut plain = *block;
-        let leads = vectors.between(block, 0xc0, 0xff);
-        self.stand_ins.overwrite(leads, rest, &mut plain);
+        self.stand_ins.overwrite(vectors, block, rest, &mut plain);
         let firsts = Classes::of_ascii(vectors, &plain);
         let continuation = vectors.between(block, 0x80, 0xbf);
         let [upper, lower, caseless, digit, white] = &mut self.carries;

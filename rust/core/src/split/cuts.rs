@@ -81,7 +81,8 @@ impl Pieces {
                 let after = carry.after(inside);
                 *cuts |= match behavior {
                     Behavior::Isolated | Behavior::Removed => *edges,
-                    Behavior::Contiguous => inside ^ after,
+                    // Two gaps meet only at an empty match, which keeps them apart.
+                    Behavior::Contiguous => edges & !((inside ^ flip) & (after ^ flip)),
                     Behavior::MergedWithPrevious => edges & (after | !inside),
                     Behavior::MergedWithNext => edges & (inside | !after),
                 };

@@ -9,6 +9,7 @@ mod automaton;
 mod bits;
 mod classes;
 mod cuts;
+mod dialect;
 mod known;
 mod machine;
 mod pattern;

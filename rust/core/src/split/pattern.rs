@@ -27,11 +27,16 @@ impl SplitRegex {
     fn find_patiently(&self, text: &str, stride: usize) -> Result<Stretches, Unencodable> {
         let pattern = in_strides(self.0.as_str(), stride)?;
         let budget = BACKTRACKS.saturating_add(text.len().saturating_mul(8));
-        let regex = builder(&pattern).backtrack_limit(budget).build()?;
+        let regex = builder(&pattern)
+            .backtrack_limit(budget)
+            .allow_input_assertion_overrides(true)
+            .build()?;
         let (mut stretches, mut last_end) = (Vec::new(), None);
         let mut at = 0;
         while at <= text.len() {
-            let found = regex.find_input(RegexInput::new(text).from_pos(at).anchored(true))?;
+            let input = RegexInput::new(text).from_pos(at).anchored(true);
+            let follows_match = at == last_end.unwrap_or(0);
+            let found = regex.find_input(input.continue_from_previous_match_end(follows_match))?;
             // An empty match directly after another match does not count.
             if let Some(found) = found.filter(|found| Some(found.end()) != last_end) {
                 let gap = (last_end.unwrap_or(0), found.start());
@@ -104,6 +109,7 @@ mod tests {
             r"^\w+|\d{2,}(?=a)| +(?=\S)|.*$",
             r"(?=(\d{3})+(?!\d))",
             r"a*(?!1)",
+            r"\G1{2}|a",
             r"[]+[a]]+1|\]+\++|\x61+\u00e9*(?<!aa)",
             r"a+?1|\s++|(?:a1)+(?!a)|(é)\1+|1{2}+",
             r"(?x) a + (?!1) # b*",

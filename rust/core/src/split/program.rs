@@ -140,13 +140,13 @@ impl Program {
                 let choice = self.part(choice, next)?;
                 self.branch(choice, choice, later)
             }),
-            Expr::Repeat { .. } => self.repeat(part, false, next),
-            Expr::AtomicGroup(inner) => self.repeat(inner, true, next),
+            Expr::Repeat { .. } => self.repeat(part, next),
+            Expr::AtomicGroup(inner) => self.atomic(inner, next),
             Expr::LookAround(inner, kind) => {
                 use LookAround::{LookAhead, LookAheadNeg, LookBehind, LookBehindNeg};
                 let test = match kind {
                     LookAhead | LookAheadNeg => self.part(inner, ACCEPT)?,
-                    LookBehind | LookBehindNeg => self.behind(one_character(inner)?)?,
+                    LookBehind | LookBehindNeg => self.look_behind(inner)?,
                 };
                 match kind {
                     LookAhead | LookBehind => self.branch(test, next, FAIL),
@@ -158,23 +158,58 @@ impl Program {
         }
     }
 
+    /// The node that accepts after `part`, which is at most one character long.
+    fn look_behind(&mut self, part: &Expr) -> Option<NodeId> {
+        match part {
+            Expr::Alt(choices) => choices.iter().try_rfold(FAIL, |later, choice| {
+                let choice = self.look_behind(choice)?;
+                self.branch(choice, ACCEPT, later)
+            }),
+            Expr::Assertion(_) | Expr::LookAround(..) => self.part(part, ACCEPT),
+            _ => self.behind(one_character(part)?),
+        }
+    }
+
+    /// An atomic group makes its choices as if nothing came after it. So it is a copy of the group
+    /// alone that goes on to `next`, but keeps the tests of the original.
+    fn atomic(&mut self, group: &Expr, next: NodeId) -> Option<NodeId> {
+        let first = self.nodes.len();
+        let start = self.part(group, ACCEPT)?;
+        let originals = first..self.nodes.len();
+        let copy_of = |node| match node {
+            FAIL => FAIL,
+            ACCEPT => next,
+            _ => node + originals.len(),
+        };
+        for original in originals.clone() {
+            match self.nodes[original] {
+                Node::Take { set, next } => {
+                    let next = copy_of(next);
+                    self.add(Node::Take { set, next })
+                }
+                Node::If {
+                    test,
+                    then,
+                    otherwise,
+                } => self.branch(test, copy_of(then), copy_of(otherwise)),
+                other => self.add(other),
+            }?;
+        }
+        Some(copy_of(start))
+    }
+
     fn anchor(&mut self, anchor: Assertion, next: NodeId) -> Option<NodeId> {
         let (any, in_line) = (set_of("(?s:.)").ok()?, set_of(".").ok()?);
         let forbidden = match anchor {
             Assertion::StartText => self.behind(any)?,
             Assertion::EndText => self.take(any, ACCEPT)?,
             Assertion::EndLine { crlf: false } => self.take(in_line, ACCEPT)?,
-            // No line starts at the end of the text.
-            Assertion::StartLineOniguruma { crlf: false } => {
-                let (goes_on, is_in_line) = (self.take(any, ACCEPT)?, self.behind(in_line)?);
-                self.branch(goes_on, is_in_line, ACCEPT)?
-            }
             _ => return None,
         };
         self.branch(forbidden, FAIL, next)
     }
 
-    fn repeat(&mut self, repeat: &Expr, is_possessive: bool, next: NodeId) -> Option<NodeId> {
+    fn repeat(&mut self, repeat: &Expr, next: NodeId) -> Option<NodeId> {
         let &Expr::Repeat {
             ref child,
             lo,
@@ -185,18 +220,13 @@ impl Program {
             return None;
         };
         // Engines differ in when they stop repeating nothing.
-        if hi > 1 && can_be_empty(child) || is_possessive && !greedy {
+        if hi > 1 && can_be_empty(child) {
             return None;
         }
-        let is_available = match is_possessive {
-            true => Some(self.take(one_character(child)?, ACCEPT)?),
-            false => None,
-        };
         let choice = |more: NodeId| {
             let (then, otherwise) = if greedy { (more, next) } else { (next, more) };
-            let test = is_available.unwrap_or(then);
             Node::If {
-                test,
+                test: then,
                 then,
                 otherwise,
             }
@@ -216,7 +246,7 @@ impl Program {
 }
 
 /// May also be true of a part that never matches nothing.
-pub fn can_be_empty(part: &Expr) -> bool {
+fn can_be_empty(part: &Expr) -> bool {
     match part {
         Expr::Any { .. } | Expr::Delegate { .. } => false,
         Expr::Literal { val, .. } => val.is_empty(),

@@ -49,8 +49,8 @@ impl Runs {
             if let Some(wide) = &self.wide
                 && vectors.between(block, 0x80, 0xff) != 0
             {
-                let (leads, mut codes) = (vectors.between(block, 0xc0, 0xff), [0; 64]);
-                wide.overwrite(leads, &text[index * 64..], &mut codes);
+                let mut codes = [0; 64];
+                wide.overwrite(vectors, block, &text[index * 64..], &mut codes);
                 continuations = vectors.between(block, 0x80, 0xbf);
                 inside |= character.spread(vectors.equal(&codes, 1), continuations);
             }

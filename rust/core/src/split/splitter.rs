@@ -129,7 +129,8 @@ impl Splitter {
         })
     }
 
-    /// Hands the words of `text` to `visit` in order, some hundreds at a time. None is empty.
+    /// Hands the words of `text` to `visit` in order, some hundreds at a time. No word is empty,
+    /// but a batch may be: `visit` is called often enough to stop the work on a long text.
     pub fn for_each_batch(
         &self,
         text: &str,
@@ -152,6 +153,9 @@ impl Splitter {
         pieces.reset(text.len());
         for each in &self.steps {
             each.run(self.vectors, text, pieces, step)?;
+            if text.len() > memory::USUAL_TEXT_BYTES {
+                visit(&[])?;
+            }
         }
         let mut next_block = 0;
         while let Some(words) = pieces.next_words(self.vectors, &mut next_block, batch) {

@@ -6,12 +6,13 @@ use once_cell::sync::OnceCell;
 use super::alphabet::TextForm;
 use super::automaton::{Automaton, AutomatonScratch};
 use super::cuts::{Behavior, Matches, Pieces};
+use super::dialect::{refuse_other_dialect, respelled};
 use super::known::KnownPattern;
 use super::pattern::SplitRegex;
 use super::piecewise::Piecewise;
-use super::program::{Program, can_be_empty};
+use super::program::Program;
 use super::runs::Runs;
-use super::syntax::{one_character, parse, set_of, with_oniguruma_words};
+use super::syntax::{one_character, parse, set_of};
 use crate::base::error::Unencodable;
 use crate::base::vectors::Vectors;
 
@@ -76,15 +77,12 @@ impl SplitStep {
                 invert: false,
             });
         }
-        let pattern = with_oniguruma_words(pattern);
+        refuse_other_dialect(pattern)?;
+        let pattern = respelled(pattern);
         let tree = parse(&pattern)?;
-        // An empty match has no byte by which to merge it with a neighbour.
-        let merges = !matches!(behavior, Behavior::Isolated | Behavior::Removed);
         let finder = if let Some(runs) = runs_of(&tree, form) {
             Finder::Runs(runs)
-        } else if !(merges && can_be_empty(&tree))
-            && let Some(automaton) = automaton_of(&tree, form)
-        {
+        } else if let Some(automaton) = automaton_of(&tree, form) {
             Finder::Automaton(automaton)
         } else {
             let regex = SplitRegex::new(&pattern)?;

@@ -4,11 +4,11 @@ use fastrand::Rng;
 
 use super::alphabet::TextForm;
 use super::cuts::{Behavior, Pieces, WordBatch};
+use super::dialect::respelled;
 use super::known::spellings;
 use super::pattern::SplitRegex;
 use super::piecewise::Piecewise;
 use super::step::{Finder, SplitStep, StepScratch};
-use super::syntax::with_oniguruma_words;
 use crate::base::vectors::Vectors;
 
 const KINDS: &str = "aAsStlLrev'''  \n\n\r\t/!1_ſǅʰéÉ’中٣²😀𝐀\u{301}\u{a0}\u{3000}\0";
@@ -56,7 +56,7 @@ fn compare(
     texts: impl IntoIterator<Item = String>,
 ) -> Finder {
     let step = SplitStep::pattern(pattern, behavior, invert, TextForm::Utf8).unwrap();
-    let regex = SplitRegex::new(&with_oniguruma_words(pattern)).unwrap();
+    let regex = SplitRegex::new(&respelled(pattern)).unwrap();
     let oracle = Piecewise::Regex {
         regex,
         behavior,
@@ -149,7 +149,7 @@ fn random_pattern(random: &mut Rng, depth: usize) -> String {
     let repeats = [
         "", "", "", "?", "*", "+", "{2}", "{1,3}", "??", "+?", "?+", "*+", "++",
     ];
-    let tests = ["^", "$", r"\A", r"\z", "(?<=a)", "(?<! )"];
+    let tests = ["^", "$", r"\A", r"\z", "(?<=a)", "(?<! )", "(?<=a|^)"];
     let mut pattern = String::new();
     for index in 0..random.usize(1..5) {
         if index > 0 && random.usize(..3) == 0 {
@@ -167,7 +167,8 @@ fn random_pattern(random: &mut Rng, depth: usize) -> String {
             7 => format!("(?!{})", random_pattern(random, depth - 1)),
             _ => {
                 let repeat = random.choice(["", "?", "{2}"]).unwrap();
-                format!("(?:{}|1a){repeat}", random_pattern(random, depth - 1))
+                let kind = random.choice([':', '>']).unwrap();
+                format!("(?{kind}{}|1a){repeat}", random_pattern(random, depth - 1))
             }
         };
     }
@@ -190,5 +191,5 @@ fn random_patterns() {
         let way = compare((&pattern, behavior, invert), &mut random, texts);
         automata += usize::from(matches!(way, Finder::Automaton(_)));
     }
-    assert!(automata > 500, "{automata}");
+    assert!(automata > 800, "{automata}");
 }

@@ -45,33 +45,3 @@ pub fn one_character(part: &Expr) -> Option<ClassUnicode> {
         _ => None,
     }
 }
-
-/// Spells out `\w` and `\b`. Oniguruma's `\w` lacks the two joiners, and outside a class has six
-/// Latin-1 numbers more.
-pub fn with_oniguruma_words(pattern: &str) -> String {
-    let class = |not: &str, more: &str| format!("[{not}[\\w{more}]&&[^\u{200c}\u{200d}]]");
-    let word = class("", "²³¹¼-¾");
-    let (mut spelled, mut depth, mut characters) = (String::new(), 0_u32, pattern.chars());
-    while let Some(character) = characters.next() {
-        let escaped = if character == '\\' {
-            characters.next()
-        } else {
-            None
-        };
-        spelled += &match (escaped, depth) {
-            (Some('b'), 0) => format!("(?:(?<={word})(?!{word})|(?<!{word})(?={word}))"),
-            (Some('B'), 0) => format!("(?:(?<={word})(?={word})|(?<!{word})(?!{word}))"),
-            (Some('w'), 0) => word.clone(),
-            (Some('W'), 0) => format!("[^{word}]"),
-            (Some('w'), _) => class("", ""),
-            (Some('W'), _) => class("^", ""),
-            _ => [character].into_iter().chain(escaped).collect(),
-        };
-        match character {
-            '[' => depth += 1,
-            ']' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    spelled
-}

@@ -1,0 +1,106 @@
+//! Where Oniguruma, which 0.23 runs, reads a pattern differently from Rust's regex crates.
+
+use fancy_regex::{Expr, Regex};
+
+use super::syntax::{one_character, parse, set_of};
+use crate::base::error::Unencodable;
+
+/// Captures what differs. The last choice passes over other escapes.
+const DIFFERENT: &str = r"(?sx)
+    (
+        # POSIX classes, and the properties named after them, hold other characters.
+        \[:\^?[a-z]+:\]
+      | \\[pP]\{\^? (?i: alnum | graph | print | punct | word | xdigit ) \}
+        # Here `m` lets a dot match a newline, and a flag takes in the choices after it.
+      | \(\?[a-z-]*m[a-z-]*[:)] | (?<=.)\(\?[a-z-]+\)
+        # This is optional, and not lazy.
+      | \{\d+\}\?
+        # These are bytes, plain letters, and an end before at most one newline.
+      | \\x[89a-fA-F] | \\[pP](?!\{) | \\[UZ]
+    )
+    | \\[pPx]\{[^}]*\} | \\.";
+
+/// Fails for a pattern that could give other words than in 0.23.
+pub fn refuse_other_dialect(pattern: &str) -> Result<(), Unencodable> {
+    let refusal = |part: &str| format!("it reads {part} in the pattern {pattern:?} differently");
+    for found in Regex::new(DIFFERENT)?.captures_iter(pattern) {
+        if let Some(part) = found?.get(1) {
+            return Err(refusal(part.as_str()).into());
+        }
+    }
+    let tree = parse(pattern)?;
+    for (is_different, part) in [
+        (folds_beyond_ascii as fn(&Expr) -> bool, "(?i)"),
+        (subtracts_classes, "-- or ~~"),
+    ] {
+        if is_different(&tree) || tree.has_descendant(is_different) {
+            return Err(refusal(part).into());
+        }
+    }
+    Ok(())
+}
+
+/// Where case is ignored, Oniguruma lets `ss` match `ß`, and leaves a lone `\p{Lu}` as it is.
+fn folds_beyond_ascii(part: &Expr) -> bool {
+    let letter = |part: &Expr| match part {
+        Expr::Literal { val, casei: true } => val.to_lowercase(),
+        _ => String::new(),
+    };
+    let class = match part {
+        Expr::Concat(parts) => {
+            let pair = |[first, second]: &[Expr; 2]| letter(first) + &letter(second);
+            let mut pairs = parts.array_windows().map(pair);
+            return pairs.any(|pair| ["ff", "fi", "fl", "ss", "st"].contains(&&*pair));
+        }
+        Expr::Literal { casei: true, .. } | Expr::Delegate { casei: true, .. } => part,
+        _ => return false,
+    };
+    // The long s and the Kelvin sign come with `s` and `k` in both.
+    let cased = set_of(r"[\p{Cased}--[a-zA-Z\u{17f}\u{212a}]]");
+    let (Some(mut set), Ok(cased)) = (one_character(class), cased) else {
+        return true;
+    };
+    set.intersect(&cased);
+    let is_everything = matches!(class, Expr::Delegate { inner, .. } if inner == r"\S");
+    !set.ranges().is_empty() && !is_everything
+}
+
+/// To Oniguruma these operators are characters.
+fn subtracts_classes(part: &Expr) -> bool {
+    let Expr::Delegate { inner, .. } = part else {
+        return false;
+    };
+    let unescaped = inner.replace(r"\\", "_").replace(r"\-", "_");
+    unescaped.contains("--") || unescaped.contains("~~")
+}
+
+/// Spells out `\w`, `\b` and `^`. Oniguruma's `\w` lacks the two joiners, and outside a class has six
+/// Latin-1 numbers more. Its lines never start at the end of the text.
+pub fn respelled(pattern: &str) -> String {
+    let class = |not: &str, more: &str| format!("[{not}[\\w{more}]&&[^\u{200c}\u{200d}]]");
+    let word = class("", "²³¹¼-¾");
+    let (mut spelled, mut depth, mut characters) = (String::new(), 0_u32, pattern.chars());
+    while let Some(character) = characters.next() {
+        let escaped = if character == '\\' {
+            characters.next()
+        } else {
+            None
+        };
+        spelled += &match (escaped, depth) {
+            (Some('b'), 0) => format!("(?:(?<={word})(?!{word})|(?<!{word})(?={word}))"),
+            (Some('B'), 0) => format!("(?:(?<={word})(?={word})|(?<!{word})(?!{word}))"),
+            (Some('w'), 0) => word.clone(),
+            (Some('W'), 0) => format!("[^{word}]"),
+            (Some('w'), _) => class("", ""),
+            (Some('W'), _) => class("^", ""),
+            (None, 0) if character == '^' && !spelled.ends_with('{') => r"(?!(?<=[^\n])|\z)".into(),
+            _ => [character].into_iter().chain(escaped).collect(),
+        };
+        match character {
+            '[' => depth += 1,
+            ']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    spelled
+}
