@@ -1,13 +1,20 @@
-//! JSON strings, sixteen bytes at a time: nearly every byte of a corpus passes through here.
+//! JSON strings, many bytes at a time: nearly every byte of a corpus passes through here.
+
+use std::sync::LazyLock;
 
 use wide::u8x16;
 
 use super::json_problem::{ENDS_EARLY, Problem};
 use crate::base::buffer::Buffer;
+use crate::base::vectors::Vectors;
 
 const LANES: usize = 16;
 /// Output is reserved in steps, so a short field of a giant record reserves little.
 const STEP: usize = 1 << 16;
+/// The escapes of so many bytes are found before any of them is copied.
+const STRETCH: usize = 2048;
+/// Most lines of text are shorter, so one move of this size copies them with no branch.
+const MOVE: usize = 128;
 
 /// Up to `LANES` bytes from `at`. Past the end come NULs, which end a string like any control byte.
 #[inline(always)]
@@ -78,9 +85,108 @@ fn escaped_char(json: &[u8], at: usize) -> Result<(char, usize), Problem> {
     found.ok_or_else(|| Problem::new(at, "a lone surrogate escape"))
 }
 
+/// The backslashes that start an escape, and the bytes that those escape. `first_is_escaped` is 1
+/// if the block before ended with the start of one.
+#[inline(always)]
+fn escapes(backslashes: u64, first_is_escaped: u64) -> (u64, u64) {
+    const ODD: u64 = 0xaaaa_aaaa_aaaa_aaaa;
+    let possible = backslashes & !first_is_escaped;
+    // The borrow runs through a run of backslashes, and leaves every other one set from its first.
+    let starts = (((possible << 1 | ODD).wrapping_sub(possible)) ^ ODD) & possible;
+    (starts, starts << 1 | first_is_escaped)
+}
+
+/// Writes where the escapes in `blocks` start, up to any closing quote or control byte. Returns
+/// their number, and how many bytes come before that one.
+#[inline(always)]
+fn find_escapes(vectors: Vectors, blocks: &[[u8; 64]], places: &mut [u32]) -> (usize, usize) {
+    let (mut count, mut first_is_escaped) = (0, 0);
+    for (block, base) in blocks.iter().zip((0..).step_by(64)) {
+        let (starts, escaped) = escapes(vectors.equal(block, b'\\'), first_is_escaped);
+        first_is_escaped = starts >> 63;
+        let stops = vectors.equal(block, b'"') & !escaped | vectors.between(block, 0, 0x1f);
+        let before_stop = stops.wrapping_sub(1) & !stops;
+        if let Some(room) = places[count..].first_chunk_mut() {
+            count += vectors.places(starts & before_stop, base, room);
+        }
+        if stops != 0 {
+            return (count, (base + stops.trailing_zeros()) as usize);
+        }
+    }
+    (count, 64 * blocks.len())
+}
+
+/// Copies `length` bytes, and up to `MOVE` more.
+#[inline(always)]
+fn copy_loosely(from: &[u8], to: &mut [u8], length: usize) {
+    let mut done = 0;
+    loop {
+        to[done..done + MOVE].copy_from_slice(&from[done..done + MOVE]);
+        done += MOVE;
+        if done >= length {
+            return;
+        }
+    }
+}
+
+/// Appends the string from `at`, as far as it is sound and the end of `json` is not near, and
+/// returns how far that was. Finding a stretch's escapes first spares a wrong guess at each one.
+#[inline(always)]
+fn unescape_most(vectors: Vectors, json: &[u8], mut at: usize, buffer: &mut Buffer) -> usize {
+    let mut places = [0; STRETCH / 2 + 64];
+    loop {
+        let rest = &json[at..];
+        let (blocks, _) = rest[..rest.len().saturating_sub(MOVE + 1).min(STRETCH)].as_chunks();
+        let (count, plain_end) = find_escapes(vectors, blocks, &mut places);
+        let out = buffer.spare(STRETCH + MOVE + 4);
+        let (mut taken, mut written) = (0, 0);
+        let mut is_sound = true;
+        for &place in &places[..count] {
+            let place = place as usize;
+            // The second half of a surrogate pair is taken with the first.
+            let Some(length) = place.checked_sub(taken) else {
+                continue;
+            };
+            copy_loosely(&rest[taken..], &mut out[written..], length);
+            (taken, written) = (place, written + length);
+            if let meaning @ 1.. = ESCAPES[usize::from(rest[place + 1])] {
+                out[written] = meaning;
+                (taken, written) = (taken + 2, written + 1);
+            } else if let Ok((character, length)) = escaped_char(rest, place) {
+                written += character.encode_utf8(&mut out[written..]).len();
+                taken += length;
+            } else {
+                is_sound = false;
+                break;
+            }
+        }
+        if is_sound && taken < plain_end {
+            copy_loosely(&rest[taken..], &mut out[written..], plain_end - taken);
+            (taken, written) = (plain_end, written + plain_end - taken);
+        }
+        buffer.len += written;
+        at += taken;
+        if !is_sound || plain_end < STRETCH {
+            return at;
+        }
+    }
+}
+
 /// Appends the string whose content starts at `at`, and returns the position after its quote.
 /// Its UTF-8 is the caller's to check.
 pub fn unescape(json: &[u8], mut at: usize, buffer: &mut Buffer) -> Result<usize, Problem> {
+    static VECTORS: LazyLock<Vectors> = LazyLock::new(Vectors::best);
+    if json.len() > at + 2 * MOVE {
+        at = VECTORS.run(
+            #[inline(always)]
+            |vectors| unescape_most(vectors, json, at, buffer),
+        );
+    }
+    unescape_rest(json, at, buffer)
+}
+
+/// The same, one escape at a time.
+fn unescape_rest(json: &[u8], mut at: usize, buffer: &mut Buffer) -> Result<usize, Problem> {
     loop {
         let out = buffer.spare(STEP + LANES + 4);
         let mut written = 0;
@@ -139,4 +245,45 @@ pub fn skip(json: &[u8], start: usize) -> Result<usize, Problem> {
         return Err(Problem::new(start + error.valid_up_to(), "invalid UTF-8"));
     }
     Ok(at + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stretches_give_what_single_escapes_do_in_every_width() {
+        let sound = [r"\n", r"\\", r#"\""#, r"\u00e9", r"\ud83d\ude00", "é", "n"];
+        let odd = ["\"", "\\", "\n", r"\x", r"\u12", r"\ud83d", r"\ude00"];
+        let mut random = fastrand::Rng::with_seed(21);
+        let mut accepted = 0;
+        for vectors in Vectors::available().repeat(1500) {
+            let (mut json, size) = (String::new(), random.usize(..3 * STRETCH));
+            let (kinds, longest_run) = (random.usize(1..=7), [0, 3, 300][random.usize(..3)]);
+            while json.len() < size {
+                json += sound[random.usize(..kinds)];
+                json += &"x".repeat(random.usize(..=longest_run));
+            }
+            let place = json.floor_char_boundary(random.usize(..=json.len()));
+            if random.bool() {
+                json.insert_str(place, odd[random.usize(..odd.len())]);
+            }
+            json += &"\",\"".repeat(random.usize(..100));
+            let outcome = |most: bool| {
+                let (json, mut buffer) = (json.as_bytes(), Buffer::default());
+                let at = most.then(|| unescape_most(vectors, json, 0, &mut buffer));
+                let end = unescape_rest(json, at.unwrap_or(0), &mut buffer);
+                end.map(|end| (end, buffer.filled().to_vec()))
+                    .map_err(|problem| (problem.at, problem.cause))
+            };
+            assert_eq!(outcome(true), outcome(false), "{json}");
+            if let Ok((end, text)) = outcome(true) {
+                let expected: String =
+                    serde_json::from_str(&format!("\"{}", &json[..end])).unwrap();
+                assert_eq!(text, expected.as_bytes());
+                accepted += 1;
+            }
+        }
+        assert!(accepted > 500);
+    }
 }
