@@ -210,6 +210,7 @@ impl UnitParts<'_> {
 }
 
 impl Rest for Placed {
+    #[inline(never)]
     fn finish(self: Box<Self>, block: &Prepared, control: &Control) {
         for (split, place) in self.shards {
             let (mut entries, mut pieces) = (Vec::new(), Vec::<Range<usize>>::new());

@@ -120,6 +120,7 @@ impl Prepared {
     }
 
     /// Drops the repeats.
+    #[inline(never)]
     pub fn sift(&mut self, sieve: &Sieve, ticket: &Ticket) {
         let documents = self.documents.iter_mut();
         let candidates = documents.filter(|document| document.candidate().is_some());

@@ -1,4 +1,6 @@
 //! The threads that carry out a schedule. They live for one run, so none is left to hang a fork.
+//!
+//! The steps here and in `prepared` that are never inlined are those that a profile must tell apart.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
@@ -52,13 +54,22 @@ impl<'a> Crew<'a> {
         self.schedule.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Wakes a thread if one waits. That takes a system call, so it is not done under the lock.
+    fn release(&self, schedule: MutexGuard<Schedule>) {
+        let has_idle = schedule.idle_threads > 0;
+        drop(schedule);
+        if has_idle {
+            self.changed.notify_one();
+        }
+    }
+
     /// Waits for a task. Each thread that finds one wakes the next, in case there are more.
     fn next_task(&self) -> Result<Option<Task<'a>>> {
         let mut schedule = self.lock();
         while !schedule.is_done() {
             self.pipeline.control.check()?;
             if let Some(task) = schedule.next_task() {
-                self.changed.notify_one();
+                self.release(schedule);
                 return Ok(Some(task));
             }
             schedule.idle_threads += 1;
@@ -126,12 +137,14 @@ impl<'a> Crew<'a> {
         into.failure = outcome.err().or(block.raw.failure.take());
         into.is_last = into.failure.is_some() || cursor.segment == unit.segments.len();
         let cursor = (!into.is_last).then_some(cursor);
-        let task = self.lock().after_reading(block, cursor);
-        self.changed.notify_one();
+        let mut schedule = self.lock();
+        let task = schedule.after_reading(block, cursor);
+        self.release(schedule);
         task
     }
 
-    fn prepare(&self, block: Unprepared, preparer: &mut Preparer, scratch: &mut ParseScratch) {
+    #[inline(never)]
+    fn prepare(&self, mut block: Unprepared, preparer: &mut Preparer, scratch: &mut ParseScratch) {
         let mut out = block.into;
         if block.is_readable
             && let Err(error) = preparer.prepare(&block.raw, scratch, &mut out)
@@ -140,6 +153,7 @@ impl<'a> Crew<'a> {
             (out.failure, out.is_last) = (Some(error), true);
         }
         out.conclude(self.has_sieve && self.unit(block.unit).holdout.is_none());
+        block.raw.fetch_ahead(&self.pipeline.job.recipe.reading);
         let mut schedule = self.lock();
         schedule.reuse_raw(block.raw);
         schedule.prepared(block.unit, block.sequence, out);
@@ -153,14 +167,14 @@ impl<'a> Crew<'a> {
         if let Err(error) = outcome {
             schedule.fail(unit, error);
         } else if let Some(rest) = rest {
-            drop(schedule);
-            self.changed.notify_one();
+            self.release(schedule);
             rest.finish(&block, self.pipeline.control);
             schedule = self.lock();
         }
         schedule.reuse(block);
     }
 
+    #[inline(never)]
     fn read_block(&self, unit: &'a Unit, cursor: &mut Cursor<'a>, block: &mut Block) -> Result<()> {
         let Pipeline {
             job, host, control, ..
@@ -189,6 +203,7 @@ impl<'a> Crew<'a> {
         Ok(())
     }
 
+    #[inline(never)]
     fn write_in_order(
         &self,
         unit: &'a Unit,

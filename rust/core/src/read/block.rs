@@ -1,8 +1,10 @@
 //! A run of whole records from one source, and the walk over them.
 
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
 use super::json_problem::Problem;
+use super::local_file::LocalFile;
 use super::{Cell, Extent, Fault, Format, Kind, Reading, Sign, json, json_advice};
 use crate::base::buffer::Buffer;
 use crate::base::memory::{self, within_memory};
@@ -70,6 +72,10 @@ pub struct Block {
     /// For each field, what the source's folders give a record that lacks it.
     pub(super) partition: Vec<Option<String>>,
     pub(super) data: Buffer,
+    /// Where in `data` lines of JSON start.
+    pub(super) start: usize,
+    /// The file, if more of it can be fetched ahead.
+    pub(super) file: Option<Arc<LocalFile>>,
     pub(super) frames: Frames,
 }
 
@@ -163,8 +169,17 @@ type Visit<'v> = dyn FnMut(u64, Result<Record<'_>, Fault>) -> ControlFlow<()> + 
 impl Block {
     pub(super) fn clear(&mut self) {
         (self.fault, self.failure) = (None, None);
+        (self.start, self.file) = (0, None);
         self.data.clear();
         self.frames.clear();
+    }
+
+    /// Gives up the records, and uses their memory to fetch more of their file for its reader.
+    pub fn fetch_ahead(&mut self, reading: &Reading) {
+        if let Some(file) = self.file.take() {
+            file.fetch(&mut self.data, reading.block_bytes);
+        }
+        self.clear();
     }
 
     pub fn signs(&self) -> &[Sign] {
@@ -241,7 +256,7 @@ impl Block {
     }
 
     fn for_each_line(&self, reading: &Reading, found: &mut json::Found, visit: &mut Visit) -> u64 {
-        let (mut rest, mut place) = (self.data.filled(), 0);
+        let (mut rest, mut place) = (&self.data.filled()[self.start..], 0);
         while !rest.is_empty() {
             let end = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
             // Files joined with `cat` carry their byte order marks along.

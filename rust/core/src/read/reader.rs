@@ -1,11 +1,15 @@
 //! Reads one segment block by block.
 
 use std::io;
+use std::sync::Arc;
+
+use encoding_rs::UTF_8;
 
 use super::block::{Block, Shape};
 use super::csv::Csv;
 use super::frame::{Framer, JsonLines};
 use super::json_list::{Expect, JsonList};
+use super::local_file::{HEADROOM_BYTES, LocalFile};
 use super::sniff::{self, Guess, HEAD_BYTES};
 use super::stream::{self, ByteStream, Digest};
 use super::transcode::UnixLines;
@@ -43,6 +47,10 @@ enum Input<'a> {
 
 struct Framed<'a> {
     stream: ByteStream<'a>,
+    /// Only for JSONL whose `stream` gives a local file's bytes as they are.
+    plain_file: Option<Arc<LocalFile>>,
+    /// How many bytes `stream` still holds of what was looked at for a guess.
+    peeked_bytes: usize,
     framer: Box<dyn Framer>,
     shape: Shape,
     format: Format,
@@ -95,7 +103,7 @@ impl<'a> Reader<'a> {
     /// Returns whether the segment has ended.
     fn fill(&mut self, block: &mut Block) -> Result<bool> {
         Ok(match &mut self.input {
-            Input::Framed(framed) => framed.next(block)?,
+            Input::Framed(framed) => framed.next(block, &self.digest)?,
             Input::Table(table, format) => {
                 (block.shape, block.format) = (Shape::Table, Some(*format));
                 let more = table.next(block)?;
@@ -156,8 +164,9 @@ fn open_input<'a>(
     if let Some(format @ (Format::Parquet | Format::Arrow)) = segment.format {
         return table(format);
     }
+    let file = LocalFile::open(segment)?;
     let (magic, raw) = stream::peek(
-        stream::open_raw(segment, opener, control)?,
+        stream::open_raw(segment, file.clone(), opener, control)?,
         stream::MAGIC_BYTES,
     );
     if magic.is_empty() && sniff::is_named_as_archive(&segment.name) && segment.path.is_some() {
@@ -168,7 +177,7 @@ fn open_input<'a>(
     if let Some(format) = refusal::table_format(magic) {
         return table(format);
     }
-    let content = stream::decompress(magic, raw).map_err(Error::io(&segment.name))?;
+    let (content, is_archive) = stream::decompress(magic, raw).map_err(Error::io(&segment.name))?;
     let encoding = reading.encoding.filter(|_| !segment.is_decoded);
     let (start, content) = stream::peek(
         stream::digested(content, digest.clone()),
@@ -214,8 +223,11 @@ fn open_input<'a>(
     }
     let is_misread =
         encoding.is_some_and(|it| it.is_ascii_compatible()) && is_unmarked_utf8(&start);
+    let is_plain = !is_archive && stream::encoding_of(&start, encoding).0 == UTF_8;
     Ok(Input::Framed(Framed {
         stream,
+        plain_file: file.filter(|_| is_plain && format == Format::Jsonl),
+        peeked_bytes: head_bytes,
         framer,
         shape,
         format,
@@ -254,22 +266,51 @@ fn is_unmarked_utf8(start: &[u8]) -> bool {
 }
 
 impl Framed<'_> {
+    /// Starts `block` with what was carried over, and says whether a fetched block follows that.
+    fn begin(&mut self, block: &mut Block, digest: &Digest) -> bool {
+        let carried = std::mem::take(&mut self.carried);
+        let file = self.plain_file.as_ref();
+        let fetched = file
+            .filter(|_| carried.len() <= HEADROOM_BYTES)
+            .and_then(|file| file.take_fetched());
+        let Some(fetched) = fetched else {
+            block.data.push(&carried);
+            return false;
+        };
+        digest.update(&fetched.filled()[HEADROOM_BYTES..]);
+        self.control.advance(self.block_bytes as u64, 0);
+        (block.data, block.start) = (fetched, HEADROOM_BYTES - carried.len());
+        let end = std::mem::replace(&mut block.data.len, block.start);
+        block.data.push(&carried);
+        block.data.len = end;
+        true
+    }
+
+    /// Adds `wanted` bytes to `block`. Returns whether the stream ended first.
+    fn read(&mut self, block: &mut Block, wanted: usize) -> Result<bool> {
+        let (count, error) = stream::fill(&mut self.stream, block.data.spare(wanted));
+        block.data.len += count;
+        self.peeked_bytes = self.peeked_bytes.saturating_sub(count);
+        let Some(error) = error else {
+            return Ok(count < wanted);
+        };
+        note_error(error, block)?;
+        block.frames.takes_all = true;
+        Ok(false)
+    }
+
     /// Returns whether the stream has ended.
-    fn next(&mut self, block: &mut Block) -> Result<bool> {
+    fn next(&mut self, block: &mut Block, digest: &Digest) -> Result<bool> {
         (block.shape, block.format) = (self.shape, Some(self.format));
         block.frames.signs.extend(self.sign.take());
-        block.data.push(&std::mem::take(&mut self.carried));
-        let mut wanted = self.block_bytes;
+        let mut wanted = match self.begin(block, digest) {
+            true => 0,
+            false => self.block_bytes,
+        };
         loop {
             self.control.check()?;
-            let (count, error) = stream::fill(&mut self.stream, block.data.spare(wanted));
-            block.data.len += count;
-            let at_end = count < wanted && error.is_none();
-            if let Some(error) = error {
-                note_error(error, block)?;
-                block.frames.takes_all = true;
-            }
-            let data = block.data.filled();
+            let at_end = self.read(block, wanted)?;
+            let data = &block.data.filled()[block.start..];
             let used = self
                 .framer
                 .frame(data, at_end, &mut block.frames)
@@ -285,7 +326,8 @@ impl Framed<'_> {
                 if !ended {
                     self.carried = memory::copy_of(&data[used..]);
                 }
-                block.data.len = used;
+                block.data.len = block.start + used;
+                block.file = (self.plain_file.clone()).filter(|_| !ended && self.peeked_bytes == 0);
                 return Ok(ended);
             }
             if at_end {

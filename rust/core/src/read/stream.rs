@@ -1,17 +1,17 @@
 //! A source's bytes: opened, decompressed, digested and decoded to UTF-8.
 
-use std::fs::File;
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::io::{self, Cursor, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use encoding_rs::{Encoding, UTF_8};
 use twox_hash::XxHash3_128;
 
+use super::local_file::{InOrder, LocalFile};
 use super::transcode::Transcoded;
 use super::{Opener, Segment};
+use crate::Result;
 use crate::base::control::Control;
 use crate::base::memory;
-use crate::{Error, Result};
 
 pub type ByteStream<'a> = Box<dyn Read + Send + 'a>;
 
@@ -76,17 +76,6 @@ pub fn fill(reader: &mut impl Read, out: &mut [u8]) -> (usize, Option<io::Error>
     (count, None)
 }
 
-/// Wraps a file's errors in ours, which tells them from a decompressor's complaints about data.
-struct NamedFile<'a>(io::Take<File>, &'a str);
-
-impl Read for NamedFile<'_> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.0
-            .read(out)
-            .map_err(|error| io::Error::new(error.kind(), Error::io(self.1)(error)))
-    }
-}
-
 struct Failed(Option<io::Error>);
 
 impl Read for Failed {
@@ -123,29 +112,25 @@ impl Read for PutBack {
 }
 
 pub fn open_raw<'a>(
-    segment: &'a Segment,
+    segment: &Segment,
+    file: Option<Arc<LocalFile>>,
     opener: &dyn Opener,
     control: &'a Control,
 ) -> Result<ByteStream<'a>> {
     let watch = |bytes: &[u8]| control.advance(bytes.len() as u64, 0);
-    let Some(path) = &segment.path else {
-        return Ok(filled(opener.open_stream(segment.source)?, watch));
-    };
-    let mut file = File::open(path).map_err(Error::io(&segment.name))?;
-    file.seek(SeekFrom::Start(segment.start))
-        .map_err(Error::io(&segment.name))?;
-    let length = segment
-        .end
-        .map_or(u64::MAX, |end| end.saturating_sub(segment.start));
-    Ok(filled(NamedFile(file.take(length), &segment.name), watch))
+    Ok(match file {
+        Some(file) => filled(InOrder(file), watch),
+        None => filled(opener.open_stream(segment.source)?, watch),
+    })
 }
 
 pub const MAGIC_BYTES: usize = 10;
 
 /// Every member or frame of the archive that starts with `magic`, or the stream as it is.
-pub fn decompress<'a>(magic: &[u8], stream: ByteStream<'a>) -> io::Result<ByteStream<'a>> {
+/// Also returns whether it is an archive.
+pub fn decompress<'a>(magic: &[u8], stream: ByteStream<'a>) -> io::Result<(ByteStream<'a>, bool)> {
     let buffered = |stream| io::BufReader::with_capacity(1 << 17, stream);
-    Ok(match magic {
+    let content: ByteStream = match magic {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(stream))),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             let mut decoder = zstd::Decoder::with_buffer(buffered(stream))?;
@@ -161,12 +146,21 @@ pub fn decompress<'a>(magic: &[u8], stream: ByteStream<'a>) -> io::Result<ByteSt
         {
             Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(stream)))
         }
-        _ => stream,
-    })
+        _ => return Ok((stream, false)),
+    };
+    Ok((content, true))
 }
 
 pub fn digested(stream: ByteStream<'_>, digest: Digest) -> ByteStream<'_> {
     filled(stream, move |bytes| digest.update(bytes))
+}
+
+/// That of a stream that starts with `start`, and the length of its byte order mark.
+pub fn encoding_of(
+    start: &[u8],
+    unmarked: Option<&'static Encoding>,
+) -> (&'static Encoding, usize) {
+    Encoding::for_bom(start).unwrap_or((unmarked.unwrap_or(UTF_8), 0))
 }
 
 /// `stream`, which starts with `start`, as UTF-8 with no byte order mark.
@@ -175,7 +169,7 @@ pub fn decode<'a>(
     mut stream: ByteStream<'a>,
     unmarked: Option<&'static Encoding>,
 ) -> ByteStream<'a> {
-    let (encoding, mark_bytes) = Encoding::for_bom(start).unwrap_or((unmarked.unwrap_or(UTF_8), 0));
+    let (encoding, mark_bytes) = encoding_of(start, unmarked);
     fill(&mut stream, &mut [0; 3][..mark_bytes]);
     if encoding == UTF_8 {
         stream
