@@ -33,4 +33,6 @@ def test_memory_at_64_threads(folder, gpt2, report, case):
         peaks.append(run(pack_command(links, folder / "out", gpt2, *flags))[1])
     for path in [source, *links]:
         path.unlink()
-    report(f"peak memory on {case}: {peaks[1]:.0f} MB with {THREADS} threads, {peaks[0]:.0f} with 2")
+    report(
+        f"peak memory on {case}: {peaks[1]:.0f} MB with {THREADS} threads, {peaks[0]:.0f} with 2"
+    )

@@ -1,6 +1,7 @@
-"""What a pre-tokenizer costs the whole `pack` process, with GPT-2's vocabulary under each."""
+"""What a pre-tokenizer costs the whole `pack` process, beside GPT-2."""
 
 import corpora
+import vocabularies
 from processes import pack_command, race, ratio
 from vocabularies import GPT2, O200K_PATTERN, QWEN_PATTERN, byte_level_step, regex_step, with_steps
 
@@ -55,6 +56,7 @@ PRE_TOKENIZERS = {
 
 
 def test_other_pre_tokenizers(folder, gpt2, report):
+    """Each has GPT-2's vocabulary under it."""
     files = {"GPT-2": gpt2}
     for number, (name, steps) in enumerate(PRE_TOKENIZERS.items()):
         files[name] = with_steps(f"pre-tokenizer-{number}", GPT2, *steps)
@@ -66,3 +68,15 @@ def test_other_pre_tokenizers(folder, gpt2, report):
     for name in PRE_TOKENIZERS:
         times = ratio(found[name], found["GPT-2"])
         report(f"pack with the pre-tokenizer of {name}: {times:.2f} times GPT-2's time")
+
+
+def test_sentencepiece_forms(folder, gpt2, report):
+    files = {"Llama 2": vocabularies.like_llama_2(), "Mistral": vocabularies.like_mistral()}
+    for number, (name, file) in enumerate(list(files.items())):
+        files[f"{name} after add_tokens"] = vocabularies.after_add_tokens(f"added-{number}", file)
+    out, paths = folder / "out", corpora.all_corpora()
+    commands = {name: pack_command(paths, out, file, "--eos=</s>") for name, file in files.items()}
+    found = race({"GPT-2": pack_command(paths, out, gpt2), **commands}, out, ROUNDS)
+    for name in files:
+        times = ratio(found[name], found["GPT-2"])
+        report(f"pack with a BPE like {name}: {times:.2f} times GPT-2's time")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import corpora
 from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
 
 GPT2, SMOLLM3 = "openai-community/gpt2", "HuggingFaceTB/SmolLM3-3B"
 BERT = "google-bert/bert-base-uncased"
@@ -62,6 +63,12 @@ def like_o200k():
 def like_mistral():
     step = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
     return altered("mistral", like_llama_2(), normalizer=None, pre_tokenizer=step)
+
+
+def after_add_tokens(name, source):
+    tokenizer = Tokenizer.from_file(str(source))
+    tokenizer.add_tokens(["<tool>"])
+    return _saved(name, json.loads(tokenizer.to_str()))
 
 
 def like_llama_2():

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import random
 import unicodedata
 from functools import cache
 
@@ -214,6 +215,15 @@ def test_awkward_unicode(both, name, text):
 @given(text=AWKWARD)
 def test_parsed_special_tokens(both, name, text):
     encoder, expected = both(name, True)
+    assert encoded(encoder, [text]) == [expected(text)]
+
+
+@pytest.mark.parametrize("name", [HUB[5], HUB[6], "qwen", "llama-2", "affixes", "unigram"])
+def test_a_word_that_is_normalised_in_several_pieces(both, name):
+    encoder, expected = both(name, False)
+    parts = [part for part in FRAGMENTS if not set(part) & set(" \n\t") and len(part) < 9]
+    text = "".join(random.Random(0).choices(parts, k=150_000))
+    assert len(text.encode()) > 2 * 2**18
     assert encoded(encoder, [text]) == [expected(text)]
 
 

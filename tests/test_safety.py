@@ -147,6 +147,20 @@ def test_ctrl_c_ends_a_pack_that_waits_for_input():
     assert not Path("out").exists()
 
 
+def test_a_word_that_ctrl_c_cuts_short_is_not_skipped_as_a_bad_record(monkeypatch):
+    def interrupt(reporter, done, tokens):
+        if reporter._label == "packing" and done:
+            raise KeyboardInterrupt
+
+    word = "".join(random.Random(0).choices("etaoinsh", k=5_000_000))
+    source = write("word.txt", word)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("tokbale.support.terminal.Reporter.tick", interrupt)
+        patch.setattr("tokbale.support.supervisor._TICK_SECONDS", 0.001)
+        pack(source, "out", on_error="skip")
+    assert texts_of(pack(source, "out", on_error="skip")["train"]) == [word]
+
+
 @pytest.mark.parametrize("has_started", [False, True])
 def test_ctrl_c_while_the_working_thread_starts_leaves_nothing_running(monkeypatch, has_started):
     start, workers = threading.Thread.start, []

@@ -1,7 +1,7 @@
 //! Text to ids, equal to those of `tokenizers` 0.23 with no markers added.
 //!
-//! The `tokenizers` 1.x engine normalises, splits, and runs WordPiece and WordLevel. In front of it
-//! stands a large word cache, and beside it our own added tokens, BPE and Unigram.
+//! The `tokenizers` 1.x engine normalises, and runs WordPiece and WordLevel. Added tokens, splitting,
+//! BPE and Unigram are our own, and a large word cache stands in front of the models.
 
 mod added;
 mod bpe;
@@ -9,6 +9,7 @@ mod cache;
 mod engine;
 mod listing;
 mod model;
+mod normalizing;
 mod spaces;
 mod table;
 mod texts;

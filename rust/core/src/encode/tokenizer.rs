@@ -2,25 +2,23 @@
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use tk_encode::pipeline::{PipelineNormalizer, PipelineTokenizer, Span, normalize_all};
+use tk_encode::pipeline::{PipelineNormalizer, PipelineTokenizer, Span};
 
 use super::added::{self, AddedTokens, TextPart};
 use super::bpe::SeamScratch;
 use super::cache::{SharedWords, WordCache, WordIds};
 use super::model::{Model, ModelScratch};
+use super::normalizing::normalize;
 use super::spaces::Spaces;
 use super::words::Words;
 use super::{CacheSize, Unencodable, Vocabulary, engine};
 use crate::base::buffer::Buffer;
 use crate::base::control::Control;
 use crate::base::error::without_panics;
-use crate::base::memory;
 use crate::base::token::Dtype;
 use crate::split::{SplitScratch, Splitter};
 use crate::{Error, Result};
 
-/// About the most that the engine's normalisers take for each byte of text.
-const NORMALIZER_BYTES: usize = 8;
 /// Whitespace-delimited words between two looks at the run's control.
 const WORDS_AT_ONCE: usize = 1024;
 
@@ -138,22 +136,24 @@ impl Tokenizer {
         };
         self.between_added_tokens(text, false, out, |text, offset, out| {
             let Some(by_whitespace) = &self.words else {
-                return self.pre_tokenize(text, offset, splitting, out, |text, spans, out| {
+                let encode = |text: &str, spans: &[Span], out: &mut Buffer| {
                     control.check()?;
                     let mut model = |unknown: &_, ids: &mut WordIds| run_model(text, unknown, ids);
                     cache.encode(text.as_bytes(), spans, out, &mut model)
-                });
+                };
+                return self.pre_tokenize(text, offset, splitting, control, out, encode);
             };
             // Here the cache stands before all the other steps.
             let mut other_steps = |unknown: &[Span], ids: &mut WordIds| {
                 for word in unknown {
                     let word = &text[word.range()];
-                    self.pre_tokenize(word, offset, splitting, ids.bytes, |text, spans, bytes| {
+                    let encode = |text: &str, spans: &[Span], bytes: &mut Buffer| {
                         control.check()?;
                         ends.clear();
                         let dtype = self.dtype;
                         run_model(text, spans, &mut WordIds { dtype, bytes, ends })
-                    })?;
+                    };
+                    self.pre_tokenize(word, offset, splitting, control, ids.bytes, encode)?;
                     ids.end_word();
                 }
                 Ok(())
@@ -202,6 +202,7 @@ impl Tokenizer {
         text: &str,
         offset: usize,
         (splitting, cutting): &mut (SplitScratch, SeamScratch),
+        control: &Control,
         out: &mut Buffer,
         mut encode: impl FnMut(&str, &[Span], &mut Buffer) -> Result<(), Unencodable>,
     ) -> Result<(), Unencodable> {
@@ -209,8 +210,7 @@ impl Tokenizer {
         let text = if normalizers.is_empty() || self.ascii_is_normal && text.is_ascii() {
             text.into()
         } else {
-            memory::require_for(text, NORMALIZER_BYTES);
-            normalize_all(normalizers, text, offset)?
+            normalize(normalizers, text, offset, control)?
         };
         self.between_added_tokens(&text, true, out, |text, inner_offset, out| {
             let text = self.spaces.apply(text, offset + inner_offset == 0);

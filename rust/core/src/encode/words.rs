@@ -16,6 +16,7 @@ use tk_encode::pipeline::{
 };
 use tk_encode::pre_tokenizers::split::SplitPattern;
 
+use super::normalizing::is_local;
 use crate::base::lanes::blocks;
 use crate::base::memory;
 use crate::base::vectors::Vectors;
@@ -53,27 +54,16 @@ impl Words {
             _ => return None,
         };
         let by_graphemes = matches!(normalizers.first(), Some(N::Precompiled(_)));
-        let is_local = normalizers[usize::from(by_graphemes)..]
+        let are_local = normalizers[usize::from(by_graphemes)..]
             .iter()
-            .all(|normalizer| {
-                matches!(
-                    normalizer,
-                    N::Bert(_)
-                        | N::Lowercase(_)
-                        | N::StripAccents(_)
-                        | N::NFC(_)
-                        | N::NFD(_)
-                        | N::NFKC(_)
-                        | N::NFKD(_)
-                )
-            });
+            .all(is_local);
         let stays_whitespace = SEPARATORS.iter().all(|separator| {
             normalize_all(normalizers, separator, 0)
                 .is_ok_and(|found| SEPARATORS.contains(&&*found))
         });
         let as_bert = matches!((normalizers, first_split),
             ([N::Bert(step)], P::Bert(_)) if step.handle_chinese_chars);
-        (is_local && stays_whitespace).then_some(Self {
+        (are_local && stays_whitespace).then_some(Self {
             by_graphemes,
             as_bert,
             vectors: Vectors::best(),

@@ -127,6 +127,8 @@ mod tests {
     use crate::base::settings::PackSettings;
     use crate::read::{Block, Extent, Opener, ParseScratch, Reader, Reading, TableReader};
 
+    type Texts = Vec<Vec<u8>>;
+
     struct NoHost;
 
     impl Opener for NoHost {
@@ -141,7 +143,7 @@ mod tests {
 
     /// Each block's extent and texts, and how many blocks had been fetched. Up to `held` blocks
     /// wait, as with threads, until they are given up.
-    fn blocks_of(segment: &Segment, held: Option<usize>) -> (Vec<(Extent, Vec<Vec<u8>>)>, usize) {
+    fn blocks_of(segment: &Segment, held: Option<usize>) -> (Vec<(Extent, Texts)>, usize) {
         let settings = PackSettings {
             field: vec!["text".into()],
             ..PackSettings::default()
