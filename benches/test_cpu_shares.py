@@ -82,7 +82,8 @@ def test_serial_share(folder, gpt2, report, case):
     ]
     counts = Counter(kind_of(stack) for stacks in rounds[1:] for stack in stacks)
     del counts[None]
-    assert counts["any thread"] > 100 and counts["reading"] > 0
+    assert counts["any thread"] > 100
+    assert counts["reading"] > 0
     shares = {kind: counts[kind] / (counts.total() - counts["decompressing"]) for kind in KINDS}
     parts = ", ".join(f"{kind} {share:.1%}" for kind, share in shares.items())
     report(f"serial share, {case}: {sum(shares[kind] for kind in SERIAL):.1%} ({parts})")

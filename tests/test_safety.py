@@ -154,10 +154,11 @@ def test_a_word_that_ctrl_c_cuts_short_is_not_skipped_as_a_bad_record(monkeypatc
 
     word = "".join(random.Random(0).choices("etaoinsh", k=5_000_000))
     source = write("word.txt", word)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr("tokbale.support.terminal.Reporter.tick", interrupt)
         patch.setattr("tokbale.support.supervisor._TICK_SECONDS", 0.001)
-        pack(source, "out", on_error="skip")
+        with pytest.raises(KeyboardInterrupt):
+            pack(source, "out", on_error="skip")
     assert texts_of(pack(source, "out", on_error="skip")["train"]) == [word]
 
 
