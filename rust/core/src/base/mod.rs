@@ -8,5 +8,6 @@ pub(crate) mod hex_number;
 pub(crate) mod lanes;
 pub mod memory;
 pub mod settings;
+pub(crate) mod table;
 pub mod token;
 pub mod vectors;

@@ -11,7 +11,6 @@ mod listing;
 mod model;
 mod normalizing;
 mod spaces;
-mod table;
 mod texts;
 mod tokenizer;
 mod unigram;

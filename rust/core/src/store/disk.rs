@@ -3,8 +3,7 @@
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use memmap2::MmapMut;
-
+use crate::base::table::{HUGE_PAGE, Table};
 use crate::{Error, Result};
 
 /// Files are written in pieces of this size. It is a multiple of the size of a hashed block.
@@ -14,13 +13,13 @@ pub const CHUNK_BYTES: usize = 512 << 10;
 const STACK_BYTES: usize = 256 << 10;
 
 /// It hands back the memory that it has written.
-type Errand = Box<dyn FnOnce() -> MmapMut + Send>;
+type Errand = Box<dyn FnOnce() -> Table<u8> + Send>;
 
 #[derive(Clone)]
 pub struct Disk {
     errands: SyncSender<Errand>,
-    /// Mapped memory starts at a page, as a direct write requires.
-    spare: Arc<Mutex<Vec<MmapMut>>>,
+    /// Each starts at a page, as a direct write requires.
+    spare: Arc<Mutex<Vec<Table<u8>>>>,
 }
 
 impl Disk {
@@ -49,16 +48,16 @@ impl Disk {
     }
 
     /// Room for a chunk, which may still hold an earlier one.
-    pub(super) fn memory(&self) -> Result<MmapMut> {
-        let spare = (self.spare.lock().unwrap_or_else(PoisonError::into_inner)).pop();
-        match spare {
-            Some(memory) => Ok(memory),
-            None => MmapMut::map_anon(CHUNK_BYTES).map_err(|_| Error::OutOfMemory),
+    pub(super) fn memory(&self) -> Result<Table<u8>> {
+        let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
+        if spare.is_empty() {
+            spare.extend(Table::new(HUGE_PAGE)?.into_parts(CHUNK_BYTES));
         }
+        spare.pop().ok_or(Error::OutOfMemory)
     }
 
     /// Waits if the disk is far behind.
-    pub(super) fn send(&self, errand: impl FnOnce() -> MmapMut + Send + 'static) {
+    pub(super) fn send(&self, errand: impl FnOnce() -> Table<u8> + Send + 'static) {
         // The queue stays open for as long as there is a `Disk`.
         let _ = self.errands.send(Box::new(errand));
     }

@@ -8,13 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use memmap2::MmapMut;
-
 use super::blocks::{BlockHash, HASH_BLOCK_BYTES, block_hashes, file_hash};
 use super::chunk_file::ChunkFile;
 use super::disk::CHUNK_BYTES;
 use super::{Algorithm, Disk, ListedFile};
 use crate::base::control::Control;
+use crate::base::table::Table;
 use crate::{Error, Result};
 
 const BLOCKS_IN_CHUNK: usize = CHUNK_BYTES / HASH_BLOCK_BYTES;
@@ -23,7 +22,7 @@ const BLOCKS_IN_CHUNK: usize = CHUNK_BYTES / HASH_BLOCK_BYTES;
 struct Chunk {
     number: usize,
     /// None until the first bytes come.
-    memory: Option<MmapMut>,
+    memory: Option<Table<u8>>,
     filled_bytes: usize,
 }
 
@@ -184,7 +183,7 @@ fn copy_pieces<'p>(
 }
 
 impl FileAccess {
-    fn store(self, number: usize, memory: MmapMut) {
+    fn store(self, number: usize, memory: Table<u8>) {
         let hashes = block_hashes(number * BLOCKS_IN_CHUNK, &memory, false);
         self.disk.clone().send(move || {
             let offset = number as u64 * CHUNK_BYTES as u64;

@@ -6,8 +6,8 @@ use bytemuck::Zeroable;
 use wide::u32x8;
 
 use crate::base::cpu::prefetch;
+use crate::base::table::Table;
 use crate::encode::Unencodable;
-use crate::encode::table::Table;
 
 /// A merge's rank, shifted so that a place in a word fits below it. The least comes first.
 pub type Rank = u32;

@@ -6,7 +6,7 @@ use tk_encode::pipeline::Span;
 use super::key::{CHUNK, MASKS, chunk_at, hash};
 use crate::Result;
 use crate::base::cpu::prefetch;
-use crate::encode::table::Table;
+use crate::base::table::Table;
 
 /// The most words that are looked up at once.
 pub const BATCH: usize = 1024;

@@ -14,7 +14,7 @@ use super::key::{CHUNK, chunk_at, chunks_of};
 use crate::Result;
 use crate::base::buffer::Buffer;
 use crate::base::cpu::prefetch;
-use crate::encode::table::Table;
+use crate::base::table::Table;
 
 /// The base-2 logarithm of the number of buckets. The table takes 160 bytes for each.
 #[derive(Clone, Copy)]
