@@ -27,7 +27,7 @@ impl<T: Zeroable> Table<T> {
     pub fn new(len: usize) -> Result<Self> {
         const { assert!(align_of::<T>() <= 4096) };
         let bytes = len.strict_mul(size_of::<T>());
-        let is_large = bytes >= HUGE_PAGE / 4;
+        let is_large = bytes >= HUGE_PAGE / 16;
         // Before Linux 6.7 a mapping starts anywhere, so it needs room to reach a huge page.
         let mapped = match is_large {
             true => bytes.next_multiple_of(HUGE_PAGE).strict_add(HUGE_PAGE),
@@ -46,6 +46,14 @@ impl<T: Zeroable> Table<T> {
             len,
             items: PhantomData,
         })
+    }
+
+    pub fn of(items: impl ExactSizeIterator<Item = T>) -> Result<Self> {
+        let mut table = Self::new(items.len())?;
+        for (room, item) in table.iter_mut().zip(items) {
+            *room = item;
+        }
+        Ok(table)
     }
 
     /// Divides it into as many tables of `len` items as fit.

@@ -96,11 +96,11 @@ impl Tokenizer {
     }
 
     /// Working memory with a large cache, which all such share for as long as one of them lives.
-    pub fn sharing_scratch(&self) -> Result<EncodeScratch> {
+    pub fn sharing_scratch(&self, threads: usize) -> Result<EncodeScratch> {
         let mut current = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         let shared = match current.upgrade() {
             Some(shared) => shared,
-            None => SharedWords::new(CacheSize::CORPUS)?.into(),
+            None => SharedWords::new(CacheSize::for_corpus(threads))?.into(),
         };
         *current = Arc::downgrade(&shared);
         self.scratch_with(shared)
@@ -291,7 +291,11 @@ mod tests {
             tk_convert::canonicalize_value(&mut file).unwrap();
             let oracle = tk_serialize::from_json(&file.to_string()).unwrap();
             // So small a cache evicts all the time.
-            let mut scratch = ours.scratch(CacheSize(4)).unwrap();
+            let size = CacheSize {
+                buckets: 16,
+                recent_entries: 16,
+            };
+            let mut scratch = ours.scratch(size).unwrap();
             for longest in [200; 100].into_iter().chain([20_000; 3]) {
                 let kinds = random.usize(1..=letters.len());
                 let text: String = (0..random.usize(..longest))

@@ -41,7 +41,9 @@ pub struct Preparer<'a> {
 impl<'a> Preparer<'a> {
     pub fn new(pipeline: Pipeline<'a>) -> Result<Self> {
         let recipe = &pipeline.job.recipe;
-        let encoder = pipeline.encoding.encoder(pipeline.control)?;
+        let encoder = pipeline
+            .encoding
+            .encoder(pipeline.job.threads, pipeline.control)?;
         Ok(Self {
             recipe,
             host: pipeline.host,

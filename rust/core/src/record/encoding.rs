@@ -20,11 +20,15 @@ pub enum Encoding<'a> {
 }
 
 impl<'a> Encoding<'a> {
-    /// An encoder for one thread.
-    pub fn encoder(self, control: &'a Control) -> Result<Box<dyn RecordEncoder + 'a>> {
+    /// An encoder for one of so many threads.
+    pub fn encoder(
+        self,
+        threads: usize,
+        control: &'a Control,
+    ) -> Result<Box<dyn RecordEncoder + 'a>> {
         let (source, ids) = match self {
             Self::Native(tokenizer, ids) => {
-                let scratch = Box::new(tokenizer.sharing_scratch()?);
+                let scratch = Box::new(tokenizer.sharing_scratch(threads)?);
                 (IdSource::Native(tokenizer, scratch, control), ids)
             }
             Self::Foreign(tokenizer, ids) => {

@@ -38,7 +38,7 @@ pub struct Pieces {
 }
 
 /// How many words are handed on at once, at least. They stay in the first-level cache.
-const BATCH: usize = 512;
+const BATCH: usize = 960;
 
 pub struct WordBatch {
     cuts: [u32; BATCH + 65],

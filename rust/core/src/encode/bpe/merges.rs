@@ -43,7 +43,7 @@ pub struct Merges {
     buckets: Table<Bucket>,
     overflow: HashMap<PairSlot, Rank>,
     /// The symbol that each merge makes.
-    made: Vec<u32>,
+    made: Table<u32>,
 }
 
 impl Merges {
@@ -55,7 +55,7 @@ impl Merges {
         let mut merges = Self {
             buckets: Table::new((listed.len() / PAIRS_PER_BUCKET).max(FEWEST_BUCKETS))?,
             overflow: HashMap::new(),
-            made: listed.iter().map(|[.., made]| *made).collect(),
+            made: Table::of(listed.iter().map(|[.., made]| *made))?,
         };
         merges.buckets.fill(Bucket {
             tags: [0; 8],

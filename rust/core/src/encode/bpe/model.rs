@@ -10,7 +10,9 @@ use super::spelling::{BpeOptions, Spelling};
 use super::windows::{TooNarrow, Windows};
 use super::{Script, Seams};
 use crate::base::control::Control;
+use crate::base::table::Table;
 use crate::encode::cache::WordIds;
+use crate::encode::listing::{MergeList, TokenList};
 use crate::encode::{Unencodable, Vocabulary};
 
 /// The symbols that a long word's windows share at first.
@@ -22,7 +24,7 @@ pub struct Bpe {
     ignore_merges: bool,
     /// The short way into a byte-level model: each byte's symbol, and the rank of each two bytes.
     byte_ids: [Option<u32>; 256],
-    byte_ranks: Vec<Rank>,
+    byte_ranks: Table<Rank>,
     /// Present where a text can be cut into words without a pre-tokenizer.
     pub seams: Option<Seams>,
 }
@@ -62,6 +64,26 @@ impl From<TooNarrow> for Setback {
     }
 }
 
+/// The ids of each merge's left, right and merged token. The last lacks the right one's prefix.
+fn numbered(
+    listed: &MergeList,
+    tokens: &TokenList,
+    prefix_bytes: usize,
+) -> Result<Vec<[u32; 3]>, String> {
+    let known = |token: &str| {
+        let id = tokens.id(token);
+        id.ok_or_else(|| format!("the merged token {token:?} is unknown"))
+    };
+    let number = |[left, right, both]: [&str; 3]| {
+        let made = match prefix_bytes {
+            0 => known(both),
+            _ => known(&[left, right.get(prefix_bytes..).unwrap_or_default()].concat()),
+        };
+        Ok([known(left)?, known(right)?, made?])
+    };
+    listed.iter().map(number).collect()
+}
+
 impl Bpe {
     pub fn new(
         vocabulary: &Vocabulary,
@@ -72,18 +94,7 @@ impl Bpe {
         let ignore_merges = options.ignore_merges == Some(true);
         let spelling = Spelling::new(&vocabulary.tokens, options, script);
         let listed = vocabulary.merges.as_ref().ok_or("no merges")?;
-        let known = |token: &str| {
-            let id = vocabulary.tokens.id(token);
-            id.ok_or_else(|| format!("the merged token {token:?} is unknown"))
-        };
-        let mut numbered = Vec::with_capacity(listed.iter().len());
-        for [left, right, both] in listed.iter() {
-            let made = match spelling.prefix.len() {
-                0 => known(both),
-                prefix => known(&[left, right.get(prefix..).unwrap_or_default()].concat()),
-            };
-            numbered.push([known(left)?, known(right)?, made?]);
-        }
+        let numbered = numbered(listed, &vocabulary.tokens, spelling.prefix.len())?;
         let merges = Merges::new(&numbered, vocabulary.largest_id)?;
         let byte_ids = spelling.byte_ids();
         let rank_of_bytes = |pair: usize| match (byte_ids[pair >> 8], byte_ids[pair & 0xff]) {
@@ -92,7 +103,7 @@ impl Bpe {
         };
         let can_cut = spelling.spells_everything() && !ignore_merges;
         Ok(Self {
-            byte_ranks: (0..1 << 16).map(rank_of_bytes).collect(),
+            byte_ranks: Table::of((0..1 << 16).map(rank_of_bytes))?,
             seams: can_cut.then(|| Seams::new(listed, script)).flatten(),
             spelling,
             merges,

@@ -94,7 +94,7 @@ impl WordCache {
     pub fn new(shared: Arc<SharedWords>, dtype: Dtype) -> Result<Self> {
         Ok(Self {
             dtype,
-            recent: RecentWords::new()?,
+            recent: RecentWords::new(shared.recent_entries)?,
             shared: Member::new(shared),
             hits: Box::new(Hits {
                 ids: [0; _],
@@ -308,7 +308,11 @@ mod tests {
         let lengths = [3, 3, 3, 8, 8, 17, 17, 40, 300, 5000];
         let known = &random_words(&mut fastrand::Rng::with_seed(1), 2000, &lengths);
         for dtype in [Dtype::Uint16, Dtype::Uint32] {
-            let shared = Arc::new(SharedWords::new(CacheSize(10)).unwrap());
+            let size = CacheSize {
+                buckets: 1024,
+                recent_entries: 1024,
+            };
+            let shared = Arc::new(SharedWords::new(size).unwrap());
             std::thread::scope(|scope| {
                 for seed in 0..8 {
                     let mut cache = WordCache::new(Arc::clone(&shared), dtype).unwrap();

@@ -10,7 +10,6 @@ use crate::base::table::Table;
 
 /// The most words that are looked up at once.
 pub const BATCH: usize = 1024;
-const ENTRIES: usize = 1 << 16;
 
 /// A key has up to 15 bytes of a word, and their count in the low half of its last byte. An entry
 /// has half the byte count of its ids in the high half.
@@ -62,10 +61,16 @@ fn key_of(text: &[u8], word: Span) -> u128 {
     chunk_at(text, word.start as usize) & content | count >> 64 << 64
 }
 
+/// The number of entries is a power of two.
+#[inline(always)]
+fn place_of(key: u128, entries: &[RecentWord]) -> usize {
+    hash(key) as usize & (entries.len() - 1)
+}
+
 impl RecentWords {
-    pub fn new() -> Result<Self> {
+    pub fn new(entries: usize) -> Result<Self> {
         Ok(Self {
-            entries: Table::new(ENTRIES)?,
+            entries: Table::new(entries)?,
             keys: Box::new([0; _]),
             places: Box::new([0; _]),
         })
@@ -82,7 +87,7 @@ impl RecentWords {
         let entries = &self.entries[..];
         for ((&word, key), place) in words.iter().zip(&mut *self.keys).zip(&mut *self.places) {
             *key = key_of(text, word);
-            *place = (hash(*key) as usize % ENTRIES) as u32;
+            *place = place_of(*key, entries) as u32;
             prefetch(entries.as_ptr().wrapping_add(*place as usize));
         }
     }
@@ -113,7 +118,8 @@ impl RecentWords {
     pub fn offer(&mut self, text: &[u8], word: Span, ids: [u8; CHUNK], bytes: usize) {
         if word.range().len() < CHUNK && bytes <= CHUNK {
             let key = key_of(text, word);
-            self.entries[hash(key) as usize % ENTRIES] = RecentWord {
+            let place = place_of(key, &self.entries);
+            self.entries[place] = RecentWord {
                 key: key | (bytes as u128 / 2) << IDS_SHIFT,
                 ids,
             };

@@ -16,13 +16,28 @@ use crate::base::buffer::Buffer;
 use crate::base::cpu::prefetch;
 use crate::base::table::Table;
 
-/// The base-2 logarithm of the number of buckets. The table takes 160 bytes for each.
+/// Each is a power of two.
 #[derive(Clone, Copy)]
-pub struct CacheSize(pub u32);
+pub struct CacheSize {
+    /// Of the shared table, which takes 160 bytes for each.
+    pub buckets: usize,
+    /// Of each thread's own table, which takes 32 bytes for each.
+    pub recent_entries: usize,
+}
 
 impl CacheSize {
-    pub const CORPUS: Self = Self(19);
-    pub const SMALL: Self = Self(15);
+    pub const SMALL: Self = Self {
+        buckets: 1 << 15,
+        recent_entries: 1 << 16,
+    };
+
+    /// A thread is faster with 8 MB of its own, but many threads get only 2 MB each.
+    pub fn for_corpus(threads: usize) -> Self {
+        Self {
+            buckets: 1 << 19,
+            recent_entries: ((1 << 21) / threads.next_power_of_two()).clamp(1 << 16, 1 << 18),
+        }
+    }
 }
 
 pub const LONGEST_WORD: usize = 255;
@@ -74,6 +89,7 @@ pub struct SharedWords {
     era: AtomicUsize,
     members: AtomicUsize,
     gates: [Gate; GATES],
+    pub recent_entries: usize,
 }
 
 /// One thread's part in the table.
@@ -95,12 +111,13 @@ pub struct Visit<'t> {
 impl SharedWords {
     pub fn new(size: CacheSize) -> Result<Self> {
         Ok(Self {
-            buckets: Table::new(1 << size.0)?,
-            records: Table::new((CHUNKS_PER_BUCKET << size.0).max(PAGE))?,
+            buckets: Table::new(size.buckets)?,
+            records: Table::new((CHUNKS_PER_BUCKET * size.buckets).max(PAGE))?,
             taken: AtomicUsize::new(0),
             era: AtomicUsize::new(0),
             members: AtomicUsize::new(0),
             gates: Default::default(),
+            recent_entries: size.recent_entries,
         })
     }
 
