@@ -15,6 +15,7 @@ CASES = {
     "100 zstd archives": ("jsonl.zst", 100, []),
     "Parquet": ("parquet", 1, []),
     "--dedup --split": ("jsonl", 1, ["--dedup", "--split=validation=0.01"]),
+    "ten splits": ("jsonl", 1, [f"--split=s{number}=0.05" for number in range(9)]),
 }
 
 

@@ -432,3 +432,39 @@ def test_corners_where_the_engine_differs_go_through_python(case):
     path, texts = write("corner.json", tokenizer.to_str()), [" (a", "<x>\n", "a<x> <x>"]
     with pytest.warns(tokbale.TokbaleWarning, match="runs through Python"):
         assert encoded(Encoder(path), texts) == list(map(oracle(path), texts))
+
+
+def bert():
+    return Tokenizer.from_file(hf_hub_download(HUB[6], "tokenizer.json"))
+
+
+def test_a_token_whose_normal_form_starts_with_what_another_strips_goes_through_python():
+    tokenizer = bert()
+    tokenizer.add_tokens([AddedToken("中文", rstrip=True)])
+    path, texts = write("corner.json", tokenizer.to_str()), ["中文中文", "a 中文 中文b"]
+    with pytest.warns(tokbale.TokbaleWarning, match="strips the start.* runs through Python"):
+        assert encoded(Encoder(path), texts) == list(map(oracle(path), texts))
+
+
+@pytest.mark.parametrize("name", ["word piece", "word level"])
+def test_a_word_with_a_nul_that_the_normaliser_keeps_is_unknown(name):
+    tokenizer = bert() if name == "word piece" else trained(name)
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), pre.WhitespaceSplit()
+    words = [
+        f"{word[:at]}{chr(0) * 3}{word[at:]}" for word in ("jogging", "the") for at in range(8)
+    ]
+    path, texts = write("nul.json", tokenizer.to_str()), [*words, "a\0 \0 b"]
+    assert encoded(Encoder(path), texts) == list(map(oracle(path), texts))
+
+
+@pytest.mark.parametrize("change", ["nul", "no limit"])
+def test_a_word_piece_model_that_the_engine_cannot_hold_goes_through_python(change):
+    content = json.loads(bert().to_str()) | {"normalizer": None}
+    model = content["model"]
+    if change == "nul":
+        model["vocab"]["a\0"] = len(model["vocab"])
+    else:
+        model["max_input_chars_per_word"] = 10**15
+    path, texts = write("corner.json", json.dumps(content)), ["a\0 a", "jogging" * 30]
+    with pytest.warns(tokbale.TokbaleWarning, match="runs through Python"):
+        assert encoded(Encoder(path), texts) == list(map(oracle(path), texts))

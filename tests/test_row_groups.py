@@ -3,13 +3,15 @@
 import json
 import os
 from pathlib import Path
+from unittest import mock
 
 import pyarrow as pa
 import pytest
 import tokbale
 from pyarrow import parquet
 from support import contents, pack, real_texts, texts_of
-from tokbale.sources import arrow
+from tokbale.sources import arrow, base
+from tokbale.sources.footers import Footers
 
 GROUP_ROWS = 50
 SMALL_UNITS = {"unit_bytes": 40_000}
@@ -105,3 +107,15 @@ def test_a_large_file_without_its_footer_is_reported():
     source.write_bytes(source.read_bytes()[:-100])
     with pytest.raises(tokbale.DataError, match=r"a\.parquet, row 1: the file is cut"):
         pack(source, **SMALL_UNITS)
+
+
+def test_the_pieces_that_are_open_at_once_share_one_footer():
+    source = base.local(str(write_table(real_texts(500))))
+    footers, read = Footers(), parquet.read_metadata
+    pieces = [arrow.Piece(range(start, start + 100), footers) for start in range(0, 500, 100)]
+    readings = [arrow.batches(source, it, ["text"], 1 << 20, lambda _: None) for it in pieces]
+    with mock.patch.object(parquet, "read_metadata", wraps=read) as reading_footer:
+        assert [next(batches)[0] for batches in readings] == [GROUP_ROWS] * 5
+    assert reading_footer.call_count == 1
+    for batches in readings:
+        batches.close()

@@ -131,6 +131,17 @@ def test_a_full_disk_is_an_error_and_the_same_command_carries_on():
     assert contents("out") == contents("whole")
 
 
+def test_a_full_disk_never_passes_for_ctrl_c_among_many_threads():
+    source = write_jsonl("a.jsonl", ["x " * 200_000] * 60)
+    for attempt in range(8):
+        failed = run(
+            pack_command(source, "--unit-bytes=1M", "--threads=64", "-o", f"out{attempt}"),
+            status=1,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000)),
+        )
+        assert "File too large" in failed.stderr
+
+
 def stalled_pack():
     process = subprocess.Popen(
         pack_command("-", "-o", "out"), stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True

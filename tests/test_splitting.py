@@ -234,6 +234,7 @@ def test_random_sequences_of_steps():
         *("[[:alpha:]]+", "[[:punct:]]", r"\p{Graph}+", r"\p{Word}+", "[!--a]", "[a~~a]"),
         *("(?m).{1,9}", "a(?i)s|t", r"\d{2}?a", r"\xc3\xa9", r"\pL", r"\n\Z"),
         *("(?i)ss", "(?i:ß)", r"(?i)\p{Lu}"),
+        *(r"(?:\d*|[a-z])+", "[]^]+", r"[^]\w]+", r"(?#[)\w+", "(?x) a #[", "a{,}", "a+?+", r"\G"),
     ],
 )
 def test_a_pattern_that_rust_reads_differently_goes_through_python(pattern):
@@ -272,7 +273,15 @@ def test_a_replace_pattern_that_could_give_up_goes_through_python():
         assert not cut_differently(tokenizer, [f"a{' ' * 1_100_000}b b"])
 
 
-def test_one_that_cannot_stays_in_rust():
+@pytest.mark.parametrize("pattern", ["[[:space:]]+", "(?i)ss", "a{1}{2}", r"\n\Z", "(?m)a.s"])
+def test_so_does_one_that_rust_reads_differently(pattern):
+    tokenizer = showing_boundaries([pre.Digits()])
+    tokenizer.normalizer = normalizers.Replace(Regex(pattern), "_")
+    with pytest.warns(tokbale.TokbaleWarning, match="differently.* runs through Python"):
+        assert not cut_differently(tokenizer, mixtures(random.Random(4), 50, "aasSß \u3000\n"))
+
+
+def test_a_plain_replace_pattern_stays_in_rust():
     tokenizer = showing_boundaries([pre.Digits()])
     tokenizer.normalizer = normalizers.Replace(Regex(r"\A +| +\z| {2,}"), "_")
     assert not cut_differently(tokenizer, [f" a{' ' * 1_100_000}b b\n c "])

@@ -157,6 +157,23 @@ def test_what_it_did_not_write_is_never_replaced(intrusion, is_meanwhile):
     assert files() == before
 
 
+def test_a_change_of_directory_meanwhile_does_not_hide_what_it_did_not_write(monkeypatch):
+    start = Path.cwd()
+
+    def texts(intrude):
+        monkeypatch.chdir(start / "elsewhere")
+        if intrude:
+            write(start / "own/notes.txt", "mine")
+        yield from real_texts(50)
+
+    os.mkdir("elsewhere")
+    assert (train(Texts(texts(intrude=False)), 300) / "tokenizer.json").exists()
+    monkeypatch.chdir(start)
+    with pytest.raises(FolderError, match="holds other things"):
+        train(Texts(texts(intrude=True)), 310)
+    assert (start / "own/notes.txt").read_text() == "mine"
+
+
 def test_a_kill_at_any_step_leaves_a_whole_folder_or_none():
     source = write_jsonl("a.jsonl", real_texts(50))
     new, old = contents(train(source, 310, "new")), contents(train(source, 300))

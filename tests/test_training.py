@@ -206,9 +206,10 @@ def test_a_pattern_that_only_resembles_a_mistake_is_not(pattern):
     assert_both_train_like_the_library(real_texts(20), 270, pattern=pattern)
 
 
-def test_a_text_on_which_the_pattern_gives_up_is_a_bad_record():
+@pytest.mark.parametrize("pieces_before", [0, 1])
+def test_a_text_on_which_the_pattern_gives_up_is_a_bad_record(pieces_before):
     sound, pattern = real_texts(30), r"((a|aa)+)\1b|\s"
-    source = write_jsonl("a.jsonl", [*sound, "a" * 200])
+    source = write_jsonl("a.jsonl", [*sound, ("zq " * 350_000 + "\n") * pieces_before + "a" * 200])
     expected = trained_by_hand(sound, 300, pattern=pattern)
     for run in (
         lambda **options: train(source, 300, pattern=pattern, **options),

@@ -19,9 +19,9 @@ def staged(request: ExportRequest) -> AbstractContextManager[Path]:
     return WholeFolder(out, "export", "exporting", partial(_check_replaceable, request)).staged()
 
 
-def _check_replaceable(request: ExportRequest, names: set[str]) -> None:
-    out, sizes = request.out, file_sizes(request.out)
-    own = ownership.own_files(out, sizes, request) & sizes.keys()
+def _check_replaceable(request: ExportRequest, path: Path, names: set[str]) -> None:
+    out, sizes = request.out, file_sizes(path)
+    own = ownership.own_files(path, sizes, request) & sizes.keys()
     if others := sorted(names - own):
         raise FolderError(
             f"{out}: it holds other things than an export, or nothing proves them tokbale's "

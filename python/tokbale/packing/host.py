@@ -13,6 +13,7 @@ from tokbale import _native
 from tokbale.errors import DataError
 from tokbale.packing.job import Extent, Job, Recount, Segment
 from tokbale.sources.base import Source
+from tokbale.sources.footers import Footers
 from tokbale.support.supervisor import Supervisor
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ class Host:
         transform: Transform | None = None,
     ) -> None:
         self._sources, self._recipe, self._transform = sources, recipe, transform
-        self._supervisor = Supervisor()
+        self._supervisor, self._footers = Supervisor(), Footers()
         self._open: set[Generator[Any, None, None]] = set()
 
     def run(
@@ -120,9 +121,10 @@ class Host:
         from tokbale.sources import arrow
 
         source, advance = self._sources[number], partial(self._supervisor.control.advance, tokens=0)
-        fields, rows = self._recipe.fields, None if end is None else range(start, end)
+        piece = None if end is None else arrow.Piece(range(start, end), self._footers)
+        fields = self._recipe.fields
         return self._puller(
-            source, arrow.batches(source, rows, fields, self._recipe.block_bytes, advance)
+            source, arrow.batches(source, piece, fields, self._recipe.block_bytes, advance)
         )
 
     def transform(self, texts: list[str]) -> tuple[list[str | None], Exception | None]:

@@ -1,4 +1,4 @@
-"""Cuts the sources into units of work, by their sizes and the settings alone."""
+"""Cuts the sources into units of work, which never depend on the threads or the machine."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property

@@ -163,7 +163,7 @@ def work_difference(
     found = _difference(old, new, plan, _extents(receipts))
     found = found or _changed_since_training(old, new, plan, trains_alike)
     if found is None and record.cuts != plan.cuts:
-        found = "the lines of an input have moved"
+        found = "an input is now divided at other lines or row groups"
     return found
 
 

@@ -63,6 +63,7 @@ def train_tokenizer(
 
     path, reporter = files.local_path(out), Reporter(options.quiet)
     with file_errors(out):
+        location = path.absolute()
         # A folder that is not ours is refused before anything is fetched.
         folder = tokenizer_folder.at(path, options.overwrite)
         finder = Finder(_native.Recipe(settings).fields, reporter.say, path, {})
@@ -82,4 +83,4 @@ def train_tokenizer(
     seconds = time.perf_counter() - started
     reporter.say(summary.closing_of_training(outcome, engine.vocab_size, str(path), seconds))
     doubts.warn_of_surprises(outcome, plan.recipe)
-    return path
+    return location

@@ -10,17 +10,26 @@ import numpy as np
 from tokbale.errors import DataError, Error, FileError
 from tokbale.sources.arrow_columns import Column, column_at, pa, path_to
 from tokbale.sources.base import Source
+from tokbale.sources.footers import Footers
 from tokbale.sources.objects import DatasetRows
 
 # The number of rows, a column for each field, and the names of all the source's columns.
 Batch = tuple[int, list[Column], list[str]]
 
 _BATCH_BYTES = 1 << 20
+_LOCAL_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 1 << 20, 4 << 20
 _DATASET_ROWS = 1000
 _MOST_STRIDE = 4096
 # pyarrow copies a dictionary for each batch, so those batches are larger.
 _DICTIONARY_BATCH_BYTES, _DICTIONARY_BATCH_ROWS = 8 << 20, 1 << 18
 _INDEX_BYTES = 4
+
+
+class Piece(NamedTuple):
+    """The row groups of a local Parquet file that start among `rows`."""
+
+    rows: range
+    footers: Footers
 
 
 class _Part(NamedTuple):
@@ -43,10 +52,10 @@ def _columns_for(fields: list[str], schema: Any) -> list[str]:
     return list(dict.fromkeys(schema.names[path[0]] for path in paths if path)) or schema.names[:1]
 
 
-def _parts(source: Source, rows: range | None, fields: list[str]) -> Iterator[_Part]:
+def _parts(source: Source, piece: Piece | None, fields: list[str]) -> Iterator[_Part]:
     if isinstance(source, DatasetRows):
         return _dataset_parts(source.dataset, fields)
-    return _file_parts(source, rows, fields)
+    return _file_parts(source, piece, fields)
 
 
 def _dataset_parts(dataset: Any, fields: list[str]) -> Iterator[_Part]:
@@ -55,7 +64,7 @@ def _dataset_parts(dataset: Any, fields: list[str]) -> Iterator[_Part]:
         yield _Part(table, dataset.column_names, 0)
 
 
-def _file_parts(source: Source, rows: range | None, fields: list[str]) -> Iterator[_Part]:
+def _file_parts(source: Source, piece: Piece | None, fields: list[str]) -> Iterator[_Part]:
     with source.seekable() as file:
         magic = file.read(6)
         file.seek(0)
@@ -67,8 +76,12 @@ def _file_parts(source: Source, rows: range | None, fields: list[str]) -> Iterat
             reader = pa.ipc.open_stream(opened)
             for batch in reader:
                 yield _Part(batch, reader.schema.names, opened.tell() / (source.size or 1))
+        elif piece and source.path:
+            footer = piece.footers.of(source.path, opened)
+            yield from _parquet_parts(opened, fields, _LOCAL_BUFFER_BYTES, footer, piece.rows)
         else:
-            yield from _parquet_parts(opened, rows, fields, 1 << (20 if source.path else 22))
+            buffer_bytes = _LOCAL_BUFFER_BYTES if source.path else _REMOTE_BUFFER_BYTES
+            yield from _parquet_parts(opened, fields, buffer_bytes)
 
 
 def _ipc_file_parts(file: Any, fields: list[str]) -> Iterator[_Part]:
@@ -81,12 +94,12 @@ def _ipc_file_parts(file: Any, fields: list[str]) -> Iterator[_Part]:
 
 
 def _parquet_parts(
-    file: Any, wanted: range | None, fields: list[str], buffer_bytes: int
+    file: Any, fields: list[str], buffer_bytes: int, footer: Any = None, wanted: range | None = None
 ) -> Iterator[_Part]:
     from pyarrow import parquet
 
     options = {"buffer_size": buffer_bytes, "pre_buffer": False, "page_checksum_verification": True}
-    plain_reader = parquet.ParquetFile(file, **options)
+    plain_reader = parquet.ParquetFile(file, metadata=footer, **options)
     metadata, schema, done = plain_reader.metadata, plain_reader.schema_arrow, 0
     columns = _columns_for(fields, schema)
     leaves = [
@@ -190,18 +203,15 @@ def _slices(part: _Part, columns: list[Column], most_bytes: int) -> Iterator[Bat
 
 def batches(
     source: Source,
-    rows: range | None,
+    piece: Piece | None,
     fields: list[str],
     most_bytes: int,
     advance: Callable[[int], None],
 ) -> Generator[Batch | str, None, None]:
-    """`source` in batches of about `most_bytes`. A string says why the rest cannot be read.
-
-    With `rows`, only the row groups of a Parquet file that start among those are read.
-    """
+    """`source` in batches of about `most_bytes`. A string says why the rest cannot be read."""
     counted, paths = 0, None
     try:
-        for part in _parts(source, rows, fields):
+        for part in _parts(source, piece, fields):
             paths = paths or [path_to(field, part.table.schema) for field in fields]
             if part.table.num_rows:
                 yield from _slices(part, [column_at(part.table, at) for at in paths], most_bytes)
@@ -216,5 +226,5 @@ def batches(
             raise DataError(f"{source.name}: pyarrow cannot read it ({error})") from None
         if getattr(error, "errno", None):
             raise FileError(f"{source.name}: {error}") from None
-        lost = "from here on" if rows is None else f"from here to row {rows.stop}"
+        lost = f"from here to row {piece.rows.stop}" if piece else "from here on"
         yield f"the file is cut or damaged {lost} ({str(error).strip():.200}). Fetch it again"

@@ -38,8 +38,8 @@ def _own_files(path: Path) -> set[str]:
     return {TOKENIZER_RECORD, *unchanged}
 
 
-def _check_replaceable(out: Path, overwrite: bool, names: set[str]) -> None:
-    if others := sorted(names - _own_files(out)):
+def _check_replaceable(out: Path, overwrite: bool, path: Path, names: set[str]) -> None:
+    if others := sorted(names - _own_files(path)):
         raise FolderError(
             f"{out}: it holds other things than a tokenizer as train-tokenizer wrote it "
             f"({others[0]}). Choose another folder, or remove them yourself"

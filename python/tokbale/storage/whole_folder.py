@@ -21,13 +21,14 @@ _State = list[tuple[str, int, int]]
 
 class WholeFolder:
     def __init__(
-        self, out: Path, job: str, suffix: str, check_replaceable: Callable[[set[str]], None]
+        self, out: Path, job: str, suffix: str, check_replaceable: Callable[[Path, set[str]], None]
     ) -> None:
         """`job` is what messages call the writer, and `suffix` ends its work folder's name.
 
-        `check_replaceable` is given the paths of all that `out` holds, and raises to keep it.
+        `check_replaceable` is given where `out` is and all that it holds, and raises to keep it.
         """
         self._out, self._job, self._check_replaceable = out, job, check_replaceable
+        # It stays the same place if the process changes its directory.
         self._target = target = Path(os.path.realpath(out))
         if os.path.ismount(target) or (target.exists() and target.samefile(os.curdir)):
             raise FolderError(
@@ -66,13 +67,14 @@ class WholeFolder:
 
     def _check(self) -> None:
         """Refuses a folder that may not be replaced. It is read again only if it has changed."""
-        if not self._out.exists():
+        target = self._target
+        if not target.exists():
             return
-        if not self._out.is_dir():
+        if not target.is_dir():
             raise FolderError(f"{self._out}: it is a file, not a folder")
-        state = [(name, status.st_size, status.st_mtime_ns) for name, status in _leaves(self._out)]
+        state = [(name, status.st_size, status.st_mtime_ns) for name, status in _leaves(target)]
         if state != self._checked:
-            self._check_replaceable({name for name, _, _ in state})
+            self._check_replaceable(target, {name for name, _, _ in state})
             self._checked = state
 
 

@@ -56,7 +56,8 @@ def word_finder(pattern: str) -> _native.WordFinder:
         return _native.WordFinder(content)
     except Error as error:
         raise ArgumentError(
-            f"--pattern '{pattern}' cannot be trained with: the Rust engine refuses it ({error})"
+            f"--pattern cannot be trained with: the Rust engine refuses it ({error}). "
+            "Spell that part in another way, such as \\p{L} for [[:alpha:]], or [sS] for (?i)s"
         ) from None
 
 

@@ -45,6 +45,12 @@ impl AddedTokens {
         if !spelled.iter().all(|pattern| distinct.insert(pattern)) {
             return Err("its normaliser empties an added token, or makes two alike".into());
         }
+        // 0.23 looks for the next token also in the whitespace that the last has stripped.
+        let strips = |token: &AddedToken| token.rstrip && (parse_special || !token.special);
+        let starts_with_space = |pattern: &String| pattern.starts_with(char::is_whitespace);
+        if tokens.iter().any(strips) && spelled.iter().any(starts_with_space) {
+            return Err("an added token strips the start of another".into());
+        }
         let first = spelled[0].as_bytes();
         let shared = |other: &String| {
             other

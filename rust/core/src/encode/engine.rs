@@ -1,18 +1,20 @@
 //! Loads the `tokenizers` 1.x engine, and refuses the cases where its ids would not be 0.23's.
 
-use fancy_regex::{Assertion, Expr};
 use serde_json::{Value, json};
 use tk_encode::normalizers::metaspace::PrependBehavior;
 use tk_encode::normalizers::replace::ReplacePattern;
 use tk_encode::pipeline::{PipelineNormalizer, PipelineTokenizer};
 
 use super::bpe::{Bpe, Script};
-use super::model::Model;
+use super::model::{Model, UNKNOWN_WORD};
 use super::spaces::{Leading, Spaces};
 use super::unigram::Unigram;
 use super::vocabulary::AddedToken;
 use super::{Unencodable, Vocabulary};
-use crate::split::Splitter;
+use crate::split::{Splitter, refuse_other_replacing};
+
+/// The engine sets aside memory for WordPiece's longest word, and aborts if there is too little.
+const LONGEST_WORD_LIMIT: u64 = 1 << 24;
 
 pub struct Loaded {
     pub engine: PipelineTokenizer,
@@ -63,7 +65,10 @@ pub fn load(vocabulary: &Vocabulary, matchable: &[&AddedToken]) -> Result<Loaded
         _ => Model::Engine,
     };
     match model {
-        Model::Engine => file["model"]["vocab"] = vocabulary.tokens.iter().collect(),
+        Model::Engine => {
+            check_word_model(vocabulary, &file["model"])?;
+            file["model"]["vocab"] = vocabulary.tokens.iter().collect();
+        }
         // The engine loads no file without a model.
         _ => file["model"] = json!({"type": "WordLevel", "unk_token": "", "vocab": {"": 0}}),
     }
@@ -119,11 +124,25 @@ impl Stage {
     }
 }
 
-fn check(engine: &PipelineTokenizer, matchable: &[&AddedToken]) -> Result<(), String> {
+fn check_word_model(vocabulary: &Vocabulary, model: &Value) -> Result<(), Unencodable> {
+    let is_confusable = |token: &str| token.contains('\0') || token.contains(UNKNOWN_WORD);
+    if vocabulary
+        .tokens
+        .iter()
+        .any(|(token, _)| is_confusable(token))
+    {
+        return Err("its vocabulary holds U+0000 or U+10FFFF".into());
+    }
+    if model["max_input_chars_per_word"].as_u64() > Some(LONGEST_WORD_LIMIT) {
+        return Err("its max_input_chars_per_word is too large".into());
+    }
+    Ok(())
+}
+
+fn check(engine: &PipelineTokenizer, matchable: &[&AddedToken]) -> Result<(), Unencodable> {
     let any = |is: fn(&AddedToken) -> bool| matchable.iter().any(|token| is(token));
-    let starts_with_space = any(|token| token.content.starts_with(char::is_whitespace));
-    if any(|token| token.single_word) || any(|token| token.rstrip) && starts_with_space {
-        return Err("an added token is single_word, or strips the start of another".into());
+    if any(|token| token.single_word) {
+        return Err("an added token is single_word".into());
     }
     for (earlier, normalizer) in engine.get_normalizers().iter().enumerate() {
         match normalizer {
@@ -139,42 +158,12 @@ fn check(engine: &PipelineTokenizer, matchable: &[&AddedToken]) -> Result<(), St
                 );
             }
             PipelineNormalizer::Replace(replace) => {
-                if let ReplacePattern::Regex(pattern) = replace.pattern()
-                    && (has_anchor_or_word(pattern) || backtracks(pattern))
-                {
-                    return Err(format!("it reads the pattern {pattern:?} differently"));
+                if let ReplacePattern::Regex(pattern) = replace.pattern() {
+                    refuse_other_replacing(pattern)?;
                 }
             }
             _ => {}
         }
     }
     Ok(())
-}
-
-fn has_anchor_or_word(pattern: &str) -> bool {
-    let bare = pattern.replace("[^", "").to_lowercase();
-    ["^", "$", "\\w", "\\b"]
-        .iter()
-        .any(|part| bare.contains(part))
-}
-
-/// The search for such a pattern can give up on a long text, and the engine would take that for
-/// the end of the matches.
-fn backtracks(pattern: &str) -> bool {
-    let is_hard = |part: &Expr| {
-        !matches!(
-            part,
-            Expr::Empty
-                | Expr::Any { .. }
-                | Expr::Assertion(Assertion::StartText | Assertion::EndText)
-                | Expr::Literal { .. }
-                | Expr::Delegate { .. }
-                | Expr::Concat(_)
-                | Expr::Alt(_)
-                | Expr::Group(_)
-                | Expr::Repeat { .. }
-        )
-    };
-    Expr::parse_tree(pattern)
-        .is_ok_and(|tree| is_hard(&tree.expr) || tree.expr.has_descendant(is_hard))
 }

@@ -12,6 +12,9 @@ use crate::base::memory;
 /// About the most that the engine's models take for each byte of a word.
 const ENGINE_BYTES: usize = 16;
 
+/// The engine's vocabularies overlook NUL bytes, so it gets this in place of a word that has one.
+pub const UNKNOWN_WORD: &str = "\u{10ffff}";
+
 pub enum Model {
     Bpe(Box<Bpe>),
     Unigram(Box<Unigram>),
@@ -64,6 +67,11 @@ impl Model {
             if let Self::Unigram(unigram) = self {
                 unigram.encode(word, &mut scratch.unigram, control, out)?;
             } else {
+                let word = if word.contains('\0') {
+                    UNKNOWN_WORD
+                } else {
+                    word
+                };
                 scratch.tokens.clear();
                 memory::require_for(word, ENGINE_BYTES);
                 engine.tokenize_pipeline(word, &mut scratch.engine, &mut scratch.tokens)?;

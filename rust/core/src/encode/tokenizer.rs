@@ -1,6 +1,6 @@
 //! A loaded tokenizer, and the way of a text through its parts.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use tk_encode::pipeline::{PipelineNormalizer, PipelineTokenizer, Span};
 
@@ -15,6 +15,7 @@ use super::{CacheSize, Unencodable, Vocabulary, engine};
 use crate::base::buffer::Buffer;
 use crate::base::control::Control;
 use crate::base::error::without_panics;
+use crate::base::locking::lock;
 use crate::base::token::Dtype;
 use crate::split::{SplitScratch, Splitter};
 use crate::{Error, Result};
@@ -97,7 +98,7 @@ impl Tokenizer {
 
     /// Working memory with a large cache, which all such share for as long as one of them lives.
     pub fn sharing_scratch(&self, threads: usize) -> Result<EncodeScratch> {
-        let mut current = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = lock(&self.shared);
         let shared = match current.upgrade() {
             Some(shared) => shared,
             None => SharedWords::new(CacheSize::for_corpus(threads))?.into(),

@@ -3,8 +3,8 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Mutex, PoisonError};
 
 use super::prepared::Prepared;
 use super::receipt::{Receipt, WrittenShard};
@@ -14,6 +14,7 @@ use super::worker::run_units;
 use super::{Pipeline, Unit};
 use crate::base::control::Control;
 use crate::base::error::without_panics;
+use crate::base::locking::lock;
 use crate::select::{Judge, Progress, Verdict};
 use crate::store::{Disk, HashedFile, RunPlace, ShardWriter, Span};
 use crate::{Error, Result};
@@ -82,18 +83,21 @@ impl Pipeline<'_> {
                 };
                 run_units(self, judge, &parts)
             });
-            // A failed commit cancels the run, so it is the error to report.
-            for committer in committers {
-                committer
-                    .join()
-                    .map_err(|_| Error::Internal("a thread died".into()))??;
+            let died = |_| Err(Error::Internal("a thread died".into()));
+            let commits = committers
+                .into_iter()
+                .map(|it| it.join().unwrap_or_else(died));
+            let errors = commits.chain([outcome]).filter_map(Result::err);
+            // A failure cancels the other threads, and must not pass for Ctrl-C.
+            match errors.min_by_key(|error| matches!(error, Error::Cancelled)) {
+                Some(error) => Err(error),
+                None => self.control.check(),
             }
-            outcome.and(self.control.check())
         })
     }
 
     fn commit_all(self, folder: &Path, queue: &Mutex<Receiver<Part>>) -> Result<()> {
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).recv();
+        let next = || lock(queue).recv();
         let mut outcome = Ok(());
         while let Ok(part) = next() {
             if self.control.check().is_ok() {

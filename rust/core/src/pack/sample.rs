@@ -10,6 +10,7 @@ use super::tally::Tally;
 use super::worker::run_units;
 use super::{Pipeline, Unit};
 use crate::Result;
+use crate::base::locking::lock;
 use crate::select::{Progress, TRAIN, Verdict};
 
 #[derive(Eq, Ord, PartialEq, PartialOrd)]
@@ -90,7 +91,7 @@ impl Sink for Mutex<Sample> {
 impl UnitSink for UnitSample<'_> {
     fn write(&mut self, block: &Prepared) -> Result<()> {
         self.tally.enter(block)?;
-        let mut sample = self.sample.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sample = lock(self.sample);
         for document in block
             .documents
             .iter()

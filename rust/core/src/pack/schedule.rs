@@ -16,6 +16,10 @@ use crate::select::{Judge, Sieve, Ticket};
 const READ_AHEAD_BYTES: usize = 8 << 20;
 const MOST_READ_AHEAD_BYTES: usize = 128 << 20;
 
+/// Each unit that is open may have a shard for each split, and each of those holds three files and
+/// their chunks. There can be this many, or one for each thread.
+const MOST_OPEN_SHARDS: usize = 128;
+
 /// A unit's place in its segments.
 #[derive(Default)]
 pub struct Cursor<'a> {
@@ -242,7 +246,9 @@ impl<'a> Schedule<'a> {
             true => 1 + (self.bytes_written / self.job.part_bytes()) as usize,
             false => usize::MAX,
         };
-        self.next_unit < self.end_unit && self.active.len() < earned.min(self.job.threads)
+        let (threads, splits) = (self.job.threads, self.job.recipe.selection.splits.len());
+        let fitting = MOST_OPEN_SHARDS.max(threads).div_ceil(splits);
+        self.next_unit < self.end_unit && self.active.len() < earned.min(fitting).min(threads)
     }
 
     fn open(&mut self) -> usize {

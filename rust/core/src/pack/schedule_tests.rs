@@ -265,3 +265,28 @@ fn a_reader_goes_on_only_while_other_threads_wait_for_its_blocks() {
         assert!(matches!(task, Some(Task::Prepare(block)) if block.sequence == sequence));
     }
 }
+
+#[test]
+fn fewer_units_are_open_where_each_has_many_shards() {
+    for (held_out, expected) in [(0, 64), (1, 64), (9, 13), (99, 2)] {
+        let mut settings = PackSettings {
+            field: vec!["text".into()],
+            ..PackSettings::default()
+        };
+        for number in 0..held_out {
+            settings.split.insert(format!("s{number}"), 0.001);
+        }
+        let job = Job {
+            recipe: settings.try_into().unwrap(),
+            units: (0..100).map(|_| Unit::default()).collect(),
+            unit_bytes: 4 << 20,
+            threads: 64,
+            eos_text: None,
+        };
+        let mut schedule = Schedule::new(&job, None);
+        assert_eq!(
+            std::iter::from_fn(|| schedule.next_task()).count(),
+            expected
+        );
+    }
+}

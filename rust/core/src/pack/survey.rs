@@ -2,7 +2,7 @@
 //! one process decides on them in order; then each unit is packed with those verdicts.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -10,6 +10,7 @@ use super::prepared::Prepared;
 use super::sink::{Sink, UnitSink};
 use super::worker::run_units;
 use super::{Pipeline, Unit};
+use crate::base::locking::lock;
 use crate::select::{Candidate, Decision, Judge, Verdict};
 use crate::store::{Durability, sealed};
 use crate::{Error, Result};
@@ -105,7 +106,7 @@ impl Sink for Survey {
 impl UnitSink for &Survey {
     /// A bad record just ends the survey. Packing meets it again, unless a limit comes first.
     fn write(&mut self, block: &Prepared) -> Result<()> {
-        let mut candidates = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut candidates = lock(&self.0);
         candidates.extend(block.candidates().map(StoredCandidate::from));
         Ok(())
     }
@@ -116,7 +117,7 @@ impl Pipeline<'_> {
     pub fn survey(self, path: &Path) -> Result<()> {
         let survey = Survey::default();
         run_units(self, None, &survey)?;
-        let candidates = survey.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let candidates = lock(&survey.0);
         write_records(path, &candidates)
     }
 

@@ -10,6 +10,7 @@ use super::schedule::{Cursor, Outlet, Schedule, Task, Unprepared};
 use super::sink::Sink;
 use super::{Pipeline, Unit};
 use crate::base::error::without_panics;
+use crate::base::locking::lock;
 use crate::read::{Block, ParseScratch, Reader};
 use crate::select::Judge;
 use crate::{Error, Result};
@@ -51,7 +52,7 @@ pub fn run_units(pipeline: Pipeline, judge: Option<Box<dyn Judge>>, sink: &dyn S
 
 impl<'a> Crew<'a> {
     fn lock(&self) -> MutexGuard<'_, Schedule<'a>> {
-        self.schedule.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.schedule)
     }
 
     /// Wakes a thread if one waits. That takes a system call, so it is not done under the lock.

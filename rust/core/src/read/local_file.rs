@@ -7,10 +7,11 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Segment, stream};
 use crate::base::buffer::Buffer;
+use crate::base::locking::lock;
 use crate::base::memory::within_memory;
 use crate::{Error, Result};
 
@@ -29,10 +30,6 @@ struct Cursor {
     position: u64,
     /// The blocks from there on. Each is locked while it is filled, and None if that fell short.
     fetched: VecDeque<Arc<Mutex<Option<Buffer>>>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl LocalFile {

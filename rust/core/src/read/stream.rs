@@ -1,7 +1,7 @@
 //! A source's bytes: opened, decompressed, digested and decoded to UTF-8.
 
 use std::io::{self, Cursor, Read};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use encoding_rs::{Encoding, UTF_8};
 use twox_hash::XxHash3_128;
@@ -11,6 +11,7 @@ use super::transcode::Transcoded;
 use super::{Opener, Segment};
 use crate::Result;
 use crate::base::control::Control;
+use crate::base::locking::lock;
 use crate::base::memory;
 
 pub type ByteStream<'a> = Box<dyn Read + Send + 'a>;
@@ -21,13 +22,13 @@ pub struct Digest(Arc<Mutex<(u64, XxHash3_128)>>);
 
 impl Digest {
     pub fn update(&self, bytes: &[u8]) {
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.0);
         state.0 += bytes.len() as u64;
         state.1.write(bytes);
     }
 
     pub fn so_far(&self) -> (u64, u128) {
-        let state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let state = lock(&self.0);
         (state.0, state.1.finish_128())
     }
 }

@@ -1,9 +1,10 @@
 //! A set of 128-bit hashes in under 32 bytes each, also while it grows. A standard hash set
 //! takes up to 39 bytes an entry, and half as much again while it doubles.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use crate::base::cpu::prefetch;
+use crate::base::locking::lock;
 use crate::base::memory;
 
 /// So many threads can use the set at once.
@@ -99,7 +100,7 @@ impl Section {
 
 impl Seen {
     pub fn section(&self, index: usize) -> MutexGuard<'_, Section> {
-        self.0[index].lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0[index])
     }
 
     pub fn contains(&self, hash: u128) -> bool {

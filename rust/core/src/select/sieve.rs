@@ -5,10 +5,11 @@
 //! in that order, and a thread that wants a block's answers brings every section up to it.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::Reason;
 use super::seen::{SECTIONS, Seen, section_of};
+use crate::base::locking::lock;
 use crate::base::memory;
 
 /// How many hashes ahead their slots are fetched.
@@ -101,7 +102,7 @@ impl Sieve {
 
     /// Blocks must come here in source order, and after all those of the holdouts were decided on.
     pub fn enqueue(&self, lookups: Arc<Lookups>) -> Ticket {
-        let mut newest = self.newest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut newest = lock(&self.newest);
         newest.lookups.next.get_or_init(|| lookups.clone());
         newest.lookups = lookups;
         newest.number += 1;

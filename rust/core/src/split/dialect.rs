@@ -1,6 +1,6 @@
 //! Where Oniguruma, which 0.23 runs, reads a pattern differently from Rust's regex crates.
 
-use fancy_regex::{Expr, Regex};
+use fancy_regex::{Assertion, Expr, Regex};
 
 use super::syntax::{one_character, parse, set_of};
 use crate::base::error::Unencodable;
@@ -13,8 +13,10 @@ const DIFFERENT: &str = r"(?sx)
       | \\[pP]\{\^? (?i: alnum | graph | print | punct | word | xdigit ) \}
         # Here `m` lets a dot match a newline, and a flag takes in the choices after it.
       | \(\?[a-z-]*m[a-z-]*[:)] | (?<=.)\(\?[a-z-]+\)
-        # This is optional, and not lazy.
-      | \{\d+\}\?
+        # Comments, and a class that starts with its closing bracket, would mislead `respelled`.
+      | \(\?[a-z-]*x[a-z-]*[:)] | \(\?\# | \[\^?\]
+        # The first is optional and not lazy, the second is plain text, and the third repeats again.
+      | \{\d+\}\? | \{,\} | [*+?}]\?\+
         # These are bytes, plain letters, and an end before at most one newline.
       | \\x[89a-fA-F] | \\[pP](?!\{) | \\[UZ]
     )
@@ -32,12 +34,70 @@ pub fn refuse_other_dialect(pattern: &str) -> Result<(), Unencodable> {
     for (is_different, part) in [
         (folds_beyond_ascii as fn(&Expr) -> bool, "(?i)"),
         (subtracts_classes, "-- or ~~"),
+        (repeats_nothing, "a repeat of what can be empty"),
     ] {
         if is_different(&tree) || tree.has_descendant(is_different) {
             return Err(refusal(part).into());
         }
     }
+    if pattern.contains(r"\G") && can_be_empty(&tree) {
+        return Err(refusal(r"\G").into());
+    }
     Ok(())
+}
+
+/// The same for a `Replace` normaliser, whose pattern the engine runs as it stands.
+pub fn refuse_other_replacing(pattern: &str) -> Result<(), Unencodable> {
+    refuse_other_dialect(pattern)?;
+    let tree = Expr::parse_tree(pattern)?.expr;
+    let is_hard = needs_backtracking(&tree) || tree.has_descendant(needs_backtracking);
+    if is_hard || has_anchor_or_word(pattern) || tree != parse(pattern)? {
+        return Err(format!("it reads the pattern {pattern:?} differently").into());
+    }
+    Ok(())
+}
+
+fn has_anchor_or_word(pattern: &str) -> bool {
+    let bare = pattern.replace("[^", "").to_lowercase();
+    ["^", "$", "\\w", "\\b"]
+        .iter()
+        .any(|part| bare.contains(part))
+}
+
+/// Such a search can give up on a long text, and the engine would take that for the end of the
+/// matches.
+fn needs_backtracking(part: &Expr) -> bool {
+    !matches!(
+        part,
+        Expr::Empty
+            | Expr::Any { .. }
+            | Expr::Assertion(Assertion::StartText | Assertion::EndText)
+            | Expr::Literal { .. }
+            | Expr::Delegate { .. }
+            | Expr::Concat(_)
+            | Expr::Alt(_)
+            | Expr::Group(_)
+            | Expr::Repeat { .. }
+    )
+}
+
+/// Engines differ in when they stop repeating nothing.
+fn repeats_nothing(part: &Expr) -> bool {
+    matches!(part, Expr::Repeat { child, hi, .. } if *hi > 1 && can_be_empty(child))
+}
+
+/// May also be true of a part that never matches nothing.
+fn can_be_empty(part: &Expr) -> bool {
+    match part {
+        Expr::Any { .. } | Expr::Delegate { .. } => false,
+        Expr::Literal { val, .. } => val.is_empty(),
+        Expr::Group(inner) => can_be_empty(inner),
+        Expr::AtomicGroup(inner) => can_be_empty(inner),
+        Expr::Concat(parts) => parts.iter().all(can_be_empty),
+        Expr::Alt(choices) => choices.iter().any(can_be_empty),
+        Expr::Repeat { child, lo, .. } => *lo == 0 || can_be_empty(child),
+        _ => true,
+    }
 }
 
 /// Where case is ignored, Oniguruma lets `ss` match `ß`, and leaves a lone `\p{Lu}` as it is.

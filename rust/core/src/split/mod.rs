@@ -22,4 +22,5 @@ mod step;
 mod step_tests;
 mod syntax;
 
+pub use dialect::refuse_other_replacing;
 pub use splitter::{SplitScratch, Splitter};

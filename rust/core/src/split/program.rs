@@ -219,10 +219,6 @@ impl Program {
         else {
             return None;
         };
-        // Engines differ in when they stop repeating nothing.
-        if hi > 1 && can_be_empty(child) {
-            return None;
-        }
         let choice = |more: NodeId| {
             let (then, otherwise) = if greedy { (more, next) } else { (next, more) };
             Node::If {
@@ -242,20 +238,6 @@ impl Program {
             }
         }
         (0..lo).try_fold(first, |next, _| self.part(child, next))
-    }
-}
-
-/// May also be true of a part that never matches nothing.
-fn can_be_empty(part: &Expr) -> bool {
-    match part {
-        Expr::Any { .. } | Expr::Delegate { .. } => false,
-        Expr::Literal { val, .. } => val.is_empty(),
-        Expr::Group(inner) => can_be_empty(inner),
-        Expr::AtomicGroup(inner) => can_be_empty(inner),
-        Expr::Concat(parts) => parts.iter().all(can_be_empty),
-        Expr::Alt(choices) => choices.iter().any(can_be_empty),
-        Expr::Repeat { child, lo, .. } => *lo == 0 || can_be_empty(child),
-        _ => true,
     }
 }
 

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::alphabet::TextForm;
 use super::cuts::{Behavior, Pieces, WordBatch};
-use super::dialect::respelled;
+use super::dialect::{refuse_other_dialect, respelled};
 use super::known::spellings;
 use super::pattern::SplitRegex;
 use super::piecewise::Piecewise;
@@ -180,6 +180,9 @@ fn random_patterns() {
     let (mut random, mut automata) = (Rng::with_seed(4), 0);
     for _ in 0..1000 {
         let pattern = random_pattern(&mut random, 2);
+        if refuse_other_dialect(&pattern).is_err() {
+            continue;
+        }
         let (behavior, invert) = (random.choice(BEHAVIORS).unwrap(), random.bool());
         let mut text = |_| {
             random_text(&mut random, "aé \n1", 30)

@@ -7,14 +7,15 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
 use super::staged::start_write_back;
 use super::{Durability, Staged};
+use crate::base::locking::lock;
 use crate::{Error, Result};
 
-/// How far space is reserved ahead: as far as the file is long, within these bounds.
+/// How far space is reserved ahead: a quarter of the file's length, within these bounds.
 const RESERVED_AHEAD: [u64; 2] = [4 << 20, 64 << 20];
 
 pub struct ChunkFile {
@@ -48,12 +49,9 @@ impl ChunkFile {
     }
 
     fn reserve(&self, end: u64) {
-        let mut reserved = self
-            .reserved_bytes
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut reserved = lock(&self.reserved_bytes);
         if end > *reserved {
-            let ahead = end + end.clamp(RESERVED_AHEAD[0], RESERVED_AHEAD[1]);
+            let ahead = end + (end / 4).clamp(RESERVED_AHEAD[0], RESERVED_AHEAD[1]);
             system::reserve(self.staged.file(), *reserved, ahead - *reserved);
             *reserved = ahead;
         }

@@ -1,8 +1,9 @@
 //! Threads that wait for the disk, so that the others go on encoding, and the memory they share.
 
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use crate::base::locking::lock;
 use crate::base::table::{HUGE_PAGE, Table};
 use crate::{Error, Result};
 
@@ -27,11 +28,11 @@ impl Disk {
     pub fn serving<T>(threads: usize, work: impl FnOnce(Self) -> T) -> T {
         let (errands, queue) = sync_channel::<Errand>(8 + threads / 2);
         let (queue, spare) = (Mutex::new(queue), Arc::<Mutex<Vec<_>>>::default());
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).recv();
+        let next = || lock(&queue).recv();
         let serve = || {
             while let Ok(errand) = next() {
                 let memory = errand();
-                let mut spare = spare.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut spare = lock(&spare);
                 spare.push(memory);
             }
         };
@@ -49,7 +50,7 @@ impl Disk {
 
     /// Room for a chunk, which may still hold an earlier one.
     pub(super) fn memory(&self) -> Result<Table<u8>> {
-        let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spare = lock(&self.spare);
         if spare.is_empty() {
             spare.extend(Table::new(HUGE_PAGE)?.into_parts(CHUNK_BYTES));
         }

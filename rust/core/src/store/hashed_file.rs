@@ -6,13 +6,14 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::blocks::{BlockHash, HASH_BLOCK_BYTES, block_hashes, file_hash};
 use super::chunk_file::ChunkFile;
 use super::disk::CHUNK_BYTES;
 use super::{Algorithm, Disk, ListedFile};
 use crate::base::control::Control;
+use crate::base::locking::lock;
 use crate::base::table::Table;
 use crate::{Error, Result};
 
@@ -112,7 +113,7 @@ impl HashedFile {
         for report in self.reports {
             self.written.push(report?);
         }
-        let last = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = lock(&self.open);
         let tail = &last.memory.as_deref().unwrap_or_default()[..last.filled_bytes];
         let offset = self.written.len() as u64 * CHUNK_BYTES as u64;
         let is_whole = offset + tail.len() as u64 == self.bytes;
@@ -141,7 +142,7 @@ impl Span {
         let mut piece: &[u8] = &[];
         let outcome = shares.into_iter().try_for_each(|(shared, range)| {
             control.check()?;
-            let mut chunk = shared.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut chunk = lock(&shared);
             let memory = match &mut chunk.memory {
                 Some(memory) => memory,
                 none => none.insert(access.disk.memory()?),

@@ -4,12 +4,13 @@
 //! must not hold up the others. So it leaves their words here, for whichever thread comes by next.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::counts::{OwnCounts, WordCounts};
 use super::stored::StoredWords;
 use crate::base::buffer::Buffer;
 use crate::base::control::Control;
+use crate::base::locking::lock;
 use crate::base::memory::within_memory;
 use crate::{Error, Result};
 
@@ -36,7 +37,7 @@ struct Shelf {
 
 impl Backlog {
     fn shelf(&self) -> MutexGuard<'_, Shelf> {
-        self.shelf.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shelf)
     }
 
     /// Leaves what `store_words` has stored for some documents to be counted.

@@ -10,6 +10,7 @@ use foldhash::fast::RandomState;
 
 use super::recent::{BATCH, RecentWords};
 use super::word_table::{ShortWord, WordTable};
+use crate::base::locking::lock;
 
 /// Both kinds of table are divided by hash. Threads then rarely want the same lock, and no table
 /// is so large that growing it delays Ctrl-C.
@@ -69,7 +70,7 @@ fn shard_of(hash: u64) -> usize {
 impl WordCounts {
     fn shard(&self, number: usize) -> MutexGuard<'_, WordTable> {
         let shard = &self.shards[number];
-        shard.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(shard)
     }
 
     /// The last of these count only once `own` has been finished.

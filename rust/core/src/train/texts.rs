@@ -1,5 +1,7 @@
 //! Counts and hashes training texts that are all in memory, as a pack's sample is.
 
+use std::collections::HashSet;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ring::digest::{Context, SHA256};
@@ -8,13 +10,14 @@ use super::counts::{OwnCounts, WORDS_AT_ONCE, WordCounts};
 use super::pieces::pieces;
 use crate::base::control::Control;
 use crate::base::error::without_panics;
+use crate::base::locking::lock;
 use crate::encode::{SplitScratch, Tokenizer};
 use crate::{Error, Result};
 
 /// A thread takes about this much text at a time.
 const SHARE_BYTES: usize = 1 << 18;
 
-/// A piece on which the tokenizer's pattern gives up is left out. The pack that follows meets it
+/// A text on which the tokenizer's pattern gives up is left out. The pack that follows meets it
 /// too, and knows its file and line.
 pub fn count_texts(
     texts: &[String],
@@ -22,28 +25,52 @@ pub fn count_texts(
     threads: usize,
     control: &Control,
 ) -> Result<WordCounts> {
-    let all: Vec<&str> = texts.iter().flat_map(|text| pieces(text)).collect();
+    let mut all = Vec::new();
+    for (number, text) in texts.iter().enumerate() {
+        all.extend(pieces(text).map(|piece| (number, piece)));
+    }
+    let (counts, failed) = count_pieces(&all, tokenizer, threads, control)?;
+    if failed.is_empty() {
+        return Ok(counts);
+    }
+    // Their other pieces have been counted.
+    drop(counts);
+    all.retain(|(number, _)| !failed.contains(number));
+    Ok(count_pieces(&all, tokenizer, threads, control)?.0)
+}
+
+/// Each piece has the number of its text. Also returns the numbers of those that failed.
+fn count_pieces(
+    all: &[(usize, &str)],
+    tokenizer: &Tokenizer,
+    threads: usize,
+    control: &Control,
+) -> Result<(WordCounts, HashSet<usize>)> {
     let mut bytes = 0;
-    let is_share_full = |piece: &&str| {
+    let is_share_full = |(_, piece): &(usize, &str)| {
         bytes = bytes % SHARE_BYTES + piece.len();
         bytes >= SHARE_BYTES
     };
-    let shares: Vec<&[&str]> = all.split_inclusive(is_share_full).collect();
+    let shares: Vec<_> = all.split_inclusive(is_share_full).collect();
     let (counts, next) = (WordCounts::default(), AtomicUsize::new(0));
+    let failed = Mutex::new(HashSet::new());
 
     let count_shares = || {
         let (mut own, mut scratch) = (OwnCounts::default(), SplitScratch::default());
         while let Some(&share) = shares.get(next.fetch_add(1, Relaxed)) {
-            for piece in share {
+            for &(number, piece) in share {
                 control.check()?;
-                let found = tokenizer.find_words(piece, &mut scratch);
-                for words in found.unwrap_or_default().chunks(WORDS_AT_ONCE) {
+                let Ok(found) = tokenizer.find_words(piece, &mut scratch) else {
+                    lock(&failed).insert(number);
+                    continue;
+                };
+                for words in found.chunks(WORDS_AT_ONCE) {
                     control.check()?;
                     let words = words.iter().map(|word| word.range());
                     counts.add(&mut own, piece.as_bytes(), words);
                 }
             }
-            control.advance(share.iter().map(|piece| piece.len() as u64).sum(), 0);
+            control.advance(share.iter().map(|(_, piece)| piece.len() as u64).sum(), 0);
         }
         counts.finish(own);
         Ok(())
@@ -60,7 +87,8 @@ pub fn count_texts(
             outcome.map_err(|_| Error::Internal("a thread died".into()))?
         })
     })?;
-    Ok(counts)
+    let failed = std::mem::take(&mut *lock(&failed));
+    Ok((counts, failed))
 }
 
 /// The SHA-256 of each text's length in characters, a space and the text. Saved work holds it.

@@ -1,0 +1,7 @@
+//! Locks that a panic does not poison. A panic ends the whole run, as an error of its own.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
