@@ -98,6 +98,7 @@ mod tests {
             "model": {"type": "WordLevel", "unk_token": "", "vocab": {"": 0}},
         });
         file["normalizer"]["type"] = step.into();
+        file["normalizer"]["strip_accents"] = json!(null);
         tk_convert::canonicalize_value(&mut file).unwrap();
         tk_serialize::from_json(&file.to_string()).unwrap()
     }
