@@ -447,7 +447,7 @@ def test_a_token_whose_normal_form_starts_with_what_another_strips_goes_through_
 
 
 @pytest.mark.parametrize("name", ["word piece", "word level"])
-def test_a_word_with_a_nul_that_the_normaliser_keeps_is_unknown(name):
+def test_a_word_with_a_nul_that_the_normaliser_keeps(name):
     tokenizer = bert() if name == "word piece" else trained(name)
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), pre.WhitespaceSplit()
     words = [

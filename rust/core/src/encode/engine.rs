@@ -66,7 +66,9 @@ pub fn load(vocabulary: &Vocabulary, matchable: &[&AddedToken]) -> Result<Loaded
     };
     match model {
         Model::Engine => {
-            check_word_model(vocabulary, &file["model"])?;
+            if file["model"]["type"] == "WordPiece" {
+                check_word_piece(vocabulary, &file["model"])?;
+            }
             file["model"]["vocab"] = vocabulary.tokens.iter().collect();
         }
         // The engine loads no file without a model.
@@ -124,7 +126,7 @@ impl Stage {
     }
 }
 
-fn check_word_model(vocabulary: &Vocabulary, model: &Value) -> Result<(), Unencodable> {
+fn check_word_piece(vocabulary: &Vocabulary, model: &Value) -> Result<(), Unencodable> {
     let is_confusable = |token: &str| token.contains('\0') || token.contains(UNKNOWN_WORD);
     if vocabulary
         .tokens

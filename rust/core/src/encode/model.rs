@@ -12,7 +12,7 @@ use crate::base::memory;
 /// About the most that the engine's models take for each byte of a word.
 const ENGINE_BYTES: usize = 16;
 
-/// The engine's vocabularies overlook NUL bytes, so it gets this in place of a word that has one.
+/// The engine's WordPiece overlooks NUL bytes, so it gets this in place of a word that has one.
 pub const UNKNOWN_WORD: &str = "\u{10ffff}";
 
 pub enum Model {
@@ -67,7 +67,8 @@ impl Model {
             if let Self::Unigram(unigram) = self {
                 unigram.encode(word, &mut scratch.unigram, control, out)?;
             } else {
-                let word = if word.contains('\0') {
+                let is_word_piece = matches!(engine, PipelineModel::WordPiece(_));
+                let word = if is_word_piece && word.contains('\0') {
                     UNKNOWN_WORD
                 } else {
                     word

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex};
 
-use super::{Segment, stream};
+use super::Segment;
 use crate::base::buffer::Buffer;
 use crate::base::locking::lock;
 use crate::base::memory::within_memory;
@@ -22,10 +22,10 @@ pub struct LocalFile {
     file: File,
     name: String,
     end: u64,
-    cursor: Mutex<Cursor>,
+    cursor: Mutex<ReaderPlace>,
 }
 
-struct Cursor {
+struct ReaderPlace {
     /// Where the reader is.
     position: u64,
     /// The blocks from there on. Each is locked while it is filled, and None if that fell short.
@@ -42,7 +42,7 @@ impl LocalFile {
             file: File::open(path).map_err(Error::io(&segment.name))?,
             name: segment.name.clone(),
             end: segment.end.unwrap_or(u64::MAX),
-            cursor: Mutex::new(Cursor {
+            cursor: Mutex::new(ReaderPlace {
                 position: segment.start,
                 fetched: VecDeque::new(),
             }),
@@ -62,9 +62,9 @@ impl LocalFile {
         buffer.clear();
         let read = || {
             let room = &mut buffer.spare(HEADROOM_BYTES + block_bytes)[HEADROOM_BYTES..];
-            stream::fill(&mut At(self, offset), room).0
+            At(self, offset).read_exact(&mut room[..block_bytes])
         };
-        if within_memory(read).is_ok_and(|count| count == block_bytes) {
+        if within_memory(read).is_ok_and(|outcome| outcome.is_ok()) {
             buffer.len = HEADROOM_BYTES + block_bytes;
             *filled = Some(std::mem::take(buffer));
         }
