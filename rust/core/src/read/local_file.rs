@@ -62,7 +62,7 @@ impl LocalFile {
         buffer.clear();
         let read = || {
             let room = &mut buffer.spare(HEADROOM_BYTES + block_bytes)[HEADROOM_BYTES..];
-            At(self, offset).read_exact(&mut room[..block_bytes])
+            At(self, offset).read_exact(room)
         };
         if within_memory(read).is_ok_and(|outcome| outcome.is_ok()) {
             buffer.len = HEADROOM_BYTES + block_bytes;
