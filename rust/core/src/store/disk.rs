@@ -10,6 +10,9 @@ use crate::{Error, Result};
 /// Files are written in pieces of this size. It is a multiple of the size of a hashed block.
 pub const CHUNK_BYTES: usize = 512 << 10;
 
+/// A sync holds up all writes for as long as a tenth of a second, and encoding goes on meanwhile.
+const WAITING_CHUNKS: usize = 48;
+
 /// They only make system calls.
 const STACK_BYTES: usize = 256 << 10;
 
@@ -26,7 +29,7 @@ pub struct Disk {
 impl Disk {
     /// Runs `work`, which has so many `threads`. No copy of the `Disk` may outlive it.
     pub fn serving<T>(threads: usize, work: impl FnOnce(Self) -> T) -> T {
-        let (errands, queue) = sync_channel::<Errand>(8 + threads / 2);
+        let (errands, queue) = sync_channel::<Errand>(WAITING_CHUNKS + threads / 2);
         let (queue, spare) = (Mutex::new(queue), Arc::<Mutex<Vec<_>>>::default());
         let next = || lock(&queue).recv();
         let serve = || {
