@@ -8,10 +8,9 @@ import time
 
 import pytest
 import vocabularies
-from processes import pack_command, race, ratio, remove
+from processes import pack_command, remove, run
 from vocabularies import BERT, GPT2, SMOLLM3, tokenizer_file
 
-ROUNDS = 3
 ALPHABETS = {
     "one letter": "a",
     "letters": string.ascii_lowercase,
@@ -53,14 +52,17 @@ def test_time_memory_and_ctrl_c(folder, report, word, tokenizer):
     (kind, short, long), out = word, folder / "out"
     file = tokenizer_file(TOKENIZERS[tokenizer]())
     commands = {path: pack_command([path], out, file, "--eos=none") for path in (short, long)}
-    found = race(commands, out, ROUNDS)
-    waits = []
-    for share in (0.1, 0.3, 0.5, 0.7):
-        waits.append(wait_after_ctrl_c(commands[long], share * found[long].median))
+    # Each runs only once, for it is long enough to even out the machine's noise.
+    seconds, peaks, waits = {}, {}, []
+    for path, command in commands.items():
+        seconds[path], peaks[path] = run(command)
+        remove(out)
+    for share in (0.1, 0.3, 0.6):
+        waits.append(wait_after_ctrl_c(commands[long], share * seconds[long]))
         remove(out)
     report(
-        f"a word of {kind}, {tokenizer}: 100 MB take {found[long].median:.1f} s, "
-        f"{ratio(found[long], found[short]):.1f} times 10 MB's time; "
-        f"peaks of {found[short].peak_mb:.0f} and {found[long].peak_mb:.0f} MB; "
+        f"a word of {kind}, {tokenizer}: 100 MB take {seconds[long]:.1f} s, "
+        f"{seconds[long] / seconds[short]:.1f} times 10 MB's time; "
+        f"peaks of {peaks[short]:.0f} and {peaks[long]:.0f} MB; "
         f"Ctrl-C waits up to {max(waits):.2f} s"
     )

@@ -9,7 +9,7 @@ use super::prepared::Prepared;
 use super::sink::UnitSink;
 use super::{Job, Unit};
 use crate::Error;
-use crate::read::{Block, Reader};
+use crate::read::{Block, Reader, Segment};
 use crate::select::{Judge, Sieve, Ticket};
 
 /// How much each thread may prepare of units whose turn has not come, and how much all may.
@@ -18,7 +18,9 @@ const MOST_READ_AHEAD_BYTES: usize = 128 << 20;
 
 /// Each unit that is open may have a shard for each split, and each of those holds three files and
 /// their chunks. There can be this many, or one for each thread.
-const MOST_OPEN_SHARDS: usize = 128;
+const MOST_OPEN_SHARDS: usize = 64;
+/// pyarrow takes about 25 MB for each. Reading is a third of their work, so they feed 36 threads.
+const MOST_PARQUET_UNITS: usize = 12;
 
 /// A unit's place in its segments.
 #[derive(Default)]
@@ -241,14 +243,21 @@ impl<'a> Schedule<'a> {
     }
 
     fn may_open(&self) -> bool {
+        if self.next_unit >= self.end_unit {
+            return false;
+        }
         // A limit may be near, so sources are opened ahead only as the run proves to be long.
         let earned = match self.job.recipe.selection.has_limits() {
             true => 1 + (self.bytes_written / self.job.part_bytes()) as usize,
             false => usize::MAX,
         };
         let (threads, splits) = (self.job.threads, self.job.recipe.selection.splits.len());
-        let fitting = MOST_OPEN_SHARDS.max(threads).div_ceil(splits);
-        self.next_unit < self.end_unit && self.active.len() < earned.min(fitting).min(threads)
+        let mut fitting = MOST_OPEN_SHARDS.max(threads).div_ceil(splits);
+        let first_segment = self.job.units[self.next_unit].segments.first();
+        if first_segment.is_some_and(Segment::is_local_parquet) {
+            fitting = fitting.min(MOST_PARQUET_UNITS);
+        }
+        self.active.len() < earned.min(fitting).min(threads)
     }
 
     fn open(&mut self) -> usize {

@@ -267,8 +267,23 @@ fn a_reader_goes_on_only_while_other_threads_wait_for_its_blocks() {
 }
 
 #[test]
-fn fewer_units_are_open_where_each_has_many_shards() {
-    for (held_out, expected) in [(0, 64), (1, 64), (9, 13), (99, 2)] {
+fn fewer_units_are_open_where_each_takes_more_memory() {
+    for (name, held_out, expected) in [
+        ("a.jsonl", 0, 64),
+        ("a.jsonl", 1, 32),
+        ("a.jsonl", 99, 1),
+        ("a.parquet", 0, 12),
+        ("a.parquet", 9, 7),
+    ] {
+        let segment = Segment {
+            name: name.into(),
+            path: Some(name.into()),
+            ..Segment::default()
+        };
+        let unit = |_| Unit {
+            segments: vec![segment.clone()],
+            ..Unit::default()
+        };
         let mut settings = PackSettings {
             field: vec!["text".into()],
             ..PackSettings::default()
@@ -278,7 +293,7 @@ fn fewer_units_are_open_where_each_has_many_shards() {
         }
         let job = Job {
             recipe: settings.try_into().unwrap(),
-            units: (0..100).map(|_| Unit::default()).collect(),
+            units: (0..100).map(unit).collect(),
             unit_bytes: 4 << 20,
             threads: 64,
             eos_text: None,

@@ -24,6 +24,14 @@ pub struct Segment {
     pub end: Option<u64>,
 }
 
+impl Segment {
+    /// As far as that is known before it is opened.
+    pub fn is_local_parquet(&self) -> bool {
+        let is_parquet = self.format == Some(Format::Parquet) || self.name.ends_with(".parquet");
+        is_parquet && self.path.is_some()
+    }
+}
+
 /// How far a segment has been read, and the XXH3-128 of the (decompressed) bytes so far.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]

@@ -60,6 +60,11 @@ impl Disk {
         spare.pop().ok_or(Error::OutOfMemory)
     }
 
+    /// A chunk that was merely dropped would stay in memory with the rest of its huge page.
+    pub(super) fn take_back(&self, memory: Table<u8>) {
+        lock(&self.spare).push(memory);
+    }
+
     /// Waits if the disk is far behind.
     pub(super) fn send(&self, errand: impl FnOnce() -> Table<u8> + Send + 'static) {
         // The queue stays open for as long as there is a `Disk`.

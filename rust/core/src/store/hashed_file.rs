@@ -108,12 +108,16 @@ impl HashedFile {
 
     /// Waits until every span has been filled and written.
     pub fn close(mut self) -> Result<WholeFile> {
-        let FileAccess { file, reports, .. } = self.access;
+        let FileAccess {
+            disk,
+            file,
+            reports,
+        } = self.access;
         drop(reports);
         for report in self.reports {
             self.written.push(report?);
         }
-        let last = lock(&self.open);
+        let mut last = lock(&self.open);
         let tail = &last.memory.as_deref().unwrap_or_default()[..last.filled_bytes];
         let offset = self.written.len() as u64 * CHUNK_BYTES as u64;
         let is_whole = offset + tail.len() as u64 == self.bytes;
@@ -125,6 +129,9 @@ impl HashedFile {
         self.written.sort_unstable_by_key(|chunk| chunk.number);
         let mut blocks: Vec<_> = self.written.into_iter().flat_map(|it| it.hashes).collect();
         blocks.extend(block_hashes(blocks.len(), tail, true));
+        if let Some(memory) = last.memory.take() {
+            disk.take_back(memory);
+        }
         Ok(WholeFile {
             folder: self.folder,
             file,
