@@ -14,6 +14,7 @@ CASES = {
     "one zstd archive": ("jsonl.zst", 1, []),
     "100 zstd archives": ("jsonl.zst", 100, []),
     "Parquet": ("parquet", 1, []),
+    "Parquet in larger units": ("parquet", 1, ["--unit-bytes=64M"]),
     "--dedup --split": ("jsonl", 1, ["--dedup", "--split=validation=0.01"]),
     "ten splits": ("jsonl", 1, [f"--split=s{number}=0.05" for number in range(9)]),
 }
@@ -21,7 +22,7 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_memory_at_64_threads(folder, gpt2, report, case):
-    """There are more units than threads, so that each thread can open its own."""
+    """Units are small, so that each thread can open its own."""
     format, files, options = CASES[case]
     source = write_as(format, corpora.corpus("code"), folder, COPIES if files == 1 else 1)
     links = [folder / f"{number}.{format}" for number in range(files)]

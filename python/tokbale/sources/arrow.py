@@ -123,6 +123,8 @@ def _parquet_parts(
         for batch in readers[dictionaries].iter_batches(rows, [number], columns, use_threads=False):
             done += batch.num_rows
             yield _Part(batch, schema.names, done / metadata.num_rows, stride)
+    # pyarrow's allocator keeps what each thread has freed, and any thread may have read here.
+    pa.default_memory_pool().release_unused()
 
 
 def _row_groups(metadata: Any) -> Iterator[tuple[int, Any]]:

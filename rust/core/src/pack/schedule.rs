@@ -19,8 +19,8 @@ const MOST_READ_AHEAD_BYTES: usize = 128 << 20;
 /// Each unit that is open may have a shard for each split, and each of those holds three files and
 /// their chunks. There can be this many, or one for each thread.
 const MOST_OPEN_SHARDS: usize = 64;
-/// pyarrow takes about 25 MB for each. Reading is a third of their work, so they feed 36 threads.
-const MOST_PARQUET_UNITS: usize = 12;
+/// pyarrow takes about 25 MB for each. Reading is a third of their work, so they feed 24 threads.
+const MOST_PARQUET_UNITS: usize = 8;
 
 /// A unit's place in its segments.
 #[derive(Default)]

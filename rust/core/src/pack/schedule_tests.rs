@@ -272,7 +272,7 @@ fn fewer_units_are_open_where_each_takes_more_memory() {
         ("a.jsonl", 0, 64),
         ("a.jsonl", 1, 32),
         ("a.jsonl", 99, 1),
-        ("a.parquet", 0, 12),
+        ("a.parquet", 0, 8),
         ("a.parquet", 9, 7),
     ] {
         let segment = Segment {
