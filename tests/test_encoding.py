@@ -1,12 +1,10 @@
 """Ids equal those of Python `tokenizers` 0.23."""
 
-import json
 import pickle
 import random
 import unicodedata
 from functools import cache
 
-import numpy as np
 import pytest
 import tokbale
 import tokenizers
@@ -15,64 +13,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import TOKENIZER, ids_of, oracle, pack, real_texts, write
 from tokbale import Encoder, Texts
-from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, processors, trainers
+from tokenizer_samples import (
+    FRAGMENTS,
+    HUB,
+    PIPELINES,
+    as_bytes,
+    bert,
+    changed,
+    encoded,
+    split,
+    trained,
+)
+from tokenizers import AddedToken, Tokenizer, models, normalizers
 from tokenizers import pre_tokenizers as pre
 
-HUB = [
-    "openai-community/gpt2",
-    "HuggingFaceTB/SmolLM2-135M-Instruct",
-    "EleutherAI/pythia-70m",
-    "FacebookAI/roberta-base",
-    "FacebookAI/xlm-roberta-base",
-    "google-t5/t5-small",
-    "google-bert/bert-base-uncased",
-]
-LLAMA_3 = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
-FRAGMENTS = [
-    *" \n\t\r\x00\x04\x0b\x1c\x7f\x85\xa0\xad\u0301\u0600\u093e",
-    *"\u200b\u200d\u2028\u3000\ufeff\ufffd▁ĠΣİßſﬁ①²٣",
-    *(
-        "  ",
-        "\r\n",
-        " " * 30,
-        "'s",
-        "'LL",
-        "'ſ",
-        "123456",
-        "e\u0301",
-        " \u0301",
-        "👩‍👩‍👧",
-        "🇩🇪",
-        "한국어",
-        "\u1112\u1161",
-    ),
-    *(
-        "日本語の文章",
-        "Привет",
-        "the",
-        "self.value",
-        "x" * 130,
-        "-" * 40,
-        "\U00040000",
-        "ｶﾞ",
-        "ΟΔΟΣ",
-    ),
-    *(
-        "<|endoftext|>",
-        "<s>",
-        "</s>",
-        "<unk>",
-        "<mask>",
-        "[SEP]",
-        "[EOS]",
-        "<extra_id_1>",
-        "<tag>",
-        "<0x41>",
-    ),
-]
 # Characters of Unicode 3.2: normalisers have newer tables here than in 0.23.
 OLD_CHARACTERS = st.characters(exclude_categories=["Cs"]).filter(
     lambda c: unicodedata.ucd_3_2_0.category(c) != "Cn"
@@ -80,95 +34,6 @@ OLD_CHARACTERS = st.characters(exclude_categories=["Cs"]).filter(
 AWKWARD = st.lists(
     st.sampled_from(FRAGMENTS) | st.text(OLD_CHARACTERS, max_size=4), max_size=25
 ).map("".join)
-
-
-def as_bytes(*steps):
-    return pre.Sequence([*steps, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
-
-
-def split(pattern, behavior="isolated", **options):
-    return pre.Split(Regex(pattern), behavior, **options)
-
-
-SPACES_TO_METASPACE = normalizers.Sequence(
-    [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
-)
-FALLBACK = {"unk_token": "<unk>", "byte_fallback": True, "fuse_unk": True}
-AFFIXES = {"continuing_subword_prefix": "##", "end_of_word_suffix": "</w>"}
-# The model, normaliser and pre-tokenizer of each small tokenizer trained here.
-PIPELINES = {
-    "llama-3": (lambda: models.BPE(ignore_merges=True), None, as_bytes(split(LLAMA_3))),
-    "qwen": (models.BPE, normalizers.NFC(), as_bytes(split(LLAMA_3.replace("{1,3}", "")))),
-    "llama-2": (lambda: models.BPE(**FALLBACK), SPACES_TO_METASPACE, None),
-    "mistral": (
-        lambda: models.BPE(**FALLBACK),
-        None,
-        pre.Metaspace(prepend_scheme="first", split=False),
-    ),
-    "gemma": (
-        lambda: models.BPE(**FALLBACK),
-        normalizers.Replace(" ", "▁"),
-        pre.Split(" ", "merged_with_previous"),
-    ),
-    "metaspace words": (lambda: models.BPE(**FALLBACK), normalizers.NFKC(), pre.Metaspace()),
-    "falcon": (
-        models.BPE,
-        None,
-        pre.Sequence(
-            [
-                pre.Punctuation("contiguous"),
-                pre.ByteLevel(add_prefix_space=False),
-                pre.Digits(),
-                split("[0-9][0-9][0-9]"),
-            ]
-        ),
-    ),
-    "custom regex": (models.BPE, None, as_bytes(split(r"^\w+|\p{Lu}\p{Ll}*|\d{2}|\s+(?=\S)|.$"))),
-    "inverted regex": (models.BPE, None, as_bytes(split(r"\w+|[^\w\s]", "removed", invert=True))),
-    "prefix space": (models.BPE, None, pre.ByteLevel(add_prefix_space=True)),
-    "characters": (
-        lambda: models.BPE(unk_token="<unk>"),
-        normalizers.Lowercase(),
-        pre.Whitespace(),
-    ),
-    "affixes": (
-        lambda: models.BPE(unk_token="<unk>", fuse_unk=True, **AFFIXES),
-        normalizers.NFKD(),
-        pre.WhitespaceSplit(),
-    ),
-    "no unknown": (models.BPE, None, pre.Sequence([pre.Punctuation(), pre.Digits()])),
-    "unigram": (models.Unigram, normalizers.NFKC(), pre.Metaspace()),
-    "converted": (models.BPE, SPACES_TO_METASPACE, pre.Sequence([pre.Metaspace(split=False)])),
-    "word level": (lambda: models.WordLevel(unk_token="<unk>"), None, pre.Whitespace()),
-}
-
-
-def trained(name):
-    model, normalizer, pre_tokenizer = PIPELINES[name]
-    tokenizer = Tokenizer(model())
-    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, pre_tokenizer
-    options = {
-        "vocab_size": 900,
-        "special_tokens": ["<unk>", "<s>", "</s>"],
-        "show_progress": False,
-    }
-    if name == "unigram":
-        trainer = trainers.UnigramTrainer(**options, unk_token="<unk>")
-    elif name == "word level":
-        trainer = trainers.WordLevelTrainer(**options)
-    else:
-        alphabet = pre.ByteLevel.alphabet() if "ByteLevel" in repr(pre_tokenizer) else []
-        trainer = trainers.BpeTrainer(
-            **options, initial_alphabet=alphabet, **(AFFIXES if name == "affixes" else {})
-        )
-    tokenizer.train_from_iterator([*real_texts(300), *FRAGMENTS[::2] * 3], trainer)
-    content = json.loads(tokenizer.to_str())
-    if content["model"].get("byte_fallback"):
-        vocab = content["model"]["vocab"]
-        vocab |= {f"<0x{byte:02X}>": len(vocab) + byte for byte in range(256)}
-    tokenizer = Tokenizer.from_str(json.dumps(content))
-    tokenizer.add_tokens([AddedToken("<tag>", normalized=False, lstrip=True)])
-    return tokenizer
 
 
 @pytest.fixture(scope="module")
@@ -184,11 +49,6 @@ def both(tmp_path_factory):
         return Encoder(path, parse_special=parse_special), oracle(path, parse_special)
 
     return load
-
-
-def encoded(encoder, texts):
-    tokens, offsets = encoder.encode(texts)
-    return ids_of(np.split(tokens, offsets[1:-1]))
 
 
 def test_the_oracle_is_the_promised_version():
@@ -225,12 +85,6 @@ def test_a_word_that_is_normalised_in_several_pieces(both, name):
     text = "".join(random.Random(0).choices(parts, k=150_000))
     assert len(text.encode()) > 2 * 2**18
     assert encoded(encoder, [text]) == [expected(text)]
-
-
-def changed(change):
-    tokenizer = Tokenizer.from_file(str(TOKENIZER))
-    change(tokenizer)
-    return write("changed.json", tokenizer.to_str())
 
 
 def test_text_with_an_added_tokens_digest_stays_text(both):
@@ -273,30 +127,6 @@ def test_stored_truncation_and_padding_are_switched_off():
     assert ids_of(pack(Texts([text]), tokenizer=path)["train"]) == [[2, *oracle()(text), 3]]
 
 
-def test_a_post_processors_markers_are_not_doubled_and_eos_keeps_bos():
-    template = processors.TemplateProcessing(
-        single="[UNK] $A [EOS]", special_tokens=[("[UNK]", 1), ("[EOS]", 3)]
-    )
-    path = changed(lambda tokenizer: setattr(tokenizer, "post_processor", template))
-    for options in ({}, {"eos": "[EOS]"}):
-        assert ids_of(pack(Texts(["hi"]), tokenizer=path, **options)["train"]) == [
-            [1, *oracle()("hi"), 3]
-        ]
-    assert ids_of(pack(Texts(["hi"]), tokenizer=path, bos=None, eos=None)["train"]) == [
-        oracle()("hi")
-    ]
-
-
-def test_special_text_stays_text_unless_asked():
-    assert pack(Texts(["a[EOS]b"]))["train"][0].tolist().count(3) == 1
-    assert pack(Texts(["a[EOS]b"]), parse_special=True)["train"][0].tolist().count(3) == 2
-
-
-def test_a_marker_made_by_the_model_is_counted():
-    with pytest.warns(tokbale.TokbaleWarning, match="out of the text of 1 document"):
-        pack(Texts(["strike </s> out", "plain"]), tokenizer="google-t5/t5-small")
-
-
 @pytest.mark.parametrize(("largest", "dtype"), [(65_535, "uint16"), (65_536, "uint32")])
 def test_dtype_follows_the_largest_id_added_tokens_included(largest, dtype):
     tokenizer = Tokenizer(models.WordLevel({f"w{id}": id for id in range(largest)}, unk_token="w0"))
@@ -313,20 +143,6 @@ def test_dropout_is_switched_off_with_a_notice():
     with pytest.warns(tokbale.TokbaleWarning, match="dropout is switched off"):
         encoder = Encoder(path)
     assert encoded(encoder, real_texts(20)) == list(map(oracle(), real_texts(20)))
-
-
-@pytest.mark.parametrize(
-    ("part", "value"),
-    [
-        ("pre_tokenizer", pre.Sequence([pre.Digits(), pre.ByteLevel(add_prefix_space=True)])),
-        ("normalizer", normalizers.Replace(Regex("^ +"), "")),
-    ],
-)
-def test_a_refused_tokenizer_goes_through_python_with_a_notice(part, value):
-    path, texts = changed(lambda tokenizer: setattr(tokenizer, part, value)), real_texts(50)
-    with pytest.warns(tokbale.TokbaleWarning, match="runs through Python tokenizers"):
-        bale, encoder = pack(Texts(texts), tokenizer=path, bos=None, eos=None), Encoder(path)
-    assert ids_of(bale["train"]) == encoded(encoder, texts) == list(map(oracle(path), texts))
 
 
 @pytest.mark.parametrize(
@@ -351,38 +167,6 @@ def test_a_regex_that_gives_up_is_a_bad_record():
     )
     with pytest.raises(tokbale.DataError, match=r"line 2: .*split pattern failed"):
         pack(Texts(["fine", "a" * 200 + "cb"]), tokenizer=path)
-
-
-def test_so_is_one_that_gives_up_in_python():
-    steps = pre.Sequence([pre.ByteLevel(), split(r"((a|aa)+)\1b")])
-    path = changed(lambda tokenizer: setattr(tokenizer, "pre_tokenizer", steps))
-    refusal = pytest.raises(tokbale.DataError, match=r"line 2: .*retry-limit")
-    with pytest.warns(tokbale.TokbaleWarning, match="runs through Python"), refusal:
-        pack(Texts(["fine", "a" * 200 + "cb"]), tokenizer=path)
-
-
-@pytest.mark.parametrize(
-    ("name", "markers"),
-    [
-        (HUB[0], (None, 50256, 50256)),
-        (HUB[2], (None, 0, 0)),
-        (HUB[3], (0, 2, 1)),
-        (HUB[5], (None, 1, 0)),
-        (HUB[6], (101, 102, 0)),
-    ],
-)
-def test_default_markers(name, markers):
-    bale = pack(Texts(["a"]), tokenizer=name)
-    assert (bale.bos, bale.eos, bale.pad) == markers
-
-
-def test_doubtful_markers():
-    with pytest.warns(tokbale.TokbaleWarning, match=r"chat marker <\|im_end\|>"):
-        pack(Texts(["a"]), tokenizer=HUB[1])
-    with pytest.raises(ValueError, match=r"names no EOS.*</s>"):
-        pack(Texts(["a"]), tokenizer=trained("qwen"))
-    with pytest.raises(ValueError, match="has no '<nope>'"):
-        pack(Texts(["a"]), eos="<nope>")
 
 
 def test_encoder_pickles_and_refuses_what_is_not_text():
@@ -417,35 +201,6 @@ def test_bert_has_the_oracles_punctuation(both):
     assert encoded(encoder, ["a\u061db a\u166db"]) == [expected("a\u061db a\u166db")]
 
 
-@pytest.mark.parametrize("case", ["metaspace after strip", "rstrip", "single word"])
-def test_corners_where_the_engine_differs_go_through_python(case):
-    tokenizer = trained("mistral")
-    if case == "metaspace after strip":
-        tokenizer.normalizer = normalizers.Strip()
-    else:
-        tokens = [
-            AddedToken(
-                "<x>", normalized=False, rstrip=case == "rstrip", single_word=case == "single word"
-            )
-        ]
-        tokenizer.add_tokens([*tokens, AddedToken("\n", normalized=False)])
-    path, texts = write("corner.json", tokenizer.to_str()), [" (a", "<x>\n", "a<x> <x>"]
-    with pytest.warns(tokbale.TokbaleWarning, match="runs through Python"):
-        assert encoded(Encoder(path), texts) == list(map(oracle(path), texts))
-
-
-def bert():
-    return Tokenizer.from_file(hf_hub_download(HUB[6], "tokenizer.json"))
-
-
-def test_a_token_whose_normal_form_starts_with_what_another_strips_goes_through_python():
-    tokenizer = bert()
-    tokenizer.add_tokens([AddedToken("中文", rstrip=True)])
-    path, texts = write("corner.json", tokenizer.to_str()), ["中文中文", "a 中文 中文b"]
-    with pytest.warns(tokbale.TokbaleWarning, match="strips the start.* runs through Python"):
-        assert encoded(Encoder(path), texts) == list(map(oracle(path), texts))
-
-
 @pytest.mark.parametrize("name", ["word piece", "word level"])
 def test_a_word_with_a_nul_that_the_normaliser_keeps(name):
     tokenizer = bert() if name == "word piece" else trained(name)
@@ -455,16 +210,3 @@ def test_a_word_with_a_nul_that_the_normaliser_keeps(name):
     ]
     path, texts = write("nul.json", tokenizer.to_str()), [*words, "a\0 \0 b"]
     assert encoded(Encoder(path), texts) == list(map(oracle(path), texts))
-
-
-@pytest.mark.parametrize("change", ["nul", "no limit"])
-def test_a_word_piece_model_that_the_engine_cannot_hold_goes_through_python(change):
-    content = json.loads(bert().to_str()) | {"normalizer": None}
-    model = content["model"]
-    if change == "nul":
-        model["vocab"]["a\0"] = len(model["vocab"])
-    else:
-        model["max_input_chars_per_word"] = 10**15
-    path, texts = write("corner.json", json.dumps(content)), ["a\0 a", "jogging" * 30]
-    with pytest.warns(tokbale.TokbaleWarning, match="runs through Python"):
-        assert encoded(Encoder(path), texts) == list(map(oracle(path), texts))
