@@ -336,7 +336,7 @@ mod tests {
         let shared = Arc::new(SharedWords::new(CacheSize::SMALL).unwrap());
         let new = || WordCache::new(Arc::clone(&shared), Dtype::Uint32).unwrap();
         assert!(check_batch(&mut new(), &words) > 2000);
-        // A full bucket may have dropped one.
-        assert!(check_batch(&mut new(), &words) < 5);
+        // One of these words is lost to a full bucket. The hash has no seed, so that never varies.
+        assert_eq!(check_batch(&mut new(), &words), 1);
     }
 }
