@@ -12,6 +12,7 @@ use super::tally::Tally;
 use super::worker::run_units;
 use super::{Pipeline, Unit};
 use crate::Result;
+use crate::base::locking::lock;
 use crate::encode::Tokenizer;
 use crate::record::Encoding;
 use crate::select::{Progress, TRAIN, Verdict};
@@ -93,11 +94,7 @@ impl UnitSink for UnitCounting<'_> {
         let counting = self.counting;
         counting.backlog.leave(train, counting.pipeline.control)?;
         if block.is_last {
-            let finished = counting.finished.lock();
-            let account = std::mem::take(&mut self.account);
-            finished
-                .unwrap_or_else(PoisonError::into_inner)
-                .push(account);
+            lock(&counting.finished).push(std::mem::take(&mut self.account));
         }
         Ok(())
     }

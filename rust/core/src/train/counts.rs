@@ -69,8 +69,7 @@ fn shard_of(hash: u64) -> usize {
 
 impl WordCounts {
     fn shard(&self, number: usize) -> MutexGuard<'_, WordTable> {
-        let shard = &self.shards[number];
-        lock(shard)
+        lock(&self.shards[number])
     }
 
     /// The last of these count only once `own` has been finished.
