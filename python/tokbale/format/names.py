@@ -23,7 +23,14 @@ TRAIN = "train"
 PAD, UNK, BOS, EOS = OWN_TOKENS = ("[PAD]", "[UNK]", "[BOS]", "[EOS]")
 
 # The extension of each kind of file that a shard can have. A side file is one more entry.
-SHARD_EXTENSIONS = {"tokens": "bin", "offsets": "offsets", "origins": "origins", "hashes": "hashes"}
+SHARD_EXTENSIONS = {
+    "tokens": "bin",
+    "offsets": "offsets",
+    "origins": "origins",
+    "hashes": "hashes",
+    "mask": "mask",
+    "pairs": "pairs",
+}
 
 _SPLIT = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
 _FILE = re.compile(r"[A-Za-z0-9][\w.-]{0,254}", re.ASCII)

@@ -49,6 +49,13 @@ impl DocumentsHash {
         Self(reduce(XxHash3_128::oneshot(tokens)))
     }
 
+    /// One document that has entries in side files: its ids, its mask, and any entry as a pair.
+    pub fn of_parts(parts: [&[u8]; 3]) -> Self {
+        let mut hasher = XxHash3_128::new();
+        parts.iter().for_each(|part| hasher.write(part));
+        Self(reduce(hasher.finish_128()))
+    }
+
     pub fn push(&mut self, document: Self) {
         self.0 = reduce(multiply(self.0, BASE) + document.0);
     }

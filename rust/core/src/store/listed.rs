@@ -17,6 +17,10 @@ pub mod kind {
     pub const TOKENS: &str = "tokens";
     pub const OFFSETS: &str = "offsets";
     pub const ORIGINS: &str = "origins";
+    /// A byte for each token: 1 if it is supervised, else 0.
+    pub const MASK: &str = "mask";
+    /// A `u64` for each document: how many of its tokens are the chosen side, which comes first.
+    pub const PAIRS: &str = "pairs";
     /// The block hashes of all the others, in the order of their kinds.
     pub const HASHES: &str = "hashes";
 }
