@@ -12,8 +12,9 @@ CORE = ROOT / "rust/core/src"
 RUST_LAYERS = [
     {"base"},
     {"split"},
-    {"store", "read", "encode"},
+    {"store", "read", "encode", "template"},
     {"train"},
+    {"chat"},
     {"record"},
     {"select"},
     {"order", "layout", "validate"},

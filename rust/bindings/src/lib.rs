@@ -9,6 +9,7 @@ mod kernels;
 mod pack;
 mod rows;
 mod store;
+mod template;
 mod train;
 mod typed;
 
@@ -32,6 +33,8 @@ mod _native {
         write_sealed,
     };
     #[pymodule_export]
+    use super::template::Template;
+    #[pymodule_export]
     use super::train::{WordCounts, WordFinder};
 
     // Python aligns an object to two words, and PyO3 does not check what is put into one. Whatever
@@ -43,6 +46,7 @@ mod _native {
         (Condition, Pipeline, Recipe, Sample, Selector),
         (Documents, View),
         Lock,
+        Template,
         (WordCounts, WordFinder),
     );
     const _: () = assert!(align_of::<Classes>() <= 2 * size_of::<usize>());

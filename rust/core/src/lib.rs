@@ -17,6 +17,7 @@ pub mod record;
 pub mod select;
 mod split;
 pub mod store;
+pub mod template;
 pub mod train;
 pub mod validate;
 
