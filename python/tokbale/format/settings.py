@@ -5,10 +5,13 @@ To add one, give it a field here with a default, a field in Rust's `PackSettings
 from before it stay up to date. The first release's fields have none.
 """
 
+import json
+import os
 from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta
 
 from tokbale import _native
@@ -21,8 +24,9 @@ from tokbale.support.options import Option, name_and_value, optional, switch
 Limit = int | float | str | Mapping[str, int | float | str] | None
 
 # The sections of `pack --help`.
-GROUPS = TOKENIZING, READING, SELECTION, RUNNING = (
+GROUPS = TOKENIZING, FINE_TUNING, READING, SELECTION, RUNNING = (
     "tokenizer",
+    "fine-tuning, with a loss mask",
     "reading",
     "selection, in this order",
     "running",
@@ -32,6 +36,8 @@ GPT2_PATTERN = "gpt2"
 
 _FORMATS = ("jsonl", "json", "csv", "tsv", "wet", "text")
 _ON_ERROR = ("fail", "skip")
+_TRAIN_ON = ("assistant", "last", "all")
+_PYTHON_WORDS = {"True": True, "False": False, "None": None}
 
 
 def _extra_tokens(name: str, given: Any) -> list[str]:
@@ -57,6 +63,35 @@ def _is_given_function(name: str, given: object) -> bool:
     if given is not None and not callable(given):
         raise ArgumentError(f"{name} must be a function, not {given!r:.60}")
     return given is not None
+
+
+def _template_file(name: str, given: Any) -> str:
+    return checks.text(name, os.fspath(given) if isinstance(given, os.PathLike) else given)
+
+
+def _variables(name: str, given: Any) -> dict[str, Any]:
+    is_named = isinstance(given, Mapping) and all(str(key).isidentifier() for key in given)
+    if given is not None and not is_named:
+        raise ArgumentError(f"{name} takes values by the names of variables, not {given!r:.60}")
+    try:
+        copy: dict[str, Any] = json.loads(json.dumps(dict(given or {}), allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"{name} takes only what JSON can hold ({error})") from None
+    return dict(sorted(copy.items()))
+
+
+def _flag_variables(flag: str, texts: list[str]) -> dict[str, Any]:
+    """A value is JSON if it can be, and else text."""
+    variables = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise ArgumentError(f"{flag} takes NAME=VALUE, not {text!r}")
+        try:
+            variables[name] = json.loads(value)
+        except ValueError:
+            variables[name] = _PYTHON_WORDS.get(value, value)
+    return variables
 
 
 def _holdout_names(name: str, given: Any) -> list[list[str]]:
@@ -169,12 +204,72 @@ class PackSettings(Strict, frozen=True, kw_only=True):
             group=TOKENIZING,
         ),
     ]
+    chat: Annotated[
+        bool,
+        Option(
+            switch,
+            default=False,
+            help="records are conversations, rendered by the chat template",
+            group=FINE_TUNING,
+        ),
+    ] = False
+    completion: Annotated[
+        bool,
+        Option(
+            switch, default=False, help="records have a prompt and a completion", group=FINE_TUNING
+        ),
+    ] = False
+    preference: Annotated[
+        bool,
+        Option(
+            switch,
+            default=False,
+            help="records have a chosen and a rejected answer",
+            group=FINE_TUNING,
+        ),
+    ] = False
+    # Once the template is found, a hash of it and its variables stands here, whatever its file.
+    chat_template: Annotated[
+        str | None,
+        Option(
+            optional(_template_file),
+            help="default: the tokenizer's",
+            group=FINE_TUNING,
+            metavar="FILE",
+        ),
+    ] = None
+    template_var: Annotated[
+        dict[str, Any],
+        Option(
+            _variables,
+            help="for the template, as in enable_thinking=false (repeatable)",
+            group=FINE_TUNING,
+            metavar="K=V",
+            is_repeatable=True,
+            from_flag=_flag_variables,
+        ),
+    ] = msgspec.field(default_factory=dict)
+    train_on: Annotated[
+        Literal["assistant", "last", "all"],
+        Option(
+            partial(checks.choice, choices=_TRAIN_ON),
+            default="assistant",
+            help="which turns are supervised; default: assistant",
+            group=FINE_TUNING,
+            choices=_TRAIN_ON,
+        ),
+    ] = "assistant"
+    split_turns: Annotated[
+        bool,
+        Option(switch, default=False, help="a document for each assistant turn", group=FINE_TUNING),
+    ] = False
     field: Annotated[
         list[str],
         Option(
             checks.names,
             default="text",
-            help="the text field; the first that is not empty wins (default: text)",
+            help="the text field; the first that is not empty wins (default: text). "
+            "Or a conversation's field, or PROMPT,COMPLETION",
             group=READING,
             metavar="A[,B]",
         ),
@@ -329,3 +424,12 @@ class PackSettings(Strict, frozen=True, kw_only=True):
             metavar="KEY",
         ),
     ]
+
+    @property
+    def is_masked(self) -> bool:
+        return self.chat or self.completion or self.preference
+
+    @property
+    def parses_special(self) -> bool:
+        """Whether any text gives special tokens. A template's own always does."""
+        return self.parse_special or self.chat

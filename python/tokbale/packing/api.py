@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from tokbale import _native
 from tokbale.data.bale import Bale, bale_of
 from tokbale.errors import ArgumentError, BaleError, file_errors, require
@@ -13,6 +15,7 @@ from tokbale.packing.executor import Executor, LocalExecutor
 from tokbale.packing.host import Transform
 from tokbale.packing.inputs import plan_for
 from tokbale.packing.options import RunOptions, checked_settings
+from tokbale.packing.plan import Plan
 from tokbale.packing.run import Packer
 from tokbale.packing.work import Work
 from tokbale.sources.finding import Finder
@@ -22,6 +25,7 @@ from tokbale.support import files
 from tokbale.support.options import checked
 from tokbale.support.terminal import Reporter
 from tokbale.tokenizer import markers
+from tokbale.tokenizer.chat_template import find as find_template
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import find
 from tokbale.tokenizer.markers import AUTO, Choice
@@ -40,6 +44,13 @@ def pack(
     eos: Choice = AUTO,
     pad: Choice = AUTO,
     parse_special: bool = False,
+    chat: bool = False,
+    completion: bool = False,
+    preference: bool = False,
+    chat_template: files.StrPath | None = None,
+    template_var: Mapping[str, Any] | None = None,
+    train_on: str = "assistant",
+    split_turns: bool = False,
     field: str | Sequence[str] = "text",
     format: str | None = None,
     encoding: str | None = None,
@@ -70,7 +81,7 @@ def pack(
     """Tokenize `sources` into a bale in the folder `out`, or finish or reuse the one there.
 
     A source is a file, folder, glob, `-`, URL, `Texts` or `datasets` data set; `sources` is one or
-    a list. `docs/packing.md` describes every option.
+    a list. `docs/packing.md` and `docs/conversations.md` describe every option.
     """
     keywords = locals()
     if (tokenizer is None) == (train_tokenizer is None):
@@ -86,17 +97,22 @@ def pack(
         fields, packed = _native.Recipe(settings).fields, partial(_packed_sources, folder)
         finder = Finder(fields, reporter.say, folder.path, work.hub_commits(), packed)
         plan = plan_for(finder, sources, holdout, settings, options.executor)
+        engine = template = None
         if tokenizer is None:
-            engine = None
             chosen_markers = markers.for_trained(bos, eos, pad, settings.special_tokens)
         else:
-            engine = Engine(find(tokenizer), settings.parse_special)
-            chosen_markers = markers.choose(engine, bos, eos, pad)
+            engine = Engine(find(tokenizer), settings.parses_special)
+            choose = markers.for_chat if settings.chat else markers.choose
+            chosen_markers = choose(engine, bos, eos, pad)
+        if engine and settings.chat:
+            template = find_template(engine, settings.chat_template, settings.template_var)
+            plan = Plan(plan.sources, replace(settings, chat_template=template.digest))
         packer = Packer(
             plan=plan,
             folder=folder,
             work=work,
             engine=engine,
+            template=template,
             markers=chosen_markers,
             transform=transform,
             hub_commits=finder.commits,

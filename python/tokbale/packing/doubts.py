@@ -33,6 +33,15 @@ _SIGNS = {
     "If they are escapes, write the file with every cell in quotes, or with none for --no-quotes",
     "escaped_quotes": "cells in quotes have backslashes before their inner quotes, and are packed "
     "as they stand. If those are escapes, say --backslash-escapes",
+    "dropped_reasoning": "the chat template leaves out the reasoning of {messages}, which is "
+    "therefore not in the bale",
+    "rewritten_turn": "in {records}, the chat template renders an earlier turn in another way than "
+    "when it is the last, so it is not trained as it is generated. Say --split-turns for a "
+    "document for each turn, or --train-on last",
+    "no_stop_marker": "in {records}, the chat template ends a supervised turn with no stop marker, "
+    "so a model does not learn to stop there. Give one that has it with --chat-template",
+    "sandbox": "the Rust engine cannot match the chat template on {records}, so Jinja2 rendered "
+    "those: the same text, far more slowly",
 }
 
 
@@ -157,6 +166,7 @@ def _of_signs(account: Account, receipts: Sequence[Receipt]) -> Iterator[str]:
         if counts[sign]:
             doubt = words.format(
                 records=plural(counts[sign], "record"),
+                messages=plural(counts[sign], "message"),
                 files=plural(counts[sign], "file"),
                 fields=",".join(account.settings.field),
                 encoding=account.settings.encoding,

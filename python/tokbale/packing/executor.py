@@ -4,10 +4,12 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from tokbale import _native
+from tokbale.format.settings import PackSettings
 from tokbale.format.values import IdFormat
 from tokbale.packing.host import Host, Tick, Transform
 from tokbale.packing.job import Job, Progress, Unit
 from tokbale.packing.plan import Plan
+from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.engine import Engine
 
 
@@ -19,6 +21,7 @@ class Assignment(NamedTuple):
     progress: Progress
     work: Path
     engine: Engine
+    template: ChatTemplate | None
     ids: IdFormat
     transform: Transform | None
     eos_text: str | None
@@ -31,6 +34,17 @@ class Assignment(NamedTuple):
             threads=threads,
             eos_text=self.eos_text,
         )
+
+
+def encoding_for(
+    settings: PackSettings, engine: Engine, template: ChatTemplate | None, ids: IdFormat
+) -> _native.Encoding:
+    """How a pack is to encode its documents."""
+    tokenizer = engine.native or engine.encode_slowly
+    if not settings.is_masked:
+        return _native.Encoding(tokenizer, ids)
+    templates = template.compiled() if template else None
+    return _native.Encoding.masked(tokenizer, ids, engine.vocabulary, templates)
 
 
 class Executor(Protocol):
@@ -55,7 +69,7 @@ class LocalExecutor:
         plan = assignment.plan
         Host(plan.sources, plan.recipe, assignment.transform).run(
             assignment.job(self._threads),
-            assignment.engine.encoding(assignment.ids),
+            encoding_for(plan.settings, assignment.engine, assignment.template, assignment.ids),
             lambda pipeline: pipeline.pack(assignment.work, assignment.progress),
             tick,
         )

@@ -12,6 +12,7 @@ from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.supervisor import Supervisor
 from tokbale.tokenizer import stored
+from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.engine import Engine
 
 
@@ -22,10 +23,11 @@ class ExistingBale:
         request: PackRequest,
         plan: Plan,
         engine: Engine | None,
+        template: ChatTemplate | None,
         overwrite: bool,
     ) -> None:
         self._folder, self._request, self._plan = folder, request, plan
-        self._engine, self._overwrite = engine, overwrite
+        self._engine, self._template, self._overwrite = engine, template, overwrite
         # The checksum of a manifest that is known to differ, so its inputs are not read twice.
         self._outdated: str | None = None
 
@@ -72,7 +74,7 @@ class ExistingBale:
         """Another config or template changes no id, so it costs a new pack only if asked to."""
         if self._engine is None or manifest.format_version == 1:
             return None
-        current = stored.files_of(self._engine)
+        current = stored.files_of(self._engine, self._template)
         for name in (names.TOKENIZER_CONFIG, names.CHAT_TEMPLATE):
             was = manifest.files[name].hash if name in manifest.files else None
             now = _native.blake3(current[name]) if name in current else None

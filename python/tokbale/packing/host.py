@@ -122,10 +122,11 @@ class Host:
 
         source, advance = self._sources[number], partial(self._supervisor.control.advance, tokens=0)
         piece = None if end is None else arrow.Piece(range(start, end), self._footers)
-        fields = self._recipe.fields
-        return self._puller(
-            source, arrow.batches(source, piece, fields, self._recipe.block_bytes, advance)
+        recipe = self._recipe
+        batches = arrow.batches(
+            source, piece, recipe.fields, recipe.block_bytes, advance, recipe.nested_fields
         )
+        return self._puller(source, batches)
 
     def transform(self, texts: list[str]) -> tuple[list[str | None], Exception | None]:
         """The results up to the first text that fails, and its error."""

@@ -19,10 +19,11 @@ from msgspec.structs import replace
 from tokbale import _native
 from tokbale.errors import ArgumentError, Error, FileError
 from tokbale.format.values import IdFormat
-from tokbale.packing.executor import Assignment
+from tokbale.packing.executor import Assignment, encoding_for
 from tokbale.packing.host import Host, Tick, Transform
 from tokbale.packing.job import Job, Progress, Unit
 from tokbale.sources.base import Source
+from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import TokenizerFile
 
@@ -40,6 +41,7 @@ class _Shared(NamedTuple):
     work: Path
     # A sealed copy that the driver has just made, so a like-named folder on another disk lacks it.
     tokenizer: Path
+    template: ChatTemplate | None
     ids: IdFormat
     transform: Transform | None
     version: str
@@ -86,7 +88,8 @@ def run_unit(
 
     try:
         settings = shared.job.settings
-        encoding = _engine(shared.tokenizer, settings.parse_special).encoding(shared.ids)
+        engine = _engine(shared.tokenizer, settings.parses_special)
+        encoding = encoding_for(settings, engine, shared.template, shared.ids)
         host = Host(sources, _native.Recipe(settings), shared.transform)
         host.run(replace(shared.job, units=[unit]), encoding, act)
     except Exception as error:
@@ -140,7 +143,15 @@ def _shared_by_tasks(assignment: Assignment, threads: int) -> _Shared:
     os.close(descriptor)
     _native.write_sealed(name, assignment.engine.file.content, True)
     job = replace(assignment.job(threads), units=[])
-    return _Shared(job, work, Path(name), assignment.ids, assignment.transform, _native.version)
+    return _Shared(
+        job,
+        work,
+        Path(name),
+        assignment.template,
+        assignment.ids,
+        assignment.transform,
+        _native.version,
+    )
 
 
 class RayRun:

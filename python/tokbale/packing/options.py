@@ -110,6 +110,7 @@ def checked_settings(keywords: Mapping[str, object]) -> PackSettings:
     settings = checked(PackSettings, keywords)
     _check_split_names(settings)
     _check_training(settings)
+    _check_fine_tuning(settings)
     recipe = _native.Recipe(settings)
     _check_splits(settings, recipe.split_names)
     divisions = (settings.separator, settings.lines, settings.chunk_bytes)
@@ -160,3 +161,35 @@ def _check_training(settings: PackSettings) -> None:
             "--max-tokens with --train-tokenizer needs --tokenizer-docs: "
             "tokens cannot be counted before training"
         )
+
+
+def _check_fine_tuning(settings: PackSettings) -> None:
+    def refuse(given: Mapping[str, object], why: str) -> None:
+        if flag := next((flag for flag, value in given.items() if value), None):
+            raise ArgumentError(f"{flag} {why}")
+
+    train_on = {f"--train-on {settings.train_on}": settings.train_on != "assistant"}
+    split_turns = {"--split-turns": settings.split_turns}
+    if not settings.chat:
+        template = {
+            "--chat-template": settings.chat_template,
+            "--template-var": settings.template_var,
+        }
+        refuse({**template, **split_turns}, "is for --chat")
+    if not settings.is_masked:
+        refuse(train_on, "is for --chat and --completion")
+        return
+    for_plain_text = {
+        "--train-tokenizer": settings.train_tokenizer,
+        "--separator": settings.separator,
+        "--lines": settings.lines,
+        "--chunk-bytes": settings.chunk_bytes,
+        "--strip": settings.strip,
+        "transform": settings.transform,
+    }
+    refuse(for_plain_text, "is for plain text, and not for --chat, --completion or --preference")
+    if settings.preference:
+        others = {"--completion": settings.completion, **train_on, **split_turns}
+        refuse(others, "does not go with --preference, which supervises each side's answer")
+    if settings.train_on == "all":
+        refuse(split_turns, "supervises one turn of each document, and so not --train-on all")

@@ -22,6 +22,7 @@ from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.terminal import Reporter
 from tokbale.tokenizer import markers, stored
+from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.engine import Engine
 
 
@@ -31,6 +32,7 @@ class Packer(NamedTuple):
     work: Work
     # Without one, a tokenizer is trained.
     engine: Engine | None
+    template: ChatTemplate | None
     markers: Markers
     transform: Transform | None
     # The commit that each revision on the Hub stands for.
@@ -45,7 +47,7 @@ class Packer(NamedTuple):
             self.plan, self.markers, self.engine.sha256 if self.engine else None
         )
         existing = ExistingBale(
-            self.folder, request, self.plan, self.engine, self.options.overwrite
+            self.folder, request, self.plan, self.engine, self.template, self.options.overwrite
         )
         staging = self.folder.staging
         # The first look takes no lock, so a finished bale may be read-only, or asked for by many.
@@ -94,8 +96,10 @@ class Packer(NamedTuple):
         finally:
             self.reporter.clear()
         seconds = time.perf_counter() - started
-        self.reporter.say(summary.closing(bale.manifest, str(self.folder.path), seconds))
-        doubts.warn_of_surprises(Outcome.of_bale(bale.manifest, receipts), self.plan.recipe)
+        outcome = Outcome.of_bale(bale.manifest, receipts)
+        closing = summary.closing(bale.manifest, str(self.folder.path), seconds)
+        self.reporter.say([*closing, *summary.of_typed_specials(outcome)])
+        doubts.warn_of_surprises(outcome, self.plan.recipe)
         return bale
 
     def _tokenizer(self, spools: ExitStack) -> tuple[Engine, int | None]:
@@ -112,7 +116,7 @@ class Packer(NamedTuple):
     def _tokenization(self, engine: Engine, trained_on: int | None) -> Tokenization:
         entry = TokenizerEntry(engine.file.name, trained_on, self.markers, engine.sha256)
         ids = markers.ids_of(self.markers, engine)
-        return Tokenization(entry, stored.files_of(engine), ids, engine.vocab_size)
+        return Tokenization(entry, stored.files_of(engine, self.template), ids, engine.vocab_size)
 
     def _run_units(self, receipts: Receipts, engine: Engine, tokenization: Tokenization) -> None:
         engine.load()
@@ -123,6 +127,7 @@ class Packer(NamedTuple):
             progress=receipts.progress(self.plan),
             work=self.work.path,
             engine=engine,
+            template=self.template,
             ids=tokenization.ids,
             transform=self.transform,
             eos_text=doubts.likely_separator(self.plan.settings, self.markers.eos),

@@ -47,6 +47,16 @@ def closing(manifest: Manifest, out: str, seconds: float) -> list[str]:
     return [f"packed {out}: {speed}", *table(splits, "  ").split("\n"), f"  {_counts(manifest)}"]
 
 
+def of_typed_specials(outcome: Outcome) -> list[str]:
+    sightings = (receipt.signs.get("typed_special") for receipt in outcome.receipts)
+    count = sum(sighting.count for sighting in sightings if sighting)
+    notice = (
+        f"  special tokens that are typed in {plural(count, 'document')} stay text. "
+        "To make them tokens, say --parse-special"
+    )
+    return [notice] if count else []
+
+
 def closing_of_training(outcome: Outcome, vocab_size: int, out: str, seconds: float) -> list[str]:
     used = outcome.kept[TRAIN].documents
     held_out = sum(split.documents for split in outcome.kept.values()) - used

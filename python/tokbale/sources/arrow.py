@@ -209,14 +209,22 @@ def batches(
     fields: list[str],
     most_bytes: int,
     advance: Callable[[int], None],
+    nested_fields: int = 0,
 ) -> Generator[Batch | str, None, None]:
-    """`source` in batches of about `most_bytes`. A string says why the rest cannot be read."""
+    """`source` in batches of about `most_bytes`. A string says why the rest cannot be read.
+
+    In the first `nested_fields` of the fields, lists and objects come as their JSON.
+    """
     counted, paths = 0, None
     try:
         for part in _parts(source, piece, fields):
             paths = paths or [path_to(field, part.table.schema) for field in fields]
             if part.table.num_rows:
-                yield from _slices(part, [column_at(part.table, at) for at in paths], most_bytes)
+                columns = [
+                    column_at(part.table, path, keeps_nested=number < nested_fields)
+                    for number, path in enumerate(paths)
+                ]
+                yield from _slices(part, columns, most_bytes)
             done = max(int(part.share * (source.size or 0)), counted)
             advance(done - counted)
             counted = done

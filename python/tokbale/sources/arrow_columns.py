@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,7 +67,8 @@ def _paths_to(field: str, members: Any) -> Iterator[tuple[list[int], bool]]:
                 yield [number, *path], is_exact and is_exact_below
 
 
-def column_at(table: Any, path: list[int] | None) -> Column:
+def column_at(table: Any, path: list[int] | None, keeps_nested: bool) -> Column:
+    """With `keeps_nested`, a list or an object comes as its JSON."""
     if path is None:
         return Column("missing")
     array = table.column(path[0])
@@ -75,12 +76,58 @@ def column_at(table: Any, path: list[int] | None) -> Column:
         array = array.combine_chunks()
     for number in path[1:]:
         array = array.flatten()[number]
+    if keeps_nested and (pa.types.is_nested(_storage(array).type) or _is_json(array.type)):
+        kind = "object" if _kind(_storage(array).type) == "object" else "list"
+        return Column(kind, *_native.json_rows(_tree(array), len(array)), _valid(array))
     return _column(array)
 
 
+class Tree(NamedTuple):
+    """An array of any type, as `json_rows` takes it."""
+
+    shape: str
+    own: Column
+    within: Sequence[tuple[str, Tree]] = ()
+
+
+def _tree(array: Any) -> Tree:
+    types = pa.types
+    if _is_json(array.type):
+        return Tree("json", _column(array))
+    array = _storage(array)
+    if not types.is_nested(array.type):
+        return Tree("floats" if types.is_floating(array.type) else "plain", _column(array))
+    if types.is_struct(array.type):
+        members = [(it.name, _tree(array.field(number))) for number, it in enumerate(array.type)]
+        return Tree("struct", Column("object", valid=_valid(array)), members)
+    if not any(test(array.type) for test in (types.is_list, types.is_large_list, types.is_map)):
+        array = _as_list(array)
+    # A slice still has all the items of the array that it was cut from.
+    offsets = array.offsets.to_numpy().astype(np.int64)
+    items = array.values[offsets[0] : offsets[-1]]
+    own = Column("list", offsets - offsets[0], valid=_valid(array))
+    if types.is_map(array.type):
+        keys, values = items.field(0).cast(pa.large_string()), items.field(1)
+        return Tree("map", own, [("keys", _tree(keys)), ("values", _tree(values))])
+    return Tree("list", own, [("items", _tree(items))])
+
+
+def _as_list(array: Any) -> Any:
+    if not hasattr(array.type, "value_type"):
+        raise pa.ArrowNotImplementedError(f"a conversation cannot hold a {array.type}")
+    return pa.array(array.to_pylist(), pa.large_list(array.type.value_type))
+
+
+def _is_json(type: Any) -> bool:
+    return getattr(type, "extension_name", None) == "arrow.json"
+
+
+def _storage(array: Any) -> Any:
+    return array.storage if isinstance(array, pa.ExtensionArray) else array
+
+
 def _column(array: Any) -> Column:
-    if isinstance(array, pa.ExtensionArray):
-        array = array.storage
+    array = _storage(array)
     if pa.types.is_dictionary(array.type):
         if len(array.dictionary):
             return _dictionary_column(array)

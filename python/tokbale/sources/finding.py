@@ -14,7 +14,7 @@ from tokbale.format.settings import PackSettings
 from tokbale.sources import base, listing, on_disk, surprises
 from tokbale.sources.base import Source
 from tokbale.sources.folders import leftovers
-from tokbale.sources.objects import DatasetRows, Items, Texts
+from tokbale.sources.objects import DatasetItems, DatasetRows, Items, Texts
 from tokbale.support.redaction import redacted
 
 
@@ -88,7 +88,7 @@ class Finder:
         if datasets and isinstance(given, datasets.Dataset) and given.format["type"] != "custom":
             return [DatasetRows(given)]
         if datasets and isinstance(given, datasets.Dataset | datasets.IterableDataset):
-            return [Items(Texts(given, name="<dataset>"), self._fields)]
+            return [DatasetItems(Texts(given, name="<dataset>"), self._fields)]
         if isinstance(given, Mapping):
             raise ArgumentError(
                 f"a source cannot be a dict (with {list(given)[:5]}). Choose one split, "

@@ -62,16 +62,36 @@ class Items(Source):
             raise
         yield _utf8(lines)
 
+    def _field(self, value: Any) -> Any:
+        return value
+
     def _line(self, item: Any, number: int) -> str:
         if isinstance(item, Mapping):
             # The other keys stay, to be listed if the text field is missing.
-            item = {key: value if self._is_wanted(key) else None for key, value in item.items()}
+            item = {
+                key: self._field(value) if self._is_wanted(key) else None
+                for key, value in item.items()
+            }
         try:
             if not isinstance(item, str | dict | list | int | float | None):
                 raise ValueError(f"it is {type(item).__name__}, not a string or a dict")
             return _to_json(item) + "\n"
         except (ValueError, RecursionError) as error:
             raise DataError(f"{self.name}, line {number}: {error}") from None
+
+
+class DatasetItems(Items):
+    """A data set that has to be gone through. Its objects are Arrow's structs."""
+
+    def _field(self, value: Any) -> Any:
+        """Within a list, a null member is one that only other items have."""
+        return list(map(_without_nulls, value)) if isinstance(value, list) else value
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _utf8(lines: list[str]) -> bytes:

@@ -72,10 +72,22 @@ def tokens(name: str, files: SideFiles, defaults: Config | None = None) -> list[
     return list(found.values())
 
 
-def _named(config: Config) -> _Named:
+def roles(config: Config) -> dict[str, str | None]:
+    """The text of each token that a config gives a role, such as `eos_token`, or sets to none."""
+    extra = config.get("extra_special_tokens")
+    spelled = {role: config[role] for role in _role_names(config) if role in config}
+    spelled |= extra if isinstance(extra, dict) else {}
+    return {role: text_of(token) for role, token in spelled.items()}
+
+
+def _role_names(config: Config) -> list[str]:
     # A model's own roles, such as `image_token`.
     own_roles = [key for key in config if key.endswith("_token") and key not in _NO_OWN_ROLES]
-    with_role = [config.get(role) for role in (*_ROLES, *own_roles)]
+    return [*_ROLES, *own_roles]
+
+
+def _named(config: Config) -> _Named:
+    with_role = [config.get(role) for role in _role_names(config)]
     extra = config.get("extra_special_tokens")
     if isinstance(extra, dict):
         with_role += extra.values()

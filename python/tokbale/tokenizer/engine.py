@@ -5,7 +5,7 @@ from typing import Any
 
 from tokbale import _native
 from tokbale.errors import Error, TokenizerError, warn
-from tokbale.format.values import Dtype, IdFormat
+from tokbale.format.values import Dtype
 from tokbale.tokenizer import declared
 from tokbale.tokenizer.converting import MERGES, VOCAB
 from tokbale.tokenizer.finding import TokenizerFile
@@ -42,10 +42,6 @@ class Engine:
             self._refusal = str(error)
             return None
 
-    def encoding(self, ids: IdFormat) -> _native.Encoding:
-        """How a pack is to encode its documents."""
-        return _native.Encoding(self.native or self.encode_slowly, ids)
-
     def load(self) -> None:
         """Make sure that one engine takes the tokenizer, and say what users should know of it."""
         if self.native is None:
@@ -59,6 +55,13 @@ class Engine:
 
     @cached_property
     def python(self) -> Any:
+        return self._in_python(self.parse_special)
+
+    @cached_property
+    def _python_without_specials(self) -> Any:
+        return self._in_python(False) if self.parse_special else self.python
+
+    def _in_python(self, parse_special: bool) -> Any:
         import tokenizers
 
         try:
@@ -72,17 +75,17 @@ class Engine:
             ) from None
         tokenizer.no_truncation()
         tokenizer.no_padding()
-        tokenizer.encode_special_tokens = not self.parse_special
+        tokenizer.encode_special_tokens = not parse_special
         if self.settings["model"].get("dropout"):
             tokenizer.model.dropout = None
         return tokenizer
 
-    def encode_slowly(self, texts: list[str]) -> list[list[int] | str]:
-        """Each text's ids, or why it has none."""
+    def encode_slowly(self, texts: list[str], has_specials: bool = True) -> list[list[int] | str]:
+        """Each text's ids, or why it has none. Without `has_specials`, none is ever parsed."""
+        tokenizer = self.python if has_specials else self._python_without_specials
         try:
             return [
-                found.ids
-                for found in self.python.encode_batch_fast(texts, add_special_tokens=False)
+                found.ids for found in tokenizer.encode_batch_fast(texts, add_special_tokens=False)
             ]
         except BaseException as error:
             # A regex that gives up is a panic in that library, which is no Exception.
@@ -90,7 +93,7 @@ class Engine:
                 raise
             if len(texts) == 1:
                 return [str(error)]
-            return [self.encode_slowly([text])[0] for text in texts]
+            return [self.encode_slowly([text], has_specials)[0] for text in texts]
 
 
 def _parsed(file: TokenizerFile) -> _native.Vocabulary:

@@ -75,23 +75,35 @@ def choose(engine: Engine, bos: Choice, eos: Choice, pad: Choice) -> Markers:
     return _markers(bos, eos, pad)
 
 
+def for_chat(engine: Engine, bos: Choice, eos: Choice, pad: Choice) -> Markers:
+    """A template puts in its own markers."""
+    for role, token in (("bos", bos), ("eos", eos)):
+        if token not in (AUTO, None):
+            raise ArgumentError(
+                f"with --chat the template adds all markers, and --{role} none. To change the one "
+                f"that it uses, say --template-var {role}_token=TOKEN"
+            )
+    chosen = choose(engine, None, None, pad)
+    return _markers(None, None, chosen.pad or configured(engine, "eos"))
+
+
 def _automatic_eos(engine: Engine) -> str:
     name, unreadable = engine.file.name, engine.file.beside.unreadable
-    configured = _configured_eos(engine)
+    named = _configured_eos(engine)
     # The first config outranks all others. Any of them outranks what the tokenizer suggests.
     for file, why in unreadable.items():
-        if file == TOKENIZER_CONFIG or (configured is None and file in _config_files(engine)):
+        if file == TOKENIZER_CONFIG or (named is None and file in _config_files(engine)):
             raise TokenizerError(
                 f"{name}: its {file} may name the EOS, and cannot be read: {why}. "
                 f"Mend that, or choose one with --eos. {_candidates(engine)}"
             )
     last = _token_of(engine, _added_id(engine.settings.get("post_processor"), is_first=False))
-    if configured and last and configured != last:
+    if named and last and named != last:
         warn(
-            f"{name}: EOS is {configured}, as its config says, though its post-processor ends a "
+            f"{name}: EOS is {named}, as its config says, though its post-processor ends a "
             f"text with {last}. Choose with --eos"
         )
-    eos = configured or (EOS if is_own(engine) else last) or _only_special_token(engine)
+    eos = named or (EOS if is_own(engine) else last) or _only_special_token(engine)
     plain_end = next((token for token in _ENDS_OF_TEXT if token in engine.special_tokens), None)
     if eos in _CHAT_MARKERS and plain_end:
         warn(f"EOS is the chat marker {eos}. For pretraining you may want --eos '{plain_end}'")
@@ -134,9 +146,14 @@ def _automatic_bos(engine: Engine) -> str | None:
 
 
 def _automatic_pad(engine: Engine) -> str | None:
-    configured = next((each.token for each in _mentions(engine, "pad") if each.token), None)
     stored = (engine.settings.get("padding") or {}).get("pad_token", "")
-    return configured or _known(engine, stored) or (PAD if is_own(engine) else None)
+    own = PAD if is_own(engine) else None
+    return configured(engine, "pad") or _known(engine, stored) or own
+
+
+def configured(engine: Engine, role: str) -> str | None:
+    """The first token that a config names for `role`, and that the tokenizer has."""
+    return next((each.token for each in _mentions(engine, role) if each.token), None)
 
 
 def _markers(*tokens: str | None) -> Markers:

@@ -2,6 +2,7 @@
 
 from tokbale.format import names
 from tokbale.tokenizer import declared, markers
+from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import GENERIC_CLASS, config_text
 
@@ -13,14 +14,19 @@ _OWN_ROLES = {
 }
 
 
-def files_of(engine: Engine) -> dict[str, bytes]:
-    """Each file by its name. Those beside the tokenizer keep their bytes."""
+def files_of(engine: Engine, used: ChatTemplate | None = None) -> dict[str, bytes]:
+    """Each file by its name. Those beside the tokenizer keep their bytes.
+
+    A template that has rendered the bale is the one that a model trained on it needs.
+    """
     file = engine.file
     files = {
         names.TOKENIZER: file.content,
         names.TOKENIZER_CONFIG: _config(engine),
     }
-    if template := file.beside.content(names.CHAT_TEMPLATE):
+    if used and used.is_given:
+        files[names.CHAT_TEMPLATE] = used.default.encode()
+    elif template := file.beside.content(names.CHAT_TEMPLATE):
         files[names.CHAT_TEMPLATE] = template
     return files
 

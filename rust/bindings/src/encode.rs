@@ -2,11 +2,13 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use tokbale_core::base::token::IdFormat;
-use tokbale_core::encode::{self, ScratchPool};
+use tokbale_core::chat::{ChatTemplates, TemplateVariables};
+use tokbale_core::encode::{self, ScratchPool, Surfaces};
 use tokbale_core::record;
 
 use crate::errors::released;
 use crate::host::PyTokenizer;
+use crate::template::Template;
 use crate::typed::typed;
 
 #[pyclass(frozen)]
@@ -70,22 +72,66 @@ enum AnyTokenizer {
     Foreign(PyTokenizer),
 }
 
+/// The default template, any for conversations with tools, and the JSON of their variables.
+type PyTemplates = (Py<Template>, Option<Py<Template>>, String);
+
 #[pyclass(frozen)]
-pub struct Encoding(AnyTokenizer, IdFormat);
+pub struct Encoding {
+    tokenizer: AnyTokenizer,
+    ids: IdFormat,
+    /// Only for examples with masks.
+    surfaces: Option<Surfaces>,
+    templates: Option<(Py<Template>, Option<Py<Template>>, TemplateVariables)>,
+}
 
 #[pymethods]
 impl Encoding {
     #[new]
     fn new(tokenizer: AnyTokenizer, #[pyo3(from_py_with = typed)] ids: IdFormat) -> Self {
-        Self(tokenizer, ids)
+        Self {
+            tokenizer,
+            ids,
+            surfaces: None,
+            templates: None,
+        }
+    }
+
+    #[staticmethod]
+    fn masked(
+        py: Python,
+        tokenizer: AnyTokenizer,
+        #[pyo3(from_py_with = typed)] ids: IdFormat,
+        vocabulary: &Vocabulary,
+        templates: Option<PyTemplates>,
+    ) -> PyResult<Self> {
+        released(py, || {
+            let parsed = |(default, tool_use, json): PyTemplates| {
+                TemplateVariables::parse(&json).map(|variables| (default, tool_use, variables))
+            };
+            Ok(Self {
+                surfaces: Some(Surfaces::new(&vocabulary.0)?),
+                templates: templates.map(parsed).transpose()?,
+                ..Self::new(tokenizer, ids)
+            })
+        })
     }
 }
 
 impl Encoding {
     pub fn core(&self) -> record::Encoding<'_> {
-        match &self.0 {
-            AnyTokenizer::Native(native) => record::Encoding::Native(&native.get().inner, self.1),
-            AnyTokenizer::Foreign(foreign) => record::Encoding::Foreign(foreign, self.1),
-        }
+        let tokenizer = match &self.tokenizer {
+            AnyTokenizer::Native(native) => record::AnyTokenizer::Native(&native.get().inner),
+            AnyTokenizer::Foreign(foreign) => record::AnyTokenizer::Foreign(foreign),
+        };
+        let Some(surfaces) = &self.surfaces else {
+            return record::Encoding::Ids(tokenizer, self.ids);
+        };
+        let templates = self.templates.as_ref();
+        let templates = templates.map(|(default, tool_use, variables)| ChatTemplates {
+            default: &default.get().0,
+            tool_use: tool_use.as_ref().map(|template| &template.get().0),
+            variables,
+        });
+        record::Encoding::Masked(tokenizer, self.ids, surfaces, templates)
     }
 }

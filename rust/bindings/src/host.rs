@@ -2,17 +2,17 @@
 
 use std::io::{self, Read};
 
-use numpy::PyReadonlyArray1;
-use pyo3::exceptions::{PyMemoryError, PyValueError};
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use tokbale_core::base::memory::OutOfMemory;
 use tokbale_core::encode::Unencodable;
 use tokbale_core::pack::{Host, Transformed};
-use tokbale_core::read::{Block, Column, Fault, Kind, Opener, REPEATABLE, Segment, TableReader};
+use tokbale_core::read::{Block, Fault, Opener, REPEATABLE, Segment, TableReader};
 use tokbale_core::record::ForeignTokenizer;
 use tokbale_core::{Error, Result};
 
+use crate::columns::{PyColumn, column};
 use crate::errors::raised;
 
 fn attached<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T> {
@@ -74,8 +74,13 @@ enum IdsOrFailure {
 }
 
 impl ForeignTokenizer for PyTokenizer {
-    fn encode(&self, texts: &[&str]) -> Result<Vec<Result<Vec<u32>, Unencodable>>> {
-        let all: Vec<IdsOrFailure> = attached(|py| self.0.call1(py, (texts,))?.extract(py))?;
+    fn encode(
+        &self,
+        texts: &[&str],
+        has_specials: bool,
+    ) -> Result<Vec<Result<Vec<u32>, Unencodable>>> {
+        let all: Vec<IdsOrFailure> =
+            attached(|py| self.0.call1(py, (texts, has_specials))?.extract(py))?;
         let outcome = |ids| match ids {
             IdsOrFailure::Failure(cause) => Err(cause.into()),
             IdsOrFailure::Ids(ids) => Ok(ids),
@@ -114,34 +119,6 @@ impl Read for Chunks {
 /// A function that gives a `tokbale.sources.arrow.Batch`. At the end it gives None, or the
 /// reason why the rest cannot be read.
 struct Batches(Py<PyAny>);
-
-type PyColumn<'py> = (
-    String,
-    PyReadonlyArray1<'py, i64>,
-    PyReadonlyArray1<'py, u8>,
-    Option<PyReadonlyArray1<'py, bool>>,
-    Option<PyReadonlyArray1<'py, i64>>,
-);
-
-fn column<'a>((kind, offsets, data, valid, indices): &'a PyColumn) -> PyResult<Column<'a>> {
-    let kind = match &**kind {
-        "missing" => Kind::Missing,
-        "text" => Kind::Text,
-        "number" => Kind::Number,
-        "bool" => Kind::Bool,
-        "list" => Kind::List,
-        "object" => Kind::Object,
-        other => return Err(PyValueError::new_err(format!("no column holds {other:?}"))),
-    };
-    let valid = valid.as_ref().map(|valid| valid.as_slice()).transpose()?;
-    Ok(Column {
-        kind,
-        offsets: offsets.as_slice()?,
-        data: data.as_slice()?,
-        valid,
-        indices: indices.as_ref().map(|it| it.as_slice()).transpose()?,
-    })
-}
 
 impl TableReader for Batches {
     fn next(&mut self, block: &mut Block) -> Result<bool> {

@@ -1,6 +1,7 @@
 //! `tokbale._native`: converts arguments, releases the GIL, calls the core and maps its errors.
 
 mod arrays;
+mod columns;
 mod control;
 mod encode;
 mod errors;
@@ -15,6 +16,8 @@ mod typed;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use super::columns::json_rows;
     #[pymodule_export]
     use super::control::{Control, usable_cores};
     #[pymodule_export]

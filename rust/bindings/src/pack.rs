@@ -62,6 +62,11 @@ impl Recipe {
     }
 
     #[getter]
+    fn nested_fields(&self) -> usize {
+        self.0.reading.ingredients.as_ref().map_or(0, Vec::len)
+    }
+
+    #[getter]
     fn block_bytes(&self) -> usize {
         self.0.reading.block_bytes
     }

@@ -8,6 +8,7 @@ compile_error!("bales are little-endian and are read in place");
 
 pub mod base;
 pub mod batch;
+pub mod chat;
 pub mod encode;
 pub mod layout;
 pub mod order;

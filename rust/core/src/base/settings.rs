@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 /// The manifest's `settings`, key for key. `docs/packing.md` says what each means.
@@ -33,6 +34,20 @@ pub struct PackSettings {
     pub max_tokens: BTreeMap<String, u64>,
     pub on_error: OnError,
     pub parse_special: bool,
+    #[serde(default)]
+    pub chat: bool,
+    #[serde(default)]
+    pub completion: bool,
+    #[serde(default)]
+    pub preference: bool,
+    /// The template and its variables themselves come with the encoding.
+    pub chat_template: Option<String>,
+    #[serde(default)]
+    pub template_var: BTreeMap<String, IgnoredAny>,
+    #[serde(default)]
+    pub train_on: TrainOn,
+    #[serde(default)]
+    pub split_turns: bool,
     pub train_tokenizer: Option<u32>,
     pub tokenizer_docs: Option<u64>,
     pub special_tokens: Vec<String>,
@@ -61,4 +76,13 @@ pub enum OnError {
     #[default]
     Fail,
     Skip,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum TrainOn {
+    #[default]
+    Assistant,
+    Last,
+    All,
 }

@@ -95,10 +95,12 @@ impl AddedTokens {
 }
 
 /// Hands `visit` the added tokens of `text` and what lies between them, in order.
+/// Without `has_specials`, the special ones are text even to a tokenizer that parses them.
 #[inline(always)]
 pub fn divide<'t>(
     added: Option<&AddedTokens>,
     text: &'t str,
+    has_specials: bool,
     mut visit: impl FnMut(TextPart<'t>) -> Result<(), Unencodable>,
 ) -> Result<(), Unencodable> {
     let (mut done, mut searched) = (0, 0);
@@ -107,7 +109,7 @@ pub fn divide<'t>(
     {
         let token = &added.tokens[found.pattern()];
         searched = found.end();
-        if token.special && !added.parse_special {
+        if token.special && !(added.parse_special && has_specials) {
             continue;
         }
         let before = &text[done..found.start()];

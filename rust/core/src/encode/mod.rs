@@ -11,6 +11,7 @@ mod listing;
 mod model;
 mod normalizing;
 mod spaces;
+mod surfaces;
 mod texts;
 mod tokenizer;
 mod unigram;
@@ -18,8 +19,9 @@ mod vocabulary;
 mod words;
 
 use cache::CacheSize;
+pub use surfaces::{SpeltSpecial, Surfaces};
 pub use texts::{EncodedTexts, ScratchPool};
-pub use tokenizer::{EncodeScratch, Tokenizer};
+pub use tokenizer::{EncodeScratch, Passage, Tokenizer};
 pub use vocabulary::Vocabulary;
 
 pub use crate::base::error::Unencodable;

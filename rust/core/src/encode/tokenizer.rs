@@ -47,6 +47,26 @@ pub struct EncodeScratch {
     model: ModelScratch,
 }
 
+/// A document, or a part of one.
+#[derive(Clone, Copy)]
+pub struct Passage<'t> {
+    pub text: &'t str,
+    /// Where it starts in its document.
+    pub offset: usize,
+    /// False keeps special tokens as text, even if the tokenizer parses them.
+    pub has_specials: bool,
+}
+
+impl<'t> Passage<'t> {
+    pub fn whole(text: &'t str) -> Self {
+        Self {
+            text,
+            offset: 0,
+            has_specials: true,
+        }
+    }
+}
+
 impl Tokenizer {
     /// Fails with the reason when the engine cannot give exact ids for this tokenizer.
     pub fn load(vocabulary: &Vocabulary, parse_special: bool) -> Result<Self> {
@@ -125,6 +145,16 @@ impl Tokenizer {
         control: &Control,
         out: &mut Buffer,
     ) -> Result<(), Unencodable> {
+        self.encode_passage(Passage::whole(text), scratch, control, out)
+    }
+
+    pub fn encode_passage(
+        &self,
+        passage: Passage,
+        scratch: &mut EncodeScratch,
+        control: &Control,
+        out: &mut Buffer,
+    ) -> Result<(), Unencodable> {
         let EncodeScratch {
             cache,
             words,
@@ -135,26 +165,28 @@ impl Tokenizer {
         let mut run_model = |text: &str, words: &[Span], ids: &mut WordIds| {
             (self.model).encode(self.engine.get_model(), (text, words), model, control, ids)
         };
-        self.between_added_tokens(text, false, out, |text, offset, out| {
+        self.between_added_tokens(passage, false, out, |stretch, out| {
+            let text = stretch.text;
             let Some(by_whitespace) = &self.words else {
                 let encode = |text: &str, spans: &[Span], out: &mut Buffer| {
                     control.check()?;
                     let mut model = |unknown: &_, ids: &mut WordIds| run_model(text, unknown, ids);
                     cache.encode(text.as_bytes(), spans, out, &mut model)
                 };
-                return self.pre_tokenize(text, offset, splitting, control, out, encode);
+                return self.pre_tokenize(stretch, splitting, control, out, encode);
             };
             // Here the cache stands before all the other steps.
             let mut other_steps = |unknown: &[Span], ids: &mut WordIds| {
                 for word in unknown {
-                    let word = &text[word.range()];
+                    let text = &text[word.range()];
+                    let word = Passage { text, ..stretch };
                     let encode = |text: &str, spans: &[Span], bytes: &mut Buffer| {
                         control.check()?;
                         ends.clear();
                         let dtype = self.dtype;
                         run_model(text, spans, &mut WordIds { dtype, bytes, ends })
                     };
-                    self.pre_tokenize(word, offset, splitting, control, ids.bytes, encode)?;
+                    self.pre_tokenize(word, splitting, control, ids.bytes, encode)?;
                     ids.end_word();
                 }
                 Ok(())
@@ -176,19 +208,30 @@ impl Tokenizer {
         self.splitter.split(text, scratch)
     }
 
-    /// Stores the added tokens of `text`, and hands each stretch between them to `encode`.
+    /// Stores the added tokens of `passage`, and hands each stretch between them to `encode`.
     fn between_added_tokens(
         &self,
-        text: &str,
+        passage: Passage,
         normalized: bool,
         out: &mut Buffer,
-        mut encode: impl FnMut(&str, usize, &mut Buffer) -> Result<(), Unencodable>,
+        mut encode: impl FnMut(Passage, &mut Buffer) -> Result<(), Unencodable>,
     ) -> Result<(), Unencodable> {
         added::divide(
             self.added[usize::from(normalized)].as_ref(),
-            text,
+            passage.text,
+            passage.has_specials,
             |part| match part {
-                TextPart::Text(text, offset) => encode(text, offset, out),
+                TextPart::Text(text, within) => {
+                    let offset = passage.offset + within;
+                    encode(
+                        Passage {
+                            text,
+                            offset,
+                            ..passage
+                        },
+                        out,
+                    )
+                }
                 TextPart::Token(id) => {
                     self.dtype.store(&[id], out);
                     Ok(())
@@ -197,24 +240,27 @@ impl Tokenizer {
         )
     }
 
-    /// Normalises and splits `text`, and hands its words to `encode` in batches.
+    /// Normalises and splits `passage`, and hands its words to `encode` in batches.
     fn pre_tokenize(
         &self,
-        text: &str,
-        offset: usize,
+        passage: Passage,
         (splitting, cutting): &mut (SplitScratch, SeamScratch),
         control: &Control,
         out: &mut Buffer,
         mut encode: impl FnMut(&str, &[Span], &mut Buffer) -> Result<(), Unencodable>,
     ) -> Result<(), Unencodable> {
-        let normalizers = self.engine.get_normalizers();
+        let (normalizers, Passage { text, offset, .. }) = (self.engine.get_normalizers(), passage);
         let text = if normalizers.is_empty() || self.ascii_is_normal && text.is_ascii() {
             text.into()
         } else {
             normalize(normalizers, text, offset, control)?
         };
-        self.between_added_tokens(&text, true, out, |text, inner_offset, out| {
-            let text = self.spaces.apply(text, offset + inner_offset == 0);
+        let normalized = Passage {
+            text: &text,
+            ..passage
+        };
+        self.between_added_tokens(normalized, true, out, |stretch, out| {
+            let text = self.spaces.apply(stretch.text, stretch.offset == 0);
             self.splitter.for_each_batch(&text, splitting, |spans| {
                 match (self.model.seams(), spans) {
                     (Some(seams), &[whole]) => {

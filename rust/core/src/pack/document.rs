@@ -21,6 +21,16 @@ pub struct Document {
 }
 
 impl Document {
+    /// Where its mask is in the block's data, if it has one.
+    pub(super) fn mask(&self) -> Range<usize> {
+        self.data.end..self.data.end + self.encoded.tokens as usize
+    }
+
+    /// Likewise, the length of a pair's chosen side.
+    pub(super) fn pair_entry(&self) -> Range<usize> {
+        self.mask().end..self.mask().end + size_of::<u64>()
+    }
+
     pub(super) fn candidate(&self) -> Option<Candidate> {
         matches!(self.verdict, Verdict::Keep(_)).then_some(Candidate {
             hash: self.text_hash,

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use crate::base::settings::{OnError, PackSettings};
 use crate::read::{Extent, Reading, Segment};
 use crate::select::Selection;
+use crate::store::SideFiles;
 use crate::{Error, Result};
 
 /// A set of fields is the bits of one word.
@@ -36,6 +37,13 @@ impl TryFrom<PackSettings> for Recipe {
 impl Recipe {
     pub fn settings(&self) -> &PackSettings {
         &self.selection.settings
+    }
+
+    pub fn side_files(&self) -> SideFiles {
+        SideFiles {
+            mask: self.reading.ingredients.is_some(),
+            pairs: self.settings().preference,
+        }
     }
 
     pub fn skips_errors(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod counting;
 mod document;
+mod examples;
 mod job;
 mod parts;
 mod pipeline;
@@ -14,6 +15,7 @@ mod schedule;
 mod sink;
 mod survey;
 mod tally;
+mod texts;
 mod worker;
 
 pub use counting::CountedUnit;

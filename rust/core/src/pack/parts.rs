@@ -172,7 +172,12 @@ impl UnitSink for UnitParts<'_> {
 
 impl UnitParts<'_> {
     fn place_documents(&mut self, block: &Prepared) -> Result<Vec<(u16, RunPlace)>> {
-        let Parts { folder, disk, .. } = self.parts;
+        let Parts {
+            pipeline,
+            folder,
+            disk,
+            ..
+        } = self.parts;
         let mut places = Vec::new();
         for (split, run) in (0..).zip(&block.totals.runs) {
             if run.documents == 0 {
@@ -181,13 +186,13 @@ impl UnitParts<'_> {
             let shard = match self.part.shards.entry(split) {
                 Entry::Occupied(shard) => shard.into_mut(),
                 Entry::Vacant(slot) => slot.insert(OpenShard {
-                    writer: ShardWriter::create(folder, disk)?,
+                    writer: ShardWriter::create(folder, disk, pipeline.job.recipe.side_files())?,
                     text_bytes: 0,
                 }),
             };
             shard.text_bytes += block.totals.text_bytes[usize::from(split)];
             places.push((split, shard.writer.place(run)?));
-            self.parts.pipeline.control.advance(0, run.tokens);
+            pipeline.control.advance(0, run.tokens);
         }
         Ok(places)
     }
@@ -216,10 +221,17 @@ impl UnitParts<'_> {
 impl Rest for Placed {
     #[inline(never)]
     fn finish(self: Box<Self>, block: &Prepared, control: &Control) {
-        for (split, place) in self.shards {
+        for (split, mut place) in self.shards {
             let (mut entries, mut pieces) = (Vec::new(), Vec::<Range<usize>>::new());
             let documents = block.documents.iter();
-            for document in documents.filter(|it| it.verdict == Verdict::Keep(split)) {
+            let kept = documents.filter(|it| it.verdict == Verdict::Keep(split));
+            let data = block.data.filled();
+            place.fill_side_files(
+                kept.clone().map(|document| &data[document.mask()]),
+                kept.clone().map(|document| &data[document.pair_entry()]),
+                control,
+            );
+            for document in kept {
                 let origin = [self.source, self.first_line + document.place];
                 entries.push((document.encoded.tokens, origin));
                 // Neighbours lie side by side, and are copied at once.
@@ -230,7 +242,7 @@ impl Rest for Placed {
                     _ => pieces.push(document.data.clone()),
                 }
             }
-            let stored = pieces.into_iter().map(|piece| &block.data.filled()[piece]);
+            let stored = pieces.into_iter().map(|piece| &data[piece]);
             place.fill(entries.into_iter(), stored, control);
         }
         if let Some((span, remembered)) = self.seen {

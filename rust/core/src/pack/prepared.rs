@@ -3,10 +3,11 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use super::Recipe;
 use super::document::{Document, Totals};
 use crate::base::buffer::Buffer;
 use crate::base::memory;
-use crate::read::{Extent, Format, Sign};
+use crate::read::{Extent, Fault, Format, Sign};
 use crate::record::Encoded;
 use crate::select::{Candidate, Judge, Lookups, Reason, Sieve, Ticket, Verdict};
 use crate::{Error, Result};
@@ -76,11 +77,11 @@ impl Prepared {
     }
 
     /// Drops document `index` as an error. Breaks if the run cannot go past it.
-    pub fn reject(&mut self, index: usize, cause: String, skip: bool) -> ControlFlow<()> {
+    pub fn reject(&mut self, index: usize, fault: Fault, recipe: &Recipe) -> ControlFlow<()> {
         self.drop_for(index, Reason::Error);
         let earlier = self.problems.partition_point(|problem| problem.0 < index);
-        self.problems.insert(earlier, (index, cause));
-        if skip {
+        self.problems.insert(earlier, (index, fault.cause));
+        if fault.skippable && recipe.skips_errors() {
             return ControlFlow::Continue(());
         }
         self.cut_after(index);

@@ -1,58 +1,44 @@
-//! All the work on a block that needs no other block, in order: conditions, the record's content,
-//! the user's `transform`, filters, encoding, and the hash that decides splits and duplicates.
+//! All the work on a block that needs no other block. Here its records are walked and tested
+//! against the conditions; `texts` and `examples` make documents of those that pass.
 
 use std::ops::ControlFlow;
 
-use memchr::memmem::Finder;
-
+use super::examples::ExamplePreparer;
 use super::prepared::Prepared;
-use super::{Host, Pipeline, Recipe};
+use super::texts::TextPreparer;
+use super::{Pipeline, Recipe};
 use crate::Result;
-use crate::base::memory::{self, within_memory};
-use crate::read::{Block, Division, Fault, ParseScratch, Record, Shape, Sign};
-use crate::record::{RecordEncoder, has_second_text, sign_of_records};
-use crate::select::{Reason, Verdict, text};
+use crate::read::{Block, Fault, ParseScratch, Record};
+use crate::record::Encoder;
+use crate::select::Reason;
 
-/// What a record turns out to be.
-enum Examined<'r> {
-    Content(&'r str),
-    Dropped(Reason),
-    Bad(Fault),
+enum Records<'a> {
+    Texts(Box<TextPreparer<'a>>),
+    Examples(Box<ExamplePreparer<'a>>),
 }
-
-/// A text that waits for a call that takes a whole block, with the index of its document.
-type Waiting = (usize, String);
-
-/// A text that goes to the host is copied here and there, and so is what comes back.
-const BY_BLOCK_COPIES: usize = 4;
 
 /// One thread's means of preparing blocks.
 pub struct Preparer<'a> {
     recipe: &'a Recipe,
-    host: &'a dyn Host,
-    encoder: Box<dyn RecordEncoder + 'a>,
-    hashes_texts: bool,
-    collapsed: Vec<u8>,
-    eos_text: Option<Finder<'a>>,
-    /// Whether the current block is plain text, the only kind that a separator can divide.
-    is_plain_text: bool,
+    records: Records<'a>,
 }
 
 impl<'a> Preparer<'a> {
     pub fn new(pipeline: Pipeline<'a>) -> Result<Self> {
-        let recipe = &pipeline.job.recipe;
-        let encoder = pipeline
-            .encoding
-            .encoder(pipeline.job.threads, pipeline.control)?;
-        Ok(Self {
-            recipe,
-            host: pipeline.host,
-            hashes_texts: encoder.needs_text_hashes() || recipe.selection.needs_hashes(),
-            encoder,
-            collapsed: Vec::new(),
-            eos_text: pipeline.job.eos_text.as_ref().map(Finder::new),
-            is_plain_text: false,
-        })
+        let Pipeline {
+            job,
+            encoding,
+            control,
+            ..
+        } = pipeline;
+        let recipe = &job.recipe;
+        let records = match encoding.encoder(recipe.settings(), job.threads, control)? {
+            Encoder::Texts(encoder) => Records::Texts(TextPreparer::new(pipeline, encoder).into()),
+            Encoder::Examples(encoder) => {
+                Records::Examples(ExamplePreparer::new(recipe, *encoder).into())
+            }
+        };
+        Ok(Self { recipe, records })
     }
 
     pub fn prepare(
@@ -61,160 +47,55 @@ impl<'a> Preparer<'a> {
         scratch: &mut ParseScratch,
         out: &mut Prepared,
     ) -> Result<()> {
-        let recipe = self.recipe;
-        let by_block = recipe.settings().transform || self.encoder.works_by_block();
-        let mut waiting = Vec::new();
-        self.is_plain_text = block.shape == Shape::Texts;
-        (out.extent, out.format, out.counted_in) = (block.extent, block.format, block.counted_in());
-        out.signs
-            .extend(block.signs().iter().map(|&sign| (0, sign)));
-        out.places = block.for_each(&recipe.reading, scratch, &mut |place, record| {
-            let index = out.push(place);
-            match self.examine(record, index, out) {
-                Examined::Bad(fault) => return self.reject(index, fault, out),
-                Examined::Dropped(reason) => out.drop_for(index, reason),
-                Examined::Content(content) if by_block => {
-                    if let Err(lack) =
-                        within_memory(|| memory::require_for(content, BY_BLOCK_COPIES))
-                    {
-                        return self.reject(index, lack.into(), out);
-                    }
-                    waiting.push((index, content.to_owned()));
-                }
-                Examined::Content(content) => match recipe.selection.filtered(content) {
-                    Ok(text) => return self.encode(index, text, out),
-                    Err(reason) => out.drop_for(index, reason),
-                },
+        match &mut self.records {
+            Records::Texts(texts) => {
+                texts.begin(block);
+                walk(self.recipe, block, scratch, out, |record, index, out| {
+                    texts.prepare(record, index, out)
+                });
+                texts.finish(out)
             }
-            ControlFlow::Continue(())
-        });
-        if let Some(fault) = block.fault.as_ref().filter(|_| !out.is_fatal) {
-            let index = out.push(out.places);
-            let _ = self.reject(index, fault.clone(), out);
+            Records::Examples(examples) => {
+                walk(self.recipe, block, scratch, out, |record, index, out| {
+                    examples.prepare(record, index, out)
+                });
+                Ok(())
+            }
         }
-        if waiting.is_empty() {
-            return Ok(());
-        }
-        if recipe.settings().transform {
-            waiting = self.transform(waiting, out)?;
-        }
-        self.encode_together(&waiting, out)
     }
+}
 
-    fn reject(&self, index: usize, fault: Fault, out: &mut Prepared) -> ControlFlow<()> {
-        out.reject(
-            index,
-            fault.cause,
-            fault.skippable && self.recipe.skips_errors(),
-        )
-    }
-
-    fn examine<'r>(
-        &self,
-        record: Result<Record<'r>, Fault>,
-        index: usize,
-        out: &mut Prepared,
-    ) -> Examined<'r> {
+/// Adds a document for each record, and hands `prepare` those that are sound and meet the conditions.
+fn walk(
+    recipe: &Recipe,
+    block: &Block,
+    scratch: &mut ParseScratch,
+    out: &mut Prepared,
+    mut prepare: impl FnMut(&Record, usize, &mut Prepared) -> ControlFlow<()>,
+) {
+    let Recipe { reading, selection } = recipe;
+    (out.extent, out.format, out.counted_in) = (block.extent, block.format, block.counted_in());
+    out.signs
+        .extend(block.signs().iter().map(|&sign| (0, sign)));
+    out.places = block.for_each(reading, scratch, &mut |place, record: Result<_, Fault>| {
+        let index = out.push(place);
         let record = match record {
             Ok(record) => record,
-            Err(fault) => return Examined::Bad(fault),
+            Err(fault) => return out.reject(index, fault, recipe),
         };
-        let Recipe { reading, selection } = self.recipe;
         if !selection.conditions.is_empty() {
             for field in 0..reading.fields.len() {
                 out.valued_fields |= u64::from(record.field(field).0.is_comparable()) << field;
             }
             if !selection.admits(&record) {
-                return Examined::Dropped(Reason::Where);
+                out.drop_for(index, Reason::Where);
+                return ControlFlow::Continue(());
             }
         }
-        let content = match self.encoder.content(&record, reading) {
-            Ok(Some(content)) => content,
-            Ok(None) => return Examined::Dropped(Reason::Blank),
-            Err(cause) => return Examined::Bad(Fault::skippable(cause)),
-        };
-        if reading.text_fields > 1 && has_second_text(&record, reading) {
-            out.signs.push((index, Sign::SecondText));
-        }
-        // Whoever says `--format text` means it.
-        let is_undivided =
-            reading.division == Division::File && selection.settings.format.is_none();
-        if self.is_plain_text && is_undivided {
-            out.signs
-                .extend(sign_of_records(content).map(|sign| (index, sign)));
-        }
-        Examined::Content(content)
-    }
-
-    /// What the user's `transform` makes of the texts. The block ends at the first that fails.
-    fn transform(&self, waiting: Vec<Waiting>, out: &mut Prepared) -> Result<Vec<Waiting>> {
-        let texts: Vec<&str> = waiting.iter().map(|(_, text)| &**text).collect();
-        let transformed = self.host.transform(&texts)?;
-        if let Some(&(failed, _)) = waiting.get(transformed.results.len()) {
-            out.cut_after(failed);
-            out.failure = transformed.failure;
-        }
-        let mut kept = Vec::new();
-        for ((index, _), result) in waiting.into_iter().zip(transformed.results) {
-            match result {
-                Some(text) => kept.push((index, text)),
-                None => out.drop_for(index, Reason::Transform),
-            }
-        }
-        Ok(kept)
-    }
-
-    fn encode_together(&mut self, waiting: &[Waiting], out: &mut Prepared) -> Result<()> {
-        let (mut indices, mut texts) = (Vec::new(), Vec::new());
-        for &(index, ref content) in waiting {
-            match self.recipe.selection.filtered(content) {
-                Ok(text) => {
-                    indices.push(index);
-                    texts.push(text);
-                }
-                Err(reason) => out.drop_for(index, reason),
-            }
-        }
-        self.encoder.look_ahead(&texts)?;
-        for (index, text) in indices.into_iter().zip(texts) {
-            if self.encode(index, text, out).is_break() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// Stores a text that has passed the filters. Breaks if the run cannot go past it.
-    fn encode(&mut self, index: usize, text: &str, out: &mut Prepared) -> ControlFlow<()> {
-        let start = out.data.len;
-        let outcome = within_memory(|| self.store(index, text, out));
-        let Err(fault) = outcome.unwrap_or_else(|lack| Err(lack.into())) else {
-            return ControlFlow::Continue(());
-        };
-        out.data.len = start;
-        self.reject(index, fault, out)
-    }
-
-    fn store(&mut self, index: usize, text: &str, out: &mut Prepared) -> Result<(), Fault> {
-        let start = out.data.len;
-        let encoded = self.encoder.encode(text, &mut out.data);
-        let unencodable = |cause| Fault::skippable(format!("the text cannot be encoded: {cause}"));
-        let Some(encoded) = encoded.map_err(unencodable)? else {
-            out.data.len = start;
-            out.drop_for(index, Reason::NoTokens);
-            return Ok(());
-        };
-        let document = &mut out.documents[index];
-        document.encoded = encoded;
-        document.data = start..out.data.len;
-        document.text_bytes = text.len() as u32;
-        if self.hashes_texts {
-            document.text_hash = text::collapsed_hash(text, &mut self.collapsed);
-        }
-        if let Some(eos_text) = self.eos_text.as_ref().filter(|_| self.is_plain_text) {
-            document.eos_texts = eos_text.find_iter(text.as_bytes()).count() as u32;
-        }
-        document.verdict = Verdict::Keep(self.recipe.selection.split_of(document.text_hash));
-        Ok(())
+        prepare(&record, index, out)
+    });
+    if let Some(fault) = block.fault.as_ref().filter(|_| !out.is_fatal) {
+        let index = out.push(out.places);
+        let _ = out.reject(index, fault.clone(), recipe);
     }
 }

@@ -220,6 +220,7 @@ impl Block {
         scratch: &mut ParseScratch,
         visit: &mut Visit,
     ) -> u64 {
+        scratch.0.keeps_nested = reading.ingredients.is_some();
         if self.shape == Shape::JsonLines {
             return self.for_each_line(reading, &mut scratch.0, visit);
         }
@@ -310,21 +311,27 @@ impl Block {
 }
 
 impl Column<'_> {
-    fn get(&self, row: usize) -> Option<(Kind, &[u8])> {
-        if self
-            .valid
+    pub(super) fn is_null(&self, row: usize) -> bool {
+        self.valid
             .is_some_and(|valid| valid.get(row) != Some(&true))
-        {
+    }
+
+    pub(super) fn bounds(&self, index: usize) -> Option<Range<usize>> {
+        Some(*self.offsets.get(index)? as usize..*self.offsets.get(index + 1)? as usize)
+    }
+
+    pub(super) fn get(&self, row: usize) -> Option<(Kind, &[u8])> {
+        if self.is_null(row) {
             return Some((Kind::Null, &[]));
         }
-        if !self.kind.is_comparable() {
+        // Lists and objects come with their JSON only where that is wanted.
+        if !self.kind.is_comparable() && self.offsets.is_empty() {
             return Some((self.kind, &[]));
         }
         let index = match self.indices {
             Some(indices) => usize::try_from(*indices.get(row)?).ok()?,
             None => row,
         };
-        let range = *self.offsets.get(index)? as usize..*self.offsets.get(index + 1)? as usize;
-        Some((self.kind, self.data.get(range)?))
+        Some((self.kind, self.data.get(self.bounds(index)?)?))
     }
 }

@@ -1,8 +1,8 @@
 //! Finds the header of CSV or TSV, and with it whatever of the dialect no option has settled.
 
-use super::Reading;
 use super::csv_row::{Dialect, Quoting, RawRow};
 use super::name::position_of;
+use super::{Reading, advice_on_examples};
 
 /// How many rows of titles and notes may stand above the header.
 const MAX_TITLE_ROWS: usize = 20;
@@ -51,9 +51,12 @@ pub fn find(head: &[u8], is_tsv: bool, reading: &Reading) -> Result<Header, Stri
             .chars()
             .take(200)
             .collect();
+        let names: Vec<&str> = first.split([',', ';', '\t', '"']).collect();
+        let advice = advice_on_examples(&names).unwrap_or(
+            "Name one with --field, or describe the file with --delimiter, --no-header or --encoding",
+        );
         format!(
-            "no column is named {:?}; the first row is {first:?}. Name one with --field, \
-             or describe the file with --delimiter, --no-header or --encoding",
+            "no column is named {:?}; the first row is {first:?}. {advice}",
             reading.text_fields().join(",")
         )
     })

@@ -13,6 +13,8 @@ pub const MAX_DEPTH: usize = 512;
 pub struct Found {
     pub data: Buffer,
     pub cells: Vec<Cell>,
+    /// Whether a list or an object is to be kept too, as its JSON.
+    pub keeps_nested: bool,
 }
 
 /// The fields, as bits, whose parts up to so many `dots` name the object being read.
@@ -106,8 +108,9 @@ impl<'a> Parser<'a> {
         if depth > MAX_DEPTH {
             return Err(self.expected("JSON nested deeper than the limit of 512 levels"));
         }
-        let start = self.found.data.len;
-        let kind = match self.peek() {
+        let (mut start, opener) = (self.found.data.len, self.peek());
+        let start_in_json = self.at;
+        let kind = match opener {
             Some(b'"') => {
                 self.at = match keep {
                     true => json_string::unescape(self.json, self.at + 1, &mut self.found.data)?,
@@ -119,6 +122,14 @@ impl<'a> Parser<'a> {
             Some(b'[') => self.list(depth).map(|()| Kind::List)?,
             _ => self.literal(keep)?,
         };
+        let is_field = kind == Kind::List || kind == Kind::Object && depth > 0;
+        if keep && self.found.keeps_nested && is_field {
+            start = self
+                .found
+                .data
+                .push(&self.json[start_in_json..self.at])
+                .start;
+        }
         let range = start..self.found.data.len;
         Ok(Cell { kind, range })
     }

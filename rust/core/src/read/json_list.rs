@@ -39,7 +39,8 @@ impl JsonList {
         Self {
             expect,
             fields: reading.fields.clone(),
-            text_fields: reading.text_fields,
+            // An example's other fields are sought beside its first.
+            text_fields: (reading.ingredients.as_ref()).map_or(reading.text_fields, |_| 1),
             keys: Vec::new(),
             lines: 0,
         }

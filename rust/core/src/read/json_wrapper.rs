@@ -58,6 +58,10 @@ impl WrappedList {
         match_name(field, self.keys.join(".").as_bytes()).is_some()
     }
 
+    pub fn is_all_of(&self, field: &str) -> bool {
+        match_name(field, self.keys.join(".").as_bytes()).is_some_and(|it| it.rest.is_none())
+    }
+
     /// What `field` is called within an item: the list's keys may lead it or be left out.
     pub fn field_within(&self, field: &str) -> String {
         let matched = match_name(field, self.keys.join(".").as_bytes());

@@ -2,6 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8};
 
+use super::example_fields::{Ingredient, fields_of_examples};
 use crate::base::settings::PackSettings;
 use crate::{Error, Result};
 
@@ -33,6 +34,9 @@ pub struct Reading {
     /// The fields to take from each record: first those that may hold its text, then any others.
     pub fields: Vec<String>,
     pub text_fields: usize,
+    /// What each of the text fields is, where records are examples. Lists and objects are then
+    /// taken too, as their JSON.
+    pub ingredients: Option<Vec<Ingredient>>,
     /// None for UTF-8. A byte order mark overrides it.
     pub encoding: Option<&'static Encoding>,
     pub csv: CsvOptions,
@@ -55,9 +59,17 @@ impl Reading {
         };
         let unit_bytes = settings.unit_bytes.unwrap_or(u64::MAX);
         let encoding = settings.encoding.as_deref().map(encoding_named);
+        let (fields, ingredients) = match fields_of_examples(settings)? {
+            Some(fields) => (
+                fields.iter().map(|field| field.0.into()).collect(),
+                Some(fields.iter().map(|field| field.1).collect()),
+            ),
+            None => (settings.field.clone(), None),
+        };
         Ok(Self {
-            fields: settings.field.clone(),
-            text_fields: settings.field.len(),
+            text_fields: fields.len(),
+            fields,
+            ingredients,
             encoding: encoding.transpose()?.filter(|&encoding| encoding != UTF_8),
             csv: CsvOptions {
                 delimiter: settings.delimiter.as_ref().and_then(|it| it.bytes().next()),

@@ -19,4 +19,14 @@ pub enum Sign {
     UnquotedEscape,
     /// A cell is sound only if backslashes escape its quotes, and was taken as it stands.
     EscapedQuotes,
+    /// The template left out the reasoning of a supervised message.
+    DroppedReasoning,
+    /// The template renders a supervised turn in another way than it would as the last.
+    RewrittenTurn,
+    /// No marker ends a supervised turn.
+    NoStopMarker,
+    /// A conversation spells a special token, which stays text.
+    TypedSpecial,
+    /// A conversation was rendered by Jinja2.
+    Sandbox,
 }

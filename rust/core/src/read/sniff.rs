@@ -54,6 +54,8 @@ pub fn guess(segment: &Segment, head: &[u8], has_more: bool, reading: &Reading) 
     };
     if may_wrap && evidence.may_be_wrapper {
         match json_wrapper::find(long_head, field) {
+            // A conversation's own list holds its messages, and not records.
+            Ok(Some(list)) if reading.ingredients.is_some() && list.is_all_of(field) => {}
             Ok(Some(_)) => return Guess::JsonWrapper,
             Err(problem) if has_more && problem.cause == ENDS_EARLY => return Guess::Undecided,
             _ => {}

@@ -1,8 +1,8 @@
 //! Finds the text of a record among the fields that may hold it.
 
-use crate::read::{Kind, MAX_RECORD_BYTES, Reading, Record};
+use crate::read::{Kind, MAX_RECORD_BYTES, Reading, Record, advice_on_examples};
 
-const FIELD_NAMES_SHOWN: usize = 30;
+pub(super) const FIELD_NAMES_SHOWN: usize = 30;
 
 const NO_FIELD: &str = "no field ";
 const NAME_A_FIELD: &str = "Name one with --field";
@@ -13,7 +13,7 @@ pub fn text_of<'r>(record: &Record<'r>, reading: &Reading) -> Result<Option<&'r 
     let (mut has_null, mut has_empty) = (false, false);
     for (index, name) in names.iter().enumerate() {
         let not_text = |found: &str| {
-            let advice = record.advice_on(name);
+            let advice = advice_on(record, name);
             let advice = advice
                 .as_deref()
                 .unwrap_or("Name a text field with --field");
@@ -38,12 +38,20 @@ pub fn text_of<'r>(record: &Record<'r>, reading: &Reading) -> Result<Option<&'r 
         return Ok(None);
     }
     let has = record.field_names(FIELD_NAMES_SHOWN);
-    let advice = record.advice_on(&names[0]);
+    let advice = advice_on(record, &names[0]);
     Err(format!(
         "{NO_FIELD}{:?}; the record has {has:?}. {}",
         names.join(","),
         advice.as_deref().unwrap_or(NAME_A_FIELD)
     ))
+}
+
+fn advice_on(record: &Record, field: &str) -> Option<String> {
+    let names = record.field_names(FIELD_NAMES_SHOWN);
+    // The items of a list under a key are named with that key.
+    let own_names = names.iter().filter_map(|name| name.rsplit('.').next());
+    let flag = advice_on_examples(&Vec::from_iter(own_names));
+    flag.map(String::from).or_else(|| record.advice_on(field))
 }
 
 /// `cause`, with what helps if it is a missing field that has stopped the run. Spark and others
@@ -72,7 +80,7 @@ pub fn has_second_text(record: &Record, reading: &Reading) -> bool {
     texts.any(|(_, other)| other != taken && !other.trim_ascii().is_empty())
 }
 
-fn checked_text<'r>(bytes: &'r [u8], reading: &Reading) -> Result<&'r str, String> {
+pub(super) fn checked_text<'r>(bytes: &'r [u8], reading: &Reading) -> Result<&'r str, String> {
     if bytes.len() > MAX_RECORD_BYTES {
         return Err("the document is over the limit of 256 MB".into());
     }

@@ -4,28 +4,86 @@ use super::{Encoded, RecordEncoder};
 use crate::Result;
 use crate::base::buffer::Buffer;
 use crate::base::control::Control;
-use crate::base::token::IdFormat;
-use crate::encode::{EncodeScratch, Tokenizer, Unencodable};
+use crate::base::token::{Dtype, IdFormat};
+use crate::encode::{EncodeScratch, Passage, Tokenizer, Unencodable};
 use crate::store::DocumentsHash;
+
+const NO_IDS: &str = "no ids came back";
 
 /// The embedding program's tokenizer, for one that the engine has refused.
 pub trait ForeignTokenizer: Sync {
-    fn encode(&self, texts: &[&str]) -> Result<Vec<Result<Vec<u32>, Unencodable>>>;
+    /// `has_specials` is as in a `Passage`.
+    fn encode(
+        &self,
+        texts: &[&str],
+        has_specials: bool,
+    ) -> Result<Vec<Result<Vec<u32>, Unencodable>>>;
 }
 
-/// Where the ids of a text come from.
+#[derive(Clone, Copy)]
+pub enum AnyTokenizer<'a> {
+    Native(&'a Tokenizer),
+    Foreign(&'a dyn ForeignTokenizer),
+}
+
+/// One thread's means of getting the ids of a text.
 pub enum IdSource<'a> {
     Native(&'a Tokenizer, Box<EncodeScratch>, &'a Control),
-    /// With the ids of the block's texts that are still to come.
-    Foreign(
-        &'a dyn ForeignTokenizer,
-        std::vec::IntoIter<Result<Vec<u32>, Unencodable>>,
-    ),
+    Foreign(&'a dyn ForeignTokenizer),
+}
+
+impl<'a> AnyTokenizer<'a> {
+    /// For one of so many threads.
+    pub(super) fn source(self, threads: usize, control: &'a Control) -> Result<IdSource<'a>> {
+        Ok(match self {
+            Self::Native(tokenizer) => IdSource::Native(
+                tokenizer,
+                tokenizer.sharing_scratch(threads)?.into(),
+                control,
+            ),
+            Self::Foreign(tokenizer) => IdSource::Foreign(tokenizer),
+        })
+    }
+}
+
+impl IdSource<'_> {
+    pub fn encode(
+        &mut self,
+        passage: Passage,
+        dtype: Dtype,
+        out: &mut Buffer,
+    ) -> Result<(), Unencodable> {
+        match self {
+            Self::Native(tokenizer, scratch, control) => {
+                tokenizer.encode_passage(passage, scratch, control, out)
+            }
+            Self::Foreign(tokenizer) => {
+                let ids = tokenizer
+                    .encode(&[passage.text], passage.has_specials)?
+                    .pop();
+                dtype.store(&ids.ok_or(NO_IDS)??, out);
+                Ok(())
+            }
+        }
+    }
 }
 
 pub struct TextAsIds<'a> {
-    pub source: IdSource<'a>,
-    pub ids: IdFormat,
+    source: IdSource<'a>,
+    ids: IdFormat,
+    /// The ids that a foreign tokenizer has given the block's texts that are still to come.
+    coming: std::vec::IntoIter<Result<Vec<u32>, Unencodable>>,
+}
+
+impl<'a> TextAsIds<'a> {
+    pub fn new(source: IdSource<'a>, ids: IdFormat) -> Self {
+        let coming = Default::default();
+        Self {
+            source,
+            ids,
+            coming,
+        }
+    }
 }
 
 impl RecordEncoder for TextAsIds<'_> {
@@ -34,8 +92,8 @@ impl RecordEncoder for TextAsIds<'_> {
     }
 
     fn look_ahead(&mut self, texts: &[&str]) -> Result<()> {
-        if let IdSource::Foreign(tokenizer, coming) = &mut self.source {
-            *coming = tokenizer.encode(texts)?.into_iter();
+        if let IdSource::Foreign(tokenizer) = self.source {
+            self.coming = tokenizer.encode(texts, true)?.into_iter();
         }
         Ok(())
     }
@@ -45,14 +103,9 @@ impl RecordEncoder for TextAsIds<'_> {
         let start = out.len;
         dtype.store(markers.bos.as_slice(), out);
         let body_start = out.len;
-        match &mut self.source {
-            IdSource::Native(tokenizer, scratch, control) => {
-                tokenizer.encode(text, scratch, control, out)?;
-            }
-            IdSource::Foreign(_, coming) => {
-                let ids = coming.next().ok_or("no ids came back")?;
-                dtype.store(&ids?, out);
-            }
+        match self.works_by_block() {
+            true => dtype.store(&self.coming.next().ok_or(NO_IDS)??, out),
+            false => self.source.encode(Passage::whole(text), dtype, out)?,
         }
         let body = &out.filled()[body_start..];
         if body.is_empty() {

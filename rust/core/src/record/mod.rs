@@ -1,16 +1,21 @@
 //! What a record is, and what is stored for it. The rest of a pack knows records only through
-//! `RecordEncoder`.
+//! an `Encoder`: one for plain text, or one for examples with loss masks.
 
 mod encoder;
 mod encoding;
+mod example;
 mod field;
 mod ids;
+mod masked;
+mod masking;
 mod undivided;
 mod verbatim;
 mod words;
 
 pub use encoder::{Encoded, RecordEncoder};
-pub use encoding::Encoding;
+pub use encoding::{Encoder, Encoding};
+pub use example::example_in;
 pub use field::{advised_to_skip, has_second_text, text_of};
-pub use ids::ForeignTokenizer;
+pub use ids::{AnyTokenizer, ForeignTokenizer};
+pub use masked::{ExampleEncoder, MaskedDocument};
 pub use undivided::sign_of_records;

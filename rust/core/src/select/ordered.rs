@@ -74,7 +74,21 @@ struct Group {
     splits: Vec<u16>,
     /// Without dedup a holdout may repeat itself, so it tells its own hashes from the others'.
     own: Seen,
-    remembered: u64,
+    /// How many records have been dealt, and the hash of the last document.
+    dealt: u64,
+    last_hash: Option<u128>,
+}
+
+impl Group {
+    /// The split whose turn it is. The documents of one conversation stay together: their hashes
+    /// differ only in the low half.
+    fn deal(&mut self, hash: u128) -> u16 {
+        let is_same_record = |last: u128| last != hash && last >> 64 == hash >> 64;
+        if !self.last_hash.replace(hash).is_some_and(is_same_record) {
+            self.dealt += 1;
+        }
+        self.splits[((self.dealt - 1) % self.splits.len() as u64) as usize]
+    }
 }
 
 pub struct Selector {
@@ -109,8 +123,9 @@ impl Selector {
             let hashes = std::fs::read(&path).map_err(Error::io(&path))?;
             let group = selector.group(holdout);
             for hash in hashes.as_chunks().0 {
-                selector.is_repeat(holdout, u128::from_le_bytes(*hash));
-                selector.groups[group].remembered += 1;
+                let hash = u128::from_le_bytes(*hash);
+                selector.is_repeat(holdout, hash);
+                selector.groups[group].deal(hash);
             }
         }
         Ok(selector)
@@ -150,12 +165,7 @@ impl Selector {
             return Verdict::Drop(Reason::for_repeats(self.selection.settings.dedup));
         }
         let split = match holdout {
-            Some(group) => {
-                let group = &mut self.groups[group];
-                let turn = group.remembered % group.splits.len() as u64;
-                group.remembered += 1;
-                group.splits[turn as usize]
-            }
+            Some(group) => self.groups[group].deal(hash),
             None => self.selection.split_of(hash),
         };
         if self.is_full(split) {

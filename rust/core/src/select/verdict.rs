@@ -18,6 +18,7 @@ pub enum Reason {
     Duplicate,
     Holdout,
     Limit,
+    Unsupervised,
 }
 
 impl Reason {

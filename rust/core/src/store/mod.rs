@@ -23,5 +23,5 @@ pub use listed::{Algorithm, FileCheck, ListedFile, ListedShard, kind};
 pub use lock::Lock;
 pub use mapped::map;
 pub use shard::Memory;
-pub use shard_writer::{Run, RunPlace, ShardWriter};
+pub use shard_writer::{Run, RunPlace, ShardWriter, SideFiles};
 pub use staged::{Durability, PARTIAL_SUFFIX, Staged, write_whole};

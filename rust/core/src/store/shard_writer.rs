@@ -28,15 +28,39 @@ impl Run {
     }
 }
 
+/// Which of the optional files a shard has.
+#[derive(Clone, Copy, Default)]
+pub struct SideFiles {
+    pub mask: bool,
+    pub pairs: bool,
+}
+
 /// Where a run goes in each file.
 pub struct RunPlace {
     tokens: Span,
     offsets: Span,
     origins: Span,
+    mask: Option<Span>,
+    pairs: Option<Span>,
     tokens_before: u64,
 }
 
 impl RunPlace {
+    /// Each of the two gives the documents' entries in that file, and is read only if there is one.
+    pub fn fill_side_files<'s>(
+        &mut self,
+        masks: impl Iterator<Item = &'s [u8]>,
+        pairs: impl Iterator<Item = &'s [u8]>,
+        control: &Control,
+    ) {
+        if let Some(span) = self.mask.take() {
+            span.fill(masks, control);
+        }
+        if let Some(span) = self.pairs.take() {
+            span.fill(pairs, control);
+        }
+    }
+
     /// `documents` gives each one's length in tokens, and `stored` all their ids in any pieces.
     pub fn fill<'s>(
         self,
@@ -66,17 +90,22 @@ pub struct ShardWriter {
     tokens: HashedFile,
     offsets: HashedFile,
     origins: HashedFile,
+    mask: Option<HashedFile>,
+    pairs: Option<HashedFile>,
     listed: ListedShard,
 }
 
 impl ShardWriter {
-    pub fn create(folder: &Path, disk: &Disk) -> Result<Self> {
+    pub fn create(folder: &Path, disk: &Disk, side_files: SideFiles) -> Result<Self> {
+        let create = || HashedFile::create(folder, disk);
         Ok(Self {
             folder: folder.into(),
             disk: disk.clone(),
-            tokens: HashedFile::create(folder, disk)?,
-            offsets: HashedFile::create(folder, disk)?,
-            origins: HashedFile::create(folder, disk)?,
+            tokens: create()?,
+            offsets: create()?,
+            origins: create()?,
+            mask: side_files.mask.then(create).transpose()?,
+            pairs: side_files.pairs.then(create).transpose()?,
             listed: ListedShard::default(),
         })
     }
@@ -88,7 +117,12 @@ impl ShardWriter {
         self.listed.documents += run.documents;
         self.listed.tokens += run.tokens;
         self.listed.documents_hash.append(run.documents, run.hash);
+        let mask = self.mask.as_mut().map(|file| file.extend(run.tokens));
+        let pair_bytes = run.documents * size_of::<u64>() as u64;
+        let pairs = self.pairs.as_mut().map(|file| file.extend(pair_bytes));
         Ok(RunPlace {
+            mask: mask.transpose()?,
+            pairs: pairs.transpose()?,
             tokens: self.tokens.extend(run.stored_bytes)?,
             offsets: self.offsets.extend(offsets * size_of::<u64>() as u64)?,
             origins: (self.origins).extend(run.documents * size_of::<Origin>() as u64)?,
@@ -100,11 +134,18 @@ impl ShardWriter {
     /// kind as the extension.
     pub fn finish(mut self, stem: &str, control: &Control) -> Result<ListedShard> {
         // The file of hashes has them in this order: that of the kinds' names.
-        let mut files = vec![
-            (kind::OFFSETS, self.offsets.close()?),
-            (kind::ORIGINS, self.origins.close()?),
-            (kind::TOKENS, self.tokens.close()?),
-        ];
+        let mut files = Vec::new();
+        for (kind, file) in [
+            (kind::MASK, self.mask),
+            (kind::OFFSETS, Some(self.offsets)),
+            (kind::ORIGINS, Some(self.origins)),
+            (kind::PAIRS, self.pairs),
+            (kind::TOKENS, Some(self.tokens)),
+        ] {
+            if let Some(file) = file {
+                files.push((kind, file.close()?));
+            }
+        }
         let mut hashes = HashedFile::create(&self.folder, &self.disk)?;
         for (_, file) in &files {
             let blocks = file.blocks.as_flattened();
@@ -138,7 +179,8 @@ mod tests {
             .collect();
         let control = Control::default();
         let shard = Disk::serving(1, |disk| {
-            let mut writer = ShardWriter::create(folder.path(), &disk).unwrap();
+            let mut writer =
+                ShardWriter::create(folder.path(), &disk, SideFiles::default()).unwrap();
             let mut places = Vec::new();
             for group in documents.chunks(37) {
                 let mut run = Run::default();

@@ -1,0 +1,339 @@
+//! Renders a conversation, proves that all of it has arrived, and says what is supervised.
+//!
+//! It is rendered twice: as it is, and with anchors in its texts. If the second is the first once
+//! the anchors are taken out, they show where each text lies.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::ops::Range;
+
+use minijinja::Value;
+
+use super::anchors::{Marking, Place, Region, TextKind, anchored, regions_of};
+use super::conversation::{Conversation, Message, Role};
+use super::habits::{Bridge, Habits, Prober};
+use super::nonce::{Mark, MarkKind, Nonce};
+use super::printer::{Ending, Printer, TemplateVariables};
+use super::shapes::Shapes;
+use super::spans::{SpanFinder, TurnSpan};
+use super::stand_ins;
+use crate::Result;
+use crate::encode::Surfaces;
+use crate::read::Sign;
+use crate::template::{RenderError, Template, to_json};
+
+/// Records with variables of their own may each have other habits.
+const HABITS_KEPT: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct ChatTemplates<'a> {
+    pub default: &'a Template,
+    /// For conversations that have tools, where there is one for those.
+    pub tool_use: Option<&'a Template>,
+    pub variables: &'a TemplateVariables,
+}
+
+#[derive(Default)]
+pub struct Transcript {
+    pub text: String,
+    /// The turns of the supervised messages, and those of the other assistant's messages.
+    pub supervised: Vec<Range<usize>>,
+    pub marked_off: Vec<Range<usize>>,
+    /// What the record itself has said, in order.
+    pub typed: Vec<Range<usize>>,
+    pub signs: Vec<Sign>,
+}
+
+/// One thread's means of transcribing with one template.
+pub struct Transcriber<'a> {
+    printer: Printer<'a>,
+    shapes: Shapes,
+    surfaces: &'a Surfaces,
+    parse_special: bool,
+    /// By whether there are instructions and tools, and the JSON of the record's variables.
+    habits: HashMap<(bool, bool, String), Habits>,
+}
+
+/// A rendering without its marks, and what those have shown.
+struct Anchored {
+    text: String,
+    places: Vec<Place>,
+    markings: Vec<Marking>,
+    marks: Vec<Mark>,
+}
+
+impl<'a> Transcriber<'a> {
+    pub fn new(
+        template: &'a Template,
+        variables: &'a TemplateVariables,
+        surfaces: &'a Surfaces,
+        parse_special: bool,
+    ) -> Result<Self> {
+        let printer = Printer {
+            template,
+            variables,
+            has_used_sandbox: Cell::default(),
+        };
+        Ok(Self {
+            shapes: Shapes::of(&printer)?,
+            printer,
+            surfaces,
+            parse_special,
+            habits: HashMap::new(),
+        })
+    }
+
+    /// `spelling` is all that the record holds. The messages before `first_new` have been in
+    /// another document already, so the template may drop what it will of them.
+    pub fn transcribe(
+        &mut self,
+        conversation: Conversation,
+        spelling: &str,
+        first_new: usize,
+    ) -> Result<Transcript, RenderError> {
+        let nonce = Nonce::for_record(spelling);
+        let mut conversation = self.shapes.adapted(conversation);
+        let key = self
+            .learn_habits(&conversation)
+            .map_err(RenderError::Host)?;
+        if !self.parse_special {
+            conversation.change_texts(&mut |text| {
+                let specials = self.surfaces.specials_in(text);
+                nonce.broken(text, specials.map(|special| special.range.start))
+            });
+        }
+        self.printer.has_used_sandbox.set(false);
+        let found = self.anchor(&conversation, &nonce)?;
+        let mut signs =
+            Vec::from_iter(self.printer.has_used_sandbox.get().then_some(Sign::Sandbox));
+        let regions = regions_of(&found.marks, found.places.len());
+        signs.extend(losses(&conversation, &found, &regions, first_new)?);
+
+        let (typed, habits) = (typed_ranges(&found.marks, &regions), &self.habits[&key]);
+        let finder = SpanFinder {
+            text: &found.text,
+            messages: &conversation.messages,
+            habits,
+            surfaces: self.surfaces,
+            typed: &typed,
+        };
+        let mut known = None;
+        let mut own_bridge =
+            |message, role| self.own_bridge(&conversation, message, role, habits, &mut known);
+        let turns = finder.find(&found.places, &regions, &mut own_bridge)?;
+        signs.extend(doubts(&conversation, &found.places, &turns, habits));
+
+        let (mut supervised, mut marked_off) = (Vec::new(), Vec::new());
+        for turn in turns {
+            match conversation.messages[turn.message].is_trained {
+                true => supervised.push(turn.range),
+                false => marked_off.push(turn.range),
+            }
+        }
+        Ok(Transcript {
+            text: found.text,
+            supervised,
+            marked_off,
+            typed,
+            signs,
+        })
+    }
+
+    /// With a made-up tool in place of the conversation's own, which may be long.
+    fn prober(&self, conversation: &Conversation, instructions: Option<&str>) -> Prober<'_> {
+        let has_tools = !conversation.tools.is_empty();
+        let tool = has_tools.then(|| stand_ins::wrapped(stand_ins::bare_tool()));
+        let first =
+            instructions.map(|text| stand_ins::message(conversation.messages[0].role, text));
+        Prober {
+            printer: &self.printer,
+            shapes: &self.shapes,
+            surfaces: self.surfaces,
+            start: Conversation {
+                messages: Vec::from_iter(first),
+                tools: Vec::from_iter(tool),
+                variables: conversation.variables.clone(),
+            },
+        }
+    }
+
+    /// Returns the key under which they are kept.
+    fn learn_habits(&mut self, conversation: &Conversation) -> Result<(bool, bool, String)> {
+        let has_instructions = instructions_of(conversation).is_some();
+        let variables = match &conversation.variables[..] {
+            [] => String::new(),
+            variables => to_json(&Value::from_pairs(variables.to_vec())),
+        };
+        let key = (has_instructions, !conversation.tools.is_empty(), variables);
+        if !self.habits.contains_key(&key) {
+            let instructions = has_instructions.then_some(stand_ins::INSTRUCTION);
+            let habits = self.prober(conversation, instructions).habits()?;
+            if self.habits.len() >= HABITS_KEPT {
+                self.habits.clear();
+            }
+            self.habits.insert(key.clone(), habits);
+        }
+        Ok(key)
+    }
+
+    /// `known` spares the many turns that may follow one question a rendering each.
+    fn own_bridge(
+        &self,
+        conversation: &Conversation,
+        message: usize,
+        role: Role,
+        habits: &Habits,
+        known: &mut Option<((Option<usize>, Role), Option<Bridge>)>,
+    ) -> Result<Option<Bridge>> {
+        let earlier = &conversation.messages[..message];
+        let question = earlier.iter().rposition(|it| it.role == Role::User);
+        if let Some((_, bridge)) = known.as_ref().filter(|it| it.0 == (question, role)) {
+            return Ok(bridge.clone());
+        }
+        let instructions = instructions_of(conversation).map(|it| it.content.joined());
+        let text = question.map(|it| earlier[it].content.joined());
+        let prober = self.prober(conversation, instructions.as_deref());
+        let bridge = prober.bridge(&text.unwrap_or_default(), role, &habits.stop_markers)?;
+        *known = Some(((question, role), bridge.clone()));
+        Ok(bridge)
+    }
+
+    fn anchor(&self, conversation: &Conversation, nonce: &Nonce) -> Result<Anchored, RenderError> {
+        let rendering = self.printer.print(conversation, Ending::LastMessage);
+        let (text, mut marks) =
+            nonce.take_out(rendering.map_err(|it| self.placed(it, conversation))?);
+        let mut is_unchanged_by = |marked: Conversation| {
+            let rendering = self.printer.try_out(&marked, Ending::LastMessage);
+            let found = rendering
+                .map_err(RenderError::Host)?
+                .map(|it| nonce.take_out(it));
+            let found = found.filter(|found| found.0 == text);
+            Ok(found.map(|found| marks = found.1).is_some())
+        };
+        let (marked, places) = anchored(conversation, nonce, &[]);
+        let mut markings = vec![Marking::Anchors; places.len()];
+        if !is_unchanged_by(marked)? {
+            // The template looks at the ends of some text. Halving finds which.
+            markings.fill(Marking::Nothing);
+            let mut doubtful = vec![(0..places.len(), Marking::Anchors)];
+            while let Some((range, marking)) = doubtful.pop() {
+                markings[range.clone()].fill(marking);
+                if is_unchanged_by(anchored(conversation, nonce, &markings).0)? {
+                    continue;
+                }
+                markings[range.clone()].fill(Marking::Nothing);
+                let middle = range.start + range.len() / 2;
+                if range.len() > 1 {
+                    doubtful.extend([(middle..range.end, marking), (range.start..middle, marking)]);
+                } else if marking == Marking::Anchors {
+                    doubtful.push((range, Marking::Breaks));
+                }
+            }
+        }
+        Ok(Anchored {
+            text,
+            places,
+            markings,
+            marks,
+        })
+    }
+
+    /// Adds to a template's complaint the first message with which it comes.
+    fn placed(&self, error: RenderError, conversation: &Conversation) -> RenderError {
+        let RenderError::Record(cause) = error else {
+            return error;
+        };
+        let messages = &conversation.messages;
+        let first = Vec::from_iter(1..messages.len()).partition_point(|&count| {
+            let start = conversation.with_messages(&messages[..count]);
+            let outcome = self.printer.print(&start, Ending::LastMessage);
+            !matches!(outcome, Err(RenderError::Record(other)) if other == cause)
+        });
+        let label = messages[first].label;
+        RenderError::Record(format!("{label}: the chat template fails: {cause:.500}"))
+    }
+}
+
+fn instructions_of(conversation: &Conversation) -> Option<&Message> {
+    let first = conversation.messages.first();
+    first.filter(|message| message.role.gives_instructions())
+}
+
+/// Fails at a text that is not in the rendering. Lost reasoning only gives a sign.
+fn losses(
+    conversation: &Conversation,
+    found: &Anchored,
+    regions: &[Region],
+    first_new: usize,
+) -> Result<Vec<Sign>, RenderError> {
+    let mut has_arrived: Vec<_> = found
+        .markings
+        .iter()
+        .map(|it| *it != Marking::Anchors)
+        .collect();
+    regions.iter().for_each(|it| has_arrived[it.place] = true);
+    let mut lacking_reasoning = Vec::new();
+    for (place, _) in found.places.iter().zip(has_arrived).filter(|it| !it.1) {
+        let Some(index) = place.message else {
+            return Err(RenderError::Record(format!(
+                "the chat template leaves out the record's tools. {ANOTHER_TEMPLATE}"
+            )));
+        };
+        let message = &conversation.messages[index];
+        let what = match place.kind {
+            _ if index < first_new => continue,
+            TextKind::Blank => continue,
+            TextKind::Reasoning => {
+                lacking_reasoning.extend(message.is_trained.then_some(index));
+                continue;
+            }
+            TextKind::CallName => "tool call",
+            TextKind::Argument => "tool call's arguments",
+            _ => "text",
+        };
+        let (label, role) = (message.label, message.role.name());
+        return Err(RenderError::Record(format!(
+            "{label}: the chat template leaves out this {role} message's {what}, wholly or in part. \
+             {ANOTHER_TEMPLATE}"
+        )));
+    }
+    lacking_reasoning.dedup();
+    Ok(vec![Sign::DroppedReasoning; lacking_reasoning.len()])
+}
+
+const ANOTHER_TEMPLATE: &str =
+    "Give another with --chat-template, or drop such records with --on-error skip";
+
+fn doubts(
+    conversation: &Conversation,
+    places: &[Place],
+    turns: &[TurnSpan],
+    habits: &Habits,
+) -> impl Iterator<Item = Sign> {
+    let messages = &conversation.messages;
+    let mut supervised = turns.iter().filter(|it| messages[it.message].is_trained);
+    let last_question = messages.iter().rposition(|it| it.role == Role::User);
+    let is_earlier = |index: usize| Some(index) < last_question && messages[index].is_trained;
+    let mut reasoned = places.iter().filter(|it| it.kind == TextKind::Reasoning);
+    let is_rewritten = habits.rewrites[0] && supervised.clone().any(|it| is_earlier(it.message))
+        || habits.rewrites[1] && reasoned.any(|it| it.message.is_some_and(is_earlier));
+    let lacks_stop = supervised.any(|turn| !turn.has_stop_marker);
+    let signs = [
+        (is_rewritten, Sign::RewrittenTurn),
+        (lacks_stop, Sign::NoStopMarker),
+    ];
+    signs
+        .into_iter()
+        .filter_map(|(is_seen, sign)| is_seen.then_some(sign))
+}
+
+/// The regions, and the byte before each break that lies outside them.
+fn typed_ranges(marks: &[Mark], regions: &[Region]) -> Vec<Range<usize>> {
+    let breaks = marks.iter().filter(|it| it.kind == MarkKind::Break);
+    let mut typed: Vec<_> = breaks.map(|it| it.at.saturating_sub(1)..it.at).collect();
+    typed.extend(regions.iter().map(|region| region.range.clone()));
+    typed.retain(|range| !range.is_empty());
+    typed.sort_unstable_by_key(|range| (range.start, usize::MAX - range.end));
+    typed.dedup_by(|later, earlier| later.end <= earlier.end);
+    typed
+}
