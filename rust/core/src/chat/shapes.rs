@@ -67,9 +67,12 @@ impl Shapes {
             shapes.try_content(printer, role)?;
         }
         for key in REASONING_KEYS {
-            let mut conversation = shapes.adapted(exchange(text_of));
-            conversation.messages[1].reasoning = Some((key, REASONING.into()));
-            if shows(printer, conversation, &[REASONING])? {
+            let shown = |mut conversation: Conversation| {
+                conversation.messages[1].reasoning = Some((key, REASONING.into()));
+                shows(printer, conversation, &[REASONING])
+            };
+            // Some templates keep reasoning only before a call.
+            if shown(shapes.adapted(exchange(text_of)))? || shown(shapes.adapted(with_call()))? {
                 shapes.reasoning_keys.push(key);
             }
         }

@@ -82,7 +82,27 @@ impl SpanFinder<'_> {
                 done = end;
             }
         }
+        let unplaced = self.messages.iter().zip(&of_message);
+        for (message, _) in unplaced.filter(|it| it.0.role != Role::Assistant && it.1.is_empty()) {
+            self.check_outside(message, &spans)?;
+        }
         Ok(spans)
+    }
+
+    /// For a message without anchors, which cannot have bounded any turn.
+    fn check_outside(&self, message: &Message, spans: &[TurnSpan]) -> Result<(), RenderError> {
+        let ranges: Vec<_> = spans.iter().map(|span| span.range.clone()).collect();
+        for text in message.said().map(str::trim).filter(|it| !it.is_empty()) {
+            let mut places = self.text.match_indices(text).map(|(at, _)| at..at + text.len());
+            if self.text.contains(text) && places.all(|place| overlaps(&ranges, &place)) {
+                return Err(RenderError::Record(format!(
+                    "{}: the chat template puts this text inside an assistant's turn, \
+                     and there is no telling where it ends",
+                    message.label
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn is_assistant(&self, message: Option<usize>) -> bool {
