@@ -23,6 +23,25 @@ def the_releases_files(in_own_folder):
     shutil.copytree(RELEASE / "selected", "selected")
 
 
+def add_masks_and_pairs(surface):
+    for name in ("Bale.export", "Curriculum", "Documents.rows"):
+        signature = surface[f"tokbale.{name}"].replace("layout='stream'", "layout=None")
+        surface[f"tokbale.{name}"] = signature.replace("overflow='split'", "overflow=None")
+    for name, old, new in [
+        ("Bale.export", "overwrite=", "drop_mask=False, overwrite="),
+        ("Curriculum", "disjoint=", "overflow=None, disjoint="),
+        ("Documents.rows", "tail='drop'", "tail='drop', trim=False"),
+    ]:
+        surface[f"tokbale.{name}"] = surface[f"tokbale.{name}"].replace(old, new)
+    surface["tokbale.Documents.mask"] = "(self, index)"
+    surface["tokbale.Documents.pairs"] = "(self, seq_len, *, trim=False)"
+    for name, members in surface.items():
+        if name.startswith("attributes of") and "origin" in members:
+            surface[name] = sorted([*members, "mask", "pairs"])
+    surface["tokbale export --drop-mask"] = surface["tokbale export --shuffle"]
+    surface["tokbale show --overflow"] = surface["tokbale export --overflow"]
+
+
 def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additions():
     expected = json.loads((RELEASE / "surface.json").read_bytes())
     with_value, switch = expected["tokbale pack --separator"], expected["tokbale pack --lines"]
@@ -52,6 +71,7 @@ def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additi
         "transform=None, strip=False, min_chars=0, dedup=False, split=None, holdout=None, "
         "max_docs=None, on_error='fail', threads=None, overwrite=False, quiet=False)"
     )
+    add_masks_and_pairs(expected)
     assert released.surface() == expected
 
 

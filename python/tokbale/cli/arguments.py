@@ -130,14 +130,15 @@ def _add_training_flags(training: argparse.ArgumentParser) -> None:
 
 
 def _add_show_flags(show: argparse.ArgumentParser) -> None:
-    from tokbale.format.rows import LAYOUTS
+    from tokbale.format.rows import LAYOUTS, OVERFLOWS
 
     show.add_argument("--split", metavar="NAME", help="default: train")
     which = show.add_mutually_exclusive_group(required=True)
     which.add_argument("--doc", type=int, metavar="I", help="a document, counted from 0")
     which.add_argument("--row", type=int, metavar="I", help="a row, counted from 0")
     show.add_argument("--seq-len", type=int, metavar="N", help="the length of a row")
-    show.add_argument("--layout", choices=LAYOUTS, help="default: stream")
+    show.add_argument("--layout", choices=LAYOUTS, help="default: stream, or best-fit with a mask")
+    show.add_argument("--overflow", choices=OVERFLOWS, help="default: split, or drop with a mask")
 
 
 def _add_export_flags(export: argparse.ArgumentParser) -> None:

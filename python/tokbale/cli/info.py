@@ -3,7 +3,7 @@ import textwrap
 
 from tokbale.data.bale import Bale, stored_of
 from tokbale.format.manifest import Manifest, SourceEntry
-from tokbale.format.rows import LAYOUTS, RowSettings
+from tokbale.format.rows import LAYOUTS, PAIRS, RowSettings
 from tokbale.printable import inert
 from tokbale.support.terminal import plural, short, table
 
@@ -19,6 +19,7 @@ _REASONS = {
     "blank": "blank",
     "min_chars": "shorter than --min-chars",
     "no_tokens": "encoded to no ids",
+    "unsupervised": "nothing to supervise",
     "duplicate": "repeats, under --dedup",
     "holdout": "also in a held-out source",
     "limit": "past a split's limit",
@@ -37,12 +38,12 @@ def run(folder: str, as_json: bool = False, seq_len: int | None = None) -> None:
     manifest = stored_of(bale).manifest
     sections = [
         _overview(folder, manifest),
-        _splits(manifest),
+        _splits(bale.info()["splits"], manifest),
         _account(manifest),
         _histogram(bale),
     ]
     if seq_len is not None:
-        sections.append(_comparison(layouts, seq_len))
+        sections.append(_comparison(layouts, seq_len, manifest.is_masked))
     print("\n\n".join(sections))
 
 
@@ -86,12 +87,16 @@ def _source(source: SourceEntry, holdouts: list[list[str]]) -> str:
     return f"{source.name} ({known})" if known else source.name
 
 
-def _splits(manifest: Manifest) -> str:
-    lines = [
-        (name, f"{split.documents:,}", f"{split.tokens:,}")
-        for name, split in manifest.splits.items()
-    ]
-    return table([("split", "documents", "tokens"), *lines])
+def _splits(splits: dict[str, dict[str, int]], manifest: Manifest) -> str:
+    lines = [["split", "pairs" if manifest.is_paired else "documents", "tokens"]]
+    if manifest.is_masked:
+        lines[0] += ["supervised", "share"]
+    for name, split in splits.items():
+        lines.append([name, f"{split['documents']:,}", f"{split['tokens']:,}"])
+        if manifest.is_masked:
+            supervised = split["supervised_tokens"]
+            lines[-1] += [f"{supervised:,}", f"{supervised / max(split['tokens'], 1):.1%}"]
+    return table(lines)
 
 
 def _account(manifest: Manifest) -> str:
@@ -124,15 +129,18 @@ def _histogram(bale: Bale) -> str:
 
 
 def _layouts(bale: Bale, seq_len: int) -> dict[str, dict[str, int]]:
-    from tokbale.data.documents import LaidOutRows
+    from tokbale.data.documents import store_of
+    from tokbale.data.layout import ServableLayout, settings_for
 
-    return {
-        layout: LaidOutRows(bale["train"], RowSettings.checked(seq_len, layout)).stats._asdict()
-        for layout in LAYOUTS
-    }
+    store = store_of(bale["train"])
+    if store.is_paired:
+        layouts = {PAIRS: RowSettings.for_pairs(seq_len)}
+    else:
+        layouts = {layout: settings_for(store, seq_len, layout) for layout in LAYOUTS}
+    return {name: ServableLayout(store, each).stats._asdict() for name, each in layouts.items()}
 
 
-def _comparison(layouts: dict[str, dict[str, int]], seq_len: int) -> str:
+def _comparison(layouts: dict[str, dict[str, int]], seq_len: int, is_masked: bool) -> str:
     def line(label: str, key: str) -> list[str]:
         return [label, *(f"{stats[key]:,}" for stats in layouts.values())]
 
@@ -144,12 +152,7 @@ def _comparison(layouts: dict[str, dict[str, int]], seq_len: int) -> str:
         ),
     ]
     header = [f"train in rows of {seq_len:,}", *layouts]
-    return table(
-        [
-            header,
-            line("  rows", "rows"),
-            padding,
-            line("  documents cut", "documents_cut"),
-            line("  tokens left over", "tokens_dropped"),
-        ]
-    )
+    lines = [header, line("  rows", "rows"), padding, line("  documents cut", "documents_cut")]
+    if is_masked:
+        lines.append(line("  documents dropped", "documents_dropped"))
+    return table([*lines, line("  tokens left over", "tokens_dropped")])

@@ -20,8 +20,10 @@ def run(folder: str) -> None:
 def _verified_export(folder: str) -> str:
     from tokbale.export.arrays import load_arrays
 
-    splits, _ = load_arrays(folder)
-    return f"{plural(sum(map(len, splits.values())), 'row')} in {', '.join(splits)}"
+    loaded, manifest = load_arrays(folder)
+    splits = manifest["splits"]
+    rows = plural(sum(len(loaded[name]) for name in splits), "row")
+    return f"{rows} in {', '.join(splits)}{', with masks' if len(loaded) > len(splits) else ''}"
 
 
 def _verified_bale(path: Path) -> str:

@@ -71,7 +71,7 @@ class Bale(Mapping[str, "Documents"]):
         return reopen, (str(self.path), self.fingerprint)
 
     def info(self) -> dict[str, Any]:
-        """What `tokbale info --json` prints."""
+        """What `tokbale info --json` prints. It reads any mask, to count supervised tokens."""
         manifest = self._manifest
         info = msgspec.to_builtins({key: getattr(manifest, key) for key in (*_FACTS, *_ACCOUNT)})
         info["settings"] = identities.of_settings(manifest.settings)
@@ -83,6 +83,11 @@ class Bale(Mapping[str, "Documents"]):
             name: {"documents": split.documents, "tokens": split.tokens}
             for name, split in manifest.splits.items()
         }
+        if manifest.is_masked:
+            for name, split in splits.items():
+                split["supervised_tokens"] = stored_of(self).documents(name).supervised()
+            supervised = sum(split["supervised_tokens"] for split in splits.values())
+            info |= {"supervised_share": supervised / manifest.tokens, "pairs": manifest.is_paired}
         return {**info, "splits": splits, "sources": sources}
 
     def verify(self) -> None:
@@ -95,11 +100,12 @@ class Bale(Mapping[str, "Documents"]):
         format: str,
         *,
         seq_len: int | None = None,
-        layout: str = "stream",
-        overflow: str = "split",
+        layout: str | None = None,
+        overflow: str | None = None,
         val_tail: float | None = None,
         shuffle: bool = False,
         seed: int | None = None,
+        drop_mask: bool = False,
         overwrite: bool = False,
     ) -> Path:
         """Write it to `out` as `npy`, `bin`, `megatron`, `llmc`, `datatrove` or `nanotron`."""

@@ -8,12 +8,13 @@ from math import fsum
 from typing import TypedDict
 
 from tokbale.data.bale import Bale, stored_of
-from tokbale.data.documents import Documents, LaidOutRows
+from tokbale.data.documents import Documents, rows_of, store_of
+from tokbale.data.layout import settings_for
 from tokbale.data.mixing import Mixture, checked_weights, mix
 from tokbale.data.overlaps import VALIDATION, has_validation, training_documents
 from tokbale.data.rows import Rows
 from tokbale.errors import ArgumentError, NoSuchNameError
-from tokbale.format.rows import RowSettings
+from tokbale.format.rows import settled_layout
 from tokbale.support import checks, files
 
 
@@ -64,26 +65,28 @@ def _name_for_replay(name: str, fingerprint: str, sources: Mapping[str, str]) ->
 
 
 class _LayoutOptions(TypedDict):
-    layout: str
+    layout: str | None
     shift: bool
     isolate: bool
+    overflow: str | None
 
 
 class Curriculum:
     """Stages in turn. `Loader` serves them all; `rows` gives one, and `validation` their tests.
 
-    `layout`, `shift` and `isolate` are those of `Documents.rows`. With `disjoint`, shifted stream
-    rows share no token. A stage's replay is divided among the earlier sources in proportion to the
-    tokens that their own stages give them.
+    `layout`, `shift`, `isolate` and `overflow` are those of `Documents.rows`, and have each bale's
+    own defaults. With `disjoint`, shifted stream rows share no token. A stage's replay is divided
+    among the earlier sources in proportion to the tokens that their own stages give them.
     """
 
     def __init__(
         self,
         stages: Sequence[Stage],
         *,
-        layout: str = "stream",
+        layout: str | None = None,
         shift: bool = False,
         isolate: bool = True,
+        overflow: str | None = None,
         disjoint: bool = False,
         seed: int = 0,
         shuffle_block: int | None = None,
@@ -97,8 +100,10 @@ class Curriculum:
             )
         if self.stages[0].replay:
             raise ArgumentError(f"the first stage, {self.stages[0].name!r}, has nothing to replay")
-        self._layout = _LayoutOptions(layout=layout, shift=shift, isolate=isolate)
-        self._gap = bool(disjoint and shift and layout == "stream")
+        self._layout = _LayoutOptions(
+            layout=layout, shift=shift, isolate=isolate, overflow=overflow
+        )
+        self._gap = bool(disjoint and shift)
         bales = [bale for stage in self.stages for bale in stage.bales.values()]
         if len({stored_of(bale).manifest.tokenizer.sha256 for bale in bales}) > 1:
             raise ArgumentError("the bales of a curriculum must share one tokenizer")
@@ -131,9 +136,11 @@ class Curriculum:
                 earlier[sources[name]] = known, tokens + share * (1 - stage.replay) * stage.tokens
 
     def _lay_out(self, documents: Documents, stage: Stage, tail: str) -> Rows:
-        stride = stage.seq_len + 1 if self._gap else None
-        return LaidOutRows(
-            documents, RowSettings.checked(stage.seq_len, **self._layout, stride=stride, tail=tail)
+        store = store_of(documents)
+        is_stream = settled_layout(self._layout["layout"], store.is_masked) == "stream"
+        stride = stage.seq_len + 1 if self._gap and is_stream else None
+        return rows_of(
+            documents, settings_for(store, stage.seq_len, **self._layout, stride=stride, tail=tail)
         )
 
     def rows(self, name: str) -> Mixture:

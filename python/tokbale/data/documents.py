@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tokbale.data.layout import ServableLayout
+from tokbale.data.layout import ServableLayout, settings_for
+from tokbale.data.pairs import Pairs, servable_pairs_of
 from tokbale.data.rows import Rows
 from tokbale.data.stores import ArrayStore, DocumentStore
+from tokbale.errors import ArgumentError
 from tokbale.format.rows import RowSettings
 from tokbale.support import buffers, checks
 from tokbale.support.buffers import Array
@@ -63,22 +65,60 @@ class Documents:
         chosen = np.arange(len(self)) if indices is None else indices
         return self._store.lengths(buffers.int64s("indices", chosen))
 
+    def mask(self, index: int) -> NDArray[np.bool_]:
+        """Which of the document's tokens are supervised: all, unless the bale has a mask."""
+        return self._store.mask(checks.position("document", index, len(self)))
+
     def rows(
         self,
         seq_len: int,
-        layout: str = "stream",
+        layout: str | None = None,
         *,
         shift: bool = False,
         isolate: bool = True,
-        overflow: str = "split",
+        overflow: str | None = None,
         stride: int | None = None,
         tail: str = "drop",
+        trim: bool = False,
     ) -> Rows:
-        """A view of the documents as rows of `seq_len` tokens, or one more with `shift`."""
-        settings = RowSettings.checked(seq_len, layout, shift, isolate, overflow, stride, tail)
-        rows = LaidOutRows(self, settings)
+        """A view of the documents as rows of `seq_len` tokens, or one more with `shift`.
+
+        `layout` and `overflow` default to `stream` and `split`, or where there is a mask to
+        `best-fit` and `drop`. With `trim`, a `padded` batch is only as wide as its longest row.
+        """
+        settings = settings_for(
+            self._store,
+            seq_len,
+            layout,
+            shift=shift,
+            isolate=isolate,
+            overflow=overflow,
+            stride=stride,
+            tail=tail,
+            trim=trim,
+        )
+        rows = rows_of(self, settings)
         rows._layout.warn_if_empty()
         return rows
+
+    def pairs(self, seq_len: int, *, trim: bool = False) -> Pairs:
+        """A view of preference pairs, with a padded row of `seq_len` tokens for each side."""
+        if not self._store.is_paired:
+            raise ArgumentError(
+                f"{self._store.label} holds no preference pairs. "
+                f"Serve it with .rows({seq_len}), or pack with --preference"
+            )
+        pairs = Pairs(self._store, RowSettings.for_pairs(seq_len, trim))
+        servable_pairs_of(pairs).warn_of_losses()
+        servable_pairs_of(pairs).warn_if_empty()
+        return pairs
+
+
+def rows_of(documents: Documents, settings: RowSettings) -> LaidOutRows:
+    """It warns of what the rows lose. The constructor does not, since every worker calls that."""
+    rows = LaidOutRows(documents, settings)
+    rows._layout.warn_of_losses()
+    return rows
 
 
 def store_of(documents: Documents) -> DocumentStore:

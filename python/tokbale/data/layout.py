@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 from tokbale import _native
+from tokbale.data import losses
 from tokbale.data.servable_rows import Leaf, Piece, ServableRows
 from tokbale.data.stores import DocumentStore
-from tokbale.errors import FileError, warn
+from tokbale.errors import ArgumentError, FileError, warn
 from tokbale.format import identities
 from tokbale.format.identities import Identity
 from tokbale.format.rows import RowSettings, Stats
@@ -14,6 +16,18 @@ from tokbale.storage import cache
 
 # A plan for fewer documents takes milliseconds, and is not worth a file.
 _CACHED_FROM_DOCUMENTS = 50_000
+
+
+def settings_for(
+    documents: DocumentStore, seq_len: int, layout: str | None, **options: Any
+) -> RowSettings:
+    """The arguments of `Documents.rows`, checked, and settled for these documents."""
+    if documents.is_paired:
+        raise ArgumentError(
+            f"{documents.label} holds preference pairs, which have no rows. "
+            f"Serve them with .pairs({seq_len})"
+        )
+    return RowSettings.checked(seq_len, layout, **options, is_masked=documents.is_masked)
 
 
 class ServableLayout(ServableRows):
@@ -26,7 +40,7 @@ class ServableLayout(ServableRows):
     @cached_property
     def stats(self) -> Stats:
         counts = self.view.stats()
-        return Stats(**counts, padding=len(self) * self.width - counts["tokens"])
+        return Stats(**counts, padding=counts["rows"] * self.width - counts["tokens"])
 
     @property
     def fill(self) -> float:
@@ -40,6 +54,15 @@ class ServableLayout(ServableRows):
         for document, end, tokens in self.view.pieces(index):
             yield Piece((), self._documents, document, end, tokens)
 
+    def warn_of_losses(self) -> None:
+        """Plain text is made to be cut, so this is only about documents with a mask."""
+        if not self._documents.is_masked:
+            return
+        if self._settings.layout == "stream":
+            losses.warn_of_stream(self._documents)
+        else:
+            losses.warn_of_long_documents(self._documents, self._settings, self.stats)
+
     def warn_if_empty(self) -> None:
         if len(self):
             return
@@ -48,6 +71,8 @@ class ServableLayout(ServableRows):
         elif self._settings.layout == "stream":
             why = f"{self._documents.tokens} tokens do not fill a row of {self.width}"
             why += ". Lower seq_len, or pad the tail"
+        elif self._documents.is_masked:
+            why = "every document is dropped"
         else:
             why = f'every document is longer than a row of {self.width}, and overflow is "drop"'
         warn(f"this view has no rows: {why}")

@@ -187,6 +187,7 @@ def _checked_members(members: Mapping[str, Rows]) -> dict[str, ServableRows]:
         if not len(rows):
             raise ArgumentError(f"{name!r} has no rows")
         traits: list[tuple[str, object]] = [("seq_len", rows.seq_len), ("shift", rows.shift)]
+        traits.append(("trim", servable_rows_of(rows).is_trimmed))
         traits += [
             ("tokenizer", leaf.documents.tokenizer)
             for leaf in servable_rows_of(rows).leaves

@@ -46,7 +46,7 @@ class Rows:
         require("datasets", "to_datasets")
         from tokbale.export.hugging_face import to_dataset
 
-        return to_dataset(self._servable, self._servable.fields(fields))
+        return to_dataset(self._servable, self._servable.columns(fields))
 
     @property
     def stats(self) -> Stats:

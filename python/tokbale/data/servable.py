@@ -38,6 +38,12 @@ class Servable(ABC):
     def serve(self, indices: NDArray[np.int64], fields: tuple[str, ...]) -> dict[str, Any]:
         """A batch. An index may be `FILLER`."""
 
+    def serve_untrimmed(
+        self, indices: NDArray[np.int64], fields: tuple[str, ...]
+    ) -> dict[str, Any]:
+        """A batch of rows that can be stacked with any others."""
+        return self.serve(indices, fields)
+
     @property
     @abstractmethod
     def identity(self) -> Identity:

@@ -12,7 +12,7 @@ from tokbale import _native
 from tokbale.data.servable import Servable
 from tokbale.data.stores import DocumentStore
 from tokbale.errors import ArgumentError
-from tokbale.format.rows import FIELDS, PLANES, RowSettings, Stats
+from tokbale.format.rows import FIELDS, PLANES, SEQ_LENGTHS, RowSettings, Stats
 from tokbale.support import buffers, checks
 from tokbale.support.buffers import Array, as_bytes
 
@@ -36,14 +36,18 @@ class Piece(NamedTuple):
 
 
 class ServableRows(Servable):
+    known_fields: tuple[str, ...] = FIELDS
+
     def __init__(self, view: _native.View, length: int, leaves: Sequence[Leaf]) -> None:
         self.view, self._length, self.leaves = view, length, leaves
         self.seq_len, self.shift = leaves[0].settings.seq_len, leaves[0].settings.shift
         self.width = self.seq_len + self.shift
         self.dtype = max((leaf.documents.dtype for leaf in leaves), key=lambda kind: kind.itemsize)
         self.is_packed = any(
-            leaf.settings.isolate and leaf.settings.layout != "padded" for leaf in leaves
+            leaf.settings.isolate and leaf.settings.layout in ("stream", "best-fit")
+            for leaf in leaves
         )
+        self.is_trimmed = leaves[0].settings.trim
 
     def __len__(self) -> int:
         return self._length
@@ -68,29 +72,51 @@ class ServableRows(Servable):
         return out
 
     @cached_property
-    def _usual_fields(self) -> tuple[str, ...]:
+    def usual_fields(self) -> tuple[str, ...]:
         is_padded = all(leaf.settings.layout == "padded" for leaf in self.leaves)
         targets = "targets" if self.shift else "labels"
         return "input_ids", targets, "attention_mask" if is_padded else "position_ids"
 
     def fields(self, wanted: Sequence[str] | None) -> tuple[str, ...]:
         if wanted is None:
-            return self._usual_fields
+            return self.usual_fields
         targets, other = ("targets", "labels") if self.shift else ("labels", "targets")
         chosen = tuple(dict.fromkeys(checks.several(wanted)))
         if other in chosen:
             raise ArgumentError(f"rows with shift={self.shift} have {targets}, not {other}")
         if not chosen:
             raise ArgumentError("fields must name at least one field")
-        return tuple(checks.choice("a field", name, FIELDS) for name in chosen)
+        return tuple(checks.choice("a field", name, self.known_fields) for name in chosen)
+
+    def columns(self, wanted: Sequence[str] | None) -> tuple[str, ...]:
+        """As `fields`, for a data set, which can also hold the lengths of each row's segments."""
+        if wanted is None:
+            is_masked = any(leaf.documents.is_masked for leaf in self.leaves)
+            is_for_trl = is_masked and self.is_packed and not self.shift
+            return (*self.fields(None), SEQ_LENGTHS) if is_for_trl else self.fields(None)
+        chosen = checks.several(wanted)
+        if SEQ_LENGTHS not in chosen:
+            return self.fields(chosen)
+        others = [name for name in chosen if name != SEQ_LENGTHS]
+        return (*self.fields(others), SEQ_LENGTHS) if others else (SEQ_LENGTHS,)
+
+    def serve_untrimmed(
+        self, indices: NDArray[np.int64], fields: tuple[str, ...]
+    ) -> dict[str, Any]:
+        return self.serve(indices, fields, trim=False)
 
     def serve(
-        self, indices: NDArray[np.int64], fields: tuple[str, ...], fillers: bool = True
+        self,
+        indices: NDArray[np.int64],
+        fields: tuple[str, ...],
+        fillers: bool = True,
+        trim: bool = True,
     ) -> dict[str, Any]:
         """Without `fillers`, `FILLER` is out of range as any negative index is."""
         planes = [name for name in fields if name in PLANES]
+        length = self.view.batch_length(indices) if trim and self.is_trimmed else self.seq_len
         # One allocation, which the allocator reuses; several are handed back and faulted in again.
-        block = np.empty((len(planes), len(indices), self.seq_len), np.int64)
+        block = np.empty((len(planes), len(indices), length), np.int64)
         summary = self.view.batch(indices, fillers, planes, block, len(planes) < len(fields))
         batch: dict[str, Any] = {name: block[plane] for plane, name in enumerate(planes)}
         if summary is None:

@@ -24,6 +24,12 @@ from tokbale.support.buffers import Array, as_bytes, plain
 class DocumentStore(ABC):
     """Indices here are in range, and never negative."""
 
+    is_masked = False
+    # Whether each document is a chosen sequence and then a rejected one.
+    is_paired = False
+    # What messages call these documents.
+    label = "<arrays>"
+
     def __init__(self, native: _native.Documents, ids: IdFormat, tokenizer: str | None) -> None:
         """`tokenizer` is its SHA-256, for documents that come from a bale."""
         self.native, self.ids, self.tokenizer = native, ids, tokenizer
@@ -42,6 +48,15 @@ class DocumentStore(ABC):
         lengths = np.empty_like(indices)
         self.native.lengths(indices, lengths)
         return lengths
+
+    def chosen_lengths(self, indices: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The token count of each pair's first side."""
+        lengths = np.empty_like(indices)
+        self.native.chosen_lengths(indices, lengths)
+        return lengths
+
+    def mask(self, index: int) -> NDArray[np.bool_]:
+        return np.frombuffer(self.native.mask(index), np.bool_)
 
     def gather(self, indices: NDArray[np.int64]) -> Array:
         """The documents at `indices`, end to end."""
@@ -65,6 +80,8 @@ class SplitStore(DocumentStore):
     def __init__(self, bale: StoredBale, split: str) -> None:
         manifest = bale.manifest
         super().__init__(bale.documents(split), manifest.ids, manifest.tokenizer.sha256)
+        self.is_masked, self.is_paired = manifest.is_masked, manifest.is_paired
+        self.label = f"the split {split} of {bale.folder.path}"
         self._bale, self._split = bale, split
         self._shards = manifest.splits[split].shards
         self._starts = list(accumulate((shard.documents for shard in self._shards), initial=0))
@@ -135,6 +152,7 @@ class StoreWithout(DocumentStore):
 
     def __init__(self, whole: DocumentStore, excluded: Sequence[int]) -> None:
         super().__init__(whole.native.without(list(excluded)), whole.ids, whole.tokenizer)
+        self.is_masked, self.is_paired, self.label = whole.is_masked, whole.is_paired, whole.label
         self._whole, self._excluded = whole, excluded
         self._kept_before = [gone - count for count, gone in enumerate(excluded)]
 

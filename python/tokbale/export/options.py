@@ -23,20 +23,18 @@ class ExportOptions(Strict, frozen=True, kw_only=True):
         ),
     ]
     layout: Annotated[
-        str,
+        str | None,
         Option(
-            partial(checks.choice, choices=LAYOUTS),
-            default="stream",
-            help="default: stream",
+            optional(partial(checks.choice, choices=LAYOUTS)),
+            help="default: stream, or best-fit for a bale with a mask",
             choices=LAYOUTS,
         ),
     ]
     overflow: Annotated[
-        str,
+        str | None,
         Option(
-            partial(checks.choice, choices=OVERFLOWS),
-            default="split",
-            help="for a document longer than a row; default: split",
+            optional(partial(checks.choice, choices=OVERFLOWS)),
+            help="for a document longer than a row; default: split, or drop for a bale with a mask",
             choices=OVERFLOWS,
         ),
     ]
@@ -62,6 +60,10 @@ class ExportOptions(Strict, frozen=True, kw_only=True):
             flag_type=int,
         ),
     ]
+    drop_mask: Annotated[
+        bool,
+        Option(switch, default=False, help="leave out the loss mask, which only npy can carry"),
+    ]
     overwrite: Annotated[bool, Option(switch, default=False, help="replace an earlier export")]
 
     @property
@@ -76,7 +78,11 @@ class ExportOptions(Strict, frozen=True, kw_only=True):
         checks.choice("format", format, FORMATS)
         if self.val_tail is not None and (format != "bin" or self.val_tail == 0):
             raise ArgumentError("--val-tail is a fraction above 0, for the bin format")
-        shapes_rows = (self.layout, self.overflow, self.val_tail) != ("stream", "split", None)
+        shapes_rows = (
+            self.layout not in (None, "stream")
+            or self.overflow not in (None, "split")
+            or self.val_tail is not None
+        )
         if format not in ("npy", "bin") and (shapes_rows or self.seq_len is not None):
             raise ArgumentError(
                 f"{format} holds whole documents: --seq-len, "

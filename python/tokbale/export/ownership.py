@@ -75,7 +75,7 @@ def _of_npy(folder: Folder, sizes: Sizes) -> Iterator[str]:
     except BaleError:
         return
     yield names.MANIFEST
-    hashes = {f"{split}.npy": entry.array_sha256 for split, entry in manifest.splits.items()}
+    hashes = {f"{array}.npy": sha256 for array, sha256 in manifest.hashes.items()}
     for name, sha256 in {names.TOKENIZER: manifest.tokenizer_sha256, **hashes}.items():
         if name in sizes:
             with suppress(BaleError):

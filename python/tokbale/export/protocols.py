@@ -26,6 +26,7 @@ class ExportedRows(Protocol):
     seq_len: int
     width: int
     dtype: np.dtype[Any]
+    is_trimmed: bool
 
     def __len__(self) -> int: ...
 
@@ -41,6 +42,8 @@ class ExportedRows(Protocol):
 
 
 class ExportedLayout(ExportedRows, Protocol):
+    def warn_of_losses(self) -> None: ...
+
     def warn_if_empty(self) -> None: ...
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokbale import _native
-from tokbale.errors import warn
+from tokbale.errors import ArgumentError, warn
 from tokbale.export.options import ExportOptions
 from tokbale.export.output import Span
 from tokbale.export.protocols import ExportedDocuments, ExportedLayout, ExportedRows, LayOut
@@ -39,11 +39,39 @@ class ExportRequest(NamedTuple):
                 warn(f"the split {split} is empty, and is not exported")
         return [split for split, documents in self.splits.items() if len(documents)]
 
-    def rows(self, split: str) -> ExportedLayout:
+    def check_mask_fits(self, format: str) -> None:
+        """Refuses to lose what says which tokens are trained on."""
+        path = self.folder.path
+        if self.manifest.is_paired:
+            raise ArgumentError(
+                f"{path} holds preference pairs, which no export can carry. "
+                "Serve them with .pairs(seq_len) and a Loader"
+            )
+        if self.carries_mask and format != "npy":
+            raise ArgumentError(
+                f"{path} has a loss mask, which {format} cannot carry, so a trainer would learn "
+                "the prompts too. Export with --format npy, or with --drop-mask if that is meant"
+            )
+
+    @property
+    def carries_mask(self) -> bool:
+        return self.manifest.is_masked and not self.options.drop_mask
+
+    @property
+    def row_settings(self) -> RowSettings:
         options = self.options
         assert options.seq_len is not None
-        settings = RowSettings.checked(options.seq_len, options.layout, overflow=options.overflow)
-        return self.lay_out(split, settings)
+        return RowSettings.checked(
+            options.seq_len,
+            options.layout,
+            overflow=options.overflow,
+            is_masked=self.manifest.is_masked,
+        )
+
+    def rows(self, split: str) -> ExportedLayout:
+        rows = self.lay_out(split, self.row_settings)
+        rows.warn_of_losses()
+        return rows
 
     def _order(self, count: int, step: int) -> Iterator[NDArray[np.int64]]:
         seed = self.options.shuffle_seed
@@ -58,8 +86,13 @@ class ExportRequest(NamedTuple):
         for indices in self._order(len(chosen), max(_PIECE_TOKENS // rows.width, 1)):
             yield rows.to_numpy(indices + chosen.start)
 
+    def row_masks(self, rows: ExportedRows) -> Iterator[Array]:
+        """Where each row has labels, in the order of `row_arrays`."""
+        for indices in self._order(len(rows), max(_PIECE_TOKENS // rows.width, 1)):
+            yield rows.serve(indices, ("labels",))["labels"] >= 0
+
     def row_tokens(self, split: str, rows: ExportedRows, chosen: range) -> Iterator[Array | Span]:
-        if not self.options.shuffle and self.options.layout == "stream":
+        if not self.options.shuffle and self.row_settings.layout == "stream":
             return self._spans(split, chosen.start * rows.width, chosen.stop * rows.width)
         return self.row_arrays(rows, chosen)
 

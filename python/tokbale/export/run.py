@@ -23,6 +23,7 @@ _WRITERS = {
 def export(request: ExportRequest, format: str) -> None:
     """The files are made beside their folder, and take its place once the bale is verified."""
     request.options.check_for(format)
+    request.check_mask_fits(format)
     fingerprint, control = request.manifest.fingerprint, _native.Control()
     with (
         file_errors(request.out),

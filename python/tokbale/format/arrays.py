@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from tokbale.format import consistency
 from tokbale.format.values import Count, Dtype, Hash256, Positive, TokenId, VocabSize
 
 FORMAT = "tokbale-arrays"
-VERSION = 1
+# Only an export with masks has version 2, so that an older reader cannot overlook them.
+PLAIN_VERSION, VERSION = 1, 2
+# A split's name with this is the name of its mask's array. No split has a dot in its name.
+MASK_SUFFIX = ".mask"
 
 
 class ArrayRules(Struct, frozen=True):
@@ -27,6 +30,7 @@ class ArrayEntry(Struct, frozen=True):
     documents_fingerprint: Hash256
     array_sha256: Hash256
     checks: ArrayRules
+    mask_sha256: Hash256 | UnsetType = UNSET
 
 
 class ArraysManifest(Struct, frozen=True, kw_only=True):
@@ -53,9 +57,22 @@ class ArraysManifest(Struct, frozen=True, kw_only=True):
     fingerprint: Hash256
     splits: dict[str, ArrayEntry]
 
+    @property
+    def hashes(self) -> dict[str, str]:
+        """The SHA-256 of each array's file, by the array's name."""
+        hashes = {}
+        for name, split in self.splits.items():
+            hashes[name] = split.array_sha256
+            if split.mask_sha256 is not UNSET:
+                hashes[name + MASK_SUFFIX] = split.mask_sha256
+        return hashes
+
 
 def problems(manifest: ArraysManifest) -> Iterator[str]:
     yield from consistency.split_name_problems(manifest.splits)
+    for name, split in manifest.splits.items():
+        if manifest.format_version > PLAIN_VERSION and split.mask_sha256 is UNSET:
+            yield f"the split {name} has no mask"
     all_ids = [{"bos": manifest.bos, "eos": manifest.eos, "pad": manifest.pad}]
     for split in manifest.splits.values():
         all_ids.append({"bos": split.checks.bos, "pad": split.checks.pad})

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from tokbale import _native
 from tokbale.format import names
 from tokbale.format.fingerprint import fingerprint
-from tokbale.format.manifest import Manifest, ShardEntry
+from tokbale.format.manifest import SIDE_KINDS, Manifest, ShardEntry
 from tokbale.format.values import ID_BYTES, Dtype
 
-OFFSET_BYTES, ORIGIN_BYTES = 8, 16
+OFFSET_BYTES, ORIGIN_BYTES, _PAIR_BYTES = 8, 16, 8
 _BLOCK_HASH_BYTES = 32
 
 
@@ -18,6 +18,7 @@ def problems(manifest: Manifest) -> Iterator[str]:
     yield from _file_name_problems(manifest)
     markers = {"bos": manifest.bos, "eos": manifest.eos, "pad": manifest.pad}
     yield from id_problems(manifest.dtype, manifest.vocab_size, markers)
+    yield from _side_file_problems(manifest)
     for split in manifest.splits.values():
         for shard in split.shards:
             yield from _shard_problems(manifest, shard)
@@ -48,6 +49,17 @@ def _file_name_problems(manifest: Manifest) -> Iterator[str]:
         yield f"it does not list {names.TOKENIZER}"
 
 
+def _side_file_problems(manifest: Manifest) -> Iterator[str]:
+    if manifest.format_version == 1:
+        return
+    shards = [shard for split in manifest.splits.values() for shard in split.shards]
+    for kind in SIDE_KINDS:
+        if 0 < (count := sum(kind in shard.files for shard in shards)) < len(shards):
+            yield f"only {count} of its {len(shards)} shards have a file of {kind}"
+    if manifest.is_paired and not manifest.is_masked:
+        yield "its shards have pairs, but no mask"
+
+
 def _shard_problems(manifest: Manifest, shard: ShardEntry) -> Iterator[str]:
     sizes = {}
     for kind, name in shard.files.items():
@@ -63,6 +75,10 @@ def _shard_problems(manifest: Manifest, shard: ShardEntry) -> Iterator[str]:
         "offsets": (shard.documents + 1) * OFFSET_BYTES,
         "origins": shard.documents * ORIGIN_BYTES,
     }
+    if manifest.is_masked:
+        expected["mask"] = shard.tokens
+    if manifest.is_paired:
+        expected["pairs"] = shard.documents * _PAIR_BYTES
     if manifest.format_version > 1:
         hashed_sizes = [size for kind, size in sizes.items() if kind != "hashes"]
         blocks = sum(-(-size // _native.HASH_BLOCK_BYTES) for size in hashed_sizes)

@@ -23,6 +23,9 @@ from tokbale.format.values import (
 FORMAT = "tokbale"
 VERSION = 2
 
+# The kinds of file that all of a bale's shards have, or none.
+SIDE_KINDS = ("mask", "pairs")
+
 SourceFormat = Literal["jsonl", "json", "csv", "tsv", "wet", "text", "parquet", "arrow"]
 
 
@@ -131,6 +134,23 @@ class Manifest(Strict, frozen=True, kw_only=True):
     @property
     def tokens(self) -> int:
         return sum(split.tokens for split in self.splits.values())
+
+    @property
+    def side_kinds(self) -> tuple[str, ...]:
+        """Which of `mask` and `pairs` every shard has. Format 1 gives neither a meaning."""
+        shards = (shard for split in self.splits.values() for shard in split.shards)
+        first = next(shards, None)
+        if first is None or self.format_version == 1:
+            return ()
+        return tuple(kind for kind in SIDE_KINDS if kind in first.files)
+
+    @property
+    def is_masked(self) -> bool:
+        return "mask" in self.side_kinds
+
+    @property
+    def is_paired(self) -> bool:
+        return "pairs" in self.side_kinds
 
     def listed_file(self, name: str) -> ListedFile:
         file = self.files[name]

@@ -8,13 +8,25 @@ from tokbale.errors import ArgumentError
 from tokbale.support import checks
 
 LAYOUTS = ("stream", "padded", "best-fit")
+# The layout of a bale of pairs, which is no choice of the user's.
+PAIRS = "pairs"
 OVERFLOWS = ("split", "truncate", "drop", "error")
 MAX_SEQ_LEN = 2**27
 
 # Fields with a value for each position, and with one for a whole batch.
-PLANES = ("input_ids", "labels", "targets", "position_ids", "attention_mask", "segment_ids")
+_OF_ROWS = ("input_ids", "labels", "targets", "position_ids", "attention_mask", "segment_ids")
+PLANES = (*_OF_ROWS, "completion_mask")
 PER_BATCH = ("cu_seqlens", "max_seqlen", "num_targets")
-FIELDS = (*PLANES, *PER_BATCH, "row_index", "source_id")
+FIELDS = (*_OF_ROWS, *PER_BATCH, "row_index", "source_id")
+# A column of `to_datasets`, by which trl keeps packed documents apart.
+SEQ_LENGTHS = "seq_lengths"
+
+
+def settled_layout(layout: str | None, is_masked: bool) -> str:
+    """By default a document with a mask is never cut."""
+    if layout is None:
+        return "best-fit" if is_masked else "stream"
+    return checks.choice("layout", layout, LAYOUTS)
 
 
 class RowSettings(NamedTuple):
@@ -27,23 +39,31 @@ class RowSettings(NamedTuple):
     overflow: str
     stride: int
     tail: str
+    trim: bool = False
 
     @classmethod
     def checked(
         cls,
         seq_len: int,
-        layout: str = "stream",
+        layout: str | None = None,
         shift: bool = False,
         isolate: bool = True,
-        overflow: str = "split",
+        overflow: str | None = None,
         stride: int | None = None,
         tail: str = "drop",
+        trim: bool = False,
+        is_masked: bool = False,
     ) -> RowSettings:
+        """`is_masked` settles a layout or an overflow that is None."""
+        layout = settled_layout(layout, is_masked)
+        if overflow is None:
+            overflow = "drop" if is_masked and layout != "stream" else "split"
         seq_len = checks.integer("seq_len", seq_len, 1, MAX_SEQ_LEN)
         stride = seq_len if stride is None else checks.integer("stride", stride, 1, 2**48)
         overflow = checks.choice("overflow", overflow, OVERFLOWS)
         tail = checks.choice("tail", tail, ("drop", "pad"))
-        layout = checks.choice("layout", layout, LAYOUTS)
+        if trim and layout != "padded":
+            raise ArgumentError(f"trim is for the padded layout, not for {layout}")
         if layout != "stream":
             if stride != seq_len:
                 raise ArgumentError(f"stride is for the stream layout, not for {layout}")
@@ -52,7 +72,11 @@ class RowSettings(NamedTuple):
             raise ArgumentError(
                 "overflow is for padded and best-fit; stream always splits documents"
             )
-        return cls(seq_len, layout, bool(shift), bool(isolate), overflow, stride, tail)
+        return cls(seq_len, layout, bool(shift), bool(isolate), overflow, stride, tail, bool(trim))
+
+    @classmethod
+    def for_pairs(cls, seq_len: int, trim: bool = False) -> RowSettings:
+        return cls.checked(seq_len, "padded", overflow="drop", trim=trim)._replace(layout=PAIRS)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The oldest protocols would bypass the constructor, and with it the later fields' defaults.

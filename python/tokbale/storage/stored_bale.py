@@ -41,9 +41,9 @@ class StoredBale(NamedTuple):
 
     def documents(self, split: str) -> _native.Documents:
         """It opens no file until that is needed."""
+        kinds = ("tokens", "offsets", *self.manifest.side_kinds)
         shards = [
-            self.manifest.listed_shard(shard, ("tokens", "offsets"))
-            for shard in self.manifest.splits[split].shards
+            self.manifest.listed_shard(shard, kinds) for shard in self.manifest.splits[split].shards
         ]
         return _native.Documents.from_files(self.folder.path, shards, self.manifest.ids)
 

@@ -13,6 +13,7 @@ import torch
 from torch import distributed
 
 from tokbale.data.curriculum import Curriculum
+from tokbale.data.pairs import Pairs
 from tokbale.data.rows import Rows
 from tokbale.data.servable import servable_of
 from tokbale.data.servable_rows import ServableRows
@@ -30,6 +31,7 @@ class Location(NamedTuple):
 
     rank: int
     # The row's place in that rank's batch, and its number among the rows served.
+    # A pair has one location, with the place of its chosen row.
     batch_row: int
     row: int
     stage: str | None
@@ -41,7 +43,7 @@ class Location(NamedTuple):
 
 
 class Loader:
-    """Serves rows, a mixture, a curriculum, a `TextDataset` or a `RaggedDataset`.
+    """Serves rows, pairs, a mixture, a curriculum, a `TextDataset` or a `RaggedDataset`.
 
     `batch_size` is per rank, and `rank` and `world_size` default to `torch.distributed`'s.
     Batches are made when asked for, `prefetch` of them ahead on a thread, or in `num_workers`
@@ -50,7 +52,7 @@ class Loader:
 
     def __init__(
         self,
-        data: Rows | Curriculum | torch.utils.data.Dataset[Any],
+        data: Rows | Pairs | Curriculum | torch.utils.data.Dataset[Any],
         batch_size: int,
         shuffle: bool = True,
         seed: int = 0,
@@ -213,7 +215,9 @@ class Loader:
         found = self._steps.numbered(epoch, checks.position("step", step, len(self)))
         rows = servable_of(self._steps.legs[found.leg])
         if not isinstance(rows, ServableRows):
-            raise ArgumentError("only rows, mixtures and curricula know their documents' origins")
+            raise ArgumentError(
+                "only rows, pairs, mixtures and curricula know their documents' origins"
+            )
         return [
             Location(
                 rank,

@@ -6,7 +6,9 @@ from collections import UserDict
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from tokbale.data.rows import Rows
 from tokbale.data.servable import servable_of
@@ -65,14 +67,18 @@ class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
         return len(self._source)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        return dict(self.__getitems__([index])[0])
+        source = servable_of(self._source)
+        fields = source.serve_untrimmed(self._indices([index]), self._chosen)
+        return dict(_Items(batch_of(fields, source.is_packed), 1)[0])
 
     def __getitems__(self, indices: Sequence[int]) -> Sequence[Mapping[str, Any]]:
-        chosen = buffers.batch_indices(
+        chosen, source = self._indices(indices), servable_of(self._source)
+        return _Items(batch_of(source.serve(chosen, self._chosen), source.is_packed), len(chosen))
+
+    def _indices(self, indices: Sequence[int]) -> NDArray[np.int64]:
+        return buffers.batch_indices(
             [checks.position("row", index, len(self)) for index in indices]
         )
-        source = servable_of(self._source)
-        return _Items(batch_of(source.serve(chosen, self._chosen), source.is_packed), len(chosen))
 
     def collate(self, items: Sequence[Mapping[str, Any]]) -> Batch:
         if isinstance(items, _Items):

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use numpy::{PyReadonlyArray1, PyReadwriteArray1, PyReadwriteArray3};
+use numpy::{PyReadonlyArray1, PyReadwriteArray1, PyReadwriteArray3, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyByteArray;
@@ -69,6 +69,25 @@ impl Documents {
     ) -> PyResult<()> {
         let (indices, out) = (indices.as_slice()?, out.as_slice_mut()?);
         released(py, || self.0.lengths(indices, out))
+    }
+
+    fn chosen_lengths(
+        &self,
+        py: Python,
+        indices: PyReadonlyArray1<i64>,
+        mut out: PyReadwriteArray1<i64>,
+    ) -> PyResult<()> {
+        let (indices, out) = (indices.as_slice()?, out.as_slice_mut()?);
+        released(py, || self.0.chosen_lengths(indices, out))
+    }
+
+    fn mask<'py>(&self, py: Python<'py>, document: u64) -> PyResult<Bound<'py, PyByteArray>> {
+        let mask = released(py, || self.0.mask(document))?;
+        Ok(PyByteArray::new(py, &mask))
+    }
+
+    fn supervised(&self, py: Python) -> PyResult<u64> {
+        released(py, || self.0.supervised())
     }
 
     fn gather<'py>(
@@ -164,6 +183,11 @@ impl View {
         released(py, || self.0.copy_rows(indices, dtype, out))
     }
 
+    fn batch_length(&self, py: Python, indices: PyReadonlyArray1<i64>) -> PyResult<usize> {
+        let indices = indices.as_slice()?;
+        released(py, || batch::batch_length(&self.0, indices))
+    }
+
     fn batch(
         &self,
         indices: PyReadonlyArray1<i64>,
@@ -172,13 +196,14 @@ impl View {
         mut out: PyReadwriteArray3<i64>,
         summarise: bool,
     ) -> PyResult<Option<PySummary>> {
+        let length = out.shape()[2];
         let (py, indices, out) = (indices.py(), indices.as_slice()?, out.as_slice_mut()?);
         let summary = released(py, || {
             let fields = fields
                 .iter()
                 .map(|name| Field::named(name))
                 .collect::<Result<Vec<_>>>()?;
-            batch::fill_fields(Isa::best(), &self.0, indices, fillers, &fields, out)
+            batch::fill_fields(Isa::best(), &self.0, indices, fillers, &fields, length, out)
         })?;
         Ok(summarise.then_some((
             summary.bounds,

@@ -94,6 +94,22 @@ pub enum Damage {
     },
     #[error("document {document}: its {marker} marker is missing")]
     Marker { document: u64, marker: &'static str },
+    #[error("document {document}: token {position} has the mask {byte}, which is neither 0 nor 1")]
+    MaskByte {
+        document: u64,
+        position: u64,
+        byte: u8,
+    },
+    #[error("document {document}: nothing after its first token is supervised")]
+    NoTarget { document: u64 },
+    #[error("document {document}: its mask is not the one that its rows were planned from")]
+    ChangedMask { document: u64 },
+    #[error("document {document}: the length of its chosen side does not divide it into a pair")]
+    Boundary { document: u64 },
+    #[error("document {document}: nothing of its {side} side is supervised")]
+    UnsupervisedSide { document: u64, side: &'static str },
+    #[error("document {document}: its two sides have different prompts")]
+    Prompts { document: u64 },
 }
 
 /// The blocks of one file that differ from their hashes.

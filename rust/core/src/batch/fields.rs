@@ -1,36 +1,9 @@
 //! The fields of a training batch. Boundaries and padding come from lengths, never from ids.
 
-use super::view::{FILLER, Located, View};
-use crate::base::cpu::{Isa, prefetch};
-use crate::layout::RowSettings;
+use super::row::{Field, WholeRow};
+use super::view::{FILLER, View};
+use crate::base::cpu::Isa;
 use crate::{Error, Result};
-
-const IGNORED: i64 = -100;
-const CACHE_LINE: usize = 64;
-
-/// A field with one value for each position of each row.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Field {
-    InputIds,
-    /// Labels, or with `shift` targets.
-    Targets,
-    PositionIds,
-    AttentionMask,
-    SegmentIds,
-}
-
-impl Field {
-    pub fn named(name: &str) -> Result<Self> {
-        Ok(match name {
-            "input_ids" => Self::InputIds,
-            "labels" | "targets" => Self::Targets,
-            "position_ids" => Self::PositionIds,
-            "attention_mask" => Self::AttentionMask,
-            "segment_ids" => Self::SegmentIds,
-            _ => return Err(Error::Argument(format!("no field is named {name:?}"))),
-        })
-    }
-}
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Summary {
@@ -41,29 +14,32 @@ pub struct Summary {
     pub source_id: Vec<i64>,
 }
 
-/// One whole row, and where its pieces start.
-struct WholeRow {
-    ids: Vec<u32>,
-    real: usize,
-    starts: Vec<usize>,
-    /// The cache lines of the next row. Waiting for them takes as long as writing this one, so
-    /// they are asked for in between.
-    upcoming: Vec<*const u8>,
+/// How many columns the fields of these rows have: `seq_len`, unless the layout trims them.
+pub fn batch_length(view: &View, indices: &[i64]) -> Result<usize> {
+    let settings = &view.first().settings;
+    if !settings.trim {
+        return Ok(settings.seq_len as usize);
+    }
+    let mut longest = 0;
+    for &index in indices.iter().filter(|&&index| index != FILLER) {
+        let found = view.locate(index)?;
+        let extents = found.rows.extents(found.row)?;
+        longest = longest.max(extents.iter().map(|extent| extent.tokens).sum());
+    }
+    Ok(longest.saturating_sub(settings.shift.into()).max(1) as usize)
 }
 
-/// `out` is `[fields, rows, seq_len]`. With `fillers`, the index -1 gives a row of padding.
+/// `out` is `[fields, rows, length]`, where `length` is from `batch_length` up to `seq_len`.
+/// With `fillers`, the index -1 gives a row of padding.
 pub fn fill_fields(
     isa: Isa,
     view: &View,
     indices: &[i64],
     fillers: bool,
     fields: &[Field],
+    length: usize,
     out: &mut [i64],
 ) -> Result<Summary> {
-    let (length, width) = (
-        view.first().settings.seq_len as usize,
-        view.first().settings.width() as usize,
-    );
     if out.len() != fields.len() * indices.len() * length {
         return Err(Error::Argument(
             "the output does not have the size of the batch".into(),
@@ -73,12 +49,7 @@ pub fn fill_fields(
         bounds: vec![0],
         ..Summary::default()
     };
-    let mut row = WholeRow {
-        ids: vec![0; width],
-        real: 0,
-        starts: Vec::new(),
-        upcoming: Vec::new(),
-    };
+    let mut row = WholeRow::new(view.first().settings.width() as usize);
     let mut ends = Vec::new();
     for (number, &index) in indices.iter().enumerate() {
         let located = (index != FILLER || !fillers)
@@ -113,12 +84,10 @@ pub fn fill_fields(
         summary
             .bounds
             .extend(ends.iter().map(|end| (number * length + end) as i64));
-        let firsts = if settings.isolate || settings.shift {
-            row.starts.len()
-        } else {
-            0
-        };
-        summary.num_targets += (row.real - firsts) as u64;
+        summary.num_targets += isa.run(
+            #[inline(always)]
+            || row.targets(settings),
+        ) as u64;
 
         for (plane, &field) in fields.iter().enumerate() {
             let out = &mut out[(plane * indices.len() + number) * length..][..length];
@@ -131,108 +100,13 @@ pub fn fill_fields(
     Ok(summary)
 }
 
-impl WholeRow {
-    fn gather(&mut self, isa: Isa, located: Option<&Located>, pad: u32) -> Result<()> {
-        self.real = 0;
-        self.starts.clear();
-        if let Some(&Located { rows, row, .. }) = located {
-            let dtype = rows.documents.dtype;
-            rows.for_each_piece(row, &mut |piece| {
-                self.starts.push(self.real);
-                if let Some(bos) = piece.bos {
-                    self.ids[self.real] = bos;
-                    self.real += 1;
-                }
-                let room = &mut self.ids[self.real..][..piece.stored.len() / dtype.bytes()];
-                self.real += room.len();
-                isa.run(
-                    #[inline(always)]
-                    || dtype.zip(piece.stored, room, |id, slot| *slot = id),
-                );
-            })?;
-        }
-        self.ids[self.real..].fill(pad);
-        Ok(())
-    }
-
-    /// A fault is left for that row's own turn.
-    fn expect(&mut self, next: Option<Located>) {
-        self.upcoming.clear();
-        if let Some(Located { rows, row, .. }) = next {
-            let _ = rows.for_each_piece(row, &mut |piece| {
-                self.upcoming
-                    .extend(piece.stored.chunks(CACHE_LINE).map(<[u8]>::as_ptr));
-            });
-        }
-        self.upcoming.reverse();
-    }
-
-    #[inline(always)]
-    fn widen(&mut self, from: usize, out: &mut [i64]) {
-        let ids = &self.ids[from..][..out.len()];
-        let ((steps, rest), (slots, rest_slots)) =
-            (ids.as_chunks::<32>(), out.as_chunks_mut::<32>());
-        for (ids, slots) in steps.iter().zip(slots) {
-            if let Some(line) = self.upcoming.pop() {
-                prefetch(line);
-            }
-            *slots = std::array::from_fn(|at| ids[at].into());
-        }
-        for (&id, slot) in rest.iter().zip(rest_slots) {
-            *slot = id.into();
-        }
-    }
-
-    #[inline(always)]
-    fn write(&mut self, field: Field, settings: &RowSettings, ends: &[usize], out: &mut [i64]) {
-        let segments = [0]
-            .iter()
-            .chain(ends)
-            .zip(ends)
-            .map(|(&start, &end)| start..end);
-        match field {
-            Field::InputIds => self.widen(0, out),
-            Field::Targets => {
-                let shift = usize::from(settings.shift);
-                let real = self.real.saturating_sub(shift);
-                self.widen(shift, &mut out[..real]);
-                out[real..].fill(IGNORED);
-                for &start in self
-                    .starts
-                    .iter()
-                    .filter(|&&start| settings.isolate && start >= shift)
-                {
-                    out[start - shift] = IGNORED;
-                }
-            }
-            Field::PositionIds => {
-                for segment in segments {
-                    for (position, slot) in out[segment].iter_mut().enumerate() {
-                        *slot = position as i64;
-                    }
-                }
-            }
-            Field::AttentionMask => {
-                let (real, padding) = out.split_at_mut(self.real.min(out.len()));
-                real.fill(1);
-                padding.fill(0);
-            }
-            Field::SegmentIds => {
-                for (number, segment) in segments.enumerate() {
-                    out[segment].fill(number as i64);
-                }
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
 
     use super::*;
     use crate::base::token::{Dtype, IdFormat};
-    use crate::layout::{Layout, Overflow, Rows, Tail};
+    use crate::layout::{Layout, Overflow, RowSettings, Rows, Tail};
     use crate::store::Documents;
 
     #[test]
@@ -274,13 +148,23 @@ mod tests {
                 overflow: Overflow::Split,
                 stride: seq_len,
                 tail: Tail::Pad,
+                trim: false,
             };
             let view = View::Single(Rows::new(Arc::new(documents), settings, None).unwrap());
             let indices: Vec<i64> = (FILLER..view.rows() as i64).collect();
             let [best, portable] = [Isa::best(), Isa::PORTABLE].map(|isa| {
                 let mut out = vec![random.i64(..); fields.len() * indices.len() * seq_len as usize];
                 (
-                    fill_fields(isa, &view, &indices, true, &fields, &mut out).unwrap(),
+                    fill_fields(
+                        isa,
+                        &view,
+                        &indices,
+                        true,
+                        &fields,
+                        seq_len as usize,
+                        &mut out,
+                    )
+                    .unwrap(),
                     out,
                 )
             });

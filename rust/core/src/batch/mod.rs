@@ -3,9 +3,11 @@
 mod collate;
 mod fields;
 mod markers;
+mod row;
 mod view;
 
 pub use collate::Collation;
-pub use fields::{Field, Summary, fill_fields};
+pub use fields::{Summary, batch_length, fill_fields};
 pub use markers::{add_markers, check_offsets};
+pub use row::Field;
 pub use view::{FILLER, View};

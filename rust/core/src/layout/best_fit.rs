@@ -4,6 +4,7 @@
 //! the least room that holds it, and of equal rows the one that was added to last. Rows are
 //! numbered as they are opened. The plan holds every row's pieces, then where each row's end.
 
+use super::cutting::Cutting;
 use super::plan::{Emit, LayoutPlan};
 use super::{Piece, RowSettings, Stats};
 use crate::store::Documents;
@@ -112,26 +113,23 @@ fn place(ends: &[u32], width: usize, row_of: &mut Vec<u32>) -> usize {
 
 pub fn plan(documents: &Documents, settings: &RowSettings, emit: Emit) -> Result<Stats> {
     let width = settings.width();
+    let cutting = Cutting::bare(width);
     let (mut stats, mut row_ends) = (Stats::default(), Vec::<u64>::new());
     let (mut short, mut sorted, mut placed, mut row_of) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for first in (0..documents.len).step_by(RUN as usize) {
         short.clear();
         placed.clear();
-        documents.for_each(first..documents.len.min(first + RUN), |document, span| {
-            let length = span.end - span.start;
-            let pieces = if length <= width {
-                length.min(1)
-            } else {
-                length.div_ceil(width)
-            };
-            let kept = stats.admit(settings.overflow, document, length, pieces, width)?;
-            if kept >> NUMBER_BITS != 0 || document >> (64 - NUMBER_BITS) != 0 {
+        documents.walk(first..documents.len.min(first + RUN), |shard, document| {
+            let span = shard.span(document)?;
+            let (length, mask) = (span.end - span.start, shard.mask(span));
+            let admitted = cutting.admit(&mut stats, settings.overflow, document, length, mask)?;
+            if admitted.among_first >> NUMBER_BITS != 0 || document >> (64 - NUMBER_BITS) != 0 {
                 return Err(Error::Argument(
                     "best-fit takes up to 2^36 documents of up to 2^28 rows each".into(),
                 ));
             }
-            for number in 0..kept {
+            for number in cutting.with_targets(admitted.among_first, mask) {
                 let piece = document << NUMBER_BITS | number;
                 match length - number * width {
                     left if left < width => short.push((left as u32, piece)),
@@ -193,6 +191,7 @@ pub fn pieces(
                 bos: None,
                 offset: start - span.start,
                 stored: shard.stored(start..end),
+                mask: shard.mask(start..end),
             });
             Ok(())
         })?;

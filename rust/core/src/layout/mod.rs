@@ -1,7 +1,9 @@
 //! Rows as views of documents. `docs/layouts.md` says what each layout means.
 
 mod best_fit;
+mod cutting;
 mod padded;
+mod pairs;
 mod piece;
 mod plan;
 mod rows;

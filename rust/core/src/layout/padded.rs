@@ -1,51 +1,22 @@
 //! One piece of one document a row. The plan holds, for each document, the rows up to its last.
 
-use super::plan::Emit;
+use super::cutting::Cutting;
+use super::plan::{Emit, PlanWords};
 use super::{Piece, RowSettings, Stats};
+use crate::Result;
 use crate::store::Documents;
-use crate::{Error, Result};
-
-/// How many tokens of text a piece holds, and how many markers go before them.
-fn room(documents: &Documents, settings: &RowSettings) -> Result<(u64, u64)> {
-    let (width, markers) = (settings.width(), documents.markers.count());
-    if width <= markers {
-        return Err(Error::Argument(format!(
-            "a padded row of {width} leaves no room beside {markers} markers"
-        )));
-    }
-    Ok((width - markers, documents.markers.bos.is_some().into()))
-}
-
-fn piece_count(documents: &Documents, length: u64, room: u64) -> u64 {
-    length
-        .saturating_sub(documents.markers.count())
-        .div_ceil(room)
-        .max(length.min(1))
-}
 
 pub fn plan(documents: &Documents, settings: &RowSettings, emit: Emit) -> Result<Stats> {
-    let (room, bos) = room(documents, settings)?;
-    let (mut stats, mut ends) = (Stats::default(), Vec::new());
-    documents.for_each(0..documents.len, |document, span| {
-        let length = span.end - span.start;
-        let rows = stats.admit(
-            settings.overflow,
-            document,
-            length,
-            piece_count(documents, length, room),
-            bos + room,
-        )?;
-        stats.rows += rows;
-        stats.tokens_repeated += bos * rows.saturating_sub(1);
-        ends.push(stats.rows);
-        if ends.len() == 1 << 16 {
-            emit(&ends)?;
-            ends.clear();
-        }
-        Ok(())
+    let cutting = Cutting::between(documents.markers, settings.width())?;
+    let (mut stats, mut ends) = (Stats::default(), PlanWords::new(emit));
+    documents.walk(0..documents.len, |shard, document| {
+        let span = shard.span(document)?;
+        let (length, mask) = (span.end - span.start, shard.mask(span));
+        let admitted = cutting.admit(&mut stats, settings.overflow, document, length, mask)?;
+        stats.rows += admitted.pieces;
+        ends.push(stats.rows)
     })?;
-    emit(&ends)?;
-    stats.tokens += stats.tokens_repeated;
+    ends.flush()?;
     Ok(stats)
 }
 
@@ -56,32 +27,35 @@ pub fn piece(
     row: u64,
     visit: &mut dyn FnMut(Piece),
 ) -> Result<()> {
-    let (room, bos) = room(documents, settings)?;
+    let cutting = Cutting::between(documents.markers, settings.width())?;
     let document = ends.partition_point(|&end| u64::from_le_bytes(end) <= row);
-    let number = row
+    let rows_before = row
         - ends[..document]
             .last()
             .map_or(0, |&end| u64::from_le_bytes(end));
     let document = document as u64;
     documents.with_document(document, |shard| {
         let span = shard.span(document)?;
-        let pieces = piece_count(documents, span.end - span.start, room);
-        if number >= pieces {
+        let length = span.end - span.start;
+        let pieces = cutting.count(length);
+        if rows_before >= pieces {
             return Err(shard.bad_offsets(document));
         }
-        let text = span.start + bos + number * room;
-        let start = if number == 0 { span.start } else { text };
-        let end = if number + 1 == pieces {
-            span.end
-        } else {
-            text + room
+        let number = match shard.mask(span.clone()) {
+            None => rows_before,
+            mask => cutting
+                .with_targets(pieces, mask)
+                .nth(rows_before as usize)
+                .ok_or_else(|| shard.bad_mask(document))?,
         };
-        let bos = documents.markers.bos.filter(|_| number > 0);
+        let within = cutting.tokens(length, number);
+        let tokens = span.start + within.start..span.start + within.end;
         visit(Piece {
             document,
-            bos,
-            offset: start - span.start,
-            stored: shard.stored(start..end),
+            bos: documents.markers.bos.filter(|_| number > 0),
+            offset: within.start,
+            stored: shard.stored(tokens.clone()),
+            mask: shard.mask(tokens),
         });
         Ok(())
     })

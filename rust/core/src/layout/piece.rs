@@ -8,6 +8,8 @@ pub struct Piece<'a> {
     /// A marker that goes before the stored tokens.
     pub bos: Option<u32>,
     pub stored: &'a [u8],
+    /// A byte for each stored token, if the documents have a mask.
+    pub mask: Option<&'a [u8]>,
     /// How many of the document's tokens come before the stored ones.
     pub offset: u64,
 }

@@ -4,12 +4,42 @@ use std::path::Path;
 
 use twox_hash::XxHash3_128;
 
-use super::Stats;
-use crate::store::{self, Documents, Durability, Lock, Memory, Staged};
+use super::{Overflow, RowSettings, Stats};
+use crate::store::{self, Documents, Durability, Lock, Memory, Staged, kind};
 use crate::{Error, Result};
 
 /// Takes a plan's words as they are made.
 pub type Emit<'a> = &'a mut dyn FnMut(&[u64]) -> Result<()>;
+
+/// Hands on single words many at a time.
+pub struct PlanWords<'a> {
+    held: Vec<u64>,
+    emit: Emit<'a>,
+}
+
+impl<'a> PlanWords<'a> {
+    pub fn new(emit: Emit<'a>) -> Self {
+        Self {
+            held: Vec::new(),
+            emit,
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, word: u64) -> Result<()> {
+        self.held.push(word);
+        if self.held.len() == 1 << 16 {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        (self.emit)(&self.held)?;
+        self.held.clear();
+        Ok(())
+    }
+}
 
 /// The layout's words, then its stats, then the XXH3-128 of both.
 pub struct LayoutPlan {
@@ -23,12 +53,18 @@ impl LayoutPlan {
     /// A plan is kept at `cache` and shared through it, or without one held in memory.
     pub fn new(
         documents: &Documents,
+        settings: &RowSettings,
         cache: Option<&Path>,
         make: impl FnOnce(Emit) -> Result<Stats>,
     ) -> Result<Self> {
         // Every copy of a bale shares the cached plan, so a damaged copy must not make it.
         let make_checked = |emit: Emit| {
-            documents.check_offsets()?;
+            documents.check_files(kind::OFFSETS)?;
+            documents.check_files(kind::PAIRS)?;
+            // The mask decides only which pieces of a cut document are kept.
+            if matches!(settings.overflow, Overflow::Split | Overflow::Truncate) {
+                documents.check_files(kind::MASK)?;
+            }
             make(emit)
         };
         let Some(path) = cache else {

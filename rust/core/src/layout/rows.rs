@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::plan::LayoutPlan;
+use super::plan::{Emit, LayoutPlan};
 use super::stream::Stream;
-use super::{Layout, Piece, PieceExtent, RowSettings, Stats, best_fit, padded};
+use super::{Layout, Piece, PieceExtent, RowSettings, Stats, best_fit, padded, pairs};
 use crate::Result;
 use crate::base::error::check_index;
 use crate::store::Documents;
@@ -14,6 +14,7 @@ enum Arrangement {
     Stream(Stream),
     Padded(LayoutPlan),
     BestFit(LayoutPlan),
+    Pairs(LayoutPlan),
 }
 
 pub struct Rows {
@@ -29,14 +30,16 @@ impl Rows {
         settings: RowSettings,
         cache: Option<&Path>,
     ) -> Result<Self> {
+        let planned = |plan: fn(&Documents, &RowSettings, Emit) -> Result<Stats>| {
+            LayoutPlan::new(&documents, &settings, cache, |emit| {
+                plan(&documents, &settings, emit)
+            })
+        };
         let arrangement = match settings.layout {
             Layout::Stream => Arrangement::Stream(Stream::new(documents.tokens, &settings)),
-            Layout::Padded => Arrangement::Padded(LayoutPlan::new(&documents, cache, |out| {
-                padded::plan(&documents, &settings, out)
-            })?),
-            Layout::BestFit => Arrangement::BestFit(LayoutPlan::new(&documents, cache, |out| {
-                best_fit::plan(&documents, &settings, out)
-            })?),
+            Layout::Padded => Arrangement::Padded(planned(padded::plan)?),
+            Layout::BestFit => Arrangement::BestFit(planned(best_fit::plan)?),
+            Layout::Pairs => Arrangement::Pairs(planned(pairs::plan)?),
         };
         Ok(Self {
             documents,
@@ -49,7 +52,7 @@ impl Rows {
     pub fn size(&self) -> (u64, u64) {
         match &self.arrangement {
             Arrangement::Stream(stream) => (stream.rows, stream.tokens_in_rows()),
-            Arrangement::Padded(plan) | Arrangement::BestFit(plan) => {
+            Arrangement::Padded(plan) | Arrangement::BestFit(plan) | Arrangement::Pairs(plan) => {
                 (plan.stats.rows, plan.stats.tokens)
             }
         }
@@ -58,7 +61,9 @@ impl Rows {
     pub fn stats(&self) -> Result<Stats> {
         match &self.arrangement {
             Arrangement::Stream(stream) => stream.stats(&self.documents),
-            Arrangement::Padded(plan) | Arrangement::BestFit(plan) => Ok(plan.stats),
+            Arrangement::Padded(plan) | Arrangement::BestFit(plan) | Arrangement::Pairs(plan) => {
+                Ok(plan.stats)
+            }
         }
     }
 
@@ -82,6 +87,9 @@ impl Rows {
             }
             Arrangement::BestFit(plan) => {
                 best_fit::pieces(&self.documents, &self.settings, plan, row, visit)
+            }
+            Arrangement::Pairs(plan) => {
+                pairs::piece(&self.documents, &self.settings, plan.words(), row, visit)
             }
         }
     }

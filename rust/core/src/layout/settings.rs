@@ -8,6 +8,8 @@ pub enum Layout {
     Stream,
     Padded,
     BestFit,
+    /// Only for documents that are pairs.
+    Pairs,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -36,6 +38,8 @@ pub struct RowSettings {
     pub overflow: Overflow,
     pub stride: u64,
     pub tail: Tail,
+    /// Whether a batch is only as wide as its longest row.
+    pub trim: bool,
 }
 
 impl RowSettings {

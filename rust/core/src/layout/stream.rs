@@ -95,6 +95,7 @@ impl Stream {
                             bos: None,
                             offset: at - span.start,
                             stored: shard.stored(at..stop),
+                            mask: shard.mask(at..stop),
                         });
                     }
                     (at, document) = (stop, document + 1);

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use twox_hash::XxHash3_128;
 
-use super::ListedShard;
 use super::shard::{Memory, Shard, ShardFiles};
+use super::{ListedShard, kind};
 use crate::base::control::Control;
 use crate::base::error::{Damage, check_index};
 use crate::base::token::{Dtype, IdFormat, Markers};
@@ -39,6 +39,9 @@ pub struct StretchView<'a> {
     stretch: &'a Stretch,
     tokens: &'a [u8],
     offsets: &'a [[u8; 8]],
+    mask: Option<&'a [u8]>,
+    /// Empty unless the documents are pairs.
+    pairs: &'a [[u8; 8]],
     dtype: Dtype,
 }
 
@@ -90,11 +93,11 @@ impl Documents {
         documents
     }
 
-    /// Checks each shard's offsets file against its hash.
-    pub fn check_offsets(&self) -> Result<()> {
+    /// Checks each shard's file of that kind against its hash, if it has one.
+    pub fn check_files(&self, kind: &str) -> Result<()> {
         self.stretches
             .chunk_by(|one, next| Arc::ptr_eq(&one.shard, &next.shard))
-            .try_for_each(|of_one_shard| of_one_shard[0].shard.files.check_offsets())
+            .try_for_each(|of_one_shard| of_one_shard[0].shard.files.check(kind))
     }
 
     /// The same documents, but for those numbered in `excluded`, which rises.
@@ -156,13 +159,19 @@ impl Documents {
         read: impl FnOnce(&StretchView) -> Result<R>,
     ) -> Result<R> {
         let stretch = &self.stretches[index];
-        stretch.shard.with_contents(self.dtype, |tokens, offsets| {
-            let offsets = &offsets.as_chunks().0
-                [stretch.documents.start as usize..=stretch.documents.end as usize];
+        stretch.shard.with_contents(self.dtype, |bytes| {
+            let (first, end) = (
+                stretch.documents.start as usize,
+                stretch.documents.end as usize,
+            );
             read(&StretchView {
                 stretch,
-                tokens,
-                offsets,
+                tokens: bytes.tokens,
+                offsets: &bytes.offsets.as_chunks().0[first..=end],
+                mask: bytes.mask,
+                pairs: bytes
+                    .pairs
+                    .map_or(&[], |all| &all.as_chunks().0[first..end]),
                 dtype: self.dtype,
             })
         })
@@ -196,7 +205,8 @@ impl Documents {
         )
     }
 
-    fn walk(
+    /// Calls `visit` with the stretch and the number of each of `documents`.
+    pub fn walk(
         &self,
         documents: Range<u64>,
         mut visit: impl FnMut(&StretchView, u64) -> Result<()>,
@@ -240,6 +250,53 @@ impl Documents {
         Ok(tokens)
     }
 
+    /// A byte for each token of a document: 1 if it is supervised, else 0.
+    pub fn mask(&self, document: u64) -> Result<Vec<u8>> {
+        self.with_document(document, |view| {
+            let span = view.span(document)?;
+            Ok(match view.mask(span.clone()) {
+                Some(mask) => mask.iter().map(|&byte| byte.min(1)).collect(),
+                None => vec![1; (span.end - span.start) as usize],
+            })
+        })
+    }
+
+    /// How many of all tokens are supervised.
+    pub fn supervised(&self) -> Result<u64> {
+        let of_stretch = |view: &StretchView| {
+            let tokens = view.stretch.first_token..view.tokens_end();
+            let all = tokens.end - tokens.start;
+            Ok(view
+                .mask(tokens)
+                .map_or(all, |mask| Self::count_supervised(mask) as u64))
+        };
+        (0..self.stretches.len())
+            .map(|index| self.with_stretch(index, of_stretch))
+            .sum()
+    }
+
+    /// Sums that stay within a byte let a vector hold the most of them.
+    #[inline(always)]
+    pub fn count_supervised(mask: &[u8]) -> usize {
+        let count = |bytes: &[u8]| bytes.iter().map(|&byte| byte.min(1)).sum::<u8>() as usize;
+        let (steps, rest) = mask.as_chunks::<128>();
+        let mut total = count(rest);
+        for step in steps {
+            total += count(step);
+        }
+        total
+    }
+
+    /// Writes the token count of the chosen side of each of the pairs at `indices`.
+    pub fn chosen_lengths(&self, indices: &[i64], out: &mut [i64]) -> Result<()> {
+        indices.iter().zip(out).try_for_each(|(&index, slot)| {
+            let document = check_index("document", index, self.len)?;
+            let [chosen, _] = self.with_document(document, |view| view.sides(document))?;
+            *slot = (chosen.end - chosen.start) as i64;
+            Ok(())
+        })
+    }
+
     fn visit(&self, indices: &[i64], mut visit: impl FnMut(&[u8])) -> Result<()> {
         indices.iter().try_for_each(|&index| {
             let document = check_index("document", index, self.len)?;
@@ -259,11 +316,20 @@ impl StretchView<'_> {
         self.stretch.first_token + (self.stretch.tokens.end - self.stretch.tokens.start)
     }
 
+    fn damaged(&self, kind: &str, damage: Damage) -> Error {
+        Error::damaged(&self.stretch.shard.files.path(kind), damage)
+    }
+
     pub fn bad_offsets(&self, document: u64) -> Error {
-        Error::damaged(
-            &self.stretch.shard.files.offsets_path,
-            Damage::Offsets { document },
-        )
+        self.damaged(kind::OFFSETS, Damage::Offsets { document })
+    }
+
+    pub fn bad_mask(&self, document: u64) -> Error {
+        self.damaged(kind::MASK, Damage::ChangedMask { document })
+    }
+
+    pub fn bad_pair(&self, document: u64) -> Error {
+        self.damaged(kind::PAIRS, Damage::Boundary { document })
     }
 
     /// The tokens of `document`, checked to lie in this stretch.
@@ -282,6 +348,21 @@ impl StretchView<'_> {
                 ..self.stretch.first_token + (end - all.start));
         }
         Err(self.bad_offsets(document))
+    }
+
+    /// The tokens of a pair's chosen side and of its rejected one. Neither is empty.
+    pub fn sides(&self, document: u64) -> Result<[Range<u64>; 2]> {
+        let span = self.span(document)?;
+        let entry = self
+            .pairs
+            .get((document - self.stretch.first_document) as usize);
+        match entry.map(|&chosen| u64::from_le_bytes(chosen)) {
+            Some(chosen) if (1..span.end - span.start).contains(&chosen) => Ok([
+                span.start..span.start + chosen,
+                span.start + chosen..span.end,
+            ]),
+            _ => Err(self.bad_pair(document)),
+        }
     }
 
     fn in_shard(&self, token: u64) -> u64 {
@@ -317,5 +398,12 @@ impl StretchView<'_> {
     pub fn stored(&self, tokens: Range<u64>) -> &[u8] {
         let byte = |token: u64| self.in_shard(token) as usize * self.dtype.bytes();
         &self.tokens[byte(tokens.start)..byte(tokens.end)]
+    }
+
+    /// The mask of `tokens`, which lie within this stretch, if the documents have one.
+    #[inline]
+    pub fn mask(&self, tokens: Range<u64>) -> Option<&[u8]> {
+        let bytes = self.in_shard(tokens.start) as usize..self.in_shard(tokens.end) as usize;
+        self.mask.map(|mask| &mask[bytes])
     }
 }

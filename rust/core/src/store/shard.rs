@@ -1,11 +1,11 @@
-//! The tokens and offsets of one shard, mapped when they are first used.
+//! The files that documents are served from, for one shard. They are mapped when first used.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
-use super::{ListedFile, ListedShard, kind};
+use super::{ListedShard, kind};
 use crate::Result;
 use crate::base::control::Control;
 use crate::base::token::Dtype;
@@ -13,45 +13,57 @@ use crate::base::token::Dtype;
 /// Bytes that someone keeps alive: a memory map, or a numpy array.
 pub type Memory = Box<dyn AsRef<[u8]> + Send + Sync>;
 
-/// Linux allows a process 65,530 maps. Shards past this many are mapped anew for each use.
-const MOST_KEPT_SHARDS: usize = 12_000;
-static KEPT_SHARDS: AtomicUsize = AtomicUsize::new(0);
+/// Linux allows a process 65,530 maps. Past this many, shards are mapped anew for each use.
+const MOST_KEPT_MAPS: usize = 24_000;
+static KEPT_MAPS: AtomicUsize = AtomicUsize::new(0);
 
 pub struct ShardFiles {
-    pub tokens_path: PathBuf,
-    pub offsets_path: PathBuf,
     pub documents: u64,
     pub tokens: u64,
-    /// The folder of the offsets file, and its listing. None for a caller's arrays.
-    listed_offsets: Option<(PathBuf, ListedFile)>,
+    folder: PathBuf,
+    /// It lists no files for a caller's arrays.
+    listed: ListedShard,
 }
 
 impl ShardFiles {
     pub fn listed(folder: &Path, shard: &ListedShard) -> Result<Self> {
-        let offsets = shard.file(kind::OFFSETS)?;
+        shard.file(kind::TOKENS)?;
+        shard.file(kind::OFFSETS)?;
         Ok(Self {
-            tokens_path: folder.join(&shard.file(kind::TOKENS)?.name),
-            offsets_path: folder.join(&offsets.name),
             documents: shard.documents,
             tokens: shard.tokens,
-            listed_offsets: Some((folder.into(), offsets.clone())),
+            folder: folder.into(),
+            listed: shard.clone(),
         })
     }
 
-    /// Checks the offsets file against its hash.
-    pub fn check_offsets(&self) -> Result<()> {
-        match &self.listed_offsets {
-            Some((folder, file)) => file.check(folder, &Control::default()),
+    /// The path of the file of that kind, or for a caller's arrays the kind itself.
+    pub fn path(&self, kind: &str) -> PathBuf {
+        let file = self.listed.files.get(kind);
+        self.folder.join(file.map_or(kind, |file| &file.name))
+    }
+
+    /// Checks the file of that kind against its hash, if there is one.
+    pub fn check(&self, kind: &str) -> Result<()> {
+        match self.listed.files.get(kind) {
+            Some(file) => file.check(&self.folder, &Control::default()),
             None => Ok(()),
         }
     }
 
-    /// The tokens and the offsets.
-    fn map(&self, dtype: Dtype) -> Result<(memmap2::Mmap, memmap2::Mmap)> {
-        let tokens = super::map(&self.tokens_path, self.tokens * dtype.bytes() as u64)?;
-        Ok((
-            tokens,
-            super::map(&self.offsets_path, (self.documents + 1) * 8)?,
+    fn map(&self, dtype: Dtype) -> Result<Box<Contents>> {
+        let mapped = |kind: &str, bytes: u64| -> Result<Memory> {
+            Ok(Box::new(super::map(&self.path(kind), bytes)?))
+        };
+        let if_listed = |kind: &str, bytes: u64| {
+            let is_listed = self.listed.files.contains_key(kind);
+            is_listed.then(|| mapped(kind, bytes)).transpose()
+        };
+        Ok(Contents::new(
+            mapped(kind::TOKENS, self.tokens * dtype.bytes() as u64)?,
+            mapped(kind::OFFSETS, (self.documents + 1) * 8)?,
+            if_listed(kind::MASK, self.tokens)?,
+            if_listed(kind::PAIRS, self.documents * 8)?,
         ))
     }
 }
@@ -59,18 +71,53 @@ impl ShardFiles {
 struct Contents {
     tokens: Memory,
     offsets: Memory,
+    mask: Option<Memory>,
+    pairs: Option<Memory>,
+}
+
+/// The content of each of a shard's files.
+pub struct ShardBytes<'a> {
+    pub tokens: &'a [u8],
+    pub offsets: &'a [u8],
+    pub mask: Option<&'a [u8]>,
+    pub pairs: Option<&'a [u8]>,
 }
 
 impl Contents {
-    fn new(tokens: Memory, offsets: Memory) -> Box<Self> {
-        KEPT_SHARDS.fetch_add(1, Relaxed);
-        Box::new(Self { tokens, offsets })
+    fn new(
+        tokens: Memory,
+        offsets: Memory,
+        mask: Option<Memory>,
+        pairs: Option<Memory>,
+    ) -> Box<Self> {
+        let contents = Self {
+            tokens,
+            offsets,
+            mask,
+            pairs,
+        };
+        KEPT_MAPS.fetch_add(contents.maps(), Relaxed);
+        Box::new(contents)
+    }
+
+    fn maps(&self) -> usize {
+        2 + usize::from(self.mask.is_some()) + usize::from(self.pairs.is_some())
+    }
+
+    #[inline]
+    fn bytes(&self) -> ShardBytes<'_> {
+        ShardBytes {
+            tokens: (*self.tokens).as_ref(),
+            offsets: (*self.offsets).as_ref(),
+            mask: self.mask.as_deref().map(AsRef::as_ref),
+            pairs: self.pairs.as_deref().map(AsRef::as_ref),
+        }
     }
 }
 
 impl Drop for Contents {
     fn drop(&mut self) {
-        KEPT_SHARDS.fetch_sub(1, Relaxed);
+        KEPT_MAPS.fetch_sub(self.maps(), Relaxed);
     }
 }
 
@@ -90,38 +137,31 @@ impl Shard {
 
     pub fn in_memory(tokens: Memory, offsets: Memory, dtype: Dtype) -> Self {
         let files = ShardFiles {
-            tokens_path: "tokens".into(),
-            offsets_path: "offsets".into(),
             documents: ((*offsets).as_ref().len() as u64 / 8).saturating_sub(1),
             tokens: ((*tokens).as_ref().len() / dtype.bytes()) as u64,
-            listed_offsets: None,
+            folder: PathBuf::new(),
+            listed: ListedShard::default(),
         };
         Self {
             files,
-            contents: OnceBox::with_value(Contents::new(tokens, offsets)),
+            contents: OnceBox::with_value(Contents::new(tokens, offsets, None, None)),
         }
     }
 
-    /// Calls `read` with the tokens and the offsets.
     #[inline]
     pub fn with_contents<R>(
         &self,
         dtype: Dtype,
-        read: impl FnOnce(&[u8], &[u8]) -> Result<R>,
+        read: impl FnOnce(ShardBytes) -> Result<R>,
     ) -> Result<R> {
-        let open = || {
-            self.files
-                .map(dtype)
-                .map(|(tokens, offsets)| Contents::new(Box::new(tokens), Box::new(offsets)))
-        };
         let passing;
         let contents = match self.contents.get() {
-            None if KEPT_SHARDS.load(Relaxed) >= MOST_KEPT_SHARDS => {
-                passing = open()?;
+            None if KEPT_MAPS.load(Relaxed) >= MOST_KEPT_MAPS => {
+                passing = self.files.map(dtype)?;
                 &*passing
             }
-            _ => self.contents.get_or_try_init(open)?,
+            _ => self.contents.get_or_try_init(|| self.files.map(dtype))?,
         };
-        read((*contents.tokens).as_ref(), (*contents.offsets).as_ref())
+        read(contents.bytes())
     }
 }

@@ -1,5 +1,6 @@
 //! Checks of rows and of whole shards.
 
+mod document;
 mod scan;
 mod shard;
 

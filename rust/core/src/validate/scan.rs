@@ -61,6 +61,11 @@ fn search<T: Id>(ids: &[T], limit: u64, pad: Option<T>) -> Option<usize> {
     (0..ids.len()).find(|&at| ids[at].into() >= limit || at > 0 && is_pad(at - 1) && !is_pad(at))
 }
 
+/// A map starts at a page, so items that are counted from its start are aligned.
+pub(super) fn whole_items<T: bytemuck::Pod>(mapped: &[u8]) -> &[T] {
+    bytemuck::cast_slice(&mapped[..mapped.len() - mapped.len() % size_of::<T>()])
+}
+
 /// Rows are `width` ids of `item` bytes each.
 pub fn validate_rows(
     isa: Isa,

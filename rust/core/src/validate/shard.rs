@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use super::scan::first_fault;
+use super::document::StoredDocument;
+use super::scan::whole_items;
 use crate::base::control::Control;
-use crate::base::cpu::Isa;
 use crate::base::error::{Damage, DamagedBlocks};
-use crate::base::token::{Dtype, IdFormat};
+use crate::base::token::IdFormat;
 use crate::store::{BlockHash, DocumentsHash, FileCheck, HASH_BLOCK_BYTES, ListedShard, kind};
 use crate::{Error, Result};
 
 const OFFSET_BYTES: u64 = 8;
 const ORIGIN_BYTES: u64 = 16;
+const PAIR_BYTES: u64 = 8;
 
 pub struct ShardCheck<'a> {
     pub folder: &'a Path,
@@ -28,17 +29,17 @@ impl ShardCheck<'_> {
     /// Faults of structure come before hashes, because they name the very document.
     pub fn run(&self, control: &Control) -> Result<()> {
         let mut tokens = FileCheck::open(self.folder, self.shard.file(kind::TOKENS)?)?;
-        let offsets = self.hashed(kind::OFFSETS, control)?;
-        let scanned = self.scan(&mut tokens, &offsets, control);
-        // A fault ends the scan early, and the rest of the file may be damaged too.
-        tokens.hash_up_to(usize::MAX, control)?;
-
-        let mut files = BTreeMap::from([(kind::TOKENS, tokens), (kind::OFFSETS, offsets)]);
+        let mut files = BTreeMap::new();
         for kind in self.shard.files.keys().map(String::as_str) {
-            if kind != kind::HASHES && !files.contains_key(kind) {
+            if kind != kind::HASHES && kind != kind::TOKENS {
                 files.insert(kind, self.hashed(kind, control)?);
             }
         }
+        let scanned = self.scan(&mut tokens, &files, control);
+        // A fault ends the scan early, and the rest of the file may be damaged too.
+        tokens.hash_up_to(usize::MAX, control)?;
+        files.insert(kind::TOKENS, tokens);
+
         let blocks = match self.shard.files.contains_key(kind::HASHES) {
             true => self.check_blocks(&files, &self.hashed(kind::HASHES, control)?),
             false => Ok(()),
@@ -62,13 +63,19 @@ impl ShardCheck<'_> {
         Ok(file)
     }
 
-    /// Checks each document's bounds, ids and markers, and hashes the tokens on the way.
+    /// Checks each document, and hashes the tokens on the way. `others` are hashed already.
     fn scan(
         &self,
         tokens: &mut FileCheck,
-        offsets: &FileCheck,
+        others: &BTreeMap<&str, FileCheck>,
         control: &Control,
     ) -> Result<DocumentsHash> {
+        self.shard.file(kind::OFFSETS)?;
+        let offsets = &others[kind::OFFSETS];
+        // Format 1, which has no block hashes, gives no meaning to a side file.
+        let has_side_files = self.shard.files.contains_key(kind::HASHES);
+        let content = |kind| Some(&*others.get(kind).filter(|_| has_side_files)?.content);
+        let (mask, pairs) = (content(kind::MASK), content(kind::PAIRS));
         let (id_bytes, markers) = (self.ids.dtype.bytes(), self.ids.markers().count());
         let token_count = (tokens.content.len() / id_bytes) as u64;
         let bad_offsets = |document| Error::damaged(&offsets.path, Damage::Offsets { document });
@@ -87,41 +94,31 @@ impl ShardCheck<'_> {
             reached = end;
             // Hashing goes first, and brings the bytes into the cache for the rest.
             tokens.hash_up_to(end as usize * id_bytes, control)?;
-            let stored = &tokens.content[start as usize * id_bytes..end as usize * id_bytes];
-            if let Some(damage) = self.fault(stored, document) {
+            let (start, end) = (start as usize, end as usize);
+            let stored = StoredDocument {
+                number: document,
+                tokens: &tokens.content[start * id_bytes..end * id_bytes],
+                mask: mask.map(|mask| &mask[start..end]),
+                pair: pairs.map(|pairs| &pairs.as_chunks().0[number as usize]),
+            };
+            if let Err((kind, damage)) = stored.check(self.ids, self.vocab_size) {
                 // A marker is also missing from a document whose offsets have moved.
-                return Err(match offsets.verdict() {
-                    Ok(()) => Error::damaged(&tokens.path, damage),
-                    Err(_) => bad_offsets(document),
-                });
+                if offsets.verdict().is_err() {
+                    return Err(bad_offsets(document));
+                }
+                // Likewise a fault that shows in the tokens may come from a damaged side file.
+                let mut side_files = [kind::PAIRS, kind::MASK]
+                    .into_iter()
+                    .filter(|_| mask.is_some());
+                let damaged = side_files
+                    .find_map(|kind| others.get(kind).filter(|file| file.verdict().is_err()));
+                let file = damaged.or(others.get(kind)).unwrap_or(tokens);
+                return Err(Error::damaged(&file.path, damage));
             }
-            hash.push(DocumentsHash::of(stored));
+            hash.push(stored.hash());
         }
         control.advance(0, token_count);
         Ok(hash)
-    }
-
-    fn fault(&self, stored: &[u8], document: u64) -> Option<Damage> {
-        let (dtype, limit) = (self.ids.dtype, self.vocab_size);
-        let outside = match dtype {
-            Dtype::Uint16 => first_fault::<u16>(Isa::best(), whole_items(stored), limit, None),
-            Dtype::Uint32 => first_fault::<u32>(Isa::best(), whole_items(stored), limit, None),
-        };
-        if let Some(position) = outside {
-            let id = dtype.get(stored, position)?.into();
-            return Some(Damage::Id {
-                document,
-                position: position as u64,
-                id,
-                limit,
-            });
-        }
-        let last = stored.len() / dtype.bytes() - 1;
-        let markers = [("BOS", self.ids.bos, 0), ("EOS", self.ids.eos, last)];
-        let missing = markers
-            .into_iter()
-            .find(|&(_, id, at)| id.is_some() && dtype.get(stored, at) != id);
-        missing.map(|(marker, ..)| Damage::Marker { document, marker })
     }
 
     /// Compares the files' blocks with the hashes that the shard keeps for them.
@@ -166,15 +163,18 @@ impl ShardCheck<'_> {
     ) -> Option<RangeInclusive<u64>> {
         let first_byte = (blocks.start() * HASH_BLOCK_BYTES) as u64;
         let last_byte = ((blocks.end() + 1) * HASH_BLOCK_BYTES - 1) as u64;
+        let document_at = |token: u64| {
+            let begun = bounds.partition_point(|&start| start <= token);
+            begun.saturating_sub(1) as u64
+        };
+        let id_bytes = self.ids.dtype.bytes() as u64;
         let (first, last) = match kind {
-            kind::TOKENS => {
-                let document_at = |byte: u64| {
-                    let token = byte / self.ids.dtype.bytes() as u64;
-                    let begun = bounds.partition_point(|&start| start <= token);
-                    begun.saturating_sub(1) as u64
-                };
-                (document_at(first_byte), document_at(last_byte))
-            }
+            kind::TOKENS => (
+                document_at(first_byte / id_bytes),
+                document_at(last_byte / id_bytes),
+            ),
+            kind::MASK => (document_at(first_byte), document_at(last_byte)),
+            kind::PAIRS => (first_byte / PAIR_BYTES, last_byte / PAIR_BYTES),
             // An offset also ends the document before it.
             kind::OFFSETS => (
                 (first_byte / OFFSET_BYTES).saturating_sub(1),
@@ -200,9 +200,4 @@ fn with_blocks(fault: Error, blocks: Result<()>) -> Error {
         ) if path == blocks_path => Error::damaged(&path, Damage::InBlocks(damage.into(), blocks)),
         (fault, _) => fault,
     }
-}
-
-/// A map starts at a page, so items that are counted from its start are aligned.
-fn whole_items<T: bytemuck::Pod>(mapped: &[u8]) -> &[T] {
-    bytemuck::cast_slice(&mapped[..mapped.len() - mapped.len() % size_of::<T>()])
 }
