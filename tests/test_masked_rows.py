@@ -212,15 +212,14 @@ def test_a_trimmed_batch_is_the_start_of_the_whole_one(bale, is_masked, shift):
     train = masked_bale(conversations(40, 99))["train"] if is_masked else bale["train"]
     whole, trimmed = (train.rows(128, "padded", shift=shift, trim=trim) for trim in (False, True))
     planes = ["input_ids", "targets" if shift else "labels", "attention_mask", "position_ids"]
-    widths = set()
+    unshifted, widths = train.rows(128 + shift, "padded"), set()
     for indices in np.arange(40).reshape(-1, 2):
         expected = whole.batch(indices, [*planes, "num_targets"])
         found = trimmed.batch(indices, [*planes, "num_targets", "cu_seqlens"])
-        width = max(whole.batch([i], ["attention_mask"])["attention_mask"].sum() for i in indices)
-        widths.add(found["input_ids"].shape[1])
-        assert found["input_ids"].shape[1] in {width - shift, width} & {width - shift, 128}
+        width = unshifted.batch(indices)["attention_mask"].sum(axis=1).max() - shift
+        widths.add(width)
         for name in planes:
-            assert found[name].tolist() == expected[name][:, : found[name].shape[1]].tolist()
+            assert found[name].tolist() == expected[name][:, :width].tolist()
         assert found["num_targets"] == expected["num_targets"] == (found[planes[1]] >= 0).sum()
         assert found["cu_seqlens"][-1] == found["input_ids"].size
     assert len(widths) > 3

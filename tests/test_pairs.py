@@ -73,9 +73,8 @@ def test_a_batch_has_the_chosen_rows_and_then_the_rejected(train, trim):
 
 def test_ranks_share_whole_pairs_and_fill_the_last_step(train):
     pairs, served = train.pairs(99), []
-    fields = ["input_ids", "completion_mask", "attention_mask", "row_index"]
     for rank in range(3):
-        loader = Loader(pairs, 2, rank=rank, world_size=3, drop_last=False, fields=fields)
+        loader = Loader(pairs, 2, rank=rank, world_size=3, drop_last=False)
         assert len(loader) == 5
         for step, batch in enumerate(loader):
             chosen, rejected = batch["row_index"].view(2, 2).tolist()

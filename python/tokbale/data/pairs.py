@@ -20,6 +20,8 @@ class ServablePairs(ServableLayout):
     """An index is that of a pair. The extension's rows 2i and 2i + 1 are the sides of pair i."""
 
     known_fields = (*FIELDS, "completion_mask")
+    # A filler has a DPO loss of log 2, which a mean must leave out.
+    filler_fields = ("row_index",)
 
     def __len__(self) -> int:
         return super().__len__() // 2

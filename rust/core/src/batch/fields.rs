@@ -102,12 +102,33 @@ pub fn fill_fields(
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
     use std::sync::Arc;
 
     use super::*;
     use crate::base::token::{Dtype, IdFormat};
     use crate::layout::{Layout, Overflow, RowSettings, Rows, Tail};
-    use crate::store::Documents;
+    use crate::store::{Algorithm, Documents, ListedFile, ListedShard, kind};
+
+    /// One shard of those files, each named for its kind.
+    fn written(folder: &Path, files: &[(&str, &[u8])], offsets: &[u64]) -> ListedShard {
+        let listed = |&(kind, content): &(&str, &[u8])| {
+            std::fs::write(folder.join(kind), content).unwrap();
+            let file = ListedFile {
+                name: kind.into(),
+                bytes: content.len() as u64,
+                algorithm: Algorithm::Blake3,
+                hash: blake3::hash(content).into(),
+            };
+            (kind.into(), file)
+        };
+        ListedShard {
+            documents: offsets.len() as u64 - 1,
+            tokens: offsets[offsets.len() - 1],
+            files: files.iter().map(listed).collect(),
+            ..ListedShard::default()
+        }
+    }
 
     #[test]
     fn the_best_instruction_set_agrees_with_the_portable_one() {
@@ -118,6 +139,7 @@ mod tests {
             Field::PositionIds,
             Field::AttentionMask,
             Field::SegmentIds,
+            Field::CompletionMask,
         ];
         for round in 0..100 {
             let dtype = [Dtype::Uint16, Dtype::Uint32][round % 2];
@@ -127,14 +149,22 @@ mod tests {
             let tokens: Vec<u8> = (0..offsets[19] as usize * dtype.bytes())
                 .map(|_| random.u8(..))
                 .collect();
-            let offsets = bytemuck::cast_slice::<_, u8>(&offsets).to_vec();
+            let run = random.u64(1..100);
+            let mask: Vec<u8> = (0..offsets[19]).map(|at| (at / run % 2) as u8).collect();
+            let mut files = vec![
+                (kind::TOKENS, &tokens[..]),
+                (kind::OFFSETS, bytemuck::cast_slice(&offsets)),
+            ];
+            files.extend(random.bool().then_some((kind::MASK, &mask[..])));
+            let folder = tempfile::tempdir().unwrap();
+            let shard = written(folder.path(), &files, &offsets);
             let ids = IdFormat {
                 dtype,
                 bos: None,
                 eos: None,
                 pad: 7,
             };
-            let documents = Documents::from_memory(Box::new(tokens), Box::new(offsets), ids);
+            let documents = Documents::from_files(folder.path(), &[shard], ids).unwrap();
             let (seq_len, layout) = (
                 random.u64(1..300),
                 [Layout::Stream, Layout::Padded, Layout::BestFit][round % 3],

@@ -5,7 +5,7 @@ use std::path::Path;
 use twox_hash::XxHash3_128;
 
 use super::{Overflow, RowSettings, Stats};
-use crate::store::{self, Documents, Durability, Lock, Memory, Staged, kind};
+use crate::store::{self, Documents, Durability, Lock, Memory, Staged};
 use crate::{Error, Result};
 
 /// Takes a plan's words as they are made.
@@ -59,11 +59,10 @@ impl LayoutPlan {
     ) -> Result<Self> {
         // Every copy of a bale shares the cached plan, so a damaged copy must not make it.
         let make_checked = |emit: Emit| {
-            documents.check_files(kind::OFFSETS)?;
-            documents.check_files(kind::PAIRS)?;
+            documents.check_offsets()?;
             // The mask decides only which pieces of a cut document are kept.
             if matches!(settings.overflow, Overflow::Split | Overflow::Truncate) {
-                documents.check_files(kind::MASK)?;
+                documents.check_masks()?;
             }
             make(emit)
         };

@@ -93,8 +93,18 @@ impl Documents {
         documents
     }
 
-    /// Checks each shard's file of that kind against its hash, if it has one.
-    pub fn check_files(&self, kind: &str) -> Result<()> {
+    /// Checks the files that bound documents, and the sides of pairs, against their hashes.
+    pub fn check_offsets(&self) -> Result<()> {
+        self.check_files(kind::OFFSETS)?;
+        self.check_files(kind::PAIRS)
+    }
+
+    /// Checks any masks against their hashes.
+    pub fn check_masks(&self) -> Result<()> {
+        self.check_files(kind::MASK)
+    }
+
+    fn check_files(&self, kind: &str) -> Result<()> {
         self.stretches
             .chunk_by(|one, next| Arc::ptr_eq(&one.shard, &next.shard))
             .try_for_each(|of_one_shard| of_one_shard[0].shard.files.check(kind))
@@ -278,7 +288,8 @@ impl Documents {
     /// Sums that stay within a byte let a vector hold the most of them.
     #[inline(always)]
     pub fn count_supervised(mask: &[u8]) -> usize {
-        let count = |bytes: &[u8]| bytes.iter().map(|&byte| byte.min(1)).sum::<u8>() as usize;
+        let add = |sum: u8, byte: &u8| sum.wrapping_add(u8::from(*byte != 0));
+        let count = |bytes: &[u8]| usize::from(bytes.iter().fold(0, add));
         let (steps, rest) = mask.as_chunks::<128>();
         let mut total = count(rest);
         for step in steps {

@@ -76,6 +76,7 @@ impl ShardCheck<'_> {
         let has_side_files = self.shard.files.contains_key(kind::HASHES);
         let content = |kind| Some(&*others.get(kind).filter(|_| has_side_files)?.content);
         let (mask, pairs) = (content(kind::MASK), content(kind::PAIRS));
+
         let (id_bytes, markers) = (self.ids.dtype.bytes(), self.ids.markers().count());
         let token_count = (tokens.content.len() / id_bytes) as u64;
         let bad_offsets = |document| Error::damaged(&offsets.path, Damage::Offsets { document });
@@ -106,13 +107,8 @@ impl ShardCheck<'_> {
                 if offsets.verdict().is_err() {
                     return Err(bad_offsets(document));
                 }
-                // Likewise a fault that shows in the tokens may come from a damaged side file.
-                let mut side_files = [kind::PAIRS, kind::MASK]
-                    .into_iter()
-                    .filter(|_| mask.is_some());
-                let damaged = side_files
-                    .find_map(|kind| others.get(kind).filter(|file| file.verdict().is_err()));
-                let file = damaged.or(others.get(kind)).unwrap_or(tokens);
+                let side_file = mask.and_then(|_| side_file_behind(&damage, others));
+                let file = side_file.or(others.get(kind)).unwrap_or(tokens);
                 return Err(Error::damaged(&file.path, damage));
             }
             hash.push(stored.hash());
@@ -186,6 +182,21 @@ impl ShardCheck<'_> {
         let last = last.min(self.shard.documents.saturating_sub(1));
         Some(self.first_document + first..=self.first_document + last)
     }
+}
+
+/// The damaged side file, if any, that may have caused a fault which shows in another file.
+/// A moved boundary, for one, puts a pair's markers out of place.
+fn side_file_behind<'a>(
+    damage: &Damage,
+    files: &'a BTreeMap<&str, FileCheck<'a>>,
+) -> Option<&'a FileCheck<'a>> {
+    if matches!(damage, Damage::Id { .. } | Damage::MaskByte { .. }) {
+        return None;
+    }
+    [kind::PAIRS, kind::MASK]
+        .into_iter()
+        .filter_map(|kind| files.get(kind))
+        .find(|file| file.verdict().is_err())
 }
 
 /// Adds to a fault of structure which blocks of its file are damaged, where that is known.
