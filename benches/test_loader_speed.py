@@ -4,6 +4,7 @@ import time
 from itertools import islice
 from pathlib import Path
 
+import corpora
 import datasets
 import litdata
 import numpy as np
@@ -79,6 +80,26 @@ def test_loader(bale, folder, versus):
     )
     slow = {"datatrove": endless(DataLoader(trove, 32, shuffle=True))}
     versus("Loader, 32 x 2048", ours, slow, rounds=5, calls=10)
+
+
+@pytest.mark.filterwarnings("ignore:.*that do not fit seq_len")
+def test_masked_batches(folder, gpt2, versus):
+    """The same texts, packed plain and with their second halves supervised."""
+    texts = [
+        text[:2000] for name in corpora.RECIPES for text in corpora.texts_of(corpora.corpus(name))
+    ]
+    halves = (
+        {"prompt": text[: len(text) // 2], "completion": text[len(text) // 2 :]} for text in texts
+    )
+    options = {"tokenizer": gpt2, "quiet": True}
+    plain = tokbale.pack(tokbale.Texts(texts), folder / "plain", **options)
+    masked = tokbale.pack(tokbale.Texts(halves), folder / "masked", completion=True, **options)
+    for layout, seq_len in (("best-fit", 2048), ("padded", 512)):
+        ours, other = (
+            endless(Loader(bale["train"].rows(seq_len, layout, overflow="drop"), 32))
+            for bale in (masked, plain)
+        )
+        versus(f"masked, {layout}, 32 x {seq_len}", ours, {"plain": other}, calls=300)
 
 
 def test_first_batch_after_a_resume(bale, versus):

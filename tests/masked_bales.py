@@ -31,6 +31,14 @@ class Stored(NamedTuple):
         return struct.pack(f"<{len(self.ids)}H", *self.ids), bytes(self.mask), pair
 
 
+def sum_chat(number, error=0):
+    """The messages of a short conversation."""
+    return [
+        {"role": "user", "content": f"What is {number} + {number}?"},
+        {"role": "assistant", "content": f"It is {2 * number + error}."},
+    ]
+
+
 def turns(*texts, markers=False):
     """Texts that are in turn not supervised and supervised."""
     ids, mask = [], []

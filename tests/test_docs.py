@@ -4,6 +4,7 @@ import re
 
 import pytest
 import tokbale
+from masked_bales import sum_chat
 from support import ROOT, code_blocks, real_texts, run_shell, write_jsonl
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -16,6 +17,12 @@ def give_the_page_its_data(page, hub):
     if page.stem in ("layouts", "training", "export", "format"):
         tokbale.pack("data", "bale", tokenizer=GPT2, split={"validation": 0.1})
         tokbale.pack(tokbale.Texts(texts[600:]), "code", tokenizer=GPT2, split={"validation": 0.1})
+    if page.stem == "fine-tuning":
+        write_jsonl("chats.jsonl", ({"messages": sum_chat(number)} for number in range(1, 30)))
+        pairs = (
+            {"chosen": sum_chat(number), "rejected": sum_chat(number, 1)} for number in range(4)
+        )
+        write_jsonl("pairs.jsonl", pairs)
     stories = {"TinyStories-train.txt": texts[:600], "TinyStories-valid.txt": texts[600:]}
     hub.commit(
         "roneneldan/TinyStories",

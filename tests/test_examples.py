@@ -5,6 +5,7 @@ import re
 import sys
 
 import numpy as np
+from masked_bales import sum_chat
 from support import BOS, EOS, PAD, ROOT, TOKENIZER, oracle, real_texts, run, write, write_jsonl
 from test_remote import as_parquet
 
@@ -89,6 +90,15 @@ def test_stages_from_the_hub(hub):
     )
     said = example("stages", "--tokens=5000", env=hub.environment)
     assert len(re.findall(r"loss on stories \S+, wiki \S+, web \S+", said)) == 6
+
+
+def test_finetune():
+    write_jsonl("chats.jsonl", ({"messages": sum_chat(number)} for number in range(60)))
+    said = example("finetune", "--seq-len=128", "--epochs=1")
+    conversations, rows = map(int, re.match(r"(\d+) conversations in (\d+) rows", said).groups())
+    before, after = map(float, re.findall(r"validation loss (\S+)", said))
+    assert rows < conversations < 60
+    assert after < before - 2
 
 
 def test_domains():

@@ -1,0 +1,77 @@
+"""Fine-tune on conversations: pack them once, then train on the assistant's tokens alone.
+
+The model is a tiny random Llama, so that this runs on a CPU. --model takes a real one.
+"""
+
+import argparse
+from itertools import islice
+
+import tokbale
+import torch
+from tokbale.torch import Loader
+from transformers import AutoModelForCausalLM, LlamaConfig
+
+FIELDS = ["input_ids", "labels", "position_ids", "num_targets"]
+
+
+def tiny_model(vocab_size):
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
+    config = LlamaConfig(vocab_size=vocab_size, num_hidden_layers=1, **sizes)
+    return AutoModelForCausalLM.from_config(config)
+
+
+@torch.no_grad()
+def validation_loss(model, rows):
+    model.eval()
+    total = count = 0
+    for batch in Loader(rows, 2, shuffle=False, fields=FIELDS):
+        loss = model(**batch.to(model.device).for_transformers()).loss
+        total += loss.item() * batch["num_targets"]
+        count += batch["num_targets"]
+    return total / count
+
+
+def train_an_epoch(model, optimizer, loader, micro_batches):
+    model.train()
+    batches = iter(loader)
+    while step := list(islice(batches, micro_batches)):
+        # Rows differ in how much is supervised, so the loss is a mean over the step's targets.
+        targets = sum(batch["num_targets"] for batch in step)
+        for batch in step:
+            arguments = batch.to(model.device).for_transformers()
+            model(**arguments, num_items_in_batch=targets).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", nargs="?", default="chats.jsonl", help="the conversations")
+    parser.add_argument("--model", help="its name on the Hub, or its folder")
+    parser.add_argument("--seq-len", type=int, default=2048)
+    parser.add_argument("--epochs", type=int, default=2)
+    options = parser.parse_args()
+
+    bale = tokbale.pack(
+        options.source,
+        "sft",
+        tokenizer=options.model or "HuggingFaceTB/SmolLM2-135M-Instruct",
+        chat=True,
+        dedup=True,
+        split={"validation": 0.1},
+    )
+    train, validation = (bale[split].rows(options.seq_len) for split in ("train", "validation"))
+    print(f"{len(bale['train'])} conversations in {len(train)} rows")
+
+    torch.manual_seed(0)
+    if options.model:
+        model, rate = AutoModelForCausalLM.from_pretrained(options.model), 2e-5
+    else:
+        model, rate = tiny_model(bale.vocab_size), 0.02
+    model.to("cuda" if torch.cuda.is_available() else "cpu")
+    optimizer = torch.optim.AdamW(model.parameters(), lr=rate)
+    loader = Loader(train, 2, fields=FIELDS)
+    print(f"before: validation loss {validation_loss(model, validation):.2f}")
+    for epoch in range(options.epochs):
+        train_an_epoch(model, optimizer, loader, micro_batches=2)
+        print(f"epoch {epoch}: validation loss {validation_loss(model, validation):.2f}")
