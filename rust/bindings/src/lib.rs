@@ -1,6 +1,7 @@
 //! `tokbale._native`: converts arguments, releases the GIL, calls the core and maps its errors.
 
 mod arrays;
+mod columns;
 mod control;
 mod encode;
 mod errors;
@@ -9,11 +10,14 @@ mod kernels;
 mod pack;
 mod rows;
 mod store;
+mod template;
 mod train;
 mod typed;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use super::columns::json_rows;
     #[pymodule_export]
     use super::control::{Control, usable_cores};
     #[pymodule_export]
@@ -32,6 +36,8 @@ mod _native {
         write_sealed,
     };
     #[pymodule_export]
+    use super::template::Template;
+    #[pymodule_export]
     use super::train::{WordCounts, WordFinder};
 
     // Python aligns an object to two words, and PyO3 does not check what is put into one. Whatever
@@ -43,6 +49,7 @@ mod _native {
         (Condition, Pipeline, Recipe, Sample, Selector),
         (Documents, View),
         Lock,
+        Template,
         (WordCounts, WordFinder),
     );
     const _: () = assert!(align_of::<Classes>() <= 2 * size_of::<usize>());

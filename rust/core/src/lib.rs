@@ -8,6 +8,7 @@ compile_error!("bales are little-endian and are read in place");
 
 pub mod base;
 pub mod batch;
+pub mod chat;
 pub mod encode;
 pub mod layout;
 pub mod order;
@@ -17,6 +18,7 @@ pub mod record;
 pub mod select;
 mod split;
 pub mod store;
+pub mod template;
 pub mod train;
 pub mod validate;
 
