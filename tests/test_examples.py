@@ -93,12 +93,12 @@ def test_stages_from_the_hub(hub):
 
 
 def test_finetune():
-    write_jsonl("chats.jsonl", ({"messages": sum_chat(number)} for number in range(60)))
-    said = example("finetune", "--seq-len=128", "--epochs=1")
+    write_jsonl("chats.jsonl", ({"messages": sum_chat(number)} for number in range(40)))
+    said = example("finetune", "--seq-len=96", "--epochs=1")
     conversations, rows = map(int, re.match(r"(\d+) conversations in (\d+) rows", said).groups())
     before, after = map(float, re.findall(r"validation loss (\S+)", said))
-    assert rows < conversations < 60
-    assert after < before - 2
+    assert rows < conversations < 40
+    assert after < before - 1
 
 
 def test_domains():

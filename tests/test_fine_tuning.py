@@ -3,6 +3,7 @@
 import datasets
 import pytest
 import torch
+from chats import SMOL2, folder_of
 from support import pack
 from test_transformers import tiny_llama
 from tokbale import Texts
@@ -10,7 +11,6 @@ from tokbale.torch import Loader
 from transformers import PreTrainedTokenizerFast
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ON_A_CPU = {
     "use_cpu": True,
     "bf16": False,
@@ -27,7 +27,7 @@ def said(role, text):
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    return PreTrainedTokenizerFast.from_pretrained(SMOL)
+    return PreTrainedTokenizerFast.from_pretrained(folder_of(SMOL2))
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,9 @@ def chats(tmp_path_factory):
             answer = ANSWERS[(number + turn) % 4]
             messages += [said("user", f"Question {number}?"), said("assistant", answer)]
         records.append({"messages": messages})
-    return pack(Texts(records), tmp_path_factory.mktemp("chats"), tokenizer=SMOL, chat=True)
+    return pack(
+        Texts(records), tmp_path_factory.mktemp("chats"), tokenizer=folder_of(SMOL2), chat=True
+    )
 
 
 @torch.no_grad()
@@ -123,8 +125,8 @@ def test_a_dpo_loss_from_pairs_is_trls_on_the_same_records(tokenizer, chat):
     if chat:
         roles = {"prompt": "user", "chosen": "assistant", "rejected": "assistant"}
         records = [{key: [said(roles[key], each[key])] for key in roles} for each in records]
-    markers = {} if chat else {"bos": None}
-    bale = pack(Texts(records), tokenizer=SMOL, preference=True, chat=chat, **markers)
+    markers = {} if chat else {"bos": None, "eos": tokenizer.eos_token}
+    bale = pack(Texts(records), tokenizer=folder_of(SMOL2), preference=True, chat=chat, **markers)
     [batch] = Loader(bale["train"].pairs(128, trim=True), 4, shuffle=False)
 
     model, reference = tiny_llama(bale.vocab_size), tiny_llama(bale.vocab_size)
