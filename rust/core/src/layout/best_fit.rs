@@ -4,7 +4,7 @@
 //! the least room that holds it, and of equal rows the one that was added to last. Rows are
 //! numbered as they are opened. The plan holds every row's pieces, then where each row's end.
 
-use super::cutting::Cutting;
+use super::cutter::Cutter;
 use super::plan::{Emit, LayoutPlan};
 use super::{Piece, RowSettings, Stats};
 use crate::store::Documents;
@@ -113,7 +113,7 @@ fn place(ends: &[u32], width: usize, row_of: &mut Vec<u32>) -> usize {
 
 pub fn plan(documents: &Documents, settings: &RowSettings, emit: Emit) -> Result<Stats> {
     let width = settings.width();
-    let cutting = Cutting::bare(width);
+    let cutter = Cutter::bare(width);
     let (mut stats, mut row_ends) = (Stats::default(), Vec::<u64>::new());
     let (mut short, mut sorted, mut placed, mut row_of) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -123,13 +123,13 @@ pub fn plan(documents: &Documents, settings: &RowSettings, emit: Emit) -> Result
         documents.walk(first..documents.len.min(first + RUN), |shard, document| {
             let span = shard.span(document)?;
             let (length, mask) = (span.end - span.start, shard.mask(span));
-            let admitted = cutting.admit(&mut stats, settings.overflow, document, length, mask)?;
+            let admitted = cutter.admit(&mut stats, settings.overflow, document, length, mask)?;
             if admitted.among_first >> NUMBER_BITS != 0 || document >> (64 - NUMBER_BITS) != 0 {
                 return Err(Error::Argument(
                     "best-fit takes up to 2^36 documents of up to 2^28 rows each".into(),
                 ));
             }
-            for number in cutting.with_targets(admitted.among_first, mask) {
+            for number in cutter.with_targets(admitted.among_first, mask) {
                 let piece = document << NUMBER_BITS | number;
                 match length - number * width {
                     left if left < width => short.push((left as u32, piece)),

@@ -1,7 +1,7 @@
 //! Rows as views of documents. `docs/layouts.md` says what each layout means.
 
 mod best_fit;
-mod cutting;
+mod cutter;
 mod padded;
 mod pairs;
 mod piece;

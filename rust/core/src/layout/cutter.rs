@@ -6,7 +6,7 @@ use super::{Overflow, Stats};
 use crate::base::token::Markers;
 use crate::{Error, Result};
 
-pub struct Cutting {
+pub struct Cutter {
     /// How many tokens of text a piece holds.
     room: u64,
     /// How many markers each piece leaves room for, and how many of those go before its text.
@@ -14,7 +14,7 @@ pub struct Cutting {
     bos: u64,
 }
 
-impl Cutting {
+impl Cutter {
     /// Pieces of `width` tokens, whatever these are.
     pub fn bare(width: u64) -> Self {
         Self {
