@@ -12,7 +12,6 @@ from pathlib import Path
 from tokbale import _native
 from tokbale.errors import Error, TokenizerError
 
-_DEFAULT_DATE = "2024-07-26"
 _PROGRAM = Path(__file__).with_name("sandbox_process.py")
 # How a child ends when its template is to blame. Windows has no timer signal.
 _ENDINGS = {
@@ -23,7 +22,7 @@ _ENDINGS = {
 
 def compiled(name: str, source: str, date: str | None) -> _native.Template:
     """The template in `source`. Jinja2 is started only if Rust cannot run it."""
-    sandbox = _Sandbox(source, date or _DEFAULT_DATE)
+    sandbox = _Sandbox(source, date or _native.DEFAULT_TEMPLATE_DATE)
     template = _native.Template(source, date, sandbox.render)
     if template.refusal is not None:
         parsed, cause = sandbox.render("null")

@@ -52,6 +52,8 @@ mod _native {
     const _: () = assert!(align_of::<Classes>() <= 2 * size_of::<usize>());
 
     #[pymodule_export]
+    const DEFAULT_TEMPLATE_DATE: &str = tokbale_core::template::DEFAULT_DATE;
+    #[pymodule_export]
     const HASH_BLOCK_BYTES: usize = tokbale_core::store::HASH_BLOCK_BYTES;
     #[pymodule_export]
     const MAX_RECORD_BYTES: usize = tokbale_core::read::MAX_RECORD_BYTES;

@@ -2,6 +2,8 @@
 
 use minijinja::{Error, ErrorKind, Value};
 
+pub const TOO_LARGE: &str = "the template makes too large a text or value";
+
 pub type Outcome<T = Value> = Result<T, Error>;
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -28,7 +30,7 @@ impl Stop {
         match (ours, error.kind()) {
             (Some(stop), _) => *stop,
             (None, ErrorKind::OutOfFuel) => Self::Bound,
-            (None, ErrorKind::UndefinedError) => Self::Certain,
+            (None, ErrorKind::UndefinedError | ErrorKind::UnknownFunction) => Self::Certain,
             (None, _) => Self::Unsure,
         }
     }
@@ -46,5 +48,5 @@ pub fn unsure<T>() -> Outcome<T> {
 
 #[cold]
 pub fn too_large<T>() -> Outcome<T> {
-    Err(Stop::Bound.because("the template makes too much text"))
+    Err(Stop::Bound.because(TOO_LARGE))
 }

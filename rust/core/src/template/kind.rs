@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use minijinja::Value;
 use minijinja::value::{Object, ObjectRepr, ValueKind};
 
-use super::fault::Stop;
+use super::fault::{Outcome, Stop};
 use crate::base::locking::lock;
 
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ pub enum Opaque {
     /// A range, or a dict's keys, values or items.
     View(Value),
     /// It has no length, is true even when empty, and runs once.
-    Generator(Mutex<Option<Value>>),
+    Generator(Mutex<Option<Outcome>>),
     Namespace(Mutex<Vec<(Value, Value)>>),
 }
 
@@ -93,6 +93,26 @@ impl PyKind<'_> {
     /// Whether all that Python does with it is known here.
     pub fn is_plain(self) -> bool {
         !matches!(self, Self::Markup(_) | Self::Opaque(_) | Self::Unknown)
+    }
+
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Bool(_) | Self::Int(_) | Self::Float(_))
+    }
+
+    pub fn int(self) -> Option<i128> {
+        match self {
+            Self::Bool(truth) => Some(truth.into()),
+            Self::Int(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// The number, if a float holds it without rounding.
+    pub fn exact_float(self) -> Option<f64> {
+        match self {
+            Self::Float(number) => Some(number),
+            _ => (self.int().filter(|n| n.unsigned_abs() <= 1 << 53)).map(|n| n as f64),
+        }
     }
 
     pub fn name(self) -> &'static str {
