@@ -218,6 +218,7 @@ a is defined; a is none; a is string; a is boolean; a is true; a is false; a is 
 a is float; a is mapping; a is iterable; a is sequence; a is even; a is sameas false; a.get('b')
 a.items()|list; a.keys()|length; a.values()|list; a.strip(); a.split(); a.title(); a.splitlines()
 a.upper(); a.append(1); a.missing(); range(a)|list; 0 < a <= 3; namespace(x=a).x; dict(x=a)
+dict(a, b=2)
 """
 OF_TWO = """
 a + b; a + b + a; a - b; a * b; a / b; a // b; a % b; a ~ b; a == b; a != b; a < b; a >= b; a in b
@@ -298,6 +299,8 @@ IN_JINJA2 = [
     "{{ strftime_now('%-d %U') }}",
     "{{ dict(xs|batch(2)|first|batch(2)) }}{{ namespace({'a': 1}).a }}",
     "{% set n = namespace(_a=1) %}",
+    "{{ x is string is true }}",
+    "{{ none[1:] }}",
     "{{ x.__class__.__mro__ }}",
     "{{ dict.update({}, a=1) }}",
 ]
@@ -358,7 +361,7 @@ def test_a_wrong_date_is_refused(date):
         ("\n{% if %}", "line 2: Expected an expression"),
         ("\n\n{{ x|nothing }}", "line 3: No filter named 'nothing'"),
         ("{% do x() %}", "line 1: Encountered unknown tag 'do'"),
-        ("{{ " + "not " * 50_000 + "x }}", "RecursionError"),
+        ("{{ " + "not " * 30_000 + "x }}", "RecursionError"),
     ],
     ids=["syntax", "filter", "tag", "depth"],
 )

@@ -13,9 +13,13 @@ from tokbale import _native
 from tokbale.errors import Error, TokenizerError
 
 _PROGRAM = Path(__file__).with_name("sandbox_process.py")
-# How a child ends when its template is to blame. Windows has no timer signal.
-_ENDINGS = {
-    -getattr(signal, "SIGPROF", -1): "the template takes too long",
+if sys.platform == "win32":
+    _TIMED_OUT = 1
+else:
+    _TIMED_OUT = -signal.SIGPROF
+# The statuses with which a child ends when its template is to blame.
+_ENDINGS: dict[int, str] = {
+    _TIMED_OUT: "the template takes too long",
     -signal.SIGSEGV: "the template nests too deeply",
 }
 

@@ -78,6 +78,10 @@ pub fn spend(bytes: usize) -> Outcome<()> {
     Ok(())
 }
 
+pub fn refund(bytes: usize) {
+    UNSPENT.set(UNSPENT.get() + bytes);
+}
+
 /// Comes before a string of this size is made.
 pub fn claim(bytes: usize) -> Outcome<()> {
     if bytes > value_limit() {

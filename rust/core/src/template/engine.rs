@@ -21,7 +21,7 @@ const NAME: &str = "chat";
 const RECURSION_LIMIT: usize = 300;
 /// Reading a template recurses as deeply as it nests.
 const LOADING_STACK_BYTES: usize = 64 << 20;
-const MAX_SOURCE_BYTES: usize = 1 << 20;
+const MAX_SOURCE_BYTES: usize = 128 << 10;
 
 /// Jinja2, through Python.
 pub trait Sandbox: Send + Sync {
@@ -112,7 +112,7 @@ struct NativeTemplate {
 impl NativeTemplate {
     fn new(source: &str, date: NaiveDate) -> Refusable<Self> {
         if source.len() > MAX_SOURCE_BYTES {
-            return Err("it is longer than 1 MiB".into());
+            return Err("it is longer than 128 KiB".into());
         }
         let source = normalized(source)?;
         let template = rewritten(&source)?;

@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 use minijinja::Value;
 use minijinja::machinery::Span;
 use minijinja::machinery::ast::{
-    BinOp, BinOpKind, Call, CallArg, Compare, CompareOpKind, Expr, Filter, Test, UnaryOpKind,
+    BinOp, BinOpKind, Call, CallArg, Compare, CompareOpKind, Expr, Filter, Slice, Test, UnaryOpKind,
 };
 
 use super::access::may_be_attribute;
 use super::builtins::filter;
 use super::names::{Declarations, MacroSignature, NameTracker};
 use super::predicates::predicate;
-use super::source::{Refusable, has};
+use super::source::{MAX_NAME_BYTES, Refusable, has};
 
 /// Jinja2 gives these a meaning that is not copied here.
 const SPECIAL_NAMES: &[&str] = &[
@@ -80,11 +80,8 @@ impl<'s> ExpressionRewriter<'s> {
             Expr::Var(var) => self.variable(var.id, span)?,
             Expr::UnaryOp(unary) => match (&unary.op, &unary.expr) {
                 (UnaryOpKind::Not, inner) => format!("(not {})", self.term(inner)?),
-                (_, Expr::Const(number))
-                    if number.value.as_i64().is_some_and(|n| n > 0)
-                        && number.value.is_integer() =>
-                {
-                    format!("(-{})", number.value)
+                (_, inner) if is_small_integer(inner) => {
+                    format!("(-{})", self.term(inner)?)
                 }
                 (_, inner) => filtered("_neg", &[self.term(inner)?]),
             },
@@ -100,24 +97,8 @@ impl<'s> ExpressionRewriter<'s> {
             Expr::Filter(call) => self.filter(call, span)?,
             Expr::Test(test) => self.test(test, span)?,
             Expr::GetAttr(get) => self.attribute(&get.expr, get.name)?,
-            Expr::GetItem(get) => match constant_text(&get.subscript_expr) {
-                Some(key) if !may_be_attribute(key) && self.known.attributes.get(key).is_none() => {
-                    format!("{}[{}]", self.term(&get.expr)?, quoted(key))
-                }
-                _ => {
-                    let key = constant_text(&get.subscript_expr);
-                    let attribute = key.and_then(|key| self.known.attributes.get(key));
-                    self.names.reads.extend(attribute);
-                    filtered("_item", &self.terms([&get.expr, &get.subscript_expr])?)
-                }
-            },
-            Expr::Slice(slice) => {
-                let mut terms = vec![self.term(&slice.expr)?];
-                for bound in [&slice.start, &slice.stop, &slice.step] {
-                    terms.push(bound.as_ref().map_or(Ok("none".into()), |b| self.term(b))?);
-                }
-                filtered("_slice", &terms)
-            }
+            Expr::GetItem(get) => self.item(&get.expr, &get.subscript_expr)?,
+            Expr::Slice(slice) => self.slice(slice, span)?,
             Expr::Call(call) => self.call(call, span)?,
             Expr::List(list) if list.as_const().is_some() => {
                 format!("[{}]", self.terms(&list.items)?.join(","))
@@ -160,6 +141,35 @@ impl<'s> ExpressionRewriter<'s> {
             return Ok(filtered("_attr", &[owner, quoted(name)]));
         }
         Ok(format!("{owner}.{name}"))
+    }
+
+    fn item(&mut self, owner: &Expr<'s>, key: &Expr<'s>) -> Refusable<String> {
+        let terms = self.terms([owner, key])?;
+        let name = constant_text(key).filter(|name| name.len() <= MAX_NAME_BYTES);
+        self.names
+            .reads
+            .extend(name.and_then(|name| self.known.attributes.get(name)));
+        Ok(match name {
+            Some(name) if !may_be_attribute(name) => format!("{}[{}]", terms[0], terms[1]),
+            _ => filtered("_item", &terms),
+        })
+    }
+
+    fn slice(&mut self, slice: &Slice<'s>, span: Span) -> Refusable<String> {
+        let reads = self.names.reads.len();
+        let mut terms = vec![self.term(&slice.expr)?];
+        // Jinja2 works that out while it compiles, and then takes a failure as undefined.
+        if self.names.reads.len() == reads && constant_text(&slice.expr).is_none() {
+            return Err(has(span, "a slice of a constant"));
+        }
+        for bound in [&slice.start, &slice.stop, &slice.step] {
+            terms.push(
+                bound
+                    .as_ref()
+                    .map_or(Ok("none".into()), |bound| self.term(bound))?,
+            );
+        }
+        Ok(filtered("_slice", &terms))
     }
 
     fn binary(&mut self, binary: &BinOp<'s>) -> Refusable<String> {
@@ -322,11 +332,24 @@ impl<'s> ExpressionRewriter<'s> {
             );
             return Some(format!("{name}({})", terms.join(",")));
         }
-        if matches!(name, "namespace" | "dict") && arguments.positional.is_empty() {
+        let members = || {
+            let pairs = arguments.named.iter();
+            pairs
+                .flat_map(|(key, value)| [quoted(key), value.clone()])
+                .collect()
+        };
+        let inlined = match (name, &arguments.positional[..]) {
+            ("namespace", []) => Some(made("_namespace", members())),
+            ("dict", []) => Some(made("_dict", members())),
+            ("dict", [base]) => Some(filtered(
+                "_merge",
+                &[base.clone(), made("_dict", members())],
+            )),
+            _ => None,
+        };
+        if inlined.is_some() {
             self.names.inlined.insert(name);
-            let pairs = arguments.named.into_iter();
-            let terms = pairs.flat_map(|(key, value)| [quoted(key), value]);
-            return Some(made(&format!("_{name}"), terms.collect()));
+            return inlined;
         }
         let named = arguments
             .named
@@ -378,4 +401,8 @@ fn is_simple(expr: &Expr) -> bool {
         Expr::GetAttr(get) => is_simple(&get.expr),
         _ => matches!(expr, Expr::Var(_) | Expr::Const(_)),
     }
+}
+
+fn is_small_integer(expr: &Expr) -> bool {
+    matches!(expr, Expr::Const(c) if c.value.is_integer() && c.value.as_i64().is_some())
 }

@@ -3,12 +3,12 @@
 //! Dropping, comparing and printing all recurse. So nothing may nest without limit, and no
 //! container may hold a namespace, through which it could come to hold itself.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use minijinja::Value;
 use minijinja::value::Tuple;
 
-use super::bounds::{ITEM_BYTES, claim_items, spend};
+use super::bounds::{ITEM_BYTES, claim_items, refund, spend};
 use super::dict::{dict_of, pairs_of};
 use super::fault::{Outcome, fails, unsure};
 use super::json_reader::MAX_JSON_DEPTH;
@@ -16,6 +16,8 @@ use super::kind::{Opaque, PyKind, int_value, items_of, kind_of};
 use crate::base::locking::lock;
 
 const MAX_DEPTH: usize = MAX_JSON_DEPTH + 16;
+/// A namespace is scanned for each look-up.
+const MAX_MEMBERS: usize = 64;
 /// The limit of Jinja2's sandbox.
 const MAX_RANGE: i128 = 100_000;
 
@@ -96,14 +98,31 @@ fn store(namespace: &Value, name: &Value, member: &Value) -> Outcome<()> {
         return unsure();
     }
     let mut members = lock(members);
+    if members.len() > MAX_MEMBERS {
+        return unsure();
+    }
     match members
         .iter_mut()
         .find(|(own, _)| own.as_str() == name.as_str())
     {
-        Some((_, old)) => *old = member.clone(),
+        Some((_, old)) => refund(bytes_freed(std::mem::replace(old, member.clone()))),
         None => members.push((name.clone(), member.clone())),
     }
     Ok(())
+}
+
+/// A template that grows a string or a list in a loop allocates far more than it ever holds.
+fn bytes_freed(value: Value) -> usize {
+    // A short string lies in the value itself.
+    let is_long = value.as_str().is_some_and(|text| text.len() > ITEM_BYTES);
+    let text = is_long.then(|| value.to_str()).flatten();
+    let items = value.downcast_object::<Vec<Value>>();
+    drop(value);
+    match (text, items) {
+        (Some(text), _) if Arc::strong_count(&text) == 1 => text.len(),
+        (_, Some(items)) if Arc::strong_count(&items) == 1 => items.len() * ITEM_BYTES,
+        _ => 0,
+    }
 }
 
 pub fn range(args: &[Value]) -> Outcome {

@@ -9,6 +9,8 @@ pub type Refusable<T> = Result<T, String>;
 /// Chains of operators and of `elif` make trees that minijinja walks by recursion, with no limit.
 const MAX_TAG_TOKENS: usize = 1000;
 const MAX_ELIFS: usize = 1000;
+/// Looking up a name takes the same fuel whatever its length.
+pub const MAX_NAME_BYTES: usize = 100;
 /// The two engines differ in the white space that they strip around these.
 const AMBIGUOUS: &[&str] = &["endraw", "{#-#}", "{#+#}", "\x1c", "\x1d", "\x1e", "\x1f"];
 
@@ -25,17 +27,25 @@ pub fn normalized(source: &str) -> Refusable<String> {
     }
     let source = source.replace("\r\n", "\n").replace('\r', "\n");
     let (mut out, mut copied) = (String::new(), 0);
-    let (mut tag_tokens, mut elifs, mut is_keyword) = (0, 0, false);
+    let (mut tag_tokens, mut elifs) = (0, 0);
+    // The spellings of the three tokens before this one.
+    let mut before = [""; 3];
     for token in tokenize(&source, false, syntax()) {
         let (token, span) = token.map_err(|error| unreadable(&error))?;
         let (start, end) = (span.start_offset as usize, span.end_offset as usize);
-        if !is_read_alike(&token, &source[start..end]) {
-            return Err(has(span, &source[start..end]));
+        let text = &source[start..end];
+        if !is_read_alike(&token, text) {
+            return Err(has(span, text));
         }
         match token {
             Token::BlockStart | Token::VariableStart => tag_tokens = 0,
             Token::Ident("elif") => elifs += 1,
-            Token::Ident(word @ ("generation" | "endgeneration")) if is_keyword => {
+            Token::Ident("is") if matches!(before, [_, "is", _] | ["is", "not", _]) => {
+                return Err(has(span, "a test of a test"));
+            }
+            Token::Ident(word @ ("generation" | "endgeneration"))
+                if before[2].starts_with("{%") =>
+            {
                 out.push_str(&source[copied..start]);
                 out.push_str(&word.replace("generation", "with"));
                 copied = end;
@@ -45,7 +55,7 @@ pub fn normalized(source: &str) -> Refusable<String> {
         if tag_tokens > MAX_TAG_TOKENS || elifs > MAX_ELIFS {
             return Err(has(span, "too long a chain"));
         }
-        is_keyword = matches!(token, Token::BlockStart);
+        before = [before[1], before[2], text];
     }
     Ok(out + &source[copied..])
 }
@@ -61,6 +71,7 @@ fn is_read_alike(token: &Token, text: &str) -> bool {
             let mantissa = text.split(['e', 'E']).next().unwrap_or(text);
             number.is_finite() && mantissa.split('.').all(is_digits) && !text.contains('_')
         }
+        Token::Ident(name) => name.len() <= MAX_NAME_BYTES,
         Token::VariableEnd => !text.starts_with('+'),
         _ => true,
     }

@@ -9,6 +9,8 @@ use super::source::{Refusable, has, syntax, unreadable};
 
 /// Where a block that is assigned to a namespace waits. No template can set this name.
 const CAPTURED: &str = "varargs";
+/// In parameters, and bytes of their defaults. Each call of the macro spells them all out.
+const MAX_SIGNATURE_SIZE: usize = 128;
 
 #[derive(Clone, Copy, Default)]
 struct Surroundings {
@@ -275,6 +277,11 @@ impl<'s> TemplateRewriter<'s> {
             ));
         }
         let parameters: Vec<_> = signature.iter().map(|(name, _)| *name).collect();
+        let defaults = signature
+            .iter()
+            .filter_map(|(_, default)| default.as_deref());
+        let is_short =
+            parameters.len() + defaults.map(str::len).sum::<usize>() <= MAX_SIGNATURE_SIZE;
         let names = &mut self.expressions.names;
         let has_constant_defaults = names.reads.len() == reads;
         let is_new = names
@@ -282,8 +289,8 @@ impl<'s> TemplateRewriter<'s> {
             .macros
             .insert(definition.name, signature)
             .is_none();
-        // In a loop, minijinja's macros see the variables of earlier turns.
-        if around.in_loop || !has_constant_defaults || !is_new {
+        // minijinja keeps an inner macro's variables until the end, and mixes up a loop's turns.
+        if around.in_loop || around.in_macro || !has_constant_defaults || !is_short || !is_new {
             return Err(refusal());
         }
         self.tag(&format!(
