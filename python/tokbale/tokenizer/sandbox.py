@@ -12,18 +12,21 @@ from pathlib import Path
 from tokbale import _native
 from tokbale.errors import Error, TokenizerError
 
-_DEFAULT_DATE = "2024-07-26"
 _PROGRAM = Path(__file__).with_name("sandbox_process.py")
-# How a child ends when its template is to blame. Windows has no timer signal.
-_ENDINGS = {
-    -getattr(signal, "SIGPROF", -1): "the template takes too long",
+if sys.platform == "win32":
+    _TIMED_OUT = 1
+else:
+    _TIMED_OUT = -signal.SIGPROF
+# The statuses with which a child ends when its template is to blame.
+_ENDINGS: dict[int, str] = {
+    _TIMED_OUT: "the template takes too long",
     -signal.SIGSEGV: "the template nests too deeply",
 }
 
 
 def compiled(name: str, source: str, date: str | None) -> _native.Template:
     """The template in `source`. Jinja2 is started only if Rust cannot run it."""
-    sandbox = _Sandbox(source, date or _DEFAULT_DATE)
+    sandbox = _Sandbox(source, date or _native.DEFAULT_TEMPLATE_DATE)
     template = _native.Template(source, date, sandbox.render)
     if template.refusal is not None:
         parsed, cause = sandbox.render("null")
