@@ -12,6 +12,7 @@ import random
 import re
 import subprocess
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 FOLDER = Path(os.environ.get("TOKBALE_CORPORA") or Path.home() / ".cache/tokbale-corpus")
@@ -61,6 +62,27 @@ def short_documents():
     return path
 
 
+def conversations():
+    """Each document of the corpora, cut at line ends into one to three questions and answers."""
+    path = FOLDER / "conversations.jsonl"
+    if not path.exists():
+        chance = random.Random(0)
+        texts = (text for name in RECIPES for text in texts_of(corpus(name)))
+        _write_records(path, ({"messages": _messages(text, chance)} for text in texts))
+    return path
+
+
+def _messages(text, chance):
+    lines, count = text.splitlines(keepends=True), 2 * chance.randint(1, 3)
+    pieces = lines if len(lines) >= count else [text[: len(text) // 2], text[len(text) // 2 :]]
+    count = min(count, len(pieces))
+    cuts = [0, *sorted(chance.sample(range(1, len(pieces)), count - 1)), len(pieces)]
+    return [
+        {"role": ("user", "assistant")[number % 2], "content": "".join(pieces[start:end])}
+        for number, (start, end) in enumerate(pairwise(cuts))
+    ]
+
+
 def texts_of(path):
     with open(path, "rb") as file:
         for line in file:
@@ -68,10 +90,14 @@ def texts_of(path):
 
 
 def _write(path, texts):
+    _write_records(path, ({"id": str(number), "text": text} for number, text in enumerate(texts)))
+
+
+def _write_records(path, records):
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path.with_suffix(".partial"), "w", encoding="utf-8") as file:
-        for number, text in enumerate(texts):
-            print(json.dumps({"id": str(number), "text": text}, ensure_ascii=False), file=file)
+        for record in records:
+            print(json.dumps(record, ensure_ascii=False), file=file)
     path.with_suffix(".partial").rename(path)
 
 

@@ -7,6 +7,8 @@ from functools import cache
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 from huggingface_hub import hf_hub_download
@@ -36,13 +38,11 @@ def in_transformers(name):
 
 
 def applied(name, record, **options):
-    return in_transformers(name).apply_chat_template(
-        record["messages"],
-        tools=record.get("tools"),
-        strftime_now=DATE.strftime,
-        **record.get("chat_template_kwargs", {}),
-        **options,
-    )
+    """`apply_chat_template`, on the day that tokbale takes it to be."""
+    options = {"tools": record.get("tools"), **record.get("chat_template_kwargs", {}), **options}
+    clock = SimpleNamespace(now=lambda: DATE)
+    with patch("transformers.utils.chat_template_utils.datetime", clock):
+        return in_transformers(name).apply_chat_template(record["messages"], **options)
 
 
 def user(content, **others):

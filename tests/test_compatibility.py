@@ -40,6 +40,19 @@ def add_masks_and_pairs(surface):
             surface[name] = sorted([*members, "mask", "pairs"])
     surface["tokbale export --drop-mask"] = surface["tokbale export --shuffle"]
     surface["tokbale show --overflow"] = surface["tokbale export --overflow"]
+    surface["tokbale.pack"] = surface["tokbale.pack"].replace(
+        "parse_special=False, ",
+        "parse_special=False, chat=False, completion=False, preference=False, chat_template=None, "
+        "template_var=None, train_on='assistant', split_turns=False, ",
+    )
+    for flag in ("chat", "completion", "preference", "split-turns"):
+        surface[f"tokbale pack --{flag}"] = surface["tokbale pack --lines"]
+    surface["tokbale pack --chat-template"] = surface["tokbale pack --separator"]
+    surface["tokbale pack --template-var"] = surface["tokbale pack --where"]
+    surface["tokbale pack --train-on"] = {
+        **surface["tokbale pack --on-error"],
+        "choices": ["assistant", "last", "all"],
+    }
 
 
 def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additions():

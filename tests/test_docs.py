@@ -17,7 +17,7 @@ def give_the_page_its_data(page, hub):
     if page.stem in ("layouts", "training", "export", "format"):
         tokbale.pack("data", "bale", tokenizer=GPT2, split={"validation": 0.1})
         tokbale.pack(tokbale.Texts(texts[600:]), "code", tokenizer=GPT2, split={"validation": 0.1})
-    if page.stem == "fine-tuning":
+    if page.stem in ("conversations", "fine-tuning"):
         write_jsonl("chats.jsonl", ({"messages": sum_chat(number)} for number in range(1, 30)))
         pairs = (
             {"chosen": sum_chat(number), "rejected": sum_chat(number, 1)} for number in range(4)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import tokbale
+from chats import SMOL2, assistant, folder_of, user
 from support import (
     ROOT,
     TOKENIZER,
@@ -79,6 +80,25 @@ def both(**options):
 def test_the_bytes_are_the_local_runs(options):
     on_cluster, local = both(**options)
     assert on_cluster == local
+
+
+@pytest.mark.parametrize("kind", ["split_turns", "preference"])
+def test_so_are_those_of_conversations_and_pairs(kind):
+    def record(text):
+        start = [user(text), assistant("Yes."), user("<|im_end|>?")]
+        chosen, rejected = ([*start, assistant(answer)] for answer in (text, "No."))
+        return {"messages": chosen, "chosen": chosen, "rejected": rejected}
+
+    records = list(map(record, numbered(300)))
+    holdout = {"a,b": write_jsonl("held.jsonl", records[:40])}
+    source = write_jsonl("chats.jsonl", records * 2)
+    options = {**ORDERED, "holdout": holdout, "max_docs": {"a": 9}, "max_tokens": None, kind: True}
+    options |= {"tokenizer": folder_of(SMOL2), "chat": True, "unit_bytes": 100_000}
+    on_cluster, local = (
+        contents(pack(source, executor=executor, **options).path) for executor in ("ray", "local")
+    )
+    assert on_cluster == local
+    assert any(name.endswith(".mask") for name in local)
 
 
 def test_the_first_bad_line_is_reported_unless_a_limit_comes_first():

@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 from tokbale.format.settings import PackSettings
 from tokbale.format.values import IdFormat, ListedFile, ListedShard
 from tokbale.packing.job import Extent, Job, Progress, Segment
+from tokbale.sources.arrow_columns import Tree
 
 _Bytes: TypeAlias = NDArray[np.uint8]
 _Ints: TypeAlias = NDArray[np.int64]
 _Path: TypeAlias = str | PathLike[str]
-# Gives the ids of each text, or the reason why it has none.
-_ForeignTokenizer: TypeAlias = Callable[[list[str]], list[list[int] | str]]
+# Gives the ids of each text, or the reason why it has none. See `Engine.encode_slowly`.
+_ForeignTokenizer: TypeAlias = Callable[[list[str], bool, bool], list[list[int] | str]]
+# Takes a context's JSON. Gives whether it rendered, and the text or the cause.
+_Sandbox: TypeAlias = Callable[[str], tuple[bool, str]]
 
 __all__ = [
     "HASH_BLOCK_BYTES",
@@ -33,6 +36,7 @@ __all__ = [
     "Recipe",
     "Sample",
     "Selector",
+    "Template",
     "Tokenizer",
     "View",
     "Vocabulary",
@@ -43,6 +47,7 @@ __all__ = [
     "check_file",
     "check_offsets",
     "joined_hash",
+    "json_rows",
     "match_name",
     "prefer_vectors",
     "read_sealed",
@@ -87,6 +92,26 @@ class Control:
 @final
 class Encoding:
     def __new__(cls, tokenizer: Tokenizer | _ForeignTokenizer, ids: IdFormat) -> Encoding: ...
+    @staticmethod
+    def masked(
+        tokenizer: Tokenizer | _ForeignTokenizer,
+        ids: IdFormat,
+        vocabulary: Vocabulary,
+        templates: tuple[Template, Template | None, str] | None,
+    ) -> Encoding:
+        """`templates` are the default, any for tools, and the JSON of their variables."""
+
+@final
+class Template:
+    def __new__(cls, source: str, date: str | None, sandbox: _Sandbox) -> Template: ...
+    @property
+    def refusal(self) -> str | None:
+        """Why every rendering goes through the sandbox, if it does."""
+    def render(self, context_json: str) -> tuple[str, bool]:
+        """The text, and whether the sandbox made it."""
+
+def json_rows(tree: Tree, rows: int) -> tuple[_Ints, _Bytes]:
+    """Where each row's JSON starts and the last ends, and all of it end to end."""
 
 def match_name(field: str, key: bytes) -> tuple[str | None, bool] | None:
     """If `key` is `field` or leads into it: the rest of the field, and whether it is spelt so."""
@@ -111,6 +136,9 @@ class Recipe:
     def __new__(cls, settings: PackSettings) -> Recipe: ...
     @property
     def fields(self) -> list[str]: ...
+    @property
+    def nested_fields(self) -> int:
+        """How many of the first fields take lists and objects too."""
     @property
     def block_bytes(self) -> int: ...
     @property

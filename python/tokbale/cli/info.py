@@ -103,6 +103,8 @@ def _account(manifest: Manifest) -> str:
     lines = [("documents read", f"{manifest.read:,}"), ("  written", f"{manifest.documents:,}")]
     for reason, count in manifest.dropped.items():
         lines.append((f"  {_REASONS.get(reason, reason)}", f"{count:,}"))
+    if manifest.dropped_reasoning:
+        lines.append(("messages whose reasoning was left out", f"{manifest.dropped_reasoning:,}"))
     examples = [_labelled("  skipped", example) for example in manifest.skipped]
     return "\n".join([table(lines), *examples])
 

@@ -83,6 +83,8 @@ class Bale(Mapping[str, "Documents"]):
             name: {"documents": split.documents, "tokens": split.tokens}
             for name, split in manifest.splits.items()
         }
+        if manifest.dropped_reasoning:
+            info["dropped_reasoning"] = manifest.dropped_reasoning
         if manifest.is_masked:
             for name, split in splits.items():
                 split["supervised_tokens"] = stored_of(self).documents(name).supervised()

@@ -118,6 +118,8 @@ class Manifest(Strict, frozen=True, kw_only=True):
     read: Count
     dropped: dict[str, Count]
     skipped: list[str]
+    # How many supervised messages had reasoning that the chat template left out, if any had.
+    dropped_reasoning: Positive | UnsetType = UNSET
     text_bytes: Count
     sources: Sequence[SourceEntry]
     splits: Mapping[str, SplitEntry]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tokbale import _native
 from tokbale.format.manifest import Manifest, SegmentEntry, SourceEntry
 from tokbale.packing.plan import Plan
-from tokbale.packing.receipts import Receipt, Receipts, SegmentKey, SegmentRead, inputs_of
+from tokbale.packing.receipts import Receipt, Receipts, SegmentKey, SegmentRead, count_of, inputs_of
 from tokbale.packing.writer import Account, BaleWriter
 from tokbale.sources.base import Source
 
@@ -44,6 +44,7 @@ def account_of(plan: Plan, receipts: Sequence[Receipt]) -> Account:
         read=sum(receipt.read for receipt in receipts),
         dropped=dropped,
         skipped=skipped,
+        dropped_reasoning=count_of("dropped_reasoning", receipts),
     )
 
 

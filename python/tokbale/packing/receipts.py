@@ -72,6 +72,10 @@ def inputs_of(receipts: Iterable[Receipt]) -> dict[SegmentKey, SegmentRead]:
     return {(read.source, read.start): read for receipt in receipts for read in receipt.inputs}
 
 
+def count_of(sign: str, receipts: Iterable[Receipt]) -> int:
+    return sum(receipt.signs[sign].count for receipt in receipts if sign in receipt.signs)
+
+
 class Receipts:
     """For each unit, its parts from the first up to any that is missing or not whole."""
 

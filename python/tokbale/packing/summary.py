@@ -7,6 +7,7 @@ from tokbale.format.manifest import Manifest, SourceEntry
 from tokbale.format.names import TRAIN
 from tokbale.packing import doubts
 from tokbale.packing.doubts import Outcome
+from tokbale.packing.receipts import count_of
 from tokbale.packing.writer import Account
 from tokbale.support.terminal import plural, short, table
 
@@ -48,8 +49,7 @@ def closing(manifest: Manifest, out: str, seconds: float) -> list[str]:
 
 
 def of_typed_specials(outcome: Outcome) -> list[str]:
-    sightings = (receipt.signs.get("typed_special") for receipt in outcome.receipts)
-    count = sum(sighting.count for sighting in sightings if sighting)
+    count = count_of("typed_special", outcome.receipts)
     notice = (
         f"  special tokens that are typed in {plural(count, 'document')} stay text. "
         "To make them tokens, say --parse-special"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from tokbale import _native
@@ -41,6 +42,7 @@ class Account(NamedTuple):
     read: int
     dropped: Mapping[str, int]
     skipped: list[str]
+    dropped_reasoning: int = 0
 
 
 class BaleWriter:
@@ -97,6 +99,7 @@ class BaleWriter:
             read=account.read,
             dropped=dict(sorted(account.dropped.items())),
             skipped=account.skipped,
+            dropped_reasoning=account.dropped_reasoning or UNSET,
             text_bytes=sum(self._text_bytes.values()),
             sources=account.sources,
             splits=splits,

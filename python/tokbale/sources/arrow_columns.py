@@ -78,7 +78,8 @@ def column_at(table: Any, path: list[int] | None, keeps_nested: bool) -> Column:
         array = array.flatten()[number]
     if keeps_nested and (pa.types.is_nested(_storage(array).type) or _is_json(array.type)):
         kind = "object" if _kind(_storage(array).type) == "object" else "list"
-        return Column(kind, *_native.json_rows(_tree(array), len(array)), _valid(array))
+        offsets, data = _native.json_rows(_tree(array), len(array))
+        return Column(kind, offsets, data, _valid(array))
     return _column(array)
 
 

@@ -11,6 +11,9 @@ from tokbale.tokenizer.converting import MERGES, VOCAB
 from tokbale.tokenizer.finding import TokenizerFile
 from tokbale.tokenizer.side_files import Config, lfs_advice
 
+# Unicode keeps these code points for a program's own use, out of any text.
+_LEADING_TOKEN = "\ufdd0tokbale\ufdd1"
+
 
 class Engine:
     def __init__(self, file: TokenizerFile, parse_special: bool = False) -> None:
@@ -59,7 +62,11 @@ class Engine:
 
     @cached_property
     def _python_without_specials(self) -> Any:
-        return self._in_python(False) if self.parse_special else self.python
+        from tokenizers import AddedToken
+
+        tokenizer = self._in_python(parse_special=False)
+        tokenizer.add_tokens([AddedToken(_LEADING_TOKEN, normalized=False)])
+        return tokenizer
 
     def _in_python(self, parse_special: bool) -> Any:
         import tokenizers
@@ -80,20 +87,27 @@ class Engine:
             tokenizer.model.dropout = None
         return tokenizer
 
-    def encode_slowly(self, texts: list[str], has_specials: bool = True) -> list[list[int] | str]:
-        """Each text's ids, or why it has none. Without `has_specials`, none is ever parsed."""
-        tokenizer = self.python if has_specials else self._python_without_specials
+    def encode_slowly(
+        self, texts: list[str], has_specials: bool = True, is_first: bool = True
+    ) -> list[list[int] | str]:
+        """Each text's ids, or why it has none. Without `has_specials` none is parsed, and the texts
+        are taken to follow a token unless they are first in their documents.
+        """
+        is_usual = has_specials or not self.parse_special
+        tokenizer = self.python if is_usual else self._python_without_specials
+        # Some tokenizers put a space before a text only where that starts its document.
+        leading = [] if is_usual or is_first else [_LEADING_TOKEN]
         try:
-            return [
-                found.ids for found in tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-            ]
+            led = ["".join([*leading, text]) for text in texts]
+            encodings = tokenizer.encode_batch_fast(led, add_special_tokens=False)
+            return [found.ids[len(leading) :] for found in encodings]
         except BaseException as error:
             # A regex that gives up is a panic in that library, which is no Exception.
             if isinstance(error, KeyboardInterrupt | SystemExit):
                 raise
             if len(texts) == 1:
                 return [str(error)]
-            return [self.encode_slowly([text], has_specials)[0] for text in texts]
+            return [self.encode_slowly([text], has_specials, is_first)[0] for text in texts]
 
 
 def _parsed(file: TokenizerFile) -> _native.Vocabulary:

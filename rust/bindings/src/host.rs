@@ -6,7 +6,7 @@ use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use tokbale_core::base::memory::OutOfMemory;
-use tokbale_core::encode::Unencodable;
+use tokbale_core::encode::{Passage, Unencodable};
 use tokbale_core::pack::{Host, Transformed};
 use tokbale_core::read::{Block, Fault, Opener, REPEATABLE, Segment, TableReader};
 use tokbale_core::record::ForeignTokenizer;
@@ -76,11 +76,13 @@ enum IdsOrFailure {
 impl ForeignTokenizer for PyTokenizer {
     fn encode(
         &self,
-        texts: &[&str],
-        has_specials: bool,
+        passages: &[Passage],
     ) -> Result<Vec<Result<Vec<u32>, Unencodable>>> {
+        let texts: Vec<&str> = passages.iter().map(|passage| passage.text).collect();
+        let has_specials = passages.iter().all(|passage| passage.has_specials);
+        let is_first = passages.iter().all(|passage| passage.offset == 0);
         let all: Vec<IdsOrFailure> =
-            attached(|py| self.0.call1(py, (texts, has_specials))?.extract(py))?;
+            attached(|py| self.0.call1(py, (texts, has_specials, is_first))?.extract(py))?;
         let outcome = |ids| match ids {
             IdsOrFailure::Failure(cause) => Err(cause.into()),
             IdsOrFailure::Ids(ids) => Ok(ids),

@@ -22,13 +22,14 @@ pub enum TextKind {
 }
 
 /// One text that can be anchored. They are numbered in the conversation's order.
-#[derive(Clone, Copy)]
 pub struct Place {
     pub kind: TextKind,
     /// None for a tool's name.
     pub message: Option<usize>,
     /// How much whitespace lies before its first anchor.
     pub indent: usize,
+    /// The text, if it has no anchors.
+    pub unanchored: Option<String>,
 }
 
 /// What a text can have in it without changing the rendering.
@@ -166,12 +167,14 @@ impl Anchorer<'_> {
         let place = self.places.len();
         let indent = text.len() - text.trim_start().len();
         let end = text.trim_end().len().max(indent);
+        let marking = *self.markings.get(place).unwrap_or(&Marking::Anchors);
         self.places.push(Place {
             kind,
             message: self.message,
             indent,
+            unanchored: (marking != Marking::Anchors).then(|| self.nonce.take_out(text.into()).0),
         });
-        match self.markings.get(place).unwrap_or(&Marking::Anchors) {
+        match marking {
             Marking::Anchors => {
                 out.reserve(text.len() + 64);
                 out.push_str(&text[..indent]);

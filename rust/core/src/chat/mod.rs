@@ -7,6 +7,7 @@ mod habits;
 mod markers;
 mod messages;
 mod nonce;
+mod placing;
 mod printer;
 mod shapes;
 mod spans;

@@ -115,8 +115,7 @@ impl SpanFinder<'_> {
             let Place {
                 kind,
                 message,
-                indent,
-            } = places[*place];
+                indent, ..} = places[*place];
             // Templates repeat a call's name where they give its result.
             if std::mem::replace(&mut is_seen[*place], true) && kind == TextKind::CallName {
                 continue;

@@ -1,7 +1,4 @@
 //! Renders a conversation, proves that all of it has arrived, and says what is supervised.
-//!
-//! It is rendered twice: as it is, and with anchors in its texts. If the second is the first once
-//! the anchors are taken out, they show where each text lies.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -9,11 +6,12 @@ use std::ops::Range;
 
 use minijinja::Value;
 
-use super::anchors::{Marking, Place, Region, TextKind, anchored, regions_of};
+use super::anchors::{Place, TextKind};
 use super::conversation::{Conversation, Message, Role};
 use super::habits::{Bridge, Habits, Prober};
-use super::nonce::{Mark, MarkKind, Nonce};
-use super::printer::{Ending, Printer, TemplateVariables};
+use super::placing::PlacedTexts;
+use super::nonce::Nonce;
+use super::printer::{Printer, TemplateVariables};
 use super::shapes::Shapes;
 use super::spans::{SpanFinder, TurnSpan};
 use super::stand_ins;
@@ -54,13 +52,8 @@ pub struct Transcriber<'a> {
     habits: HashMap<(bool, bool, String), Habits>,
 }
 
-/// A rendering without its marks, and what those have shown.
-struct Anchored {
-    text: String,
-    places: Vec<Place>,
-    markings: Vec<Marking>,
-    marks: Vec<Mark>,
-}
+/// By the question that they follow, and whether a tool's result has come between.
+type KnownBridges = HashMap<(Option<usize>, bool), Option<Bridge>>;
 
 impl<'a> Transcriber<'a> {
     pub fn new(
@@ -103,13 +96,12 @@ impl<'a> Transcriber<'a> {
             });
         }
         self.printer.has_used_sandbox.set(false);
-        let found = self.anchor(&conversation, &nonce)?;
+        let found = PlacedTexts::of(&conversation, &self.printer, &nonce)?;
         let mut signs =
             Vec::from_iter(self.printer.has_used_sandbox.get().then_some(Sign::Sandbox));
-        let regions = regions_of(&found.marks, found.places.len());
-        signs.extend(losses(&conversation, &found, &regions, first_new)?);
+        signs.extend(found.losses(&conversation, first_new)?);
 
-        let (typed, habits) = (typed_ranges(&found.marks, &regions), &self.habits[&key]);
+        let (typed, habits) = (found.typed_ranges(), &self.habits[&key]);
         let finder = SpanFinder {
             text: &found.text,
             messages: &conversation.messages,
@@ -117,10 +109,10 @@ impl<'a> Transcriber<'a> {
             surfaces: self.surfaces,
             typed: &typed,
         };
-        let mut known = None;
+        let mut known = KnownBridges::new();
         let mut own_bridge =
             |message, role| self.own_bridge(&conversation, message, role, habits, &mut known);
-        let turns = finder.find(&found.places, &regions, &mut own_bridge)?;
+        let turns = finder.find(&found.places, &found.regions, &mut own_bridge)?;
         signs.extend(doubts(&conversation, &found.places, &turns, habits));
 
         let (mut supervised, mut marked_off) = (Vec::new(), Vec::new());
@@ -183,126 +175,28 @@ impl<'a> Transcriber<'a> {
         message: usize,
         role: Role,
         habits: &Habits,
-        known: &mut Option<((Option<usize>, Role), Option<Bridge>)>,
+        known: &mut KnownBridges,
     ) -> Result<Option<Bridge>> {
         let earlier = &conversation.messages[..message];
         let question = earlier.iter().rposition(|it| it.role == Role::User);
-        if let Some((_, bridge)) = known.as_ref().filter(|it| it.0 == (question, role)) {
+        let key = (question, role == Role::Tool);
+        if let Some(bridge) = known.get(&key) {
             return Ok(bridge.clone());
         }
         let instructions = instructions_of(conversation).map(|it| it.content.joined());
         let text = question.map(|it| earlier[it].content.joined());
         let prober = self.prober(conversation, instructions.as_deref());
         let bridge = prober.bridge(&text.unwrap_or_default(), role, &habits.stop_markers)?;
-        *known = Some(((question, role), bridge.clone()));
+        known.insert(key, bridge.clone());
         Ok(bridge)
     }
 
-    fn anchor(&self, conversation: &Conversation, nonce: &Nonce) -> Result<Anchored, RenderError> {
-        let rendering = self.printer.print(conversation, Ending::LastMessage);
-        let (text, mut marks) =
-            nonce.take_out(rendering.map_err(|it| self.placed(it, conversation))?);
-        let mut is_unchanged_by = |marked: Conversation| {
-            let rendering = self.printer.try_out(&marked, Ending::LastMessage);
-            let found = rendering
-                .map_err(RenderError::Host)?
-                .map(|it| nonce.take_out(it));
-            let found = found.filter(|found| found.0 == text);
-            Ok(found.map(|found| marks = found.1).is_some())
-        };
-        let (marked, places) = anchored(conversation, nonce, &[]);
-        let mut markings = vec![Marking::Anchors; places.len()];
-        if !is_unchanged_by(marked)? {
-            // The template looks at the ends of some text. Halving finds which.
-            markings.fill(Marking::Nothing);
-            let mut doubtful = vec![(0..places.len(), Marking::Anchors)];
-            while let Some((range, marking)) = doubtful.pop() {
-                markings[range.clone()].fill(marking);
-                if is_unchanged_by(anchored(conversation, nonce, &markings).0)? {
-                    continue;
-                }
-                markings[range.clone()].fill(Marking::Nothing);
-                let middle = range.start + range.len() / 2;
-                if range.len() > 1 {
-                    doubtful.extend([(middle..range.end, marking), (range.start..middle, marking)]);
-                } else if marking == Marking::Anchors {
-                    doubtful.push((range, Marking::Breaks));
-                }
-            }
-        }
-        Ok(Anchored {
-            text,
-            places,
-            markings,
-            marks,
-        })
-    }
-
-    /// Adds to a template's complaint the first message with which it comes.
-    fn placed(&self, error: RenderError, conversation: &Conversation) -> RenderError {
-        let RenderError::Record(cause) = error else {
-            return error;
-        };
-        let messages = &conversation.messages;
-        let first = Vec::from_iter(1..messages.len()).partition_point(|&count| {
-            let start = conversation.with_messages(&messages[..count]);
-            let outcome = self.printer.print(&start, Ending::LastMessage);
-            !matches!(outcome, Err(RenderError::Record(other)) if other == cause)
-        });
-        let label = messages[first].label;
-        RenderError::Record(format!("{label}: the chat template fails: {cause:.500}"))
-    }
 }
 
 fn instructions_of(conversation: &Conversation) -> Option<&Message> {
     let first = conversation.messages.first();
     first.filter(|message| message.role.gives_instructions())
 }
-
-/// Fails at a text that is not in the rendering. Lost reasoning only gives a sign.
-fn losses(
-    conversation: &Conversation,
-    found: &Anchored,
-    regions: &[Region],
-    first_new: usize,
-) -> Result<Vec<Sign>, RenderError> {
-    let mut has_arrived: Vec<_> = found
-        .markings
-        .iter()
-        .map(|it| *it != Marking::Anchors)
-        .collect();
-    regions.iter().for_each(|it| has_arrived[it.place] = true);
-    let mut lacking_reasoning = Vec::new();
-    for (place, _) in found.places.iter().zip(has_arrived).filter(|it| !it.1) {
-        let Some(index) = place.message else {
-            return Err(RenderError::Record(format!(
-                "the chat template leaves out the record's tools. {ANOTHER_TEMPLATE}"
-            )));
-        };
-        let message = &conversation.messages[index];
-        let what = match place.kind {
-            _ if index < first_new => continue,
-            TextKind::Blank => continue,
-            TextKind::Reasoning => {
-                lacking_reasoning.extend(message.is_trained.then_some(index));
-                continue;
-            }
-            TextKind::CallName => "tool call",
-            TextKind::Argument => "tool call's arguments",
-            _ => "text",
-        };
-        let (label, role) = (message.label, message.role.name());
-        return Err(RenderError::Record(format!(
-            "{label}: the chat template leaves out this {role} message's {what}, wholly or in part. \
-             {ANOTHER_TEMPLATE}"
-        )));
-    }
-    lacking_reasoning.dedup();
-    Ok(vec![Sign::DroppedReasoning; lacking_reasoning.len()])
-}
-
-const ANOTHER_TEMPLATE: &str =
-    "Give another with --chat-template, or drop such records with --on-error skip";
 
 fn doubts(
     conversation: &Conversation,
@@ -327,13 +221,3 @@ fn doubts(
         .filter_map(|(is_seen, sign)| is_seen.then_some(sign))
 }
 
-/// The regions, and the byte before each break that lies outside them.
-fn typed_ranges(marks: &[Mark], regions: &[Region]) -> Vec<Range<usize>> {
-    let breaks = marks.iter().filter(|it| it.kind == MarkKind::Break);
-    let mut typed: Vec<_> = breaks.map(|it| it.at.saturating_sub(1)..it.at).collect();
-    typed.extend(regions.iter().map(|region| region.range.clone()));
-    typed.retain(|range| !range.is_empty());
-    typed.sort_unstable_by_key(|range| (range.start, usize::MAX - range.end));
-    typed.dedup_by(|later, earlier| later.end <= earlier.end);
-    typed
-}

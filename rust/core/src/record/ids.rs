@@ -12,12 +12,8 @@ const NO_IDS: &str = "no ids came back";
 
 /// The embedding program's tokenizer, for one that the engine has refused.
 pub trait ForeignTokenizer: Sync {
-    /// `has_specials` is as in a `Passage`.
-    fn encode(
-        &self,
-        texts: &[&str],
-        has_specials: bool,
-    ) -> Result<Vec<Result<Vec<u32>, Unencodable>>>;
+    /// The passages differ only in their texts.
+    fn encode(&self, passages: &[Passage]) -> Result<Vec<Result<Vec<u32>, Unencodable>>>;
 }
 
 #[derive(Clone, Copy)]
@@ -58,9 +54,7 @@ impl IdSource<'_> {
                 tokenizer.encode_passage(passage, scratch, control, out)
             }
             Self::Foreign(tokenizer) => {
-                let ids = tokenizer
-                    .encode(&[passage.text], passage.has_specials)?
-                    .pop();
+                let ids = tokenizer.encode(&[passage])?.pop();
                 dtype.store(&ids.ok_or(NO_IDS)??, out);
                 Ok(())
             }
@@ -93,7 +87,8 @@ impl RecordEncoder for TextAsIds<'_> {
 
     fn look_ahead(&mut self, texts: &[&str]) -> Result<()> {
         if let IdSource::Foreign(tokenizer) = self.source {
-            self.coming = tokenizer.encode(texts, true)?.into_iter();
+            let passages: Vec<_> = texts.iter().map(|text| Passage::whole(text)).collect();
+            self.coming = tokenizer.encode(&passages)?.into_iter();
         }
         Ok(())
     }
