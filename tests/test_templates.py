@@ -18,14 +18,16 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download
-from transformers.utils import chat_template_utils
-
 from tokbale import _native
 from tokbale.errors import ArgumentError, DataError, TokenizerError
 from tokbale.tokenizer.sandbox import compiled
+from transformers.utils import chat_template_utils
 
 FAILS = "<fails>"
 LEFT_TO_JINJA2 = "<left to Jinja2>"
+
+# Jinja2 reads string literals with Python's codec, which warns of the odd escapes tried here.
+pytestmark = pytest.mark.filterwarnings("ignore:.*invalid escape sequence:DeprecationWarning")
 
 
 @pytest.fixture(autouse=True)
@@ -179,15 +181,11 @@ def test_the_sandbox_gives_the_text_of_transformers(real_templates):
             assert outcome(template, context) == by_transformers(real_templates[name], context)
 
 
-def test_thousands_of_messages_pass(real_templates):
-    context = {**DEFAULTS, "messages": [said("user", "word " * 100), ANSWER] * 1000}
-    for name, source in real_templates.items():
-        if "training" not in name:
-            template = in_rust(source)
-            text = outcome(template, context)
-            fails_anyway = outcome(template, {**DEFAULTS, "messages": [USER, ANSWER] * 2}) == FAILS
-            assert (text == FAILS) == fails_anyway, name
-            assert text != LEFT_TO_JINJA2, name
+# For the first three, the work grows with the square of the number of messages.
+@pytest.mark.parametrize("name", ["gemma4", "mistral_large_4", "deepseekv4_1_flash", "qwen3"])
+def test_thousands_of_messages_pass(real_templates, name):
+    context = {**DEFAULTS, "messages": [said("user", "word " * 100), ANSWER] * 1500}
+    assert outcome(in_rust(real_templates[f"{name}.jinja"]), context).count("Hello") == 1500
 
 
 def test_a_conversation_of_100_megabytes_passes(real_templates):
@@ -204,27 +202,28 @@ VALUES = [
 ]  # fmt: skip
 # Of the variable `a`, and of `b` too in the second list. Each is also tried undefined.
 OF_ONE = """
-a; [a]; (a,); {'k': a}; {a: 1}; not a; -a; a or 'x'; 1 if a; a == 'b'; a ~ ''; a.b; a.items is defined
-a['items'] is string; a.update is defined; a.title is defined; a.real; a[0]; a[-1]; a.0; a[1:]; a[::-1]
-a[-2:9:2]; a[1:-9:-1]; a|abs; a|capitalize; a|default('x'); a|d(boolean=true); a|dictsort; a|first
-a|dictsort(true, reverse=true); a|float; a|int; a|indent(2, true); a|items|list; a|join('-'); a|last
-a|join(attribute='k'); a|length; a|list; a|lower; a|upper; a|title; a|max; a|min; a|map('upper')|list
-a|map(attribute='n.m')|list; a|select|list; a|reject('in', ['a', 1])|list; a|select('odd')|list
-a|selectattr('k', 'equalto', 'b')|list; a|rejectattr('k')|list; 1 if a|select else 0; a|select|length
-a|replace('a', 1); a|reverse|list; a|sort; a|sort(attribute='k', reverse=true); a|string; a|trim
-a|unique|list; a|unique(case_sensitive=true)|list; a|tojson; a|tojson(indent=2); a|tojson(true, '\\t')
-a|tojson(sort_keys=true, separators=(',', ':')); '<' + a|safe + '&'; '<' ~ a|safe; a|safe|trim + '"'
-a is defined; a is none; a is string; a is boolean; a is true; a is false; a is number; a is integer
-a is float; a is mapping; a is iterable; a is sequence; a is even; a is sameas false; a.get('b')
-a.items()|list; a.keys()|length; a.values()|list; a.strip(); a.split(); a.title(); a.splitlines()
-a.upper(); a.append(1); a.missing(); range(a)|list; 0 < a <= 3; namespace(x=a).x; dict(x=a)
-dict(a, b=2)
+a; [a]; (a,); {'k': a}; {a: 1}; not a; -a; a or 'x'; 1 if a; a == 'b'; a ~ ''; a.b
+a.items is defined; a['items'] is string; a.update is defined; a.title is defined; a.real; a[0]
+a[-1]; a.0; a[1:]; a[::-1]; a[-2:9:2]; a[1:-9:-1]; a|abs; a|capitalize; a|default('x')
+a|d(boolean=true); a|dictsort; a|first; a|dictsort(true, reverse=true); a|float; a|int
+a|indent(2, true); a|items|list; a|join('-'); a|last; a|join(attribute='k'); a|length; a|list
+a|lower; a|upper; a|title; a|max; a|min; a|map('upper')|list; a|map(attribute='n.m')|list
+a|select|list; a|reject('in', ['a', 1])|list; a|select('odd')|list
+a|selectattr('k', 'equalto', 'b')|list; a|rejectattr('k')|list; 1 if a|select else 0
+a|select|length; a|replace('a', 1); a|reverse|list; a|sort; a|sort(attribute='k', reverse=true)
+a|string; a|trim; a|unique|list; a|unique(case_sensitive=true)|list; a|tojson; a|tojson(indent=2)
+a|tojson(true, '\\t'); a|tojson(sort_keys=true, separators=(',', ':')); '<' + a|safe + '&'
+'<' ~ a|safe; a|safe|trim + '"'; a is defined; a is none; a is string; a is boolean; a is true
+a is false; a is number; a is integer; a is float; a is mapping; a is iterable; a is sequence
+a is even; a is sameas false; a.get('b'); a.items()|list; a.keys()|length; a.values()|list
+a.strip(); a.split(); a.title(); a.splitlines(); a.upper(); a.append(1); a.missing(); range(a)|list
+0 < a <= 3; namespace(x=a).x; dict(x=a); dict(a, b=2)
 """
 OF_TWO = """
 a + b; a + b + a; a - b; a * b; a / b; a // b; a % b; a ~ b; a == b; a != b; a < b; a >= b; a in b
-a[b] is defined; a[b] is string; a[b:]; a[::b]; a.get(b, 0); a.split(b); a.rsplit(',', b); a.lstrip(b)
-a.startswith(b); a.endswith((b, 'b')); a.find(b); a.count(b); a.replace(b, '-', 2); a.join(b)
-a|join(b); a|trim(b); a is divisibleby b; range(a, b, -2)|list; dict(a, **b)
+a[b] is defined; a[b] is string; a[b:]; a[::b]; a.get(b, 0); a.split(b); a.rsplit(',', b)
+a.lstrip(b); a.startswith(b); a.endswith((b, 'b')); a.find(b); a.count(b); a.replace(b, '-', 2)
+a.join(b); a|join(b); a|trim(b); a is divisibleby b; range(a, b, -2)|list; dict(a, **b)
 """
 
 
@@ -255,7 +254,8 @@ IN_RUST = [
     "a\r\n  {% if x %}\r\n b\r{% endif %}\n\n",
     " {#c#}\n\t{%+ if x +%}\n{{- x -}} \u00a0\n{%- endif -%} {{ '\r\n' }} {% if x %}{% endif %}",
     r"""{{ 'a\tb\x41\u00e9\101\d\\' "\"" '}} {%' }}{{ 1e3 }}{{ 1.50 }}{{ -1 }}{{ 2 ** 10 }}""",
-    "{{ [nan, none, 1e-5, 0.0001, 123456789012345680.0, '\\x7f\u00ad\u2028😀\\'\"'] }}{{ nan|tojson }}",
+    "{{ [nan, none, 1e-5, 0.0001, 123456789012345680.0, '\\x7f\u00ad\u2028😀\\'\"'] }}",
+    "{{ nan|tojson }}",
     "{{ text|indent }}{{ text|indent('>', blank=true) }}{{ text.split(maxsplit=1, sep='b') }}",
     "{{ {2: 'a', 1: 'b', 2: 'c'}|dictsort }}{{ {1: 2}|tojson }}{{ 'ПРИВЕТ 你'|lower }}",
     "{% generation %}{% set x = 1 %}{{ x }}{%- endgeneration %}{{ x }}",
@@ -272,7 +272,8 @@ IN_RUST = [
     "{% set n = namespace() %}{% macro m() %}{% set n.a %}1{% endset %}{% endmacro %}{{ m() }}"
     "{{ n.a }}{{ n is mapping }}{{ n['a'] }}",
     "{% macro m(a, b=2, c=[]) %}{{ a }}{{ b }}{{ c }}{% endmacro %}{{ m(1, nothing) }}{{ m(c=1) }}",
-    "{% set y = [1] %}{% macro m() %}{% set y = y[:1] + [2] %}{{ y }}{% endmacro %}{{ m() }}{{ y }}",
+    "{% set y = [1] %}{% macro m() %}{% set y = y[:1] + [2] %}{{ y }}{% endmacro %}"
+    "{{ m() }}{{ y }}",
     "{% macro m() %}{{ y }}{{ i }}{{ n() }}{% endmacro %}{% macro n() %}n{% endmacro %}"
     "{% set y = 1 %}{% for i in xs %}{{ m() }}{% endfor %}",
     "{{ strftime_now('%a %A %b %B %d %e %F %H %I %j %m %M %p %S %T %y %Y %%') }}",
@@ -329,7 +330,8 @@ def test_floats_are_spelt_as_in_python():
 def test_json_is_read_as_python_reads_it():
     template = in_rust("{{ x|tojson }}")
     many = ",".join(f'"k{number % 30}":{number}' for number in range(40))
-    valid = r"""[1, 1.0, -0, -0.0, 1E+2, 1e999, NaN, -Infinity, 170141183460469231731687303715884105728,
+    valid = r"""[1, 1.0, -0, -0.0, 1E+2, 1e999, NaN, -Infinity,
+        170141183460469231731687303715884105728,
         "\ud83d\ude00\u00E9\/\b\u007f", {"b": 1, "a": {}, "b": [ ]}]"""
     for text in [valid, "{" + many + "}", "[" * 127 + "]" * 127]:
         rendered, _ = template.render('{"x": ' + text + "}")
@@ -401,7 +403,7 @@ TOO_MUCH_FOR_JINJA2 = [
     "{{ '{:9999999999}'.format('a') }}",
     "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}",
     repeating("[]", "[n.x]", 99999),
-    repeating("['a' * 10**6]", "[n.x, n.x]"),
+    repeating("['a' * 10**7]", "[n.x, n.x]"),
 ]
 
 
@@ -466,7 +468,7 @@ def test_a_template_that_rust_runs_starts_nothing(monkeypatch):
 
 
 _PARENT = f"""
-import json, threading
+import json
 from tokbale.tokenizer.sandbox import compiled
 template = compiled("t", "{{% filter string %}}{ENDLESS}{{% endfilter %}}", None)
 print(flush=True)

@@ -52,13 +52,13 @@ def _environment(date: str) -> Any:
 
         def __setitem__(self, name: str, value: Any) -> None:
             if isinstance(name, str) and name.startswith("_"):
-                raise sandbox.SecurityError(f"a namespace cannot hold the name {name}")
+                raise TemplateError(f"a namespace cannot hold the name {name}")
             super().__setitem__(name, value)
 
     class DictMaker:
         """Unlike `dict`, it has no methods that change their argument."""
 
-        __call__ = staticmethod(dict)
+        __call__: Any = staticmethod(dict)
         fromkeys = staticmethod(dict.fromkeys)
 
     def raise_exception(message: object) -> NoReturn:
@@ -167,11 +167,12 @@ def _end_with(parent: int) -> None:
     """The end of the input is not noticed while rendering, nor if a fork holds the pipe open."""
     while os.getppid() == parent:
         time.sleep(0.2)
-    os._exit(0)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     source, date = json.loads(sys.stdin.buffer.readline())
     try:

@@ -1,7 +1,7 @@
 //! A template that runs in minijinja where that gives Jinja2's text, and else in Jinja2.
 
 use chrono::NaiveDate;
-use minijinja::{Environment, ErrorKind, Output, State, Value};
+use minijinja::{Environment, ErrorKind, Output, Value};
 
 use super::bounds::{RenderBounds, count_printed, value_limit};
 use super::builtins::{OPERATORS, filter, method};
@@ -121,7 +121,7 @@ impl NativeTemplate {
         let mut env = Environment::empty();
         env.set_fuel(Some(RenderBounds::USUAL.fuel));
         env.set_recursion_limit(RECURSION_LIMIT);
-        env.set_formatter(print);
+        env.set_formatter(|out, _, value| print(out, value));
         env.add_function("range", range);
         env.add_function("raise_exception", raise_exception);
         env.add_function("strftime_now", move |args: &[Value]| strftime(date, args));
@@ -178,9 +178,9 @@ fn render_within(env: &Environment, context: &Value, bounds: RenderBounds) -> Ou
     }
 }
 
-fn print(out: &mut Output, state: &mut State, value: &Value) -> Outcome<()> {
+fn print(out: &mut Output, value: &Value) -> Outcome<()> {
     let Some(text) = value.as_str() else {
-        return print(out, state, &string(value)?);
+        return print(out, &string(value)?);
     };
     count_printed(text.len())?;
     Ok(out.write_str(text)?)

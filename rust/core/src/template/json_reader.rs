@@ -11,7 +11,7 @@ pub const MAX_JSON_DEPTH: usize = 128;
 /// Python refuses a longer integer.
 const MAX_DIGITS: usize = 4300;
 
-type Parsed<T = Value> = Result<T, &'static str>;
+type JsonOutcome<T = Value> = Result<T, &'static str>;
 
 /// Keys keep their order, and the last of a repeated key wins. The error is a short cause.
 pub fn from_json(json: &[u8]) -> Result<Value, String> {
@@ -64,7 +64,7 @@ impl<'a> ValueParser<'a> {
         found
     }
 
-    fn value(&mut self, depth: usize) -> Parsed {
+    fn value(&mut self, depth: usize) -> JsonOutcome {
         match self.peek() {
             Some(b'"') => self.string(),
             Some(b'[' | b'{') if depth == MAX_JSON_DEPTH => Err("too deeply nested"),
@@ -83,7 +83,11 @@ impl<'a> ValueParser<'a> {
         }
     }
 
-    fn items<T>(&mut self, close: u8, item: impl Fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+    fn items<T>(
+        &mut self,
+        close: u8,
+        item: impl Fn(&mut Self) -> JsonOutcome<T>,
+    ) -> JsonOutcome<Vec<T>> {
         self.at += 1;
         let mut items = Vec::new();
         while !self.skip_mark(close) {
@@ -95,7 +99,7 @@ impl<'a> ValueParser<'a> {
         Ok(items)
     }
 
-    fn member(&mut self, depth: usize) -> Parsed<(Value, Value)> {
+    fn member(&mut self, depth: usize) -> JsonOutcome<(Value, Value)> {
         if self.peek() != Some(b'"') {
             return Err("expected a key");
         }
@@ -106,7 +110,7 @@ impl<'a> ValueParser<'a> {
         Ok((key, self.value(depth)?))
     }
 
-    fn digits(&mut self) -> Parsed<usize> {
+    fn digits(&mut self) -> JsonOutcome<usize> {
         let count = self
             .rest()
             .iter()
@@ -120,7 +124,7 @@ impl<'a> ValueParser<'a> {
         }
     }
 
-    fn number(&mut self) -> Parsed {
+    fn number(&mut self) -> JsonOutcome {
         let start = self.at;
         self.skip("-");
         let digits = if self.skip("0") { 1 } else { self.digits()? };
@@ -148,7 +152,7 @@ impl<'a> ValueParser<'a> {
         }
     }
 
-    fn string(&mut self) -> Parsed {
+    fn string(&mut self) -> JsonOutcome {
         self.at += 1;
         self.unescaped.clear();
         loop {
@@ -168,7 +172,7 @@ impl<'a> ValueParser<'a> {
         }
     }
 
-    fn escape(&mut self) -> Parsed<char> {
+    fn escape(&mut self) -> JsonOutcome<char> {
         let character = match self.rest() {
             [b'\\', b'u', ..] => return self.unicode_escape(),
             [b'\\', b'n', ..] => '\n',
@@ -186,7 +190,7 @@ impl<'a> ValueParser<'a> {
     }
 
     /// Python lets a lone surrogate pass, but no tokenizer takes one.
-    fn unicode_escape(&mut self) -> Parsed<char> {
+    fn unicode_escape(&mut self) -> JsonOutcome<char> {
         let first = self.code_unit().ok_or("an invalid escape")?;
         char::from_u32(first.into())
             .or_else(|| char::decode_utf16([first, self.code_unit()?]).next()?.ok())
