@@ -31,8 +31,17 @@ def test_against_transformers(folder, report, name):
     source, out, tokenizer = folder / "fourth.jsonl", folder / "out", folder_of(name)
     source.write_bytes(b"".join(corpora.conversations().read_bytes().splitlines(True)[::4]))
     # SmolLM2's own template has no generation tags, which only the peer needs.
-    tagged = TEMPLATES / "smollm2_training.jinja" if name == SMOL2 else tokenizer / "chat_template.jinja"
-    peer = [sys.executable, HERE / "peers/chat_with_transformers.py", tokenizer, tagged, out, source]
+    tagged = (
+        TEMPLATES / "smollm2_training.jinja" if name == SMOL2 else tokenizer / "chat_template.jinja"
+    )
+    peer = [
+        sys.executable,
+        HERE / "peers/chat_with_transformers.py",
+        tokenizer,
+        tagged,
+        out,
+        source,
+    ]
     found = race({"ours": chat_command([source], out, tokenizer), "peer": peer}, out, rounds=3)
     ours, theirs, megabytes = found["ours"], found["peer"], source.stat().st_size / 1e6
     report(
@@ -50,7 +59,9 @@ def test_against_plain_text(folder, report, name):
     }
     if name == SMOL2:
         table = folder / "conversations.parquet"
-        parquet.write_table(json.read_json(chats, json.ReadOptions(block_size=1 << 24)), table, 5000)
+        parquet.write_table(
+            json.read_json(chats, json.ReadOptions(block_size=1 << 24)), table, 5000
+        )
         commands["Parquet"] = chat_command([table], out, tokenizer)
         commands["--dedup"] = chat_command([chats], out, tokenizer, "--dedup")
         commands["--split-turns"] = chat_command([chats], out, tokenizer, "--split-turns")

@@ -74,15 +74,15 @@ enum IdsOrFailure {
 }
 
 impl ForeignTokenizer for PyTokenizer {
-    fn encode(
-        &self,
-        passages: &[Passage],
-    ) -> Result<Vec<Result<Vec<u32>, Unencodable>>> {
+    fn encode(&self, passages: &[Passage]) -> Result<Vec<Result<Vec<u32>, Unencodable>>> {
         let texts: Vec<&str> = passages.iter().map(|passage| passage.text).collect();
         let has_specials = passages.iter().all(|passage| passage.has_specials);
         let is_first = passages.iter().all(|passage| passage.offset == 0);
-        let all: Vec<IdsOrFailure> =
-            attached(|py| self.0.call1(py, (texts, has_specials, is_first))?.extract(py))?;
+        let all: Vec<IdsOrFailure> = attached(|py| {
+            self.0
+                .call1(py, (texts, has_specials, is_first))?
+                .extract(py)
+        })?;
         let outcome = |ids| match ids {
             IdsOrFailure::Failure(cause) => Err(cause.into()),
             IdsOrFailure::Ids(ids) => Ok(ids),

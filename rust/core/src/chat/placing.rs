@@ -24,13 +24,19 @@ pub struct PlacedTexts {
 }
 
 impl PlacedTexts {
-    pub fn of(conversation: &Conversation, printer: &Printer, nonce: &Nonce) -> Result<Self, RenderError> {
+    pub fn of(
+        conversation: &Conversation,
+        printer: &Printer,
+        nonce: &Nonce,
+    ) -> Result<Self, RenderError> {
         let rendering = printer.print(conversation, Ending::LastMessage);
         let rendering = rendering.map_err(|error| with_message(error, conversation, printer))?;
         let (text, mut marks) = nonce.take_out(rendering);
         let mut is_unchanged_by = |marked: Conversation| {
             let rendering = printer.try_out(&marked, Ending::LastMessage);
-            let found = rendering.map_err(RenderError::Host)?.map(|it| nonce.take_out(it));
+            let found = rendering
+                .map_err(RenderError::Host)?
+                .map(|it| nonce.take_out(it));
             let found = found.filter(|found| found.0 == text);
             Ok(found.map(|found| marks = found.1).is_some())
         };
@@ -51,8 +57,17 @@ impl PlacedTexts {
 
     /// Fails at a text that is not in the rendering. Lost reasoning only gives a sign. The messages
     /// before `first_new` may be lost.
-    pub fn losses(&self, conversation: &Conversation, first_new: usize) -> Result<Vec<Sign>, RenderError> {
-        let has_words = |place: &Place| place.unanchored.as_ref().is_some_and(|it| self.has_words_of(it));
+    pub fn losses(
+        &self,
+        conversation: &Conversation,
+        first_new: usize,
+    ) -> Result<Vec<Sign>, RenderError> {
+        let has_words = |place: &Place| {
+            place
+                .unanchored
+                .as_ref()
+                .is_some_and(|it| self.has_words_of(it))
+        };
         let mut has_arrived: Vec<_> = self.places.iter().map(has_words).collect();
         for region in &self.regions {
             has_arrived[region.place] = true;
@@ -89,7 +104,9 @@ impl PlacedTexts {
     /// Whether the words of `text` are in the rendering, in their order. Flags such as `/no_think`
     /// and markers are what templates take out on purpose.
     fn has_words_of(&self, text: &str) -> bool {
-        let plain = text.split_whitespace().filter(|it| !it.contains(['/', '<']));
+        let plain = text
+            .split_whitespace()
+            .filter(|it| !it.contains(['/', '<']));
         let mut words = plain.flat_map(|it| it.split(|letter: char| !letter.is_alphanumeric()));
         let after = |rest, word| Some(str::split_once(rest, word)?.1);
         words.try_fold(&*self.text, after).is_some()
@@ -117,7 +134,8 @@ fn tolerated(
         let middle = range.start + range.len() / 2;
         [middle..range.end, range.start..middle].map(|half| (half, Marking::Anchors))
     };
-    let (mut markings, mut doubtful) = (vec![Marking::Nothing; places], Vec::from(halves(0..places)));
+    let (mut markings, mut doubtful) =
+        (vec![Marking::Nothing; places], Vec::from(halves(0..places)));
     while let Some((range, marking)) = doubtful.pop() {
         markings[range.clone()].fill(marking);
         if range.is_empty() || is_unchanged_by(&markings)? {

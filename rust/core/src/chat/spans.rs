@@ -93,7 +93,10 @@ impl SpanFinder<'_> {
     fn check_outside(&self, message: &Message, spans: &[TurnSpan]) -> Result<(), RenderError> {
         let ranges: Vec<_> = spans.iter().map(|span| span.range.clone()).collect();
         for text in message.said().map(str::trim).filter(|it| !it.is_empty()) {
-            let mut places = self.text.match_indices(text).map(|(at, _)| at..at + text.len());
+            let mut places = self
+                .text
+                .match_indices(text)
+                .map(|(at, _)| at..at + text.len());
             if self.text.contains(text) && places.all(|place| overlaps(&ranges, &place)) {
                 return Err(RenderError::Record(format!(
                     "{}: the chat template puts this text inside an assistant's turn, \
@@ -115,7 +118,9 @@ impl SpanFinder<'_> {
             let Place {
                 kind,
                 message,
-                indent, ..} = places[*place];
+                indent,
+                ..
+            } = places[*place];
             // Templates repeat a call's name where they give its result.
             if std::mem::replace(&mut is_seen[*place], true) && kind == TextKind::CallName {
                 continue;

@@ -9,8 +9,8 @@ use minijinja::Value;
 use super::anchors::{Place, TextKind};
 use super::conversation::{Conversation, Message, Role};
 use super::habits::{Bridge, Habits, Prober};
-use super::placing::PlacedTexts;
 use super::nonce::Nonce;
+use super::placing::PlacedTexts;
 use super::printer::{Printer, TemplateVariables};
 use super::shapes::Shapes;
 use super::spans::{SpanFinder, TurnSpan};
@@ -190,7 +190,6 @@ impl<'a> Transcriber<'a> {
         known.insert(key, bridge.clone());
         Ok(bridge)
     }
-
 }
 
 fn instructions_of(conversation: &Conversation) -> Option<&Message> {
@@ -220,4 +219,3 @@ fn doubts(
         .into_iter()
         .filter_map(|(is_seen, sign)| is_seen.then_some(sign))
 }
-
