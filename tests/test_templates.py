@@ -300,7 +300,6 @@ IN_JINJA2 = [
     "{{ strftime_now('%-d %U') }}",
     "{{ dict(xs|batch(2)|first|batch(2)) }}{{ namespace({'a': 1}).a }}",
     "{% set n = namespace(_a=1) %}",
-    "{{ x is string is true }}",
     "{{ none[1:] }}",
     "{{ x.__class__.__mro__ }}",
     "{{ dict.update({}, a=1) }}",
@@ -362,10 +361,11 @@ def test_a_wrong_date_is_refused(date):
     [
         ("\n{% if %}", "line 2: Expected an expression"),
         ("\n\n{{ x|nothing }}", "line 3: No filter named 'nothing'"),
+        ("{{ x is string is true }}", "line 1: You cannot chain"),
         ("{% do x() %}", "line 1: Encountered unknown tag 'do'"),
         ("{{ " + "not " * 30_000 + "x }}", "RecursionError"),
     ],
-    ids=["syntax", "filter", "tag", "depth"],
+    ids=["syntax", "filter", "tests", "tag", "depth"],
 )
 def test_a_template_that_jinja2_cannot_read_is_an_error(source, cause):
     with pytest.raises(TokenizerError, match=f"^chat.jinja: {cause}"):
@@ -424,6 +424,14 @@ def test_rust_stops_an_excess_by_itself(source):
 @pytest.mark.parametrize("source", TOO_MUCH_FOR_JINJA2)
 def test_an_excess_that_reaches_jinja2_is_stopped_there(source):
     assert on_a_small_stack(compiled("t", source, None)) == FAILS
+
+
+@pytest.mark.parametrize(
+    "slow", ["floats|string", "floats|tojson", "(floats[0] ~ 'é' * 9999)|upper"]
+)
+def test_slow_work_counts_even_if_its_result_is_freed(slow):
+    source = repeating("''", slow, 9999)
+    assert outcome(in_rust(source), {"floats": [0.5] * 2000}) == LEFT_TO_JINJA2
 
 
 def test_the_sandbox_stops_each_excess_and_renders_on():

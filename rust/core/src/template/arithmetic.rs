@@ -3,7 +3,7 @@
 use minijinja::Value;
 use minijinja::value::Tuple;
 
-use super::bounds::{claim, claim_items, claimed, value_limit};
+use super::bounds::{claim, claim_items, claimed, spend_slowly, value_limit};
 use super::fault::{Outcome, fails, too_large, unsure};
 use super::kind::{PyKind, int_value, items_of, kind_of};
 use super::spelling::write_str;
@@ -26,7 +26,11 @@ pub fn add(terms: &[Value]) -> Outcome {
 
 fn add_two(left: &Value, right: &Value) -> Outcome {
     use PyKind::{List, Markup, Str, Tuple};
-    let markup = |text: String| claim(text.len()).map(|()| Value::from_safe_string(text));
+    let markup = |text: String| {
+        claim(text.len())?;
+        spend_slowly(text.len())?;
+        Ok(Value::from_safe_string(text))
+    };
     match (kind_of(left), kind_of(right)) {
         (Str(left), Str(right)) => claimed([left, right].concat()),
         (Str(left), Markup(right)) => markup(escaped(left) + right),

@@ -78,6 +78,11 @@ pub fn spend(bytes: usize) -> Outcome<()> {
     Ok(())
 }
 
+/// For work that is much slower than copying so many bytes.
+pub fn spend_slowly(bytes: usize) -> Outcome<()> {
+    spend(bytes.saturating_mul(8))
+}
+
 pub fn refund(bytes: usize) {
     UNSPENT.set(UNSPENT.get() + bytes);
 }

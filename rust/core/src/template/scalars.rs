@@ -2,7 +2,7 @@
 
 use minijinja::Value;
 
-use super::bounds::{claim, claimed, spend, value_limit};
+use super::bounds::{claim, claimed, spend_slowly, value_limit};
 use super::fault::{Outcome, fails, too_large, unsure};
 use super::json_writer::JsonStyle;
 use super::kind::{Opaque, PyKind, int_value, items_of, kind_of};
@@ -175,7 +175,6 @@ pub fn tojson(args: &[Value]) -> Outcome {
     };
     let mut out = String::with_capacity(256);
     style.write(&mut out, &args[0], 0)?;
-    // Writing JSON is slower than copying it.
-    spend(out.len())?;
+    spend_slowly(out.len())?;
     claimed(out)
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use minijinja::Value;
 use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
 
+use super::bounds::spend_slowly;
 use super::dict::pairs_of;
 use super::fault::{Outcome, too_large, unsure};
 use super::kind::{Opaque, PyKind, items_of, kind_of};
@@ -32,7 +33,11 @@ pub fn write_str(out: &mut String, value: &Value, limit: usize) -> Outcome<()> {
     match kind_of(value) {
         PyKind::Str(text) | PyKind::Markup(text) => out.push_str(text),
         PyKind::Undefined => {}
-        _ => write_repr(out, value, limit)?,
+        _ => {
+            let before = out.len();
+            write_repr(out, value, limit)?;
+            spend_slowly(out.len() - before)?;
+        }
     }
     if out.len() > limit {
         too_large()

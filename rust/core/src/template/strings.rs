@@ -3,7 +3,7 @@
 use minijinja::Value;
 
 use super::access::listed;
-use super::bounds::{ITEM_BYTES, claim, claimed, spend};
+use super::bounds::{ITEM_BYTES, claim, claimed, spend, spend_slowly};
 use super::fault::{Outcome, fails, too_large, unsure};
 use super::kind::{PyKind, items_of, kind_of};
 
@@ -200,10 +200,11 @@ pub fn settled_case<'a>(text: &'a str, args: &[Value]) -> Outcome<&'a str> {
         let is_greek = matches!(c, '\u{386}'..='\u{3ce}') && c != 'Σ';
         is_old || is_greek || !(c.is_lowercase() || c.to_lowercase().ne([c]))
     };
-    if args.is_empty() && (text.is_ascii() || text.chars().all(is_settled)) {
-        return Ok(text);
+    match args {
+        [] if text.is_ascii() => Ok(text),
+        [] if text.chars().all(is_settled) => spend_slowly(text.len()).map(|()| text),
+        _ => unsure(),
     }
-    unsure()
 }
 
 /// Rust has no title case, which beyond ASCII is not always the upper case.
