@@ -46,7 +46,8 @@ def test_against_transformers(folder, report, name):
     ours, theirs, megabytes = found["ours"], found["peer"], source.stat().st_size / 1e6
     report(
         f"--chat with {name} on {megabytes:.0f} MB: {ratio(theirs, ours):.0f} times as fast as "
-        f"apply_chat_template ({megabytes / ours.median:.0f} and {megabytes / theirs.median:.2f} MB/s)"
+        f"apply_chat_template ({megabytes / ours.median:.0f} and "
+        f"{megabytes / theirs.median:.2f} MB/s)"
     )
 
 

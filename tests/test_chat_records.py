@@ -300,8 +300,8 @@ IMAGE = [{"type": "text", "text": "See"}, {"type": "image_url", "image_url": {"u
             "message 2: .* message's text",
         ),
         (
-            chat(user("a" * 30), assistant("b")),
-            "{% for m in messages %}{{ m.content[:20] }}</s>{% endfor %}",
+            chat(user("so on " * 30 + "to the end"), assistant("b")),
+            "{% for m in messages %}{{ m.content[:100] }}</s>{% endfor %}",
             None,
         ),
         # Its own exceptions.

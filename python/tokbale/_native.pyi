@@ -21,6 +21,7 @@ _ForeignTokenizer: TypeAlias = Callable[[list[str], bool, bool], list[list[int] 
 _Sandbox: TypeAlias = Callable[[str], tuple[bool, str]]
 
 __all__ = [
+    "DEFAULT_TEMPLATE_DATE",
     "HASH_BLOCK_BYTES",
     "MAX_RECORD_BYTES",
     "PARTIAL_SUFFIX",
@@ -62,6 +63,7 @@ __all__ = [
     "write_sealed",
 ]
 
+DEFAULT_TEMPLATE_DATE: str
 HASH_BLOCK_BYTES: int
 MAX_RECORD_BYTES: int
 PARTIAL_SUFFIX: str

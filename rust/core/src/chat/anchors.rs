@@ -96,11 +96,11 @@ impl Anchorer<'_> {
     }
 
     fn mark_message(&mut self, message: &mut Message) {
-        if let Some((_, reasoning)) = &mut message.reasoning {
+        if let Some(reasoning) = &mut message.reasoning {
             *reasoning = self.all_in(reasoning, TextKind::Reasoning);
         }
         let texts = match &mut message.content {
-            Content::Absent => &mut [],
+            Content::Absent | Content::Null => &mut [],
             Content::Text(text) => std::slice::from_mut(text),
             Content::Parts(texts) => &mut texts[..],
         };

@@ -55,6 +55,8 @@ impl Display for Label {
 #[derive(Clone, PartialEq)]
 pub enum Content {
     Absent,
+    /// Only for the templates that want it beside calls. A record's null is absent.
+    Null,
     Text(Value),
     /// The text of each.
     Parts(Vec<Value>),
@@ -63,7 +65,7 @@ pub enum Content {
 impl Content {
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         let texts = match self {
-            Self::Absent => &[],
+            Self::Absent | Self::Null => &[],
             Self::Text(text) => std::slice::from_ref(text),
             Self::Parts(texts) => &texts[..],
         };
@@ -87,8 +89,7 @@ pub struct ToolCall {
 pub struct Message {
     pub role: Role,
     pub(super) content: Content,
-    /// With the key that it stands under.
-    pub(super) reasoning: Option<(&'static str, Value)>,
+    pub(super) reasoning: Option<Value>,
     pub(super) calls: Vec<ToolCall>,
     /// Such as `name` and `tool_call_id`. The template gets them as they are.
     pub(super) others: Entries,
@@ -120,7 +121,7 @@ impl Message {
     }
 
     pub(super) fn reasoning_text(&self) -> Option<&str> {
-        self.reasoning.as_ref()?.1.as_str()
+        self.reasoning.as_ref()?.as_str()
     }
 
     /// What people would call its text.
@@ -183,11 +184,11 @@ impl Conversation {
         self.tools.iter_mut().for_each(&mut apply);
         for message in &mut self.messages {
             match &mut message.content {
-                Content::Absent => {}
+                Content::Absent | Content::Null => {}
                 Content::Text(text) => apply(text),
                 Content::Parts(texts) => texts.iter_mut().for_each(&mut apply),
             }
-            message.reasoning.iter_mut().for_each(|it| apply(&mut it.1));
+            message.reasoning.iter_mut().for_each(&mut apply);
             all_entries.push(&mut message.others);
             for call in &mut message.calls {
                 all_entries.extend([&mut call.outer, &mut call.function]);

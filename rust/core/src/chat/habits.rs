@@ -180,12 +180,12 @@ impl Prober<'_> {
     }
 
     fn reasoned(&self) -> Message {
-        if !self.shapes.takes_reasoning() {
+        if !self.shapes.takes_reasoning {
             let text = format!("<think>\n{REASONING}\n</think>\n\n{ANSWER}");
             return message(Role::Assistant, &text);
         }
         Message {
-            reasoning: Some(("reasoning_content", REASONING.into())),
+            reasoning: Some(REASONING.into()),
             ..message(Role::Assistant, ANSWER)
         }
     }

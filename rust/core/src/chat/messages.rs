@@ -130,7 +130,7 @@ fn text_of_part(part: &Value) -> Result<Value, String> {
     }
 }
 
-fn reasoning_in(entries: &mut Entries) -> Result<Option<(&'static str, Value)>, String> {
+fn reasoning_in(entries: &mut Entries) -> Result<Option<Value>, String> {
     let mut found: Option<(&'static str, Value)> = None;
     for key in REASONING_KEYS {
         let Some(text) = take(entries, key) else {
@@ -145,7 +145,7 @@ fn reasoning_in(entries: &mut Entries) -> Result<Option<(&'static str, Value)>, 
             _ => found = found.or(Some((key, text))),
         }
     }
-    Ok(found)
+    Ok(found.map(|found| found.1))
 }
 
 fn calls_in(calls: &Value) -> Result<Vec<ToolCall>, String> {

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use minijinja::Value;
 
 use super::conversation::{Content, Conversation, Message, ToolCall};
-use super::messages::variables_in;
+use super::messages::{REASONING_KEYS, variables_in};
 use super::values::{Entries, object, set};
 use crate::template::{RenderError, Template};
 use crate::{Error, Result};
@@ -76,14 +76,18 @@ impl Printer<'_> {
 fn message_value(message: &Message) -> Value {
     let part = |text: &Value| object([("type", "text".into()), ("text", text.clone())]);
     let content = match &message.content {
-        Content::Absent => Value::from(()),
-        Content::Text(text) => text.clone(),
-        Content::Parts(texts) => texts.iter().map(part).collect(),
+        Content::Absent => None,
+        Content::Null => Some(Value::from(())),
+        Content::Text(text) => Some(text.clone()),
+        Content::Parts(texts) => Some(texts.iter().map(part).collect()),
     };
+    // Each template reads it under one of these names.
+    let reasoning = REASONING_KEYS.map(|key| Some((key, message.reasoning.clone()?)));
     let calls = (!message.calls.is_empty()).then(|| message.calls.iter().map(call_value).collect());
-    let own = [("role", message.role.name().into()), ("content", content)]
+    let own = [("role", message.role.name().into())]
         .into_iter()
-        .chain(message.reasoning.clone())
+        .chain(content.map(|content| ("content", content)))
+        .chain(reasoning.into_iter().flatten())
         .chain(calls.map(|calls| ("tool_calls", calls)));
     let own = own.map(|(key, value)| (Value::from(key), value));
     Value::from_pairs(own.chain(message.others.iter().cloned()))

@@ -4,7 +4,6 @@
 use minijinja::Value;
 
 use super::conversation::{Content, Conversation, Message, Role};
-use super::messages::REASONING_KEYS;
 use super::printer::{Ending, Printer};
 use super::stand_ins::{self, ANSWER, ARGUMENT, DESCRIPTION, QUESTION, REASONING, RESULT};
 use super::values::{entries_of, get, set};
@@ -45,12 +44,12 @@ pub struct Shapes {
     content: [Takes; ROLES.len()],
     /// An object, or its JSON.
     arguments: Takes,
-    /// The content of a message that only calls tools: empty, or null.
-    beside_calls: Takes,
+    /// What works as the content of a message that only calls tools. The first is the safest.
+    beside_calls: Vec<Content>,
     /// A tool's definition under `function`, or bare.
     tools: Takes,
     lacks_developer: bool,
-    reasoning_keys: Vec<&'static str>,
+    pub takes_reasoning: bool,
 }
 
 impl Shapes {
@@ -66,16 +65,9 @@ impl Shapes {
         for role in ROLES {
             shapes.try_content(printer, role)?;
         }
-        for key in REASONING_KEYS {
-            let shown = |mut conversation: Conversation| {
-                conversation.messages[1].reasoning = Some((key, REASONING.into()));
-                shows(printer, conversation, &[REASONING])
-            };
-            // Some templates keep reasoning only before a call.
-            if shown(shapes.adapted(exchange(text_of)))? || shown(shapes.adapted(with_call()))? {
-                shapes.reasoning_keys.push(key);
-            }
-        }
+        let mut reasoned = shapes.adapted(exchange(text_of));
+        reasoned.messages[1].reasoning = Some(REASONING.into());
+        shapes.takes_reasoning = shows(printer, reasoned, &[REASONING])?;
         Ok(shapes)
     }
 
@@ -91,26 +83,33 @@ impl Shapes {
     }
 
     fn try_calls(&mut self, printer: &Printer) -> Result<()> {
-        let empty = self.content_for(Role::Assistant, text_of(""));
-        let object = stand_ins::arguments();
-        let mut works = [[false; 2]; 2];
-        for (row, arguments) in [object.clone(), to_json(&object).into()].iter().enumerate() {
-            for (column, content) in [&empty, &Content::Absent].into_iter().enumerate() {
+        let working = |arguments: Value| {
+            let mut contents = Vec::new();
+            for content in [
+                self.content_for(Role::Assistant, text_of("")),
+                Content::Absent,
+                Content::Null,
+            ] {
                 let mut conversation = self.adapted(with_call());
                 conversation.messages[1] = stand_ins::call(content.clone(), arguments.clone());
-                let text = printer.try_out(&conversation, Ending::LastMessage)?;
-                works[row][column] = text.is_some_and(|text| {
-                    let turn = text.rsplit(QUESTION).next().unwrap_or_default();
-                    // Python's spelling of a null or of a dict, or JSON that was encoded twice.
-                    let garbled = ["None", "{'x'", "\\\"x"].iter().any(|it| turn.contains(it));
-                    turn.contains(ARGUMENT) && !garbled
-                });
+                let text = printer
+                    .try_out(&conversation, Ending::LastMessage)?
+                    .unwrap_or_default();
+                let turn = text.rsplit(QUESTION).next().unwrap_or_default();
+                // Python's spelling of a null or of a dict, or JSON that was encoded twice.
+                let is_garbled = ["None", "{'x'", "\\\"x"].iter().any(|it| turn.contains(it));
+                contents.extend((turn.contains(ARGUMENT) && !is_garbled).then_some(content));
             }
-        }
-        self.arguments = Takes::of(works[0].contains(&true), works[1].contains(&true));
-        let [with_empty, with_null] = works[usize::from(self.arguments == Takes::Second)];
-        // A null that nothing has been seen to take is safest as an empty text.
-        self.beside_calls = Takes::of(with_empty || !with_null, with_null);
+            Result::<_>::Ok(contents)
+        };
+        let with_object = working(stand_ins::arguments())?;
+        let with_json = working(to_json(&stand_ins::arguments()).into())?;
+        self.arguments = Takes::of(!with_object.is_empty(), !with_json.is_empty());
+        self.beside_calls = if with_object.is_empty() {
+            with_json
+        } else {
+            with_object
+        };
         Ok(())
     }
 
@@ -147,10 +146,6 @@ impl Shapes {
         Ok(())
     }
 
-    pub fn takes_reasoning(&self) -> bool {
-        !self.reasoning_keys.is_empty()
-    }
-
     /// The conversation in spellings that the template takes.
     pub fn adapted(&self, mut conversation: Conversation) -> Conversation {
         for tool in &mut conversation.tools {
@@ -174,20 +169,15 @@ impl Shapes {
         if message.role == Role::Developer && self.lacks_developer {
             message.role = Role::System;
         }
-        if let (Some((key, _)), Some(first)) = (&mut message.reasoning, self.reasoning_keys.first())
-            && !self.reasoning_keys.contains(key)
-        {
-            *key = first;
-        }
         let only_calls = !message.calls.is_empty() && message.content.texts().all(str::is_empty);
-        message.content = match (
-            std::mem::replace(&mut message.content, Content::Absent),
-            self.beside_calls,
-        ) {
-            (_, Takes::Second) | (Content::Absent, Takes::Both) if only_calls => Content::Absent,
-            (Content::Absent, _) => self.content_for(message.role, text_of("")),
-            (content, _) => self.content_for(message.role, content),
-        };
+        if !only_calls || !self.beside_calls.contains(&message.content) {
+            let safest = self.beside_calls.first().filter(|_| only_calls).cloned();
+            let content = match std::mem::replace(&mut message.content, Content::Absent) {
+                Content::Absent => text_of(""),
+                content => content,
+            };
+            message.content = safest.unwrap_or_else(|| self.content_for(message.role, content));
+        }
         for call in &mut message.calls {
             let given = get(&call.function, "arguments")
                 .cloned()
