@@ -1,23 +1,15 @@
 """Whole processes that pack conversations, against transformers and against the same text plain."""
 
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import corpora
 import pytest
-from huggingface_hub import snapshot_download
+from chats import SMOL2, SMOL3, TEMPLATES, folder_of
 from processes import pack_command, race, ratio
 from pyarrow import json, parquet
 
 HERE = Path(__file__).resolve().parent
-TEMPLATES = Path(find_spec("trl").origin).with_name("chat_templates")
-SMOL2, SMOL3 = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"
-
-
-def folder_of(name):
-    files = ["tokenizer*.json", "special_tokens_map.json", "chat_template.jinja"]
-    return Path(snapshot_download(name, allow_patterns=files))
 
 
 def chat_command(paths, out, tokenizer, *options):

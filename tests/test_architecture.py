@@ -12,8 +12,8 @@ CORE = ROOT / "rust/core/src"
 RUST_LAYERS = [
     {"base"},
     {"split"},
-    {"store", "read", "encode", "template"},
-    {"train"},
+    {"store", "read", "encode"},
+    {"train", "template"},
     {"chat"},
     {"record"},
     {"select"},

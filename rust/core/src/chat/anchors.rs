@@ -7,6 +7,7 @@ use minijinja::Value;
 use super::conversation::{Content, Conversation, Message, Role};
 use super::nonce::{Mark, MarkKind, Nonce};
 use super::values::{entries_of, get, set, with_texts};
+use crate::template::dict_of;
 
 const THINK_TAGS: [&str; 2] = ["<think>", "</think>"];
 
@@ -92,7 +93,7 @@ impl Anchorer<'_> {
                 set(&mut entries, "name", name);
             }
         }
-        Some(Value::from_pairs(entries))
+        Some(dict_of(entries))
     }
 
     fn mark_message(&mut self, message: &mut Message) {

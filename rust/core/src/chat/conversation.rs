@@ -5,7 +5,7 @@ use std::fmt::{Display, Formatter};
 use minijinja::Value;
 
 use super::values::{Change, Entries, get, with_texts};
-use crate::template::to_json;
+use crate::template::{dict_of, to_json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -205,5 +205,5 @@ impl Conversation {
 fn sorted_json(entries: &Entries) -> String {
     let mut sorted = entries.clone();
     sorted.sort_by(|one, other| one.0.cmp(&other.0));
-    to_json(&Value::from_pairs(sorted))
+    to_json(&dict_of(sorted))
 }

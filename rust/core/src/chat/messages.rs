@@ -5,7 +5,7 @@ use minijinja::value::ValueKind;
 
 use super::conversation::{Content, Label, Message, Role, ToolCall};
 use super::values::{Entries, entries_of, get, items_of, kind_of, list_in, set, take};
-use crate::template::{from_json, to_json};
+use crate::template::{dict_of, from_json, to_json};
 
 pub const REASONING_KEYS: [&str; 3] = ["reasoning_content", "thinking", "reasoning"];
 /// ShareGPT's role for an assistant's message whose text is the JSON of its calls.
@@ -182,11 +182,7 @@ fn call_in(call: &Value) -> Result<ToolCall, String> {
         if let Some((key, _)) = function.iter().chain(&outer).find(|it| !is_usual(&it.0)) {
             return Err(format!("a tool call has no \"arguments\", but {key:?}"));
         }
-        set(
-            &mut function,
-            "arguments",
-            Value::from_pairs(Entries::new()),
-        );
+        set(&mut function, "arguments", dict_of(Entries::new()));
     }
     if get(&outer, "type").is_none() {
         outer.insert(0, ("type".into(), "function".into()));

@@ -7,7 +7,7 @@ use minijinja::Value;
 use super::conversation::{Content, Conversation, Message, ToolCall};
 use super::messages::{REASONING_KEYS, variables_in};
 use super::values::{Entries, object, set};
-use crate::template::{RenderError, Template};
+use crate::template::{RenderError, Template, dict_of};
 use crate::{Error, Result};
 
 /// What a rendering ends with.
@@ -57,7 +57,7 @@ impl Printer<'_> {
             .into_iter()
             .chain(given.cloned())
             .chain(own.map(|(name, value)| (name.into(), value)));
-        let rendered = self.template.render(&Value::from_pairs(context))?;
+        let rendered = self.template.render(&dict_of(context.collect()))?;
         self.has_used_sandbox
             .update(|used| used || rendered.through_sandbox);
         Ok(rendered.text)
@@ -90,15 +90,11 @@ fn message_value(message: &Message) -> Value {
         .chain(reasoning.into_iter().flatten())
         .chain(calls.map(|calls| ("tool_calls", calls)));
     let own = own.map(|(key, value)| (Value::from(key), value));
-    Value::from_pairs(own.chain(message.others.iter().cloned()))
+    dict_of(own.chain(message.others.iter().cloned()).collect())
 }
 
 fn call_value(call: &ToolCall) -> Value {
     let mut outer = call.outer.clone();
-    set(
-        &mut outer,
-        "function",
-        Value::from_pairs(call.function.clone()),
-    );
-    Value::from_pairs(outer)
+    set(&mut outer, "function", dict_of(call.function.clone()));
+    dict_of(outer)
 }

@@ -4,8 +4,6 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use minijinja::Value;
-
 use super::anchors::{Place, TextKind};
 use super::conversation::{Conversation, Message, Role};
 use super::habits::{Bridge, Habits, Prober};
@@ -18,7 +16,7 @@ use super::stand_ins;
 use crate::Result;
 use crate::encode::Surfaces;
 use crate::read::Sign;
-use crate::template::{RenderError, Template, to_json};
+use crate::template::{RenderError, Template, dict_of, to_json};
 
 /// Records with variables of their own may each have other habits.
 const HABITS_KEPT: usize = 256;
@@ -154,7 +152,7 @@ impl<'a> Transcriber<'a> {
         let has_instructions = instructions_of(conversation).is_some();
         let variables = match &conversation.variables[..] {
             [] => String::new(),
-            variables => to_json(&Value::from_pairs(variables.to_vec())),
+            variables => to_json(&dict_of(variables.to_vec())),
         };
         let key = (has_instructions, !conversation.tools.is_empty(), variables);
         if !self.habits.contains_key(&key) {

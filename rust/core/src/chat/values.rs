@@ -3,7 +3,7 @@
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
-use crate::template::from_json;
+use crate::template::{dict_of, from_json};
 
 /// The members of an object, in their order.
 pub type Entries = Vec<(Value, Value)>;
@@ -47,7 +47,7 @@ pub fn take(entries: &mut Entries, key: &str) -> Option<Value> {
 }
 
 pub fn object<const N: usize>(members: [(&str, Value); N]) -> Value {
-    Value::from_pairs(members)
+    dict_of(members.map(|(key, value)| (key.into(), value)).into())
 }
 
 pub type Change<'c> = &'c mut dyn FnMut(&str) -> Option<String>;
@@ -70,7 +70,7 @@ pub fn with_texts(value: &Value, changes_keys: bool, change: Change) -> Value {
         }
         *member = with_texts(member, changes_keys, change);
     }
-    Value::from_pairs(entries)
+    dict_of(entries)
 }
 
 /// For messages.

@@ -1,22 +1,17 @@
 //! How much text each token stands for, which is what tells where in its ids a place of a text is.
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use serde_json::Value;
 
 use super::Vocabulary;
 use super::spaces::METASPACE;
 use super::vocabulary::AddedToken;
+use crate::base::memory;
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Default)]
-pub struct Surface {
-    /// In bytes of the normalised text.
-    pub length: u32,
-    pub is_special: bool,
-}
-
 pub struct Surfaces {
-    by_id: Vec<Surface>,
+    /// By id, in bytes of the normalised text.
+    lengths: Vec<u32>,
+    are_special: Vec<bool>,
     specials: Vec<AddedToken>,
     special_texts: AhoCorasick,
     /// Whether the tokens of any text spell just that text.
@@ -37,15 +32,23 @@ impl Surfaces {
         let settings = &vocabulary.settings;
         let steps = format!("{}{}", settings["normalizer"], settings["pre_tokenizer"]);
         let is_byte_level = steps.contains(r#""ByteLevel""#);
-        let mut by_id = vec![Surface::default(); vocabulary.largest_id as usize + 1];
+        let spelling = TokenSpelling {
+            is_byte_level,
+            prefix: settings["model"]["continuing_subword_prefix"]
+                .as_str()
+                .unwrap_or_default(),
+            suffix: settings["model"]["end_of_word_suffix"]
+                .as_str()
+                .unwrap_or_default(),
+        };
+        let size = vocabulary.largest_id as usize + 1;
+        let (mut lengths, mut are_special) = (vec![0; size], vec![false; size]);
         for (token, id) in vocabulary.tokens.iter() {
-            by_id[id as usize].length = length_of(token, &settings["model"], is_byte_level) as u32;
+            lengths[id as usize] = spelling.length_of(token) as u32;
         }
         for token in &vocabulary.added {
-            by_id[token.id as usize] = Surface {
-                length: token.content.len() as u32,
-                is_special: token.special,
-            };
+            lengths[token.id as usize] = token.content.len() as u32;
+            are_special[token.id as usize] = token.special;
         }
         let specials = vocabulary.added.iter().filter(|token| token.special);
         let specials: Vec<_> = specials.cloned().collect();
@@ -58,16 +61,28 @@ impl Surfaces {
             && !steps.contains(r#""add_prefix_space":true"#)
             && !steps.contains(r#""Metaspace""#);
         Ok(Self {
-            by_id,
+            lengths,
+            are_special,
             specials,
             special_texts,
             are_exact: is_byte_level && adds_nothing,
         })
     }
 
+    /// Where each of the tokens ends, if they are laid end to end.
+    pub fn ends_of(&self, ids: &[u32], ends: &mut Vec<u32>) {
+        let mut end: u32 = 0;
+        ends.clear();
+        memory::reserve(ends, ids.len());
+        ends.extend(ids.iter().map(|&id| {
+            end = end.wrapping_add(self.lengths[id as usize]);
+            end
+        }));
+    }
+
     #[inline]
-    pub fn of(&self, id: u32) -> Surface {
-        self.by_id.get(id as usize).copied().unwrap_or_default()
+    pub fn is_special(&self, id: u32) -> bool {
+        self.are_special[id as usize]
     }
 
     pub fn specials_in<'s>(&'s self, text: &'s str) -> impl Iterator<Item = SpeltSpecial> + 's {
@@ -82,25 +97,27 @@ impl Surfaces {
     }
 }
 
-fn length_of(mut token: &str, model: &Value, is_byte_level: bool) -> usize {
-    if let Some(prefix) = model["continuing_subword_prefix"].as_str() {
-        token = token.strip_prefix(prefix).unwrap_or(token);
-    }
-    if let Some(suffix) = model["end_of_word_suffix"].as_str() {
-        token = token.strip_suffix(suffix).unwrap_or(token);
-    }
-    if is_byte_level {
-        return token.chars().count();
-    }
-    if token.len() == 6 && token.starts_with("<0x") && token.ends_with('>') {
-        return 1;
-    }
-    let width = |letter: char| {
-        if letter == METASPACE {
-            1
-        } else {
-            letter.len_utf8()
+/// What a vocabulary's tokens have beside their text.
+struct TokenSpelling<'v> {
+    is_byte_level: bool,
+    prefix: &'v str,
+    suffix: &'v str,
+}
+
+impl TokenSpelling<'_> {
+    fn length_of(&self, token: &str) -> usize {
+        let token = token.strip_prefix(self.prefix).unwrap_or(token);
+        let token = token.strip_suffix(self.suffix).unwrap_or(token);
+        if self.is_byte_level {
+            return token.chars().count();
         }
-    };
-    token.chars().map(width).sum()
+        if token.len() == 6 && token.starts_with("<0x") && token.ends_with('>') {
+            return 1;
+        }
+        let width = |letter: char| match letter {
+            METASPACE => 1,
+            _ => letter.len_utf8(),
+        };
+        token.chars().map(width).sum()
+    }
 }

@@ -16,6 +16,8 @@ const STRETCH: usize = 2048;
 /// Most lines of text are shorter, so one move of this size copies them with no branch.
 const MOVE: usize = 128;
 
+static VECTORS: LazyLock<Vectors> = LazyLock::new(Vectors::best);
+
 /// Up to `LANES` bytes from `at`. Past the end come NULs, which end a string like any control byte.
 #[inline(always)]
 fn load(json: &[u8], at: usize) -> [u8; LANES] {
@@ -175,7 +177,6 @@ fn unescape_most(vectors: Vectors, json: &[u8], mut at: usize, buffer: &mut Buff
 /// Appends the string whose content starts at `at`, and returns the position after its quote.
 /// Its UTF-8 is the caller's to check.
 pub fn unescape(json: &[u8], mut at: usize, buffer: &mut Buffer) -> Result<usize, Problem> {
-    static VECTORS: LazyLock<Vectors> = LazyLock::new(Vectors::best);
     if json.len() > at + 2 * MOVE {
         at = VECTORS.run(
             #[inline(always)]
@@ -222,9 +223,33 @@ fn unescape_rest(json: &[u8], mut at: usize, buffer: &mut Buffer) -> Result<usiz
     }
 }
 
+/// Passes over the string from `at`, as far as it is sound and the end of `json` is not near, and
+/// returns how far that was.
+#[inline(always)]
+fn skip_most(vectors: Vectors, json: &[u8], mut at: usize) -> usize {
+    let mut places = [0; STRETCH / 2 + 64];
+    loop {
+        let rest = &json[at..];
+        let (blocks, _) = rest[..rest.len().saturating_sub(1).min(STRETCH)].as_chunks();
+        let (count, plain_end) = find_escapes(vectors, blocks, &mut places);
+        let mut end = plain_end;
+        for place in places[..count].iter().map(|&place| place as usize) {
+            if ESCAPES[usize::from(rest[place + 1])] == 0 && code_unit(rest, place).is_err() {
+                return at + place;
+            }
+            // The letter of the last escape may lie just past the stretch.
+            end = end.max(place + 2);
+        }
+        at += end;
+        if plain_end < STRETCH {
+            return at;
+        }
+    }
+}
+
 /// Checks the string whose content starts at `start`, and returns the position after its quote.
 pub fn skip(json: &[u8], start: usize) -> Result<usize, Problem> {
-    let mut at = start;
+    let (mut at, mut is_first_escape) = (start, true);
     loop {
         let found = special(load(json, at));
         if found == 0 {
@@ -233,6 +258,13 @@ pub fn skip(json: &[u8], start: usize) -> Result<usize, Problem> {
         }
         at += found.trailing_zeros() as usize;
         match json.get(at..).unwrap_or_default() {
+            // A text with one escape tends to be long, and to have many.
+            [b'\\', ..] if std::mem::take(&mut is_first_escape) => {
+                at = VECTORS.run(
+                    #[inline(always)]
+                    |vectors| skip_most(vectors, json, at),
+                );
+            }
             [b'\\', letter, ..] if ESCAPES[usize::from(*letter)] != 0 => at += 2,
             [b'"', ..] => break,
             _ => at += code_unit(json, at).map(|_| 6)?,
@@ -277,6 +309,17 @@ mod tests {
                     .map_err(|problem| (problem.at, problem.cause))
             };
             assert_eq!(outcome(true), outcome(false), "{json}");
+            let skipped = skip_most(vectors, json.as_bytes(), 0);
+            let rest = unescape_rest(json.as_bytes(), skipped, &mut Buffer::default());
+            match outcome(false) {
+                // Only the text that is kept must have no lone surrogate.
+                Err((_, cause)) if cause.contains("surrogate") => {}
+                _ if json.as_bytes()[skipped..].starts_with(br"\ude") => {}
+                whole => {
+                    let rest = rest.map_err(|problem| (problem.at, problem.cause));
+                    assert_eq!(rest, whole.map(|found| found.0), "{json}");
+                }
+            }
             if let Ok((end, text)) = outcome(true) {
                 let expected: String =
                     serde_json::from_str(&format!("\"{}", &json[..end])).unwrap();

@@ -38,6 +38,7 @@ pub use cell::{Cell, Kind};
 pub use cuts::line_starts;
 pub use example_fields::{Ingredient, advice_on_examples};
 pub use fault::Fault;
+pub use json_string::unescape;
 pub use name::{NameMatch, match_name};
 pub use nested::Nested;
 pub use opener::{Opener, TableReader};

@@ -32,6 +32,7 @@ pub struct Masker<'a> {
     surfaces: &'a Surfaces,
     dtype: Dtype,
     stored: Buffer,
+    ends: Vec<u32>,
 }
 
 /// How one text is encoded.
@@ -51,6 +52,7 @@ impl<'a> Masker<'a> {
             surfaces,
             dtype,
             stored: Buffer::default(),
+            ends: Vec::new(),
         }
     }
 
@@ -62,26 +64,49 @@ impl<'a> Masker<'a> {
         supervised: &[Range<usize>],
     ) -> Result<MaskedIds, Unencodable> {
         let (cutting, ids) = self.cut(text, specials)?;
-        let (mut ends, mut special_indices, mut end) = (Vec::new(), Vec::new(), 0);
-        memory::reserve(&mut ends, ids.len());
-        for (index, &id) in ids.iter().enumerate() {
-            let surface = self.surfaces.of(id);
-            end += surface.length as usize;
-            ends.push(end);
-            if surface.is_special {
-                special_indices.push(index);
+        let mut ends = std::mem::take(&mut self.ends);
+        self.surfaces.ends_of(&ids, &mut ends);
+        let edges = supervised.iter().flat_map(|range| [range.start, range.end]);
+        let edges = match self.surfaces.are_exact && ends.last() == Some(&(text.len() as u32)) {
+            true => edges.map(|edge| edge as u32).collect(),
+            false => self.measured(edges, &cutting, &ids, &ends)?,
+        };
+        let mut mask = vec![0; ids.len()];
+        for &[start, end] in edges.as_chunks().0 {
+            let first = ends.partition_point(|&token_end| token_end <= start);
+            let last = ends.partition_point(|&token_end| token_end < end);
+            if start < end && first < ids.len() {
+                mask[first..=last.min(ids.len() - 1)].fill(1);
             }
         }
-        let spell_the_text = self.surfaces.are_exact && end == text.len();
-        let found = special_indices.iter().map(|&index| ids[index]);
-        let are_aligned = found.eq(cutting.tokens.iter().map(|token| token.id));
-        // Where a place of the text is among the tokens' surfaces, end to end.
-        let mut measure = |at: usize| -> Result<usize, Unencodable> {
-            if spell_the_text || at == 0 {
-                return Ok(at);
-            }
-            if at == text.len() {
-                return Ok(end);
+        self.ends = ends;
+        Ok(MaskedIds {
+            ids,
+            mask,
+            has_typed_special: cutting.has_typed,
+        })
+    }
+
+    /// Where places of the text are among its tokens, which do not spell it byte for byte.
+    fn measured(
+        &mut self,
+        places: impl Iterator<Item = usize>,
+        cutting: &Cutting,
+        ids: &[u32],
+        ends: &[u32],
+    ) -> Result<Vec<u32>, Unencodable> {
+        let specials: Vec<_> = (0..ids.len())
+            .filter(|&it| self.surfaces.is_special(ids[it]))
+            .collect();
+        let are_aligned = specials
+            .iter()
+            .map(|&it| ids[it])
+            .eq(cutting.tokens.iter().map(|it| it.id));
+        let (mut measured, mut ends_again) = (Vec::new(), Vec::new());
+        for at in places {
+            if at == cutting.text.len() {
+                measured.push(ends.last().copied().unwrap_or(0));
+                continue;
             }
             // Only what follows the last special token has to be encoded again.
             let passed = cutting
@@ -89,31 +114,16 @@ impl<'a> Masker<'a> {
                 .partition_point(|token| token.range.end <= at);
             let (start, before) = match passed.checked_sub(1).filter(|_| are_aligned) {
                 Some(last) => {
-                    let before = special_indices[last]
-                        .checked_sub(1)
-                        .map_or(0, |it| ends[it]);
+                    let before = specials[last].checked_sub(1).map_or(0, |it| ends[it]);
                     (cutting.tokens[last].range.start, before)
                 }
                 None => (0, 0),
             };
-            let again = self.ids_of(&cutting, start..at)?;
-            let lengths = again.iter().map(|&id| self.surfaces.of(id).length as usize);
-            Ok(before + lengths.sum::<usize>())
-        };
-        let mut mask = vec![0; ids.len()];
-        for range in supervised.iter().filter(|range| !range.is_empty()) {
-            let (start, end) = (measure(range.start)?, measure(range.end)?);
-            let first = ends.partition_point(|&token_end| token_end <= start);
-            let last = ends.partition_point(|&token_end| token_end < end);
-            if start < end && first < ids.len() {
-                mask[first..=last.min(ids.len() - 1)].fill(1);
-            }
+            let again = self.ids_of(cutting, start..at)?;
+            self.surfaces.ends_of(&again, &mut ends_again);
+            measured.push(before + ends_again.last().unwrap_or(&0));
         }
-        Ok(MaskedIds {
-            ids,
-            mask,
-            has_typed_special: cutting.has_typed,
-        })
+        Ok(measured)
     }
 
     fn cut<'t>(
@@ -138,8 +148,9 @@ impl<'a> Masker<'a> {
             return Ok((cutting, ids));
         }
         // A normaliser can make a special token out of other letters.
-        let special_ids = ids.iter().filter(|&&id| self.surfaces.of(id).is_special);
-        if !cutting.is_piecewise && special_ids.count() > cutting.tokens.len() {
+        let special_ids = ids.iter().filter(|&&id| self.surfaces.is_special(id));
+        let is_trusted = cutting.is_piecewise || self.surfaces.are_exact;
+        if !is_trusted && special_ids.count() > cutting.tokens.len() {
             cutting.is_piecewise = true;
             ids = self.ids_of(&cutting, 0..text.len())?;
         }

@@ -1,15 +1,24 @@
 //! JSON as Python's `json.loads` reads it. serde_json has no NaN, and rounds long integers.
 
+use std::cell::RefCell;
+
 use minijinja::Value;
 
 use super::dict::dict_of;
-use super::json_writer::plain_length;
 use super::kind::{Opaque, int_value};
+use crate::base::buffer::Buffer;
 use crate::base::memory::require_for;
+use crate::read::unescape;
 
 pub const MAX_JSON_DEPTH: usize = 128;
 /// Python refuses a longer integer.
 const MAX_DIGITS: usize = 4300;
+const SHORT_BYTES: usize = 24;
+
+thread_local! {
+    /// Making one takes longer than reading a record.
+    static UNESCAPED: RefCell<Buffer> = RefCell::default();
+}
 
 type JsonOutcome<T = Value> = Result<T, &'static str>;
 
@@ -17,11 +26,7 @@ type JsonOutcome<T = Value> = Result<T, &'static str>;
 pub fn from_json(json: &[u8]) -> Result<Value, String> {
     let text = simdutf8::basic::from_utf8(json).map_err(|_| "invalid UTF-8")?;
     require_for(text, 3);
-    let mut parser = ValueParser {
-        text,
-        at: 0,
-        unescaped: String::new(),
-    };
+    let mut parser = ValueParser { text, at: 0 };
     let value = parser.value(0).and_then(|value| match parser.peek() {
         None => Ok(value),
         Some(_) => Err("text after the value"),
@@ -32,7 +37,6 @@ pub fn from_json(json: &[u8]) -> Result<Value, String> {
 struct ValueParser<'a> {
     text: &'a str,
     at: usize,
-    unescaped: String,
 }
 
 impl<'a> ValueParser<'a> {
@@ -152,56 +156,26 @@ impl<'a> ValueParser<'a> {
         }
     }
 
-    fn string(&mut self) -> JsonOutcome {
-        self.at += 1;
-        self.unescaped.clear();
-        loop {
-            let start = self.at;
-            self.at += plain_length(self.rest(), u8::MAX);
-            let plain = &self.text[start..self.at];
-            let is_last = self.skip("\"");
-            if is_last && self.unescaped.is_empty() {
-                return Ok(plain.into());
-            }
-            self.unescaped.push_str(plain);
-            if is_last {
-                return Ok(self.unescaped.as_str().into());
-            }
-            let character = self.escape()?;
-            self.unescaped.push(character);
-        }
-    }
-
-    fn escape(&mut self) -> JsonOutcome<char> {
-        let character = match self.rest() {
-            [b'\\', b'u', ..] => return self.unicode_escape(),
-            [b'\\', b'n', ..] => '\n',
-            [b'\\', b'r', ..] => '\r',
-            [b'\\', b't', ..] => '\t',
-            [b'\\', b'b', ..] => '\x08',
-            [b'\\', b'f', ..] => '\x0c',
-            [b'\\', same @ (b'"' | b'\\' | b'/'), ..] => char::from(*same),
-            [] | [b'\\'] => return Err("an unclosed string"),
-            [b'\\', ..] => return Err("an invalid escape"),
-            _ => return Err("a control character in a string"),
-        };
-        self.at += 2;
-        Ok(character)
-    }
-
     /// Python lets a lone surrogate pass, but no tokenizer takes one.
-    fn unicode_escape(&mut self) -> JsonOutcome<char> {
-        let first = self.code_unit().ok_or("an invalid escape")?;
-        char::from_u32(first.into())
-            .or_else(|| char::decode_utf16([first, self.code_unit()?]).next()?.ok())
-            .ok_or("a lone surrogate")
-    }
-
-    fn code_unit(&mut self) -> Option<u16> {
-        let digits = self.rest().strip_prefix(b"\\u")?.get(..4)?;
-        let mut unit = [0; 2];
-        hex::decode_to_slice(digits, &mut unit).ok()?;
-        self.at += 6;
-        Some(u16::from_be_bytes(unit))
+    fn string(&mut self) -> JsonOutcome {
+        let start = self.at + 1;
+        // Keys and roles are short and have no escapes, so they need no copy.
+        let head = self.text.as_bytes()[start..].iter().take(SHORT_BYTES);
+        let length = head
+            .take_while(|&&byte| !matches!(byte, b'"' | b'\\' | ..b' '))
+            .count();
+        self.at = start + length;
+        if self.skip("\"") {
+            return Ok(self.text[start..start + length].into());
+        }
+        UNESCAPED.with_borrow_mut(|buffer| {
+            buffer.clear();
+            self.at = unescape(self.text.as_bytes(), start, buffer).map_err(|problem| {
+                self.at = problem.at;
+                problem.cause
+            })?;
+            let text = simdutf8::basic::from_utf8(buffer.filled());
+            Ok(text.map_err(|_| "invalid UTF-8")?.into())
+        })
     }
 }

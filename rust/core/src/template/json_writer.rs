@@ -166,7 +166,7 @@ impl JsonStyle<'_> {
 
 /// How many bytes come before the first that is above `highest`, or that JSON must escape.
 #[inline]
-pub fn plain_length(bytes: &[u8], highest: u8) -> usize {
+fn plain_length(bytes: &[u8], highest: u8) -> usize {
     let is_special =
         |&byte: &u8| (byte < b' ') | (byte == b'"') | (byte == b'\\') | (byte > highest);
     // With no early exit inside a stride, the compiler tests it as one vector.

@@ -27,6 +27,7 @@ mod statements;
 mod strings;
 
 pub use date::DEFAULT_DATE;
+pub use dict::dict_of;
 pub use engine::{RenderError, Rendered, Sandbox, Template};
 pub use json_reader::from_json;
 pub use json_writer::to_json;
