@@ -58,6 +58,8 @@ def leave_receipts(plan, work):
                 read=documents,
                 dropped={},
                 skipped=[],
+                signs={},
+                valued_fields=0,
                 eos_texts=0,
                 documents_with_markers=0,
                 shards={"train": shard},

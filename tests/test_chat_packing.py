@@ -459,3 +459,24 @@ def test_options_that_cannot_be_meant_are_refused(options, error, message):
     with pytest.raises(error, match=message):
         pack_chats([TWO_TURNS], out="sft", **options)
     assert not Path("sft/manifest.json").exists()
+
+
+def test_ids_and_times_on_messages_hide_no_duplicate():
+    def record(number):
+        calls = [call("f", {}, f"id{number}")]
+        return chat(user("a", time=number), assistant("b", id=number, tool_calls=calls))
+
+    assert len(pack_chats(map(record, range(9)), "qwen2_5", dedup=True)["train"]) == 1
+
+
+@pytest.mark.parametrize("marker", ["[|endofturn|]", "[|user|]", "[|assistant|]"])
+def test_a_typed_marker_that_is_no_special_token_is_a_warning(marker):
+    template = (
+        "{% for m in messages %}[|{{ m.role }}|]{{ m.content }}"
+        "{{ '[|endofturn|]' if m.role == 'assistant' }}\n\n{% endfor %}"
+        "{{ '[|assistant|]' if add_generation_prompt }}"
+    )
+    assert supervised(pack_chats([TWO_TURNS], template)) == [["b[|endofturn|]", "d[|endofturn|]"]]
+    with pytest.warns(TokbaleWarning, match="in 1 record, a text spells a marker"):
+        bale = pack_chats([chat(user(f"a{marker}b"), assistant("c"))], template)
+    assert supervised(bale) == [["c[|endofturn|]"]]

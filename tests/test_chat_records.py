@@ -243,7 +243,7 @@ IMAGE = [{"type": "text", "text": "See"}, {"type": "image_url", "image_url": {"u
         (
             chat(user("a"), {"role": "assistant", "text": "b"}),
             None,
-            "message 2: .* but \\[.text.\\]",
+            "message 2: .* but .text.",
         ),
         (chat(user("a"), "b"), None, "message 2: it is text, not an object"),
         (chat(user(7), assistant("b")), None, "message 1: its content is a number"),
@@ -262,11 +262,10 @@ IMAGE = [{"type": "text", "text": "See"}, {"type": "image_url", "image_url": {"u
             None,
             'message 1: .* no "arguments"',
         ),
-        (
-            chat(system("a"), user("b"), assistant("c"), system="d"),
-            None,
-            'message 1 and the field "system"',
-        ),
+        ({**SOUND, "video": "a.mp4"}, None, 'the record has "video"'),
+        (chat(user("a", images=["a.png"]), assistant("b")), None, 'message 1: it has "images"'),
+        (chat(user("a"), assistant(None, text="b")), None, "message 2: .* but .text."),
+        (chat(user("a"), assistant("b", value="c")), None, "message 2: its content and its value"),
         ({**SOUND, "tools": "weather"}, None, "the tools are neither a list"),
         (
             {**SOUND, "chat_template_kwargs": {"messages": []}},
@@ -352,3 +351,78 @@ def test_a_pack_without_the_flag_names_it(record, options, flag):
 def test_a_csv_file_without_the_flag_names_it():
     with pytest.raises(DataError, match="say --completion"):
         pack(write("a.csv", "prompt,completion\na,b\n"))
+
+
+def test_an_answer_is_found_beside_an_empty_content_and_in_openais_other_spellings():
+    answers = [
+        assistant(None, refusal="Hi"),
+        assistant("Hi", refusal=None),
+        {"from": "GPT", "value": "Hi", "content": ""},
+        assistant([{"type": "output_text", "text": "Hi"}]),
+    ]
+    records = [chat(user([{"type": "input_text", "text": "Hello"}]), it) for it in answers]
+    assert marked(pack_chats(records)) == marked(pack_chats([SOUND])) * 4
+
+    function = {"name": "weather", "arguments": {"city": "Oslo"}}
+    calling = [
+        assistant(None, function_call=function),
+        {"from": "function_call", "value": "", "tool_calls": [function]},
+    ]
+    records = [chat(user("Rain?"), it, functions=TOOLS) for it in calling]
+    usual = chat(user("Rain?"), assistant("", tool_calls=[call(**function)]), tools=TOOLS)
+    assert marked(pack_chats(records, "qwen2_5")) == marked(pack_chats([usual], "qwen2_5")) * 2
+
+
+@pytest.mark.parametrize(
+    "data", [[], {"a": 1}, [{"type": "text", "text": "x", "score": 1}], [{"type": "video"}]]
+)
+def test_a_tools_data_arrives_whole(data):
+    [text] = marked(pack_chats([chat(user("a"), result(data, "f"), assistant("b"))], "qwen2_5"))
+    assert f"<tool_response>\n{json.dumps(data)}\n</tool_response>" in text
+
+
+def test_a_prompt_or_answer_may_be_the_json_of_messages():
+    question, answer = (json.dumps([message]) for message in SOUND["messages"])
+    whole = json.dumps(SOUND["messages"])
+    records = [
+        {"prompt": question, "completion": answer},
+        {"prompt": "Write one.", "completion": whole},
+    ]
+    assert supervised(pack_chats(records)) == [["Hi<|im_end|>"], [f"{whole}<|im_end|>"]]
+    pair = {"prompt": "Hello", "chosen": whole, "rejected": whole.replace("Hi", "Ho")}
+    assert supervised(pack_chats([pair], preference=True)) == [["Hi<|im_end|>", "Ho<|im_end|>"]]
+
+
+@pytest.mark.parametrize(
+    ("record", "options", "left_out"),
+    [
+        (
+            {"question": "q", "chosen": "So a", "rejected": "So b"},
+            {"chat": False, "preference": True},
+            "question",
+        ),
+        (
+            {"instruction": "a", "input": "b", "output": "c"},
+            {"field": "instruction,output"},
+            "input",
+        ),
+        (
+            {"prompt": "a", "completion": "b", "context": "c"},
+            {"chat": False, "completion": True},
+            "context",
+        ),
+        ({**SOUND, "prompt": "Other", "completion": "More"}, {}, "prompt' and 'completion"),
+        (chat(system("S"), *SOUND["messages"], system="Other"), {}, "system"),
+        ({**SOUND, "documents": [{"text": "x"}]}, {}, "documents"),
+    ],
+)
+def test_a_field_that_looks_like_a_part_of_the_prompt_is_not_left_out_silently(
+    record, options, left_out
+):
+    with pytest.warns(TokbaleWarning, match=f"have text in '{left_out}' that is not"):
+        pack_chats([record], **options)
+
+
+def test_a_field_that_repeats_the_prompt_or_is_empty_is_no_warning():
+    record = {**SOUND, "prompt": "Hello\n", "context": "", "documents": [], "id": "7"}
+    assert marked(pack_chats([record])) == marked(pack_chats([SOUND]))

@@ -166,6 +166,10 @@ def test_a_pair_is_one_unit_for_dedup_splits_and_limits():
     ("record", "cause"),
     [
         ({"chosen": "Yes.", "rejected": "No."}, "the pair has no prompt"),
+        (
+            {"prompt": "a", "chosen": [GOOD, user("b")], "rejected": [BAD]},
+            ".* must end with an answer",
+        ),
         ({"prompt": "a", "chosen": "Yes."}, 'no field "rejected"'),
         (
             {"chosen": [*PROMPT, GOOD], "rejected": [*PROMPT[:3], user("d"), BAD]},

@@ -102,7 +102,8 @@ def pack(
             chosen_markers = markers.for_trained(bos, eos, pad, settings.special_tokens)
         else:
             engine = Engine(find(tokenizer), settings.parses_special)
-            choose = markers.for_chat if settings.chat else markers.choose
+            usual = partial(markers.choose, is_fine_tuning=settings.is_masked)
+            choose = markers.for_chat if settings.chat else usual
             chosen_markers = choose(engine, bos, eos, pad)
         if engine and settings.chat:
             template = find_template(engine, settings.chat_template, settings.template_var)

@@ -40,6 +40,8 @@ _SIGNS = {
     "document for each turn, or --train-on last",
     "no_stop_marker": "in {records}, the chat template ends a supervised turn with no stop marker, "
     "so a model does not learn to stop there. Give one that has it with --chat-template",
+    "typed_marker": "in {records}, a text spells a marker that opens or ends a turn. That is no "
+    "special token of the tokenizer, so a model cannot tell it from the template's own",
     "sandbox": "the Rust engine cannot match the chat template on {records}, so Jinja2 rendered "
     "those: the same text, far more slowly",
 }
@@ -84,6 +86,7 @@ def warn_of_surprises(outcome: Outcome, recipe: _native.Recipe) -> None:
         warn(absent)
     for doubt in (
         *_of_lone_fields(recipe, receipts),
+        *_of_left_out_fields(recipe, receipts),
         *_of_short_splits(account.settings, outcome.kept),
         *_of_unreached_sources(account),
         *_of_signs(account, receipts),
@@ -130,6 +133,19 @@ def _of_lone_fields(recipe: _native.Recipe, receipts: Sequence[Receipt]) -> Iter
                 f"--where {condition.written!r} can be read in two ways. It tests the field "
                 f"{name!r} wherever a record has that. Put the field's name in quotes to be sure"
             )
+
+
+def _of_left_out_fields(recipe: _native.Recipe, receipts: Sequence[Receipt]) -> Iterator[str]:
+    left_out = [
+        repr(name)
+        for number, name in enumerate(recipe.fields)
+        if any(receipt.left_out_fields >> number & 1 for receipt in receipts)
+    ]
+    if left_out:
+        yield (
+            f"some records have text in {' and '.join(left_out)} that is not in their documents. "
+            "If it belongs there, name the prompt's field with --field, or join them beforehand"
+        )
 
 
 def _of_short_splits(settings: PackSettings, kept: Mapping[str, Kept]) -> Iterator[str]:

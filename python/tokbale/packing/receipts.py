@@ -59,6 +59,8 @@ class Receipt(Strict, frozen=True):
     shards: dict[str, WrittenShard]
     # The hashes that the ordered step remembered.
     seen: ListedFile | None
+    # A bit for each field that looks like a part of an example, and that one has left out.
+    left_out_fields: int = 0
 
     def files(self) -> Iterator[ListedFile]:
         for shard in self.shards.values():

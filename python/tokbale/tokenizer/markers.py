@@ -59,7 +59,9 @@ def for_trained(bos: Choice, eos: Choice, pad: Choice, extra: list[str]) -> Mark
     return markers
 
 
-def choose(engine: Engine, bos: Choice, eos: Choice, pad: Choice) -> Markers:
+def choose(
+    engine: Engine, bos: Choice, eos: Choice, pad: Choice, *, is_fine_tuning: bool = False
+) -> Markers:
     for role, token in (("bos", bos), ("eos", eos), ("pad", pad)):
         if token not in (AUTO, None) and not _known(engine, token):
             raise ArgumentError(
@@ -68,6 +70,8 @@ def choose(engine: Engine, bos: Choice, eos: Choice, pad: Choice) -> Markers:
             )
     if eos is AUTO:
         eos = _automatic_eos(engine)
+        if not is_fine_tuning:
+            _warn_of_chat_marker(engine, eos)
     if bos is AUTO:
         bos = _automatic_bos(engine)
     if pad is AUTO or pad is None:
@@ -103,11 +107,13 @@ def _automatic_eos(engine: Engine) -> str:
             f"{name}: EOS is {named}, as its config says, though its post-processor ends a "
             f"text with {last}. Choose with --eos"
         )
-    eos = named or (EOS if is_own(engine) else last) or _only_special_token(engine)
+    return named or (EOS if is_own(engine) else last) or _only_special_token(engine)
+
+
+def _warn_of_chat_marker(engine: Engine, eos: str) -> None:
     plain_end = next((token for token in _ENDS_OF_TEXT if token in engine.special_tokens), None)
     if eos in _CHAT_MARKERS and plain_end:
         warn(f"EOS is the chat marker {eos}. For pretraining you may want --eos '{plain_end}'")
-    return eos
 
 
 def _configured_eos(engine: Engine) -> str | None:

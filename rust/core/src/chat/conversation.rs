@@ -153,7 +153,7 @@ impl Conversation {
         }
     }
 
-    /// Appends all that it holds, which is what dedup and splits hash. `docs/format.md` spells it.
+    /// Appends all that it says, which is what dedup and splits hash. `docs/format.md` spells it.
     pub fn spell(&self, out: &mut String) {
         let mut add = |text: &str| {
             out.push_str(text);
@@ -164,16 +164,21 @@ impl Conversation {
             message.reasoning_text().into_iter().for_each(&mut add);
             message.content.texts().for_each(&mut add);
             for call in &message.calls {
-                add(&sorted_json(&call.outer));
                 add(&sorted_json(&call.function));
-            }
-            if !message.others.is_empty() {
-                add(&sorted_json(&message.others));
             }
         }
         self.tools.iter().for_each(|tool| add(&to_json(tool)));
         if !self.variables.is_empty() {
             add(&sorted_json(&self.variables));
+        }
+    }
+
+    /// Appends the rest of what it holds, such as ids and times.
+    pub fn spell_metadata(&self, out: &mut String) {
+        for message in &self.messages {
+            let calls = message.calls.iter().map(|call| &call.outer);
+            let filled = calls.chain([&message.others]).filter(|it| !it.is_empty());
+            out.extend(filled.map(sorted_json));
         }
     }
 

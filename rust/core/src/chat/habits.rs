@@ -30,6 +30,8 @@ pub struct Habits {
     /// None if the template takes no tool's result.
     pub after_tool: Option<Bridge>,
     pub stop_markers: Vec<String>,
+    /// The markers that open or end a turn, and that no special token protects from being typed.
+    pub unprotected: Vec<String>,
     /// What opens the message after an assistant's, for templates that have no markers.
     pub openings: Vec<String>,
     /// Whether a turn is rendered in another way once more have followed, without reasoning and with.
@@ -73,6 +75,13 @@ impl Prober<'_> {
         let bridge = |role| self.bridge(QUESTION, role, stops);
         habits.after_user = bridge(Role::User)?.unwrap_or_default();
         habits.after_tool = bridge(Role::Tool)?;
+        let leading = |text| self.markers(text).first().copied();
+        let openers = [habits.openings.first(), Some(&habits.after_user.text)];
+        let openers = openers.into_iter().filter_map(|text| leading(text?));
+        habits.unprotected = (stops.iter().map(String::as_str).chain(openers))
+            .filter(|marker| self.surfaces.specials_in(marker).next().is_none())
+            .map(String::from)
+            .collect();
         habits.rewrites = [
             self.rewrites(answer, stops)?,
             self.rewrites(self.reasoned(), stops)?,

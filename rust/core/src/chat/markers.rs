@@ -19,6 +19,7 @@ pub fn markers_in(text: &str, surfaces: &Surfaces) -> Vec<Range<usize>> {
 fn bracketed_length(text: &str) -> Option<usize> {
     let (closer, fits): (u8, fn(&u8) -> bool) = match text.as_bytes()[0] {
         b'<' => (b'>', |byte| *byte != b'<' && !byte.is_ascii_whitespace()),
+        _ if text.starts_with("[|") => (b']', |byte| !byte.is_ascii_whitespace()),
         _ => (b']', |byte| {
             byte.is_ascii_uppercase() || b"/_".contains(byte)
         }),

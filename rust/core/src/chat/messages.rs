@@ -8,6 +8,8 @@ use super::values::{Entries, entries_of, get, items_of, kind_of, list_in, set, t
 use crate::template::{dict_of, from_json, to_json};
 
 pub const REASONING_KEYS: [&str; 3] = ["reasoning_content", "thinking", "reasoning"];
+const TEXT_TYPES: [&str; 3] = ["text", "input_text", "output_text"];
+const MEDIA_KEYS: [&str; 6] = ["image", "images", "audio", "audios", "video", "videos"];
 /// ShareGPT's role for an assistant's message whose text is the JSON of its calls.
 const CALLING_ROLE: &str = "function_call";
 /// The template is told these, whatever a record says.
@@ -29,14 +31,30 @@ pub fn messages_in(
     items.iter().zip(1..).map(read).collect()
 }
 
+/// The messages in a text that is the JSON of a list of them. None for any other text.
+pub fn messages_spelt_in(text: &Value) -> Option<Vec<Value>> {
+    let has = |item: &Value, key| item.get_attr(key).is_ok_and(|it| !it.is_undefined());
+    let is_message =
+        |it| has(it, "role") && has(it, "content") || has(it, "from") && has(it, "value");
+    let items =
+        list_in(Some(text).filter(|it| it.as_str().is_some_and(|it| it.starts_with('[')))?)?;
+    (!items.is_empty() && items.iter().all(is_message)).then_some(items)
+}
+
 fn message(item: &Value, label: Label) -> Result<Message, String> {
     let mut entries = members(item, "it")?;
     let role = take(&mut entries, "role").or_else(|| take(&mut entries, "from"));
     let role = role.ok_or("it has no \"role\", and no \"from\"")?;
-    let has_content = entries_of(item).is_some_and(|all| get(&all, "content").is_some());
-    let mut content = take(&mut entries, "content").or_else(|| take(&mut entries, "value"));
+    let is_filled = |value: &Value| value.len() != Some(0);
+    if let Some(key) = MEDIA_KEYS
+        .iter()
+        .find(|key| get(&entries, key).is_some_and(is_filled))
+    {
+        return Err(format!("it has {key:?}, and only text can be packed"));
+    }
     let mut calls = take(&mut entries, "tool_calls").or_else(|| take(&mut entries, CALLING_ROLE));
-    if role.as_str() == Some(CALLING_ROLE) {
+    let mut content = text_under_any_key(&mut entries)?;
+    if role.as_str() == Some(CALLING_ROLE) && !calls.as_ref().is_some_and(is_filled) {
         calls = content.take();
     }
     let role = role_named(&role)?;
@@ -47,11 +65,15 @@ fn message(item: &Value, label: Label) -> Result<Message, String> {
         return Err("only an assistant's message can have reasoning or tool calls".into());
     }
     // Its text may well lie under a key that is not known.
-    let says_nothing = content.is_none() && reasoning.is_none() && calls.is_empty();
-    if says_nothing && !has_content && !entries.is_empty() {
-        let keys: Vec<_> = entries.iter().map(|entry| &entry.0).collect();
+    let is_label = |key: &Value| matches!(key.as_str(), Some("name" | "id" | "tool_call_id"));
+    let other = entries
+        .iter()
+        .find(|it| !is_label(&it.0) && it.1.len().is_some_and(|len| len > 0));
+    if let Some((key, _)) =
+        other.filter(|_| content.is_none() && reasoning.is_none() && calls.is_empty())
+    {
         return Err(format!(
-            "it has no \"content\", and no \"value\", but {keys:?}"
+            "it has no \"content\", and no \"value\", but {key:?}"
         ));
     }
     Ok(Message {
@@ -65,6 +87,22 @@ fn message(item: &Value, label: Label) -> Result<Message, String> {
     })
 }
 
+/// OpenAI has an assistant's refusal in place of its content.
+fn text_under_any_key(entries: &mut Entries) -> Result<Option<Value>, String> {
+    let mut found: Option<(&str, Value)> = None;
+    for key in ["content", "value", "refusal"] {
+        match (take(entries, key), &found) {
+            (None, _) => {}
+            (Some(text), Some((_, known))) if text.len() == Some(0) || text == *known => {}
+            (Some(_), Some((other, known))) if known.len() != Some(0) => {
+                return Err(format!("its {other} and its {key} differ. Keep one"));
+            }
+            (Some(text), _) => found = Some((key, text)),
+        }
+    }
+    Ok(found.map(|found| found.1))
+}
+
 /// Without the null ones, which tables give to a message for the sake of other messages.
 fn members(value: &Value, what: &str) -> Result<Entries, String> {
     let mut entries =
@@ -74,20 +112,22 @@ fn members(value: &Value, what: &str) -> Result<Entries, String> {
 }
 
 fn role_named(name: &Value) -> Result<Role, String> {
-    Ok(match name.as_str().unwrap_or_default() {
-        "system" => Role::System,
-        "developer" => Role::Developer,
-        "user" | "human" => Role::User,
-        "assistant" | "gpt" | CALLING_ROLE => Role::Assistant,
-        "tool" | "observation" | "function" => Role::Tool,
-        _ => {
-            return Err(format!(
-                "the role {:.60} is unknown. Roles are system, developer, user, assistant and tool, \
+    Ok(
+        match &*name.as_str().unwrap_or_default().to_ascii_lowercase() {
+            "system" => Role::System,
+            "developer" => Role::Developer,
+            "user" | "human" => Role::User,
+            "assistant" | "gpt" | CALLING_ROLE => Role::Assistant,
+            "tool" | "observation" | "function" => Role::Tool,
+            _ => {
+                return Err(format!(
+                    "the role {:.60} is unknown. Roles are system, developer, user, assistant and tool, \
                  or ShareGPT's human, gpt, function_call and observation",
-                to_json(name)
-            ));
-        }
-    })
+                    to_json(name)
+                ));
+            }
+        },
+    )
 }
 
 fn content_in(content: Option<Value>, role: Role) -> Result<Content, String> {
@@ -97,15 +137,8 @@ fn content_in(content: Option<Value>, role: Role) -> Result<Content, String> {
     if content.kind() == ValueKind::String {
         return Ok(Content::Text(content));
     }
-    let is_part = |item: &Value| {
-        let kind = item.get_attr("type").unwrap_or_default();
-        let kind = kind.as_str().unwrap_or_default();
-        ["text", "image", "audio", "video"]
-            .iter()
-            .any(|it| kind.contains(it))
-    };
     match items_of(&content) {
-        Some(parts) if role != Role::Tool || parts.iter().any(is_part) => {
+        Some(parts) if role != Role::Tool || are_parts(&parts) => {
             let texts: Result<_, _> = parts.iter().map(text_of_part).collect();
             texts.map(Content::Parts)
         }
@@ -115,16 +148,30 @@ fn content_in(content: Option<Value>, role: Role) -> Result<Content, String> {
     }
 }
 
+/// Tells a tool's content in parts from data that only looks like that.
+fn are_parts(items: &[Value]) -> bool {
+    let has_type = |item: &Value, types: &[&str]| {
+        let kind = item.get_attr("type").unwrap_or_default();
+        kind.as_str().is_some_and(|kind| types.contains(&kind))
+    };
+    let is_only_text = |item: &Value| has_type(item, &TEXT_TYPES) && item.len() == Some(2);
+    let is_media =
+        |item: &Value| has_type(item, &["image", "image_url", "input_image", "input_audio"]);
+    !items.is_empty() && items.iter().all(is_only_text) || items.iter().any(is_media)
+}
+
 fn text_of_part(part: &Value) -> Result<Value, String> {
     if part.kind() == ValueKind::String {
         return Ok(part.clone());
     }
     let entries = members(part, "a part of its content")?;
     match (get(&entries, "type"), get(&entries, "text")) {
-        (Some(kind), _) if kind.as_str() != Some("text") => Err(format!(
-            "its content has a part of type {:.60}, and only text can be packed",
-            to_json(kind)
-        )),
+        (Some(kind), _) if !TEXT_TYPES.contains(&kind.as_str().unwrap_or_default()) => {
+            Err(format!(
+                "its content has a part of type {:.60}, and only text can be packed",
+                to_json(kind)
+            ))
+        }
         (_, Some(text)) if text.kind() == ValueKind::String => Ok(text.clone()),
         _ => Err("a part of its content has no text".into()),
     }

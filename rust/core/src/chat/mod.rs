@@ -16,7 +16,7 @@ mod transcriber;
 mod values;
 
 pub use conversation::{Conversation, Label, Message, Role};
-pub use messages::{messages_in, tools_in, variables_in};
+pub use messages::{messages_in, messages_spelt_in, tools_in, variables_in};
 pub use printer::TemplateVariables;
 pub use spans::overlaps;
 pub use transcriber::{ChatTemplates, Transcriber, Transcript};

@@ -113,6 +113,18 @@ impl<'a> Transcriber<'a> {
         let turns = finder.find(&found.places, &found.regions, &mut own_bridge)?;
         signs.extend(doubts(&conversation, &found.places, &turns, habits));
 
+        let is_typed = |marker: &String| {
+            typed.iter().any(|it| {
+                found
+                    .text
+                    .get(it.clone())
+                    .is_some_and(|it| it.contains(marker))
+            })
+        };
+        if !self.parse_special && habits.unprotected.iter().any(is_typed) {
+            signs.push(Sign::TypedMarker);
+        }
+
         let (mut supervised, mut marked_off) = (Vec::new(), Vec::new());
         for turn in turns {
             match conversation.messages[turn.message].is_trained {

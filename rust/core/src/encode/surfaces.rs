@@ -11,6 +11,8 @@ use crate::{Error, Result};
 pub struct Surfaces {
     /// By id, in bytes of the normalised text.
     lengths: Vec<u32>,
+    /// The same up to 255, in a table that is small enough to stay in the processor's cache.
+    short_lengths: Vec<u8>,
     are_special: Vec<bool>,
     specials: Vec<AddedToken>,
     special_texts: AhoCorasick,
@@ -61,6 +63,7 @@ impl Surfaces {
             && !steps.contains(r#""add_prefix_space":true"#)
             && !steps.contains(r#""Metaspace""#);
         Ok(Self {
+            short_lengths: lengths.iter().map(|&it| it.min(255) as u8).collect(),
             lengths,
             are_special,
             specials,
@@ -74,10 +77,14 @@ impl Surfaces {
         let mut end: u32 = 0;
         ends.clear();
         memory::reserve(ends, ids.len());
-        ends.extend(ids.iter().map(|&id| {
-            end = end.wrapping_add(self.lengths[id as usize]);
-            end
-        }));
+        ends.resize(ids.len(), 0);
+        for (slot, &id) in ends.iter_mut().zip(ids) {
+            end = end.wrapping_add(match self.short_lengths[id as usize] {
+                u8::MAX => self.lengths[id as usize],
+                length => length.into(),
+            });
+            *slot = end;
+        }
     }
 
     #[inline]

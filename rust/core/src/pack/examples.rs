@@ -7,7 +7,7 @@ use super::Recipe;
 use super::prepared::Prepared;
 use crate::base::memory::{self, within_memory};
 use crate::read::{Fault, Record};
-use crate::record::{ExampleEncoder, MaskedDocument, example_in};
+use crate::record::{ExampleEncoder, Ingredients, MaskedDocument, example_in};
 use crate::select::{Reason, Verdict, text};
 use crate::template::RenderError;
 
@@ -67,8 +67,8 @@ impl<'a> ExamplePreparer<'a> {
         out: &mut Prepared,
     ) -> Result<Result<Vec<MaskedDocument>, Reason>, RenderError> {
         let (reading, settings) = (&self.recipe.reading, self.recipe.settings());
-        let Some(example) = example_in(record, reading, settings).map_err(RenderError::Record)?
-        else {
+        let fields = Ingredients { record, reading };
+        let Some(example) = example_in(&fields, settings).map_err(RenderError::Record)? else {
             return Ok(Err(Reason::Blank));
         };
         let said = example.said();
@@ -78,12 +78,14 @@ impl<'a> ExamplePreparer<'a> {
         if settings.min_chars > 0 && !text::has_chars(&said.concat(), settings.min_chars) {
             return Ok(Err(Reason::MinChars));
         }
+        out.left_out_fields |= fields.left_out_of(&said);
         self.spelling.clear();
-        example.spell(&mut self.spelling);
+        let hashed = example.spell(&mut self.spelling);
         memory::require_for(&self.spelling, COPIES);
         let documents = self
             .encoder
             .encode(example, &self.spelling, &mut out.data)?;
+        self.spelling.truncate(hashed);
         Ok(Some(documents)
             .filter(|it| !it.is_empty())
             .ok_or(Reason::Unsupervised))

@@ -23,6 +23,8 @@ pub struct Prepared {
     pub signs: Vec<(usize, Sign)>,
     /// A bit for each field in which some record has a value that a condition can compare.
     pub valued_fields: u64,
+    /// Likewise, for each field whose text some example has left out.
+    pub left_out_fields: u64,
     /// The last document is a bad record that stops the run, unless a limit comes first.
     pub is_fatal: bool,
     /// An error that is no record's fault. It too stops the run, unless a limit comes first.
@@ -46,7 +48,7 @@ impl Prepared {
         self.data.clear();
         self.problems.clear();
         self.signs.clear();
-        self.valued_fields = 0;
+        (self.valued_fields, self.left_out_fields) = (0, 0);
         self.is_fatal = false;
         self.failure = None;
         self.is_last = false;

@@ -28,8 +28,9 @@ pub struct Receipt {
     dropped: BTreeMap<Reason, u64>,
     skipped: Vec<BadRecord>,
     signs: BTreeMap<Sign, Sighting>,
-    /// As in `Prepared`.
+    /// These two are as in `Prepared`.
     valued_fields: u64,
+    left_out_fields: u64,
     eos_texts: u64,
     documents_with_markers: u64,
     /// By the name of their split.
@@ -67,6 +68,7 @@ impl Receipt {
             self.signs.entry(sign).or_insert(first).count += 1;
         }
         self.valued_fields |= block.valued_fields;
+        self.left_out_fields |= block.left_out_fields;
         // Only the furthest place in each source is kept.
         self.inputs.pop_if(|last| last.source == so_far.source);
         self.inputs.push(so_far);

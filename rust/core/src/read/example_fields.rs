@@ -20,6 +20,8 @@ pub enum Ingredient {
     Variables,
     /// Only read in order to refuse the record.
     Media,
+    /// No shape has it, but it is often a part of the prompt. Only read in order to warn.
+    Stray,
 }
 
 use Ingredient::*;
@@ -41,14 +43,29 @@ const ALPACA: [(&str, Ingredient); 4] = [
     ("output", Output),
     ("history", History),
 ];
-const BESIDE_A_CONVERSATION: [(&str, Ingredient); 7] = [
+const BESIDE_A_CONVERSATION: [(&str, Ingredient); 11] = [
     ("system", System),
+    ("system_prompt", System),
     ("tools", Tools),
+    ("functions", Tools),
     ("chat_template_kwargs", Variables),
     ("image", Media),
     ("images", Media),
-    ("videos", Media),
+    ("audio", Media),
     ("audios", Media),
+    ("video", Media),
+    ("videos", Media),
+];
+const STRAYS: [&str; 9] = [
+    "prompt",
+    "system",
+    "system_prompt",
+    "instruction",
+    "input",
+    "question",
+    "query",
+    "context",
+    "documents",
 ];
 
 /// None if the records are plain text.
@@ -60,9 +77,11 @@ pub fn fields_of_examples(settings: &PackSettings) -> Result<Option<Vec<(&str, I
         [default] if default == "text" => usual_fields(settings),
         named => named_fields(named, settings)?,
     };
-    if settings.chat {
-        let is_free = |(name, _): &(&str, _)| !settings.field.iter().any(|field| field == name);
-        fields.extend(BESIDE_A_CONVERSATION.into_iter().filter(is_free));
+    let beside = BESIDE_A_CONVERSATION.into_iter().filter(|_| settings.chat);
+    for other in beside.chain(STRAYS.map(|name| (name, Stray))) {
+        if fields.iter().all(|field| field.0 != other.0) {
+            fields.push(other);
+        }
     }
     Ok(Some(fields))
 }
@@ -71,7 +90,7 @@ fn usual_fields(settings: &PackSettings) -> Vec<(&'static str, Ingredient)> {
     match (settings.preference, settings.completion) {
         (true, _) if settings.chat => [&PAIR[..], &CONVERSATION, &ALPACA].concat(),
         (true, _) => PAIR.into(),
-        (_, true) => COMPLETION.into(),
+        (_, true) if !settings.chat => COMPLETION.into(),
         _ => [&CONVERSATION[..], &COMPLETION, &ALPACA].concat(),
     }
 }
@@ -106,7 +125,7 @@ pub fn advice_on_examples(names: &[impl AsRef<str>]) -> Option<&'static str> {
     let has = |wanted: &str| (names.iter()).any(|name| name.as_ref().eq_ignore_ascii_case(wanted));
     let is_message = has("role") && has("content") || has("from") && has("value");
     if has("chosen") && has("rejected") {
-        Some("These are preference pairs: say --preference, with --chat if they hold messages")
+        Some("These are preference pairs: say --preference, and --chat to apply a template")
     } else if CONVERSATION.iter().any(|field| has(field.0)) || is_message {
         Some("These are conversations: say --chat")
     } else if has("prompt") && has("completion") {

@@ -27,6 +27,8 @@ pub enum Sign {
     NoStopMarker,
     /// A conversation spells a special token, which stays text.
     TypedSpecial,
+    /// A conversation spells a marker of its template that is no special token.
+    TypedMarker,
     /// A conversation was rendered by Jinja2.
     Sandbox,
 }

@@ -1,14 +1,12 @@
 //! Reads a record as an example for fine-tuning. An error is a bad record's cause.
 
-use minijinja::Value;
-
-use super::field::{FIELD_NAMES_SHOWN, checked_text};
+use super::ingredients::Ingredients;
 use crate::base::settings::PackSettings;
 use crate::chat::{
-    Conversation, Label, Message, Role, items_of, list_in, messages_in, tools_in, variables_in,
+    Conversation, Label, Message, Role, items_of, list_in, messages_in, messages_spelt_in,
+    tools_in, variables_in,
 };
-use crate::read::{Ingredient, Kind, Reading, Record, advice_on_examples};
-use crate::template::from_json;
+use crate::read::Ingredient;
 
 pub enum Example<'r> {
     Conversation(Conversation),
@@ -19,18 +17,23 @@ pub enum Example<'r> {
 }
 
 impl Example<'_> {
-    /// Appends all that it holds, which is what dedup and splits hash.
-    pub fn spell(&self, out: &mut String) {
-        match self {
-            Self::Conversation(conversation) => conversation.spell(out),
-            Self::Conversations(sides) => sides.iter().for_each(|side| side.spell(out)),
+    /// Appends all that it holds. Returns how much of that dedup and splits hash: all but metadata.
+    pub fn spell(&self, out: &mut String) -> usize {
+        let conversations = match self {
+            Self::Conversation(conversation) => std::slice::from_ref(conversation),
+            Self::Conversations(sides) => sides,
             Self::Texts(prompt, answers) => {
                 for text in [prompt].into_iter().chain(answers) {
                     out.push_str(text);
                     out.push('\0');
                 }
+                return out.len();
             }
-        }
+        };
+        conversations.iter().for_each(|it| it.spell(out));
+        let hashed = out.len();
+        conversations.iter().for_each(|it| it.spell_metadata(out));
+        hashed
     }
 
     /// What people would call its text. A pair's prompt comes once.
@@ -52,11 +55,9 @@ impl Example<'_> {
 
 /// None if the fields that would hold it are null.
 pub fn example_in<'r>(
-    record: &Record<'r>,
-    reading: &Reading,
+    fields: &Ingredients<'_, 'r>,
     settings: &PackSettings,
 ) -> Result<Option<Example<'r>>, String> {
-    let fields = Ingredients { record, reading };
     match (settings.chat, settings.preference) {
         (true, true) => Ok(fields.conversations()?.map(Example::Conversations)),
         (true, false) => Ok(fields.conversation()?.map(Example::Conversation)),
@@ -65,70 +66,7 @@ pub fn example_in<'r>(
     }
 }
 
-struct Ingredients<'a, 'r> {
-    record: &'a Record<'r>,
-    reading: &'a Reading,
-}
-
 impl<'r> Ingredients<'_, 'r> {
-    /// The fields that may hold it, each with its name.
-    fn cells(&self, wanted: Ingredient) -> impl Iterator<Item = (&str, Kind, &'r [u8])> {
-        let ingredients = self.reading.ingredients.iter().flatten().enumerate();
-        let indices = ingredients.filter(move |(_, it)| **it == wanted);
-        indices.map(|(index, _)| {
-            let (kind, bytes) = self.record.field(index);
-            // pandas writes NaN for what is not there.
-            let is_nan = kind == Kind::Number && bytes.eq_ignore_ascii_case(b"nan");
-            let kind = if is_nan { Kind::Null } else { kind };
-            (&*self.reading.fields[index], kind, bytes)
-        })
-    }
-
-    fn first(&self, wanted: Ingredient) -> Option<(&str, Kind, &'r [u8])> {
-        (self.cells(wanted)).find(|cell| !matches!(cell.1, Kind::Missing | Kind::Null))
-    }
-
-    fn has(&self, wanted: Ingredient) -> bool {
-        self.cells(wanted).any(|cell| cell.1 != Kind::Missing)
-    }
-
-    fn value(&self, wanted: Ingredient) -> Result<Option<Value>, String> {
-        let Some((name, kind, bytes)) = self.first(wanted) else {
-            return Ok(None);
-        };
-        let text = checked_text(bytes, self.reading)?;
-        let parsed = match kind {
-            Kind::Text => Ok(text.into()),
-            _ => from_json(bytes).map_err(|cause| format!("the field {name:?}: {cause}")),
-        };
-        parsed.map(Some)
-    }
-
-    fn text(&self, wanted: Ingredient) -> Result<Option<&'r str>, String> {
-        match self.first(wanted) {
-            None => Ok(None),
-            Some((_, Kind::Text, bytes)) => checked_text(bytes, self.reading).map(Some),
-            Some((name, Kind::List, _)) => Err(format!(
-                "the field {name:?} is a list, not text. If it holds messages, say --chat"
-            )),
-            Some((name, ..)) => Err(format!("the field {name:?} is not text")),
-        }
-    }
-
-    /// The error of a record that lacks what is `wanted`.
-    fn lacking(&self, wanted: &str) -> String {
-        let has = self.record.field_names(FIELD_NAMES_SHOWN);
-        let advice = advice_on_examples(&has).unwrap_or("Name its fields with --field");
-        format!("no {wanted}; the record has {has:?}. {advice}")
-    }
-
-    fn require(&self, wanted: Ingredient) -> Result<(), String> {
-        match self.cells(wanted).next() {
-            Some((name, ..)) if !self.has(wanted) => Err(self.lacking(&format!("field {name:?}"))),
-            _ => Ok(()),
-        }
-    }
-
     fn completion(&self) -> Result<Option<Example<'r>>, String> {
         self.require(Ingredient::Prompt)?;
         self.require(Ingredient::Completion)?;
@@ -203,6 +141,9 @@ impl<'r> Ingredients<'_, 'r> {
                     other.label
                 ));
             }
+            if let Some(last) = own.last().filter(|it| it.role != Role::Assistant) {
+                return Err(format!("{}: a side must end with an answer", last.label));
+            }
             if let Some(off) = own
                 .iter()
                 .find(|it| it.role == Role::Assistant && !it.is_trained)
@@ -261,6 +202,13 @@ impl<'r> Ingredients<'_, 'r> {
         let Some(value) = self.value(wanted)? else {
             return Ok(None);
         };
+        if let Some(items) = messages_spelt_in(&value) {
+            let messages = messages_in(&items, |number| Label::Item(name, number))?;
+            // An answer may well be the JSON of a conversation that it was asked to write.
+            if wanted != Ingredient::Completion || messages[0].role == Role::Assistant {
+                return Ok(Some(messages));
+            }
+        }
         if value.as_str().is_some() {
             let is_prompt = wanted == Ingredient::Prompt;
             let role = if is_prompt {
@@ -313,25 +261,18 @@ impl<'r> Ingredients<'_, 'r> {
 
     /// With what the record has beside its messages.
     fn around(&self, mut messages: Vec<Message>) -> Result<Conversation, String> {
-        let is_filled = |&(_, kind, bytes): &(_, Kind, &[u8])| match kind {
-            Kind::Text => !bytes.is_empty(),
-            Kind::List => bytes.iter().any(|byte| !b"[] \t\n".contains(byte)),
-            _ => kind == Kind::Object,
-        };
-        if let Some((name, ..)) = self.cells(Ingredient::Media).find(is_filled) {
-            return Err(format!(
-                "the record has {name:?}, and only text can be packed"
-            ));
-        }
-        if let Some(text) = self.text(Ingredient::System)?.filter(|it| !it.is_empty()) {
-            let label = Label::Whole("system prompt");
-            match messages.first().filter(|it| it.role.gives_instructions()) {
-                None => messages.insert(0, Message::new(Role::System, text, label)),
-                Some(first) if first.said().eq([text]) => {}
-                Some(first) => {
-                    return Err(format!("{} and the field \"system\" differ", first.label));
-                }
-            }
+        self.refuse_media()?;
+        let has_instructions = messages
+            .first()
+            .is_some_and(|it| it.role.gives_instructions());
+        if let Some(text) = self
+            .text(Ingredient::System)?
+            .filter(|it| !it.is_empty() && !has_instructions)
+        {
+            messages.insert(
+                0,
+                Message::new(Role::System, text, Label::Whole("system prompt")),
+            );
         }
         let (tools, variables) = (
             self.value(Ingredient::Tools)?,
