@@ -13,7 +13,7 @@ WHEEL_FLAGS = $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manyl
 # The tests that need no other trainer, whose own requirements would lift the lower bounds.
 OLDEST_TESTS = $(addprefix tests/test_,$(addsuffix .py,bale cli kernels layouts loader mixing ray reading remote selection small_datasets sources))
 # What `make fuzz` runs, one after another, and for how long each.
-TARGETS = json csv wet conditions manifest
+TARGETS = json csv wet conditions templates manifest
 SECONDS = 600
 FUZZ_CRATE = --manifest-path fuzz/Cargo.toml
 

@@ -8,7 +8,14 @@ import sys
 from environment import ROOT, cache, cargo_fuzz, run
 
 # The longest input of each. Short ones run faster, and the block sizes are small to match.
-MAX_BYTES = {"json": 2048, "csv": 1024, "wet": 2048, "conditions": 256, "manifest": 8192}
+MAX_BYTES = {
+    "json": 2048,
+    "csv": 1024,
+    "wet": 2048,
+    "conditions": 256,
+    "templates": 512,
+    "manifest": 8192,
+}
 # Stable Rust has no sanitizers. Overflow checks are on, by fuzz/Cargo.toml.
 BUILD = ["--sanitizer", "none", "--release"]
 LAST_LINE = re.compile(r"#(\d+)\s+DONE\s+cov: (\d+)")

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 import tokbale
-from chats import SMOL2, assistant, folder_of, user
 from support import (
     ROOT,
     TOKENIZER,
@@ -85,15 +84,26 @@ def test_the_bytes_are_the_local_runs(options):
 @pytest.mark.parametrize("kind", ["split_turns", "preference"])
 def test_so_are_those_of_conversations_and_pairs(kind):
     def record(text):
-        start = [user(text), assistant("Yes."), user("<|im_end|>?")]
-        chosen, rejected = ([*start, assistant(answer)] for answer in (text, "No."))
-        return {"messages": chosen, "chosen": chosen, "rejected": rejected}
+        def answered(answer):
+            turns = [
+                ("user", text),
+                ("assistant", "Yes."),
+                ("user", "[EOS]?"),
+                ("assistant", answer),
+            ]
+            return [{"role": role, "content": content} for role, content in turns]
 
+        return {"messages": answered(text), "chosen": answered(text), "rejected": answered("No.")}
+
+    template = (
+        "{% for m in messages %}[BOS]{{ m.role }}: {{ m.content }}[EOS]{% endfor %}"
+        "{{ '[BOS]assistant:' if add_generation_prompt }}"
+    )
     records = list(map(record, numbered(300)))
     holdout = {"a,b": write_jsonl("held.jsonl", records[:40])}
     source = write_jsonl("chats.jsonl", records * 2)
     options = {**ORDERED, "holdout": holdout, "max_docs": {"a": 9}, "max_tokens": None, kind: True}
-    options |= {"tokenizer": folder_of(SMOL2), "chat": True, "unit_bytes": 100_000}
+    options |= {"chat": True, "chat_template": write("t.jinja", template), "unit_bytes": 100_000}
     on_cluster, local = (
         contents(pack(source, executor=executor, **options).path) for executor in ("ray", "local")
     )
