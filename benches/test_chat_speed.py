@@ -6,7 +6,7 @@ from pathlib import Path
 import corpora
 import pytest
 from chats import SMOL2, SMOL3, TEMPLATES, folder_of
-from processes import pack_command, race, ratio
+from processes import Measure, pack_command, race, ratio, remove, run
 from pyarrow import json, parquet
 
 HERE = Path(__file__).resolve().parent
@@ -19,9 +19,7 @@ def chat_command(paths, out, tokenizer, *options):
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("name", [SMOL2, SMOL3])
 def test_against_transformers(folder, report, name):
-    """On every fourth conversation, since the peer takes minutes."""
-    source, out, tokenizer = folder / "fourth.jsonl", folder / "out", folder_of(name)
-    source.write_bytes(b"".join(corpora.conversations().read_bytes().splitlines(True)[::4]))
+    source, out, tokenizer = corpora.conversations(), folder / "out", folder_of(name)
     # SmolLM2's own template has no generation tags, which only the peer needs.
     tagged = (
         TEMPLATES / "smollm2_training.jinja" if name == SMOL2 else tokenizer / "chat_template.jinja"
@@ -34,8 +32,15 @@ def test_against_transformers(folder, report, name):
         out,
         source,
     ]
-    found = race({"ours": chat_command([source], out, tokenizer), "peer": peer}, out, rounds=3)
-    ours, theirs, megabytes = found["ours"], found["peer"], source.stat().st_size / 1e6
+    commands = [chat_command([source], out, tokenizer), peer]
+    # This also brings the corpus into memory. The peer is too slow to be warmed up itself.
+    race({"ours": commands[0]}, out, rounds=1)
+    ours, theirs = Measure([], 0, ""), Measure([], 0, "")
+    for _ in range(3):
+        for command, measure in zip(commands, (ours, theirs), strict=True):
+            measure.seconds.append(run(command)[0])
+            remove(out)
+    megabytes = source.stat().st_size / 1e6
     report(
         f"--chat with {name} on {megabytes:.0f} MB: {ratio(theirs, ours):.0f} times as fast as "
         f"apply_chat_template ({megabytes / ours.median:.0f} and "
