@@ -35,7 +35,9 @@ fn without_numbers(value: Value) -> Value {
         Value::Array(items) => items.into_iter().map(without_numbers).collect(),
         Value::Object(members) => {
             let members = members.into_iter();
-            members.map(|(key, it)| (key, without_numbers(it))).collect()
+            members
+                .map(|(key, it)| (key, without_numbers(it)))
+                .collect()
         }
         other => other,
     }
