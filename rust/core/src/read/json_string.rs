@@ -283,6 +283,19 @@ pub fn skip(json: &[u8], start: usize) -> Result<usize, Problem> {
 mod tests {
     use super::*;
 
+    /// Where the string ends that goes on from `at`. None if it is broken.
+    fn naive_end(json: &[u8], mut at: usize) -> Option<usize> {
+        loop {
+            at += match json[at..] {
+                [b'"', ..] => return Some(at + 1),
+                [b'\\', b'u', ..] => code_unit(json, at).ok().map(|_| 6)?,
+                [b'\\', letter, ..] if ESCAPES[usize::from(letter)] != 0 => 2,
+                [] | [b'\\' | ..b' ', ..] => return None,
+                _ => 1,
+            };
+        }
+    }
+
     #[test]
     fn stretches_give_what_single_escapes_do_in_every_width() {
         let sound = [r"\n", r"\\", r#"\""#, r"\u00e9", r"\ud83d\ude00", "é", "n"];
@@ -310,16 +323,9 @@ mod tests {
             };
             assert_eq!(outcome(true), outcome(false), "{json}");
             let skipped = skip_most(vectors, json.as_bytes(), 0);
-            let rest = unescape_rest(json.as_bytes(), skipped, &mut Buffer::default());
-            match outcome(false) {
-                // Only the text that is kept must have no lone surrogate.
-                Err((_, cause)) if cause.contains("surrogate") => {}
-                _ if json.as_bytes()[skipped..].starts_with(br"\ude") => {}
-                whole => {
-                    let rest = rest.map_err(|problem| (problem.at, problem.cause));
-                    assert_eq!(rest, whole.map(|found| found.0), "{json}");
-                }
-            }
+            let end = naive_end(json.as_bytes(), 0);
+            assert_eq!(naive_end(json.as_bytes(), skipped), end, "{json}");
+            assert_eq!(skip(json.as_bytes(), 0).ok(), end, "{json}");
             if let Ok((end, text)) = outcome(true) {
                 let expected: String =
                     serde_json::from_str(&format!("\"{}", &json[..end])).unwrap();
