@@ -1,6 +1,5 @@
 """The warnings of a pack or a training whose result is sound, but may not be what was meant."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from tokbale.format.manifest import Manifest
 from tokbale.format.names import EOS
 from tokbale.format.settings import PackSettings
 from tokbale.packing.job import Kept
-from tokbale.packing.receipts import Receipt
+from tokbale.packing.receipts import Receipt, count_of
 from tokbale.packing.writer import Account
 from tokbale.support.terminal import plural
 
@@ -172,22 +171,17 @@ def _of_unreached_sources(account: Account) -> Iterator[str]:
 
 
 def _of_signs(account: Account, receipts: Sequence[Receipt]) -> Iterator[str]:
-    counts: Counter[str] = Counter()
-    first_sources: dict[str, int] = {}
-    for receipt in receipts:
-        for sign, sighting in receipt.signs.items():
-            counts[sign] += sighting.count
-            first_sources.setdefault(sign, sighting.first_source)
     for sign, words in _SIGNS.items():
-        if counts[sign]:
+        if count := count_of(sign, receipts):
+            first = next(receipt.signs[sign] for receipt in receipts if sign in receipt.signs)
             doubt = words.format(
-                records=plural(counts[sign], "record"),
-                messages=plural(counts[sign], "message"),
-                files=plural(counts[sign], "file"),
+                records=plural(count, "record"),
+                messages=plural(count, "message"),
+                files=plural(count, "file"),
                 fields=",".join(account.settings.field),
                 encoding=account.settings.encoding,
             )
-            yield f"{account.sources[first_sources[sign]].name}: {doubt}"
+            yield f"{account.sources[first.first_source].name}: {doubt}"
 
 
 def _of_separators(outcome: Outcome) -> Iterator[str]:

@@ -3,7 +3,7 @@
 use minijinja::Value;
 
 use super::conversation::{Content, Label, Message, Role, ToolCall};
-use super::values::{Entries, object};
+use super::values::{entries, object};
 
 pub const INSTRUCTION: &str = "zq0instruction";
 pub const QUESTION: &str = "zq1question";
@@ -17,10 +17,6 @@ pub const NEXT_ANSWER: &str = "zq8answer";
 pub const DESCRIPTION: &str = "zq9description";
 /// Mistral's templates take only ids of nine letters or digits.
 const CALL_ID: &str = "call00001";
-
-fn entries<const N: usize>(members: [(&str, Value); N]) -> Entries {
-    members.map(|(key, value)| (key.into(), value)).into()
-}
 
 pub fn message(role: Role, text: &str) -> Message {
     let mut message = Message::new(role, text, Label::Number(0));

@@ -46,8 +46,12 @@ pub fn take(entries: &mut Entries, key: &str) -> Option<Value> {
     Some(entries.remove(index).1)
 }
 
+pub fn entries<const N: usize>(members: [(&str, Value); N]) -> Entries {
+    members.map(|(key, value)| (key.into(), value)).into()
+}
+
 pub fn object<const N: usize>(members: [(&str, Value); N]) -> Value {
-    dict_of(members.map(|(key, value)| (key.into(), value)).into())
+    dict_of(entries(members))
 }
 
 pub type Change<'c> = &'c mut dyn FnMut(&str) -> Option<String>;

@@ -36,7 +36,7 @@ pub fn may_be_attribute(name: &str) -> bool {
 }
 
 /// Python's `getattr`, for an owner that is defined.
-pub fn python_attribute(owner: &Value, name: &str) -> Outcome<Option<Value>> {
+fn python_attribute(owner: &Value, name: &str) -> Outcome<Option<Value>> {
     let is_method = match kind_of(owner) {
         _ if name.starts_with("__") => return unsure(),
         PyKind::Dict if DICT_CHANGERS.contains(&name) => return Ok(Some(Value::UNDEFINED)),
@@ -58,6 +58,11 @@ pub fn attribute(args: &[Value]) -> Outcome {
     if owner.is_undefined() {
         return fails(format!("an undefined value has no {name}"));
     }
+    attribute_or_item(owner, name)
+}
+
+/// For an owner that is defined.
+pub fn attribute_or_item(owner: &Value, name: &str) -> Outcome {
     python_attribute(owner, name)?.map_or_else(|| owner.get_attr(name), Ok)
 }
 

@@ -87,13 +87,14 @@ pub fn refund(bytes: usize) {
     UNSPENT.set(UNSPENT.get() + bytes);
 }
 
+pub fn check_size(bytes: usize, limit: usize) -> Outcome<()> {
+    if bytes > limit { too_large() } else { Ok(()) }
+}
+
 /// Comes before a string of this size is made.
 pub fn claim(bytes: usize) -> Outcome<()> {
-    if bytes > value_limit() {
-        too_large()
-    } else {
-        spend(bytes)
-    }
+    check_size(bytes, value_limit())?;
+    spend(bytes)
 }
 
 pub fn claim_items(count: usize) -> Outcome<()> {

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use minijinja::Value;
 
-use super::access::{self, listed, python_attribute};
+use super::access::{self, attribute_or_item, listed};
 use super::bounds::claim_items;
 use super::comparing::member_of;
 use super::dict::pairs_of;
@@ -155,9 +155,5 @@ fn view(items: Vec<Value>) -> Value {
 }
 
 fn lacks_method(owner: &Value, name: &str) -> Outcome<bool> {
-    if owner.is_undefined() {
-        return Ok(true);
-    }
-    let found = python_attribute(owner, name)?.map_or_else(|| owner.get_attr(name), Ok)?;
-    Ok(found.is_undefined())
+    Ok(owner.is_undefined() || attribute_or_item(owner, name)?.is_undefined())
 }

@@ -3,11 +3,11 @@
 use chrono::NaiveDate;
 use minijinja::{Environment, ErrorKind, Output, Value};
 
-use super::bounds::{RenderBounds, count_printed, value_limit};
+use super::bounds::{RenderBounds, check_size, count_printed, value_limit};
 use super::builtins::{OPERATORS, filter, method};
 use super::date::{DEFAULT_DATE, parse_date, strftime};
 use super::expressions::METHOD_PREFIX;
-use super::fault::{Outcome, Stop, TOO_LARGE, fails, too_large, unsure};
+use super::fault::{Outcome, Stop, TOO_LARGE, fails, unsure};
 use super::json_writer::to_json;
 use super::making::range;
 use super::predicates::predicate;
@@ -171,11 +171,8 @@ impl NativeTemplate {
 fn render_within(env: &Environment, context: &Value, bounds: RenderBounds) -> Outcome<String> {
     bounds.apply();
     let text = env.get_template(NAME)?.render(context)?;
-    if text.len() > value_limit() {
-        too_large()
-    } else {
-        Ok(text)
-    }
+    check_size(text.len(), value_limit())?;
+    Ok(text)
 }
 
 fn print(out: &mut Output, value: &Value) -> Outcome<()> {

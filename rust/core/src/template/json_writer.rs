@@ -2,8 +2,9 @@
 
 use minijinja::Value;
 
+use super::bounds::check_size;
 use super::dict::pairs_of;
-use super::fault::{Outcome, fails, too_large, unsure};
+use super::fault::{Outcome, fails, unsure};
 use super::kind::{Opaque, PyKind, items_of, kind_of};
 use super::spelling::float_repr;
 
@@ -68,15 +69,7 @@ impl JsonStyle<'_> {
             _ if self.lenient => out.push_str("null"),
             other => return fails(format!("{} cannot be written as JSON", other.name())),
         }
-        self.check_size(out)
-    }
-
-    fn check_size(&self, out: &str) -> Outcome<()> {
-        if out.len() > self.limit {
-            too_large()
-        } else {
-            Ok(())
-        }
+        check_size(out.len(), self.limit)
     }
 
     fn write_members(
@@ -126,7 +119,7 @@ impl JsonStyle<'_> {
             out.push('\n');
             for _ in 0..depth {
                 out.push_str(indent);
-                self.check_size(out)?;
+                check_size(out.len(), self.limit)?;
             }
         }
         Ok(())

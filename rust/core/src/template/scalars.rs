@@ -2,12 +2,12 @@
 
 use minijinja::Value;
 
-use super::bounds::{claim, claimed, spend_slowly, value_limit};
+use super::bounds::{check_size, claim, claimed, spend_slowly, value_limit};
 use super::fault::{Outcome, fails, too_large, unsure};
 use super::json_writer::JsonStyle;
 use super::kind::{Opaque, PyKind, int_value, items_of, kind_of};
 use super::spelling::write_str;
-use super::strings::{self, is_space, lines, str_argument, str_method};
+use super::strings::{self, is_digits, is_space, lines, str_argument, str_method};
 
 pub fn is_set(args: &[Value], at: usize) -> bool {
     args.get(at).is_some_and(Value::is_true)
@@ -85,7 +85,6 @@ pub fn length(args: &[Value]) -> Outcome {
 /// Python reads many more spellings of a number than these.
 fn is_simple_number(text: &str) -> bool {
     let digits = text.strip_prefix('-').unwrap_or(text);
-    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
     text.len() < 16 && digits.splitn(2, '.').all(is_digits)
 }
 
@@ -144,9 +143,7 @@ pub fn indent(args: &[Value]) -> Outcome {
             out.push_str(&indentation);
         }
         out.push_str(line);
-        if out.len() > value_limit() {
-            return too_large();
-        }
+        check_size(out.len(), value_limit())?;
     }
     claimed(out)
 }

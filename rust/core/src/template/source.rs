@@ -3,6 +3,8 @@
 use minijinja::machinery::{Span, Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 
+use super::strings::is_digits;
+
 /// Why a template is left to Jinja2.
 pub type Refusable<T> = Result<T, String>;
 
@@ -61,7 +63,6 @@ pub fn normalized(source: &str) -> Refusable<String> {
 }
 
 fn is_read_alike(token: &Token, text: &str) -> bool {
-    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
     match token {
         Token::String(_) => has_common_escapes(text),
         Token::Int(_) | Token::Int128(_) => {

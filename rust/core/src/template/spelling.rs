@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use minijinja::Value;
 use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
 
-use super::bounds::spend_slowly;
+use super::bounds::{check_size, spend_slowly};
 use super::dict::pairs_of;
-use super::fault::{Outcome, too_large, unsure};
+use super::fault::{Outcome, unsure};
 use super::kind::{Opaque, PyKind, items_of, kind_of};
 
 /// Python 3.10 has Unicode 13. Whether a later character is printable depends on the version.
@@ -39,11 +39,7 @@ pub fn write_str(out: &mut String, value: &Value, limit: usize) -> Outcome<()> {
             spend_slowly(out.len() - before)?;
         }
     }
-    if out.len() > limit {
-        too_large()
-    } else {
-        Ok(())
-    }
+    check_size(out.len(), limit)
 }
 
 fn write_repr(out: &mut String, value: &Value, limit: usize) -> Outcome<()> {
@@ -70,11 +66,7 @@ fn write_repr(out: &mut String, value: &Value, limit: usize) -> Outcome<()> {
         }
         PyKind::Markup(_) | PyKind::Opaque(_) | PyKind::Unknown => return unsure(),
     }
-    if out.len() > limit {
-        too_large()
-    } else {
-        Ok(())
-    }
+    check_size(out.len(), limit)
 }
 
 fn write_items(out: &mut String, list: &Value, ends: (&str, &str), limit: usize) -> Outcome<()> {

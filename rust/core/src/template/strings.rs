@@ -52,6 +52,10 @@ pub fn is_space(character: char) -> bool {
     character.is_whitespace() || matches!(character, '\x1c'..='\x1f')
 }
 
+pub fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 pub fn str_argument(value: &Value) -> Outcome<&str> {
     match kind_of(value) {
         PyKind::Str(text) => spend(text.len()).map(|()| text),
