@@ -62,6 +62,20 @@ def short_documents():
     return path
 
 
+def with_fields(path):
+    """The records of a corpus, each with a made-up URL, score and language."""
+    out, chance = path.with_name(f"{path.stem}-fields.jsonl"), random.Random(0)
+
+    def record(number, text):
+        url = f"https://example.org/{chance.getrandbits(64):x}/{number}"
+        language = chance.choice(["en", "de", "ja"])
+        return {"text": text, "url": url, "score": round(chance.uniform(0, 5), 3), "lang": language}
+
+    if not out.exists():
+        _write_records(out, (record(*numbered) for numbered in enumerate(texts_of(path))))
+    return out
+
+
 def conversations():
     """Each document of the corpora, cut at line ends into one to three questions and answers."""
     path = FOLDER / "conversations.jsonl"

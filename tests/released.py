@@ -26,7 +26,17 @@ from tokbale.torch import Loader, RaggedDataset, RowDataset, TextDataset
 
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
 PROTOCOLS = (0, 5)
-COMMANDS = ("pack", "verify", "info", "show", "export", "train-tokenizer")
+COMMANDS = (
+    "pack",
+    "verify",
+    "info",
+    "show",
+    "export",
+    "train-tokenizer",
+    "merge",
+    "copy",
+    "import",
+)
 
 # The packs that made the bales `bale-v1` and `selected`, run in a folder of `copy_inputs`.
 PACKS = {

@@ -18,8 +18,8 @@ RUST_LAYERS = [
     {"record"},
     {"select"},
     {"order", "layout", "validate"},
-    {"batch"},
-    {"pack"},
+    {"batch", "subset"},
+    {"pack", "import"},
 ]
 # Named tuples and `sys` have these.
 STANDARD_MEMBERS = {"_asdict", "_replace", "_field_defaults", "_getframe"}

@@ -55,6 +55,72 @@ def add_masks_and_pairs(surface):
     }
 
 
+def add_views(surface):
+    for name, old, new in [
+        ("pack", "format=", "keep=None, format="),
+        ("Bale.info", "self", "self, *, where=None"),
+        ("Bale.export", "val_tail=", "where=None, val_tail="),
+        ("Documents.rows", "trim=False", "trim=False, columns=None"),
+    ]:
+        surface[f"tokbale.{name}"] = surface[f"tokbale.{name}"].replace(old, new)
+    methods = {
+        "column": "(self, name)",
+        "columns": None,
+        "export": "(self, out, format, **options)",
+        "select": "(self, chosen)",
+        "shuffled": "(self, seed=0)",
+        "text": "(self, index)",
+        "to_arrow": "(self)",
+        "tokens": None,
+        "where": "(self, condition)",
+        "without": "(self, chosen)",
+    }
+    surface |= {f"tokbale.Documents.{name}": methods[name] for name in methods}
+    for name in ("documents", "array_documents"):
+        surface[f"attributes of {name}"] = sorted({*surface[f"attributes of {name}"], *methods})
+    surface["tokbale.Bale.decode"] = "(self, ids)"
+    surface["attributes of bale"] = sorted([*surface["attributes of bale"], "decode"])
+    for flag in ("pack --keep", "info --where", "show --where", "export --where"):
+        surface[f"tokbale {flag}"] = surface["tokbale pack --where"]
+    surface["tokbale show --ids"] = surface["tokbale pack --lines"]
+    for flag in ("--doc", "--row"):
+        surface[f"tokbale show {flag}"]["type"] = "_index_or_range"
+    surface["tokbale export --overflow"]["choices"].insert(2, "truncate-text")
+
+
+def add_growing_and_importing(surface):
+    surface["tokbale.pack"] = surface["tokbale.pack"].replace(
+        "overwrite=", "append=False, overwrite="
+    )
+    surface["tokbale pack --append"] = surface["tokbale pack --lines"]
+    surface["tokbale.open"] = "(path, *, verify=False, fingerprint=None)"
+    surface["tokbale.merge"] = "(bales, out, *, overwrite=False, quiet=False)"
+    surface["tokbale.copy"] = "(bale, out, *, overwrite=False, quiet=False)"
+    surface["tokbale.import_tokens"] = (
+        "(sources, out, *, tokenizer=None, format=None, bos=auto, eos=auto, pad=auto, dtype=None, "
+        "field='input_ids,tokens,token_ids,ids', threads=None, overwrite=False, quiet=False)"
+    )
+    shared = ["-h --help", "--overwrite", "--quiet"]
+    imports = ["SOURCE", "--tokenizer", "--bos", "--eos", "--pad", "--field", "--threads"]
+    for command, flags in {
+        "copy": [],
+        "merge": ["-o --out"],
+        "import": ["-o --out", *imports],
+    }.items():
+        for flag in (*shared, *flags):
+            surface[f"tokbale {command} {flag}"] = surface[f"tokbale pack {flag}"]
+    surface["tokbale merge DIR"] = surface["tokbale pack SOURCE"]
+    surface["tokbale copy DIR"] = surface["tokbale copy OUT"] = surface["tokbale info DIR"]
+    for flag, choices in {
+        "--format": ["megatron", "datatrove", "llmc", "bin", "npy", "jsonl", "json", "parquet"],
+        "--dtype": ["uint16", "uint32", "int32", "int64"],
+    }.items():
+        surface[f"tokbale import {flag}"] = {
+            **surface["tokbale pack --on-error"],
+            "choices": choices,
+        }
+
+
 def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additions():
     expected = json.loads((RELEASE / "surface.json").read_bytes())
     with_value, switch = expected["tokbale pack --separator"], expected["tokbale pack --lines"]
@@ -85,6 +151,8 @@ def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additi
         "max_docs=None, on_error='fail', threads=None, overwrite=False, quiet=False)"
     )
     add_masks_and_pairs(expected)
+    add_views(expected)
+    add_growing_and_importing(expected)
     assert released.surface() == expected
 
 
@@ -99,7 +167,8 @@ def test_a_released_pickle_loads_and_pickles_again(name, protocol):
 
 def test_the_same_calls_give_what_they_gave():
     observed = released.observed(released.picklable())
-    observed["callables"].remove("tokbale.train_tokenizer")
+    for later in ("train_tokenizer", "copy", "import_tokens", "merge"):
+        observed["callables"].remove(f"tokbale.{later}")
     assert observed == OBSERVED
 
 

@@ -82,7 +82,8 @@ def test_any_missing_key_is_refused(version):
     # `rewrite_manifest` puts the checksum back. The others are entries that users choose.
     may_be_absent = {("checksum",), ("settings", "split", "validation")}
     if version == 2:
-        may_be_absent.add(("files", "tokenizer_config.json"))
+        # An append reads the sources again for keys that a bale lacks.
+        may_be_absent |= {("files", "tokenizer_config.json"), ("keys",)}
     assert len(changes) > 100
     assert accepted("bale", changes) == may_be_absent
 

@@ -196,7 +196,7 @@ def test_a_state_resumes_only_on_the_same_masks():
 
 def test_a_damaged_mask_cannot_make_the_plan_that_all_copies_share(monkeypatch):
     monkeypatch.setenv("TOKBALE_CACHE", "cache")
-    monkeypatch.setattr("tokbale.data.layout._CACHED_FROM_DOCUMENTS", 1)
+    monkeypatch.setattr("tokbale.data.sharing._SHARED_FROM_DOCUMENTS", 1)
     bale = masked_bale([Stored([7] * 6, [0, 1, 0, 0, 0, 1])] * 3)
     [mask] = Path(shutil.copytree(bale.path, "copy")).glob("*.mask")
     np.memmap(mask, np.uint8, "r+")[1] = 0

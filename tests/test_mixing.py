@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import tokbale
-from support import TOKENIZER, pack, real_texts, texts_of, write
+from support import pack, real_texts, texts_of
 from tokbale import Curriculum, Documents, Stage, Texts, mix
 from tokbale.torch import Loader
 
@@ -44,7 +44,7 @@ def test_weights_are_shares_of_real_tokens():
 
 def test_any_position_is_found_directly_also_in_mixtures_of_mixtures(bale):
     rows = bale["train"].rows(16)
-    inner = mix({"train": rows, "wide": constant(70_000, 4, 16).rows(16)}, tokens=10**6)
+    inner = mix({"train": rows, "wide": constant(300, 4, 16).rows(16)}, tokens=10**6)
     mixed = mix({"inner": inner, "plain": rows}, {"inner": 1, "plain": 1}, tokens=10**15)
     batch = mixed.batch(range(len(mixed) - 20, len(mixed)), ["input_ids", "source_id", "row_index"])
     for ids, source, index in zip(*batch.values(), strict=True):
@@ -53,9 +53,7 @@ def test_any_position_is_found_directly_also_in_mixtures_of_mixtures(bale):
 
 def test_members_that_do_not_fit_together_are_refused(bale):
     rows = bale["train"].rows(8)
-    other = pack(
-        Texts(real_texts(9)), tokenizer=write("other.json", TOKENIZER.read_bytes() + b"\n")
-    )["train"]
+    other = pack(Texts(real_texts(99)), train_tokenizer=300)["train"]
     with pytest.warns(tokbale.TokbaleWarning):
         empty = constant(1, 1, 2).rows(8)
     for member, message in [

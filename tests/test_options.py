@@ -17,6 +17,7 @@ from tokbale.format import identities
 from tokbale.format.manifest import Markers
 from tokbale.format.rows import RowSettings
 from tokbale.format.settings import PackSettings
+from tokbale.packing.importing.options import ImportOptions
 from tokbale.packing.options import RunOptions, checked_settings, training_options
 from tokbale.support import checks
 from tokbale.support.options import Option, options_of, switch
@@ -29,7 +30,11 @@ MARKERS = Markers(None, "[EOS]", None)
 
 @pytest.mark.parametrize(
     ("function", "kinds"),
-    [(tokbale.pack, [PackSettings, RunOptions]), (tokbale.Bale.export, [ExportOptions])],
+    [
+        (tokbale.pack, [PackSettings, RunOptions]),
+        (tokbale.Bale.export, [ExportOptions]),
+        (tokbale.import_tokens, [ImportOptions]),
+    ],
 )
 def test_the_keywords_and_their_defaults_are_the_declared_options(function, kinds):
     parameters = inspect.signature(function).parameters.values()
@@ -57,7 +62,7 @@ def test_a_later_setting_counts_only_once_it_is_set():
     class Later(PackSettings, frozen=True, kw_only=True):
         novelty: Annotated[bool, Option(switch, default=False)] = False
         similarity: float = 0.75
-        keep: list[str] = msgspec.field(default_factory=list)
+        benchmarks: list[str] = msgspec.field(default_factory=list)
 
     saved = identities.of_pack(msgspec.convert(RELEASED_SETTINGS, PackSettings), MARKERS)
     later = msgspec.convert(RELEASED_SETTINGS, Later)

@@ -81,6 +81,19 @@ def test_the_bytes_are_the_local_runs(options):
     assert on_cluster == local
 
 
+def test_so_are_those_of_an_append_with_columns():
+    write_jsonl("new.jsonl", ({"text": text, "n": len(text)} for text in numbered(900, 2000)))
+    options = {**ORDERED, "max_tokens": None, "keep": "n", "unit_bytes": 40_000}
+    for executor in ("ray", "local"):
+        pack(
+            write_jsonl("old.jsonl", [{"text": "old", "n": 3}, *numbered(2100)]),
+            executor,
+            **options,
+        )
+        pack("new.jsonl", executor, append=True, executor=executor)
+    assert contents("ray") == contents("local")
+
+
 @pytest.mark.parametrize("kind", ["split_turns", "preference"])
 def test_so_are_those_of_conversations_and_pairs(kind):
     def record(text):

@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from tokbale.data.rows import Rows
     from tokbale.export.arrays import load_arrays
     from tokbale.packing.api import pack
+    from tokbale.packing.copying import copy
+    from tokbale.packing.importing.api import import_tokens
+    from tokbale.packing.merging import merge
     from tokbale.packing.training_api import train_tokenizer
     from tokbale.sources.objects import Texts
     from tokbale.tokenizer.encoder import Encoder
@@ -43,7 +46,10 @@ else:
         "Rows": "data.rows",
         "Stage": "data.curriculum",
         "Texts": "sources.objects",
+        "copy": "packing.copying",
+        "import_tokens": "packing.importing.api",
         "load_arrays": "export.arrays",
+        "merge": "packing.merging",
         "mix": "data.mixing",
         "open": "data.bale",
         "pack": "packing.api",
@@ -81,8 +87,11 @@ __all__ = [
     "TokenizerError",
     "ValidationError",
     "__version__",
+    "copy",
+    "import_tokens",
     "kernels",
     "load_arrays",
+    "merge",
     "mix",
     "open",
     "pack",

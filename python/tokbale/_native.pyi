@@ -1,6 +1,6 @@
 """The Rust extension. Arrays are one-dimensional and contiguous unless said."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypeAlias, final
 
@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokbale.format.settings import PackSettings
-from tokbale.format.values import IdFormat, ListedFile, ListedShard
-from tokbale.packing.job import Extent, Job, Progress, Segment
+from tokbale.format.values import ColumnType, IdFormat, ListedFile, ListedShard
+from tokbale.packing.importing.pieces import TokenFile
+from tokbale.packing.job import Job, Progress, Segment
 from tokbale.sources.arrow_columns import Tree
 
 _Bytes: TypeAlias = NDArray[np.uint8]
@@ -23,21 +24,26 @@ _Sandbox: TypeAlias = Callable[[str], tuple[bool, str]]
 __all__ = [
     "DEFAULT_TEMPLATE_DATE",
     "HASH_BLOCK_BYTES",
+    "MASK_FIELDS",
     "MAX_RECORD_BYTES",
     "PARTIAL_SUFFIX",
     "RECEIPT_SUFFIX",
     "SKIPPED_EXAMPLES",
     "Collation",
+    "Columns",
     "Condition",
     "Control",
     "Documents",
     "Encoding",
+    "Import",
     "Lock",
     "Pipeline",
+    "Query",
     "Recipe",
     "Sample",
     "Selector",
     "Template",
+    "TokenFiles",
     "Tokenizer",
     "View",
     "Vocabulary",
@@ -45,8 +51,10 @@ __all__ = [
     "WordFinder",
     "add_markers",
     "blake3",
+    "block_hashes",
     "check_file",
     "check_offsets",
+    "clash",
     "joined_hash",
     "json_rows",
     "match_name",
@@ -54,6 +62,7 @@ __all__ = [
     "read_sealed",
     "sha256",
     "shuffled",
+    "texts",
     "usable_cores",
     "validate",
     "vector_widths",
@@ -65,6 +74,7 @@ __all__ = [
 
 DEFAULT_TEMPLATE_DATE: str
 HASH_BLOCK_BYTES: int
+MASK_FIELDS: list[str]
 MAX_RECORD_BYTES: int
 PARTIAL_SUFFIX: str
 RECEIPT_SUFFIX: str
@@ -139,8 +149,8 @@ class Recipe:
     @property
     def fields(self) -> list[str]: ...
     @property
-    def nested_fields(self) -> int:
-        """How many of the first fields take lists and objects too."""
+    def nested_fields(self) -> list[int]:
+        """The indices of the fields that take lists and objects too."""
     @property
     def block_bytes(self) -> int: ...
     @property
@@ -157,9 +167,9 @@ class Recipe:
         self, segment: Segment, places: int | None, host: object, control: Control
     ) -> object: ...
     def line_starts(self, segment: Segment, pieces: int) -> list[int]: ...
-    def is_unchanged(
-        self, segment: Segment, known: Extent, host: object, control: Control
-    ) -> bool: ...
+    def extent_of(
+        self, segment: Segment, blocks: int, host: object, control: Control
+    ) -> object: ...
 
 @final
 class Pipeline:
@@ -209,7 +219,15 @@ class Documents:
     def from_files(folder: _Path, shards: list[ListedShard], ids: IdFormat) -> Documents: ...
     @staticmethod
     def from_arrays(tokens: _Bytes, offsets: _Bytes, ids: IdFormat) -> Documents: ...
-    def without(self, excluded: list[int]) -> Documents: ...
+    def stepped(self, start: int, step: int, len: int, cache: _Path | None) -> Documents: ...
+    def listed(self, indices: _Ints, cache: _Path | None) -> Documents: ...
+    def flagged(self, flags: bytes, cache: _Path | None) -> Documents: ...
+    def without(self, gaps: _Ints, cache: _Path | None) -> Documents: ...
+    def shuffled(self, seed: int, cache: _Path | None) -> Documents: ...
+    def selection_hash(self) -> str:
+        """Of which documents of their split these are, in which order."""
+    def documents_hash(self) -> str: ...
+    def numbers(self, indices: _Ints, out: _Ints) -> None: ...
     def shared_with(self, others: list[Documents], control: Control) -> list[int]: ...
     def size(self) -> tuple[int, int]: ...
     def lengths(self, indices: _Ints, out: _Ints) -> None: ...
@@ -217,6 +235,55 @@ class Documents:
     def mask(self, document: int) -> bytearray: ...
     def supervised(self) -> int: ...
     def gather(self, indices: _Ints) -> bytearray: ...
+
+@final
+class Columns:
+    def __new__(cls, folder: _Path, shards: list[ListedShard]) -> Columns: ...
+    def gather(
+        self, name: str, wanted: ColumnType | None, numbers: _Ints
+    ) -> tuple[NDArray[np.bool_], NDArray[np.uint64], _Bytes]:
+        """The parts of a `Values`. Without a type, only the first."""
+    def sources(self, count: int, numbers: _Ints) -> NDArray[np.uintp]: ...
+
+def texts(offsets: NDArray[np.uint64], text: _Bytes) -> list[str]: ...
+def clash(column: str, value: str, earlier: str) -> str:
+    """What is wrong with a record whose value has another type than an earlier one."""
+
+@final
+class Query:
+    def __new__(cls, written: str) -> Query: ...
+    @property
+    def names(self) -> list[str]:
+        """The fields that `condition` knows by their indices."""
+    @property
+    def condition(self) -> Condition: ...
+    def flags(
+        self,
+        fields: list[object],
+        documents: Documents,
+        columns: Columns | None,
+        sources: list[str],
+        cache: _Path | None,
+        control: Control,
+    ) -> bytes: ...
+
+@final
+class TokenFiles:
+    def __new__(cls, paths: Sequence[_Path], files: Sequence[TokenFile]) -> TokenFiles: ...
+
+@final
+class Import:
+    """Each method writes one shard, and gives an `Imported`."""
+
+    def __new__(cls, folder: _Path, target: Mapping[str, object], control: Control) -> Import: ...
+    def indexed(
+        self, files: TokenFiles, bounds: NDArray[np.uint64], mask: _Path | None
+    ) -> object: ...
+    def flat(
+        self, files: TokenFiles, piece: tuple[int, int], row_tokens: int | None, is_padded: bool
+    ) -> object: ...
+    def records(self, segment: Segment, recipe: Recipe, host: object) -> object: ...
+    def documents(self, documents: Documents, piece: tuple[int, int], name: str) -> object: ...
 
 @final
 class View:
@@ -232,6 +299,8 @@ class View:
     def draws(self) -> list[int]: ...
     def locate(self, index: int) -> tuple[int, int]: ...
     def pieces(self, index: int) -> list[tuple[int, int, int]]: ...
+    def first_documents(self, indices: _Ints) -> list[tuple[int, int]]:
+        """For each row, which of all the layouts it comes from, and its first document."""
     def copy_rows(self, indices: _Ints, wide: bool, out: _Bytes) -> None: ...
     def batch_length(self, indices: _Ints) -> int: ...
     def batch(
@@ -274,6 +343,9 @@ def blake3(content: bytes) -> str: ...
 def sha256(content: bytes) -> str: ...
 def joined_hash(runs: list[tuple[int, str]]) -> str: ...
 def check_file(folder: _Path, file: ListedFile, control: Control) -> None: ...
+def block_hashes(folder: _Path, file: ListedFile, control: Control) -> tuple[str, bytes]:
+    """The BLAKE3 hash of a file that passes its check, and those of its blocks."""
+
 def verify_shard(
     folder: _Path,
     shard: ListedShard,

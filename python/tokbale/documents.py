@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from tokbale.data.documents import Documents, store_of
-from tokbale.data.stores import StoreWithout, reopen_split
+from tokbale.data.stores import reopen_split
+from tokbale.data.views import StoreWithout
 
 __all__ = ["ArrayDocuments", "Documents", "DocumentsWithout", "_reopen_split"]
 

@@ -17,6 +17,8 @@ from tokbale.printable import inert
 from tokbale.support.terminal import styled
 
 _INTERRUPTED = 130
+# The commands whose own names no module can have.
+_MODULES = {"train-tokenizer": "train_tokenizer", "import": "import_tokens"}
 
 
 def _complain(kind: str, colour: str, message: object) -> None:
@@ -48,7 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             # Without `argv` the process is ours, and so are its garbage collector and signals.
             with _kept_to_the_end() if argv is None else nullcontext():
                 options = vars(parser().parse_args(argv))
-                command = import_module("tokbale.cli." + options.pop("command").replace("-", "_"))
+                name = options.pop("command")
+                command = import_module(f"tokbale.cli.{_MODULES.get(name, name)}")
             with warnings.catch_warnings(), raising_terminated() if argv is None else nullcontext():
                 warnings.simplefilter("always", TokbaleWarning)
                 warnings.showwarning = _show_warning

@@ -53,7 +53,7 @@ def parser() -> argparse.ArgumentParser:
             example=f"tokbale {name} {example}",
             **options,
         )
-        if name not in ("pack", "train-tokenizer"):
+        if name not in ("pack", "merge", "import", "train-tokenizer"):
             found.add_argument("folder", metavar="DIR", help="the bale")
         return found
 
@@ -69,10 +69,11 @@ def parser() -> argparse.ArgumentParser:
     add = command("info", "describe a bale", "bale --seq-len 2048").add_argument
     add("--json", dest="as_json", action="store_true", help="print JSON")
     add("--seq-len", type=int, metavar="N", help="compare the three layouts at this length")
+    _add_where(add)
 
     command(
         "show",
-        "print a document or a row as text",
+        "print documents or rows as text",
         "bale --row 7 --seq-len 256 --layout best-fit",
         add_flags=_add_show_flags,
     )
@@ -81,6 +82,22 @@ def parser() -> argparse.ArgumentParser:
         "write a bale for another trainer",
         "bale -o pretrain --format bin --seq-len 2048",
         add_flags=_add_export_flags,
+    )
+    add = command("merge", "join bales, split by split", "web code -o both").add_argument
+    add("bales", nargs="+", metavar="DIR", help="the bales, in order")
+    add("-o", "--out", required=True, metavar="DIR", help="the new bale's folder")
+    _add_overwrite_and_quiet(add)
+
+    add = command("copy", "copy a bale, and check the copy", "bale /scratch/bale").add_argument
+    add("out", metavar="OUT", help="the new folder")
+    _add_overwrite_and_quiet(add)
+
+    command(
+        "import",
+        "make a bale of tokens that another tool has written",
+        "corpus_text_document.idx -o bale --tokenizer openai-community/gpt2",
+        usage="%(prog)s SOURCE... -o DIR --tokenizer NAME",
+        add_flags=_add_import_flags,
     )
     command(
         "train-tokenizer",
@@ -119,6 +136,35 @@ def _add_pack_flags(pack: argparse.ArgumentParser) -> None:
     _add_options(pack, pack_options(), GROUPS)
 
 
+def _add_import_flags(command: argparse.ArgumentParser) -> None:
+    from tokbale.packing.importing.options import ImportOptions
+
+    _add_sources(command, "the bale's folder")
+    _add_options(command, options_of(ImportOptions))
+
+
+def _add_where(add: Callable[..., object]) -> None:
+    help = "only the documents whose columns match (repeatable)"
+    add("--where", action="append", metavar="TEST", help=help)
+
+
+def _add_overwrite_and_quiet(add: Callable[..., object]) -> None:
+    add("--overwrite", action="store_true", help="replace a bale of something else")
+    add("--quiet", action="store_true", help="print only warnings and errors")
+
+
+def _index_or_range(text: str) -> int | slice:
+    try:
+        if ":" not in text:
+            return int(text)
+        start, stop = (int(part) if part else None for part in text.split(":"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is no index, nor a range such as 10:20"
+        ) from None
+    return slice(start, stop)
+
+
 def _add_training_flags(training: argparse.ArgumentParser) -> None:
     from tokbale.format.settings import GROUPS
     from tokbale.packing.options import training_options
@@ -134,8 +180,11 @@ def _add_show_flags(show: argparse.ArgumentParser) -> None:
 
     show.add_argument("--split", metavar="NAME", help="default: train")
     which = show.add_mutually_exclusive_group(required=True)
-    which.add_argument("--doc", type=int, metavar="I", help="a document, counted from 0")
-    which.add_argument("--row", type=int, metavar="I", help="a row, counted from 0")
+    for flag, what in (("--doc", "document"), ("--row", "row")):
+        help = f"a {what}, counted from 0, or those from I up to but not including J"
+        which.add_argument(flag, type=_index_or_range, metavar="I[:J]", help=help)
+    show.add_argument("--ids", action="store_true", help="print ids in place of text")
+    _add_where(show.add_argument)
     show.add_argument("--seq-len", type=int, metavar="N", help="the length of a row")
     show.add_argument("--layout", choices=LAYOUTS, help="default: stream, or best-fit with a mask")
     show.add_argument("--overflow", choices=OVERFLOWS, help="default: split, or drop with a mask")

@@ -1,8 +1,16 @@
 import json
 import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
 
+import numpy as np
+
+from tokbale.data import columns, summary
 from tokbale.data.bale import Bale, stored_of
+from tokbale.data.layout import ServableLayout, settings_for
+from tokbale.data.stores import DocumentStore
 from tokbale.format.manifest import Manifest, SourceEntry
+from tokbale.format.names import TRAIN
 from tokbale.format.rows import LAYOUTS, PAIRS, RowSettings
 from tokbale.printable import inert
 from tokbale.support.terminal import plural, short, table
@@ -11,7 +19,6 @@ _COLUMNS = 80
 _LABEL = 13
 _SOURCES_SHOWN = 8
 _BAR = 40
-_LENGTHS_AT_ONCE = 1 << 20
 _REASONS = {
     "error": "bad records, skipped",
     "where": "did not match --where",
@@ -26,22 +33,26 @@ _REASONS = {
 }
 
 
-def run(folder: str, as_json: bool = False, seq_len: int | None = None) -> None:
-    bale = Bale(folder)
-    layouts = {} if seq_len is None else _layouts(bale, seq_len)
+def run(
+    folder: str, as_json: bool = False, seq_len: int | None = None, where: Sequence[str] = ()
+) -> None:
+    bale = stored_of(Bale(folder))
+    manifest, stores = bale.manifest, summary.stores_of(bale, where)
+    info = summary.described(manifest, stores)
+    layouts = {} if seq_len is None else _layouts(stores[TRAIN], seq_len)
     if as_json:
-        info = bale.info()
-        if layouts:
-            info["layouts"] = layouts
-        print(json.dumps(info, indent=2))
+        print(json.dumps({**info, "layouts": layouts} if layouts else info, indent=2))
         return
-    manifest = stored_of(bale).manifest
-    sections = [
-        _overview(folder, manifest),
-        _splits(bale.info()["splits"], manifest),
-        _account(manifest),
-        _histogram(bale),
-    ]
+    sections = [_overview(folder, manifest, where), _splits(info["splits"], manifest)]
+    if manifest.columns:
+        sections.append(_columns(info["columns"], sum(map(len, stores.values()))))
+    if manifest.earlier:
+        sections.append(_versions(info["earlier"]))
+    # These counts are of the whole bale.
+    if not where:
+        sections.append(_account(manifest))
+    if any(map(len, stores.values())):
+        sections.append(_histogram(stores.values()))
     if seq_len is not None:
         sections.append(_comparison(layouts, seq_len, manifest.is_masked))
     print("\n\n".join(sections))
@@ -54,7 +65,7 @@ def _labelled(label: str, text: str) -> str:
     )
 
 
-def _overview(folder: str, manifest: Manifest) -> str:
+def _overview(folder: str, manifest: Manifest, where: Sequence[str]) -> str:
     tokenizer, sources = manifest.tokenizer, manifest.sources
     trained = f" on {plural(tokenizer.trained_on, 'document')}" if tokenizer.trained_on else ""
     lines = [
@@ -70,9 +81,13 @@ def _overview(folder: str, manifest: Manifest) -> str:
         lines.append(("" if number else "sources", _source(source, manifest.settings.holdout)))
     if len(sources) > _SOURCES_SHOWN:
         lines.append(("", f"and {len(sources) - _SOURCES_SHOWN:,} more; --json lists all"))
-    text_tokens = manifest.tokens - manifest.documents * manifest.ids.marker_count
-    density = manifest.text_bytes / max(text_tokens, 1)
-    lines.append(("text", f"{short(manifest.text_bytes, 'B')}, {density:.2f} bytes a token"))
+    if manifest.made_by:
+        lines.append(("made by", f"tokbale {manifest.made_by}"))
+    if manifest.text_bytes is not None:
+        text_tokens = manifest.tokens - manifest.documents * manifest.ids.marker_count
+        density = manifest.text_bytes / max(text_tokens, 1)
+        lines.append(("text", f"{short(manifest.text_bytes, 'B')}, {density:.2f} bytes a token"))
+    lines += [("only where", condition) for condition in where]
     return "\n".join(_labelled(*line) for line in lines)
 
 
@@ -109,15 +124,28 @@ def _account(manifest: Manifest) -> str:
     return "\n".join([table(lines), *examples])
 
 
-def _histogram(bale: Bale) -> str:
-    import numpy as np
+def _columns(summaries: dict[str, dict[str, Any]], documents: int) -> str:
+    lines = [("column", "type", "values", "gaps", "least", "most")]
+    for name, column in summaries.items():
+        counts = f"{column['values']:,}", f"{documents - column['values']:,}"
+        style = ".6g" if column["type"] == "float64" else ","
+        ends = (format(column[end], style) if end in column else "" for end in ("min", "max"))
+        lines.append((name, column["type"], *counts, next(ends), next(ends)))
+    return table(lines)
 
+
+def _versions(earlier: list[dict[str, Any]]) -> str:
+    lines = ["earlier versions, for tokbale.open(path, fingerprint=...)"]
+    for version in earlier:
+        counts = (plural(version[f"{noun}s"], noun) for noun in ("document", "token", "source"))
+        lines += [f"  {version['fingerprint']}", f"    {', '.join(counts)}"]
+    return "\n".join(lines)
+
+
+def _histogram(stores: Iterable[DocumentStore]) -> str:
     counts = np.zeros(64, np.int64)
-    for documents in map(bale.__getitem__, bale.splits):
-        for start in range(0, len(documents), _LENGTHS_AT_ONCE):
-            lengths = documents.lengths(
-                np.arange(start, min(start + _LENGTHS_AT_ONCE, len(documents)))
-            )
+    for store in stores:
+        for lengths in map(store.lengths, columns.steps(store)):
             # Bucket b holds the lengths above 2^(b-1), up to 2^b.
             counts += np.bincount(np.frexp(lengths - 1)[1], minlength=64)
     used = np.flatnonzero(counts).tolist()
@@ -130,11 +158,7 @@ def _histogram(bale: Bale) -> str:
     return "\n".join(f"{row}  {bar}".rstrip() for row, bar in zip(rows, bars, strict=True))
 
 
-def _layouts(bale: Bale, seq_len: int) -> dict[str, dict[str, int]]:
-    from tokbale.data.documents import store_of
-    from tokbale.data.layout import ServableLayout, settings_for
-
-    store = store_of(bale["train"])
+def _layouts(store: DocumentStore, seq_len: int) -> dict[str, dict[str, int]]:
     if store.is_paired:
         layouts = {PAIRS: RowSettings.for_pairs(seq_len)}
     else:

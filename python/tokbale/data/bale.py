@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from tokbale import _native
-from tokbale.errors import NoSuchNameError
-from tokbale.format import identities
+from tokbale.errors import ArgumentError, NoSuchNameError
 from tokbale.storage import verification
 from tokbale.storage.folder import Folder
 from tokbale.storage.stored_bale import StoredBale
+from tokbale.support import checks
 from tokbale.support.files import StrPath, local_path
 from tokbale.support.options import checked
 
 # Documents and exports are imported on first use, since they need numpy and a pack does not.
 if TYPE_CHECKING:
-    from tokbale.data.documents import Documents
+    from numpy.typing import ArrayLike
 
-_FACTS = ("format_version", "fingerprint", "dtype", "vocab_size", "bos", "eos", "pad", "tokenizer")
-_ACCOUNT = ("settings", "read", "dropped", "skipped", "text_bytes")
+    from tokbale.data.documents import Documents
 
 
 class Bale(Mapping[str, "Documents"]):
@@ -70,27 +67,25 @@ class Bale(Mapping[str, "Documents"]):
     def __reduce__(self) -> tuple[Any, ...]:
         return reopen, (str(self.path), self.fingerprint)
 
-    def info(self) -> dict[str, Any]:
-        """What `tokbale info --json` prints. It reads any mask, to count supervised tokens."""
-        manifest = self._manifest
-        info = msgspec.to_builtins({key: getattr(manifest, key) for key in (*_FACTS, *_ACCOUNT)})
-        info["settings"] = identities.of_settings(manifest.settings)
-        del info["tokenizer"]["sha256"]
-        sources = msgspec.to_builtins(manifest.sources)
-        for source in sources:
-            del source["format"], source["segments"]
-        splits = {
-            name: {"documents": split.documents, "tokens": split.tokens}
-            for name, split in manifest.splits.items()
-        }
-        if manifest.dropped_reasoning:
-            info["dropped_reasoning"] = manifest.dropped_reasoning
-        if manifest.is_masked:
-            for name, split in splits.items():
-                split["supervised_tokens"] = stored_of(self).documents(name).supervised()
-            supervised = sum(split["supervised_tokens"] for split in splits.values())
-            info |= {"supervised_share": supervised / manifest.tokens, "pairs": manifest.is_paired}
-        return {**info, "splits": splits, "sources": sources}
+    def info(self, *, where: str | Sequence[str] | None = None) -> dict[str, Any]:
+        """What `tokbale info --json` prints. It reads any mask and columns.
+
+        With `where`, the splits and columns are those of the documents that match.
+        """
+        from tokbale.data.summary import described, stores_of
+
+        return described(self._manifest, stores_of(stored_of(self), where))
+
+    def decode(self, ids: ArrayLike) -> str:
+        """The text of any ids, with markers and padding spelt out."""
+        from tokbale.support import buffers
+        from tokbale.tokenizer.decoding import decode
+
+        array = buffers.integers("ids", ids)
+        outside = array[(array < 0) | (array >= self.vocab_size)]
+        if len(outside):
+            raise ArgumentError(f"the id {outside[0]} is outside a vocabulary of {self.vocab_size}")
+        return decode(stored_of(self), array.tolist())
 
     def verify(self) -> None:
         """Read every file, and raise `BaleError` with the file and document at fault."""
@@ -104,6 +99,7 @@ class Bale(Mapping[str, "Documents"]):
         seq_len: int | None = None,
         layout: str | None = None,
         overflow: str | None = None,
+        where: str | Sequence[str] | None = None,
         val_tail: float | None = None,
         shuffle: bool = False,
         seed: int | None = None,
@@ -113,27 +109,22 @@ class Bale(Mapping[str, "Documents"]):
         """Write it to `out` as `npy`, `bin`, `megatron`, `llmc`, `datatrove` or `nanotron`."""
         keywords = locals()
         from tokbale.data.documents import store_of
-        from tokbale.data.layout import ServableLayout
+        from tokbale.data.exporting import export_splits
         from tokbale.export.options import ExportOptions
-        from tokbale.export.request import ExportRequest
-        from tokbale.export.run import export
 
         stores = {split: store_of(documents) for split, documents in self.items()}
-        request = ExportRequest(
-            *stored_of(self),
-            vocab_size=self.vocab_size,
-            splits=stores,
-            lay_out=lambda split, settings: ServableLayout(stores[split], settings),
-            options=checked(ExportOptions, keywords),
-            out=local_path(out),
-        )
-        export(request, format)
-        return request.out
+        options = checked(ExportOptions, keywords)
+        return export_splits(stored_of(self), stores, out, format, options, self.vocab_size)
 
 
-def open(path: StrPath, *, verify: bool = False) -> Bale:
-    """Open a bale without reading its tokens, unless `verify` asks to check them all."""
-    bale = Bale(path)
+def open(path: StrPath, *, verify: bool = False, fingerprint: str | None = None) -> Bale:
+    """Open a bale without reading its tokens, unless `verify` asks to check them all.
+
+    With `fingerprint` it is as it was then, before any later appends.
+    """
+    if fingerprint is not None:
+        fingerprint = checks.text("fingerprint", fingerprint)
+    bale = bale_of(StoredBale.open(local_path(path), fingerprint))
     if verify:
         bale.verify()
     return bale

@@ -7,12 +7,14 @@ from dataclasses import KW_ONLY, dataclass
 from math import fsum
 from typing import TypedDict
 
-from tokbale.data.bale import Bale, stored_of
+from tokbale.data.agreement import check_ids_agree
+from tokbale.data.bale import Bale
 from tokbale.data.documents import Documents, rows_of, store_of
 from tokbale.data.layout import settings_for
 from tokbale.data.mixing import Mixture, checked_weights, mix
-from tokbale.data.overlaps import VALIDATION, has_validation, training_documents
+from tokbale.data.overlaps import validation_for, without_held_out
 from tokbale.data.rows import Rows
+from tokbale.data.stores import DocumentStore
 from tokbale.errors import ArgumentError, NoSuchNameError
 from tokbale.format.rows import settled_layout
 from tokbale.support import checks, files
@@ -20,14 +22,14 @@ from tokbale.support import checks, files
 
 @dataclass(frozen=True)
 class Stage:
-    """`tokens` tokens in rows of `seq_len`, from the train splits of `bales`.
+    """`tokens` tokens in rows of `seq_len`, from `bales`: their train splits, or any documents.
 
     `weights` are their shares of the stage's own tokens, by default those of their sizes. `replay`
     is the share of all its tokens that comes from the earlier stages' sources.
     """
 
     name: str
-    bales: Mapping[str, Bale]
+    bales: Mapping[str, Bale | Documents]
     _: KW_ONLY
     tokens: int
     seq_len: int
@@ -39,25 +41,39 @@ class Stage:
         if (
             not isinstance(bales, Mapping)
             or not bales
-            or not all(isinstance(bale, Bale) for bale in bales.values())
+            or not all(isinstance(bale, Bale | Documents) for bale in bales.values())
         ):
-            raise ArgumentError(f"stage {self.name!r} needs a dict from names to bales")
-        for name, bale in bales.items():
-            if not len(bale["train"]):
+            raise ArgumentError(
+                f"stage {self.name!r} needs a dict from names to bales or documents"
+            )
+        for name, store in _stores_of(self).items():
+            if not len(store):
                 raise ArgumentError(f"{name!r} of stage {self.name!r} has no train documents")
         checks.number("replay", self.replay, below=1)
         object.__setattr__(self, "tokens", checks.count("tokens", self.tokens))
 
     def _shares(self) -> dict[str, float]:
-        sizes = {name: bale["train"].tokens for name, bale in self.bales.items()}
+        sizes = {name: store.tokens for name, store in _stores_of(self).items()}
         weights = checked_weights(sizes if self.weights is None else self.weights, self.bales)
         return {name: weight / fsum(weights.values()) for name, weight in weights.items()}
 
 
-def _name_for_replay(name: str, fingerprint: str, sources: Mapping[str, str]) -> str:
-    """The stage's own name for that bale, or else `name`, made distinct from the stage's names."""
-    for own_name, own_fingerprint in sources.items():
-        if own_fingerprint == fingerprint:
+def _stores_of(stage: Stage) -> dict[str, DocumentStore]:
+    return {
+        name: store_of(source["train"] if isinstance(source, Bale) else source)
+        for name, source in stage.bales.items()
+    }
+
+
+def _key_of(store: DocumentStore) -> str:
+    """Equal for the same documents, whatever they are called in each stage."""
+    return files.digest(store.identity)
+
+
+def _name_for_replay(name: str, key: str, sources: Mapping[str, str]) -> str:
+    """The stage's own name for that source, or else `name`, made distinct from its others."""
+    for own_name, own_key in sources.items():
+        if own_key == key:
             return own_name
     while name in sources:
         name = f"earlier {name}"
@@ -104,23 +120,23 @@ class Curriculum:
             layout=layout, shift=shift, isolate=isolate, overflow=overflow
         )
         self._gap = bool(disjoint and shift)
-        bales = [bale for stage in self.stages for bale in stage.bales.values()]
-        if len({stored_of(bale).manifest.tokenizer.sha256 for bale in bales}) > 1:
-            raise ArgumentError("the bales of a curriculum must share one tokenizer")
-        training = training_documents(bales)
+        named = [each for stage in self.stages for each in _stores_of(stage).items()]
+        check_ids_agree(named)
+        stores = {_key_of(store): store for _, store in named}
+        training = dict(zip(stores, without_held_out(list(stores.values())), strict=True))
         seed = checks.integer("seed", seed)
 
         self._rows: dict[str, Mixture] = {}
-        # For each earlier bale, by fingerprint: its name, and the tokens its stages gave it.
+        # For each earlier source, by its key: its name, and the tokens its stages gave it.
         earlier: dict[str, tuple[str, float]] = {}
         for number, stage in enumerate(self.stages):
-            sources = {name: bale.fingerprint for name, bale in stage.bales.items()}
+            sources = {name: _key_of(store) for name, store in _stores_of(stage).items()}
             weights = {name: share * (1 - stage.replay) for name, share in stage._shares().items()}
             if stage.replay:
                 replayed = fsum(tokens for _, tokens in earlier.values())
-                for fingerprint, (earlier_name, tokens) in earlier.items():
-                    name = _name_for_replay(earlier_name, fingerprint, sources)
-                    sources[name] = fingerprint
+                for key, (earlier_name, tokens) in earlier.items():
+                    name = _name_for_replay(earlier_name, key, sources)
+                    sources[name] = key
                     weights[name] = weights.get(name, 0) + stage.replay * tokens / replayed
             members = {
                 name: self._lay_out(training[source], stage, "drop")
@@ -135,13 +151,11 @@ class Curriculum:
                 known, tokens = earlier.get(sources[name], (name, 0.0))
                 earlier[sources[name]] = known, tokens + share * (1 - stage.replay) * stage.tokens
 
-    def _lay_out(self, documents: Documents, stage: Stage, tail: str) -> Rows:
-        store = store_of(documents)
+    def _lay_out(self, store: DocumentStore, stage: Stage, tail: str) -> Rows:
         is_stream = settled_layout(self._layout["layout"], store.is_masked) == "stream"
         stride = stage.seq_len + 1 if self._gap and is_stream else None
-        return rows_of(
-            documents, settings_for(store, stage.seq_len, **self._layout, stride=stride, tail=tail)
-        )
+        settings = settings_for(store, stage.seq_len, **self._layout, stride=stride, tail=tail)
+        return rows_of(Documents(store), settings)
 
     def rows(self, name: str) -> Mixture:
         """One stage's rows, in their final order."""
@@ -150,13 +164,16 @@ class Curriculum:
         return self._rows[name]
 
     def validation(self) -> dict[str, Rows]:
-        """For each stage, every row of its bales' `validation` splits once, at its own length."""
+        """For each stage, every row of its bales' `validation` splits once, at its own length.
+
+        A view of a train split brings the validation documents that meet its `where`.
+        """
         found: dict[str, Rows] = {}
         for stage in self.stages:
             members = {
-                name: self._lay_out(bale[VALIDATION], stage, "pad")
-                for name, bale in stage.bales.items()
-                if has_validation(bale)
+                name: self._lay_out(held_out, stage, "pad")
+                for name, store in _stores_of(stage).items()
+                if (held_out := validation_for(store))
             }
             if not members:
                 raise ArgumentError(

@@ -2,28 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tokbale.data import choices, columns, row_columns
 from tokbale.data.layout import ServableLayout, settings_for
+from tokbale.data.matching import matching
 from tokbale.data.pairs import Pairs, servable_pairs_of
 from tokbale.data.rows import Rows
 from tokbale.data.stores import ArrayStore, DocumentStore
-from tokbale.errors import ArgumentError
+from tokbale.data.views import ViewStore
+from tokbale.errors import ArgumentError, require
 from tokbale.format.rows import RowSettings
+from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import buffers, checks
 from tokbale.support.buffers import Array
+from tokbale.support.files import StrPath
+from tokbale.support.options import checked, options_of
 
 
 class Documents:
-    """A sequence of documents, each an array of ids with its markers."""
+    """A sequence of documents, each an array of ids with its markers.
+
+    A slice, `where`, `select`, `without` and `shuffled` give a view, which copies no tokens.
+    """
 
     def __init__(self, store: DocumentStore) -> None:
         self._store = store
-        self.tokens, self.dtype = store.tokens, store.dtype
+        self.dtype = store.dtype
         self.bos, self.eos, self.pad = store.ids.bos, store.ids.eos, store.ids.pad
 
     @staticmethod
@@ -40,15 +50,28 @@ class Documents:
         """
         return Documents(ArrayStore(tokens, offsets, bos, eos, pad))
 
+    @property
+    def tokens(self) -> int:
+        """How many all the documents have, markers included."""
+        return self._store.tokens
+
     def __len__(self) -> int:
         return len(self._store)
 
-    def __getitem__(self, index: int) -> Array:
+    @overload
+    def __getitem__(self, index: int) -> Array: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Documents: ...
+
+    def __getitem__(self, index: int | slice) -> Array | Documents:
+        if isinstance(index, slice):
+            return self._view(choices.Stepped(checks.sliced("documents", index, len(self))))
         index = checks.position("document", index, len(self))
         return self._store.gather(np.array([index], np.int64))
 
     def __iter__(self) -> Iterator[Array]:
-        return map(self.__getitem__, range(len(self)))
+        return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
         return f"<Documents: {len(self):,} documents, {self.tokens:,} tokens>"
@@ -69,6 +92,71 @@ class Documents:
         """Which of the document's tokens are supervised: all, unless the bale has a mask."""
         return self._store.mask(checks.position("document", index, len(self)))
 
+    def text(self, index: int) -> str:
+        """The document as its bale's tokenizer decodes it, without its markers."""
+        from tokbale.tokenizer.decoding import decode
+
+        ids = self[checks.position("document", index, len(self))].tolist()
+        start, end = int(self.bos is not None), len(ids) - (self.eos is not None)
+        return decode(self._bale("text"), ids[start:end])
+
+    def _bale(self, method: str) -> StoredBale:
+        if self._store.bale is None:
+            raise ArgumentError(
+                f"{method} needs a tokenizer, and arrays have none. "
+                "Make a bale of them with tokbale.import_tokens"
+            )
+        return self._store.bale
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of those that were kept. `_source` and `_tokens` are there besides."""
+        return tuple(self._store.whole.column_types)
+
+    def column(self, name: str) -> np.ma.MaskedArray[Any, Any]:
+        """A value for each document, masked where its record had none. Text comes as objects."""
+        name = columns.named(self._store, name)
+        values, present = columns.read(self._store, name, np.arange(len(self), dtype=np.int64))
+        return np.ma.MaskedArray(values, ~present)  # type: ignore[no-untyped-call,unused-ignore]
+
+    def to_arrow(self) -> Any:
+        """The kept columns as a `pyarrow.Table`, with a row for each document."""
+        pa = require("pyarrow", "to_arrow")
+        store, everything = self._store, np.arange(len(self), dtype=np.int64)
+        values = {name: columns.kept_values(store, name, everything) for name in self.columns}
+        return pa.table({name: each.to_arrow(pa) for name, each in values.items()})
+
+    def _view(self, choice: choices.Choice) -> Documents:
+        return Documents(ViewStore(self._store, choice))
+
+    def where(self, condition: str | Sequence[str]) -> Documents:
+        """Those whose columns meet a condition such as `"score>=3 and lang in (en, de)"`."""
+        [store] = matching([self._store], condition)
+        return Documents(store)
+
+    def select(self, chosen: ArrayLike) -> Documents:
+        """Those at some indices, in that order, or those for which a boolean is true."""
+        return self._view(choices.selecting(chosen, len(self)))
+
+    def without(self, chosen: ArrayLike) -> Documents:
+        """All but those at some indices, or but those for which a boolean is true."""
+        return self._view(choices.leaving_out(chosen, len(self)))
+
+    def shuffled(self, seed: int = 0) -> Documents:
+        """All of them, in an order that follows from `seed` and their count."""
+        return self._view(choices.Shuffled(checks.integer("seed", seed, 0, 2**64 - 1)))
+
+    def export(self, out: StrPath, format: str, **options: Any) -> Path:
+        """As `Bale.export`, for these documents alone. Their files have their split's name."""
+        from tokbale.data.exporting import export_splits
+        from tokbale.export.options import ExportOptions
+
+        for name in options:
+            checks.choice("an option of export", name, options_of(ExportOptions))
+        bale, stores = self._bale("export"), {str(self._store.split): self._store}
+        vocab_size = bale.manifest.vocab_size
+        return export_splits(bale, stores, out, format, checked(ExportOptions, options), vocab_size)
+
     def rows(
         self,
         seq_len: int,
@@ -80,11 +168,13 @@ class Documents:
         stride: int | None = None,
         tail: str = "drop",
         trim: bool = False,
+        columns: Sequence[str] | None = None,
     ) -> Rows:
         """A view of the documents as rows of `seq_len` tokens, or one more with `shift`.
 
         `layout` and `overflow` default to `stream` and `split`, or where there is a mask to
         `best-fit` and `drop`. With `trim`, a `padded` batch is only as wide as its longest row.
+        Each of `columns` is a field of its batches, with a value for each row.
         """
         settings = settings_for(
             self._store,
@@ -97,7 +187,7 @@ class Documents:
             tail=tail,
             trim=trim,
         )
-        rows = rows_of(self, settings)
+        rows = rows_of(self, settings, row_columns.checked(self._store, settings, columns))
         rows._layout.warn_if_empty()
         return rows
 
@@ -114,9 +204,11 @@ class Documents:
         return pairs
 
 
-def rows_of(documents: Documents, settings: RowSettings) -> LaidOutRows:
+def rows_of(
+    documents: Documents, settings: RowSettings, columns: tuple[str, ...] = ()
+) -> LaidOutRows:
     """It warns of what the rows lose. The constructor does not, since every worker calls that."""
-    rows = LaidOutRows(documents, settings)
+    rows = LaidOutRows(documents, settings, columns)
     rows._layout.warn_of_losses()
     return rows
 
@@ -128,13 +220,15 @@ def store_of(documents: Documents) -> DocumentStore:
 class LaidOutRows(Rows):
     """The rows of one layout of one set of documents."""
 
-    def __init__(self, documents: Documents, settings: RowSettings) -> None:
+    def __init__(
+        self, documents: Documents, settings: RowSettings, columns: tuple[str, ...] = ()
+    ) -> None:
         self.documents, self.settings = documents, settings
-        self._layout = ServableLayout(store_of(documents), settings)
+        self._layout = ServableLayout(store_of(documents), settings, columns)
         super().__init__(self._layout)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LaidOutRows, (self.documents, self.settings)
+        return LaidOutRows, (self.documents, self.settings, self._layout.served_columns)
 
     def __repr__(self) -> str:
         return f"<Rows: {len(self):,} x {self.width}, {self.settings.layout}>"

@@ -1,21 +1,18 @@
 """One layout of one set of documents, and the sharing of its plan between processes."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from tokbale import _native
 from tokbale.data import losses
 from tokbale.data.servable_rows import Leaf, Piece, ServableRows
+from tokbale.data.sharing import shared
 from tokbale.data.stores import DocumentStore
-from tokbale.errors import ArgumentError, FileError, warn
+from tokbale.errors import ArgumentError, warn
 from tokbale.format import identities
 from tokbale.format.identities import Identity
 from tokbale.format.rows import RowSettings, Stats
-from tokbale.storage import cache
-
-# A plan for fewer documents takes milliseconds, and is not worth a file.
-_CACHED_FROM_DOCUMENTS = 50_000
 
 
 def settings_for(
@@ -31,11 +28,13 @@ def settings_for(
 
 
 class ServableLayout(ServableRows):
-    def __init__(self, documents: DocumentStore, settings: RowSettings) -> None:
+    def __init__(
+        self, documents: DocumentStore, settings: RowSettings, columns: tuple[str, ...] = ()
+    ) -> None:
         self._documents, self._settings = documents, settings
         view = _planned(documents, settings)
         rows, self._tokens = view.size()
-        super().__init__(view, rows, [Leaf(documents, settings)])
+        super().__init__(view, rows, [Leaf(documents, settings, columns)])
 
     @cached_property
     def stats(self) -> Stats:
@@ -79,13 +78,13 @@ class ServableLayout(ServableRows):
 
 
 def _planned(documents: DocumentStore, settings: RowSettings) -> _native.View:
-    arguments = documents.native, settings._asdict()
-    is_worth_sharing = documents.is_stored and len(documents) >= _CACHED_FROM_DOCUMENTS
-    if is_worth_sharing and settings.layout != "stream":
-        width = settings.seq_len + settings.shift
-        key = [_native.version, documents.identity, settings.layout, width, settings.overflow]
-        try:
-            return _native.View(*arguments, cache.path_for("plans", key))
-        except FileError as error:
-            warn(f"the layout's plan is kept in memory, not shared ({error}). Set TOKBALE_CACHE")
-    return _native.View(*arguments, None)
+    make = partial(_native.View, documents.native, settings._asdict())
+    if settings.layout == "stream":
+        return make(None)
+    width = settings.seq_len + settings.shift
+    return shared(
+        "plans",
+        documents,
+        lambda: [documents.identity, settings.layout, width, settings.overflow],
+        make,
+    )

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokbale import _native
+from tokbale.data.agreement import check_ids_agree
 from tokbale.data.rows import Rows, servable_rows_of
 from tokbale.data.servable_rows import Piece, ServableRows
 from tokbale.errors import ArgumentError
@@ -145,6 +146,7 @@ def mix(
     `shuffle_block` keeps the reads of each member within runs of that many rows.
     """
     servables = _checked_members(members)
+    check_ids_agree([(name, it.documents) for name in servables for it in servables[name].leaves])
     if weights is None:
         shares = [Fraction(len(rows)) for rows in members.values()]
     else:
@@ -188,15 +190,17 @@ def _checked_members(members: Mapping[str, Rows]) -> dict[str, ServableRows]:
             raise ArgumentError(f"{name!r} has no rows")
         traits: list[tuple[str, object]] = [("seq_len", rows.seq_len), ("shift", rows.shift)]
         traits.append(("trim", servable_rows_of(rows).is_trimmed))
-        traits += [
-            ("tokenizer", leaf.documents.tokenizer)
-            for leaf in servable_rows_of(rows).leaves
-            if leaf.documents.tokenizer
-        ]
+        traits.append(("columns", _columns_of(servable_rows_of(rows))))
         for trait, value in traits:
             other, expected = first.setdefault(trait, (name, value))
             if value != expected:
                 raise ArgumentError(
-                    f"{other!r} and {name!r} differ in {trait}: {expected!s:.12} and {value!s:.12}"
+                    f"{other!r} and {name!r} differ in {trait}: {expected} and {value}"
                 )
     return {name: servable_rows_of(rows) for name, rows in members.items()}
+
+
+def _columns_of(rows: ServableRows) -> dict[str, str]:
+    """The type of each that its batches have."""
+    types = rows.leaves[0].documents.whole.column_types
+    return {name: types.get(name, "built in") for name in rows.served_columns}

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tokbale import _native
+from tokbale.data import row_columns
 from tokbale.data.servable import Servable
 from tokbale.data.stores import DocumentStore
 from tokbale.errors import ArgumentError
@@ -22,6 +23,8 @@ class Leaf(NamedTuple):
 
     documents: DocumentStore
     settings: RowSettings
+    # Those that its batches have as fields.
+    columns: tuple[str, ...] = ()
 
 
 class Piece(NamedTuple):
@@ -47,7 +50,9 @@ class ServableRows(Servable):
             leaf.settings.isolate and leaf.settings.layout in ("stream", "best-fit")
             for leaf in leaves
         )
-        self.is_trimmed = leaves[0].settings.trim
+        self.is_trimmed, self.served_columns = leaves[0].settings.trim, leaves[0].columns
+        if self.served_columns:
+            self.filler_fields = ("row_index",)
 
     def __len__(self) -> int:
         return self._length
@@ -78,15 +83,18 @@ class ServableRows(Servable):
         return "input_ids", targets, "attention_mask" if is_padded else "position_ids"
 
     def fields(self, wanted: Sequence[str] | None) -> tuple[str, ...]:
-        if wanted is None:
+        """They always end with the columns that the rows serve."""
+        if wanted is None and not self.served_columns:
             return self.usual_fields
+        named = self.usual_fields if wanted is None else checks.several(wanted)
+        if not named:
+            raise ArgumentError("fields must name at least one field")
         targets, other = ("targets", "labels") if self.shift else ("labels", "targets")
-        chosen = tuple(dict.fromkeys(checks.several(wanted)))
+        chosen = [name for name in dict.fromkeys(named) if name not in self.served_columns]
         if other in chosen:
             raise ArgumentError(f"rows with shift={self.shift} have {targets}, not {other}")
-        if not chosen:
-            raise ArgumentError("fields must name at least one field")
-        return tuple(checks.choice("a field", name, self.known_fields) for name in chosen)
+        own = [checks.choice("a field", name, self.known_fields) for name in chosen]
+        return *own, *self.served_columns
 
     def columns(self, wanted: Sequence[str] | None) -> tuple[str, ...]:
         """As `fields`, for a data set, which can also hold the lengths of each row's segments."""
@@ -113,6 +121,17 @@ class ServableRows(Servable):
         trim: bool = True,
     ) -> dict[str, Any]:
         """Without `fillers`, `FILLER` is out of range as any negative index is."""
+        if not self.served_columns:
+            return self._serve_own(indices, fields, fillers, trim)
+        own = tuple(name for name in fields if name not in self.served_columns)
+        batch = self._serve_own(indices, own, fillers, trim)
+        wanted = [name for name in fields if name in self.served_columns]
+        stores = [leaf.documents for leaf in self.leaves]
+        return batch | row_columns.serve(self.view, stores, indices, wanted)
+
+    def _serve_own(
+        self, indices: NDArray[np.int64], fields: tuple[str, ...], fillers: bool, trim: bool
+    ) -> dict[str, Any]:
         planes = [name for name in fields if name in PLANES]
         length = self.view.batch_length(indices) if trim and self.is_trimmed else self.seq_len
         # One allocation, which the allocator reuses; several are handed back and faulted in again.

@@ -1,9 +1,10 @@
-"""What stands behind a `Documents`: a split of a bale, a caller's arrays, or a part of either."""
+"""What stands behind a `Documents`: a split of a bale, or a caller's arrays. `views` has parts."""
+
+from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -14,42 +15,73 @@ from numpy.typing import ArrayLike, NDArray
 
 from tokbale import _native
 from tokbale.errors import ArgumentError
+from tokbale.format import columns
+from tokbale.format.fingerprint import documents_hash
 from tokbale.format.identities import Identity
-from tokbale.format.values import Dtype, IdFormat
+from tokbale.format.values import ColumnType, Dtype, IdFormat
 from tokbale.storage.stored_bale import StoredBale
-from tokbale.support import buffers, files
+from tokbale.support import buffers
 from tokbale.support.buffers import Array, as_bytes, plain
+
+Indices = NDArray[np.int64]
 
 
 class DocumentStore(ABC):
     """Indices here are in range, and never negative."""
 
-    is_masked = False
-    # Whether each document is a chosen sequence and then a rejected one.
-    is_paired = False
     # What messages call these documents.
     label = "<arrays>"
+    # The split that they are, or are of. Arrays have none.
+    bale: StoredBale | None = None
+    split: str | None = None
 
-    def __init__(self, native: _native.Documents, ids: IdFormat, tokenizer: str | None) -> None:
-        """`tokenizer` is its SHA-256, for documents that come from a bale."""
-        self.native, self.ids, self.tokenizer = native, ids, tokenizer
-        self._length, self.tokens = native.size()
-        self.dtype = np.dtype(ids.dtype)
+    def __init__(self, ids: IdFormat, length: int) -> None:
+        self.ids, self._length, self.dtype = ids, length, np.dtype(ids.dtype)
 
     def __len__(self) -> int:
         return self._length
 
-    @property
-    def is_stored(self) -> bool:
-        """Whether other processes may open the same documents, and so share a plan."""
-        return self.tokenizer is not None
+    @cached_property
+    @abstractmethod
+    def native(self) -> _native.Documents: ...
 
-    def lengths(self, indices: NDArray[np.int64]) -> NDArray[np.int64]:
+    @property
+    def whole(self) -> DocumentStore:
+        """The split or arrays that a view takes its documents from."""
+        return self
+
+    @property
+    def is_whole(self) -> bool:
+        return self.whole is self
+
+    @cached_property
+    def tokens(self) -> int:
+        return self.native.size()[1]
+
+    @cached_property
+    def is_masked(self) -> bool:
+        return self.bale is not None and self.bale.manifest.is_masked
+
+    @cached_property
+    def is_paired(self) -> bool:
+        """Whether each document is a chosen sequence and then a rejected one."""
+        return self.bale is not None and self.bale.manifest.is_paired
+
+    @cached_property
+    def column_types(self) -> dict[str, ColumnType]:
+        return columns.types_of(self.bale.manifest) if self.bale else {}
+
+    @cached_property
+    def native_columns(self) -> _native.Columns | None:
+        """Those of `whole`."""
+        return None
+
+    def lengths(self, indices: Indices) -> Indices:
         lengths = np.empty_like(indices)
         self.native.lengths(indices, lengths)
         return lengths
 
-    def chosen_lengths(self, indices: NDArray[np.int64]) -> NDArray[np.int64]:
+    def chosen_lengths(self, indices: Indices) -> Indices:
         """The token count of each pair's first side."""
         lengths = np.empty_like(indices)
         self.native.chosen_lengths(indices, lengths)
@@ -58,13 +90,20 @@ class DocumentStore(ABC):
     def mask(self, index: int) -> NDArray[np.bool_]:
         return np.frombuffer(self.native.mask(index), np.bool_)
 
-    def gather(self, indices: NDArray[np.int64]) -> Array:
+    def gather(self, indices: Indices) -> Array:
         """The documents at `indices`, end to end."""
         return np.frombuffer(self.native.gather(indices), self.dtype)
 
+    def numbers(self, indices: Indices) -> Indices:
+        """Those under which a user finds the documents in `whole`."""
+        return indices
+
     def number(self, index: int) -> int:
-        """The number under which a user finds the document in its split."""
-        return index
+        return int(self.numbers(np.array([index], np.int64))[0])
+
+    def documents_hash(self) -> str:
+        """As the fingerprint takes it of a split."""
+        return self.native.documents_hash()
 
     @abstractmethod
     def origin(self, index: int) -> tuple[str, int]:
@@ -77,26 +116,38 @@ class DocumentStore(ABC):
 
 
 class SplitStore(DocumentStore):
+    bale: StoredBale
+    split: str
+
     def __init__(self, bale: StoredBale, split: str) -> None:
-        manifest = bale.manifest
-        super().__init__(bale.documents(split), manifest.ids, manifest.tokenizer.sha256)
-        self.is_masked, self.is_paired = manifest.is_masked, manifest.is_paired
+        self._entry = bale.manifest.splits[split]
+        super().__init__(bale.manifest.ids, self._entry.documents)
+        self.bale, self.split = bale, split
         self.label = f"the split {split} of {bale.folder.path}"
-        self._bale, self._split = bale, split
-        self._shards = manifest.splits[split].shards
-        self._starts = list(accumulate((shard.documents for shard in self._shards), initial=0))
+        self._starts = list(accumulate((it.documents for it in self._entry.shards), initial=0))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        folder, manifest = self._bale
-        return reopen_split, (str(folder.path), manifest.fingerprint, self._split)
+        folder, manifest = self.bale
+        return reopen_split, (str(folder.path), manifest.fingerprint, self.split)
+
+    @cached_property
+    def native(self) -> _native.Documents:
+        return self.bale.documents(self.split)
+
+    @cached_property
+    def native_columns(self) -> _native.Columns | None:
+        return self.bale.columns(self.split)
+
+    def documents_hash(self) -> str:
+        return documents_hash(self._entry)
 
     def origin(self, index: int) -> tuple[str, int]:
         number = bisect_right(self._starts, index) - 1
-        return self._bale.origin(self._shards[number], index - self._starts[number])
+        return self.bale.origin(self._entry.shards[number], index - self._starts[number])
 
     @cached_property
     def identity(self) -> Identity:
-        return {"fingerprint": self._bale.manifest.fingerprint, "split": self._split}
+        return {"fingerprint": self.bale.manifest.fingerprint, "split": self.split}
 
 
 def reopen_split(path: str, fingerprint: str, split: str) -> SplitStore:
@@ -121,9 +172,16 @@ class ArrayStore(DocumentStore):
             buffers.id_for("eos", eos, stored.dtype),
         )
         pad = buffers.id_for("pad", eos if pad is None else pad, stored.dtype) or 0
-        ids = IdFormat(dtype, bos, eos, pad)
-        native = _native.Documents.from_arrays(as_bytes(stored), as_bytes(self._offsets), ids)
-        super().__init__(native, ids, tokenizer=None)
+        super().__init__(IdFormat(dtype, bos, eos, pad), len(self._offsets) - 1)
+
+    @cached_property
+    def native(self) -> _native.Documents:
+        tokens, offsets = as_bytes(self._tokens), as_bytes(self._offsets)
+        return _native.Documents.from_arrays(tokens, offsets, self.ids)
+
+    @cached_property
+    def largest_id(self) -> int:
+        return int(self._tokens.max(initial=0))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ArrayStore, (self._tokens, self._offsets, self.ids.bos, self.ids.eos, self.ids.pad)
@@ -145,26 +203,3 @@ def _unsigned(ids: Array, stored: np.dtype[Any]) -> Array:
             if not 0 <= extreme < 2**32:
                 raise ArgumentError(f"the id {extreme} does not fit {stored}")
     return plain(ids).view(stored) if ids.itemsize == stored.itemsize else ids.astype(stored)
-
-
-class StoreWithout(DocumentStore):
-    """`whole` but for the documents numbered in `excluded`, which rises."""
-
-    def __init__(self, whole: DocumentStore, excluded: Sequence[int]) -> None:
-        super().__init__(whole.native.without(list(excluded)), whole.ids, whole.tokenizer)
-        self.is_masked, self.is_paired, self.label = whole.is_masked, whole.is_paired, whole.label
-        self._whole, self._excluded = whole, excluded
-        self._kept_before = [gone - count for count, gone in enumerate(excluded)]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return StoreWithout, (self._whole, self._excluded)
-
-    def origin(self, index: int) -> tuple[str, int]:
-        return self._whole.origin(self.number(index))
-
-    def number(self, index: int) -> int:
-        return index + bisect_right(self._kept_before, index)
-
-    @cached_property
-    def identity(self) -> Identity:
-        return {**self._whole.identity, "left_out": files.digest(list(self._excluded))}

@@ -17,7 +17,6 @@ from tokbale.export.output import created, write_file
 from tokbale.export.request import ExportRequest
 from tokbale.format import arrays, codec, identities, names
 from tokbale.format.arrays import MASK_SUFFIX, ArrayEntry, ArrayRules, ArraysManifest
-from tokbale.format.fingerprint import documents_hash
 from tokbale.format.values import ListedFile
 from tokbale.storage.folder import Folder
 from tokbale.support import files
@@ -86,7 +85,7 @@ def _write_split(request: ExportRequest, split: str, folder: Path) -> ArrayEntry
         windows=len(rows),
         text_tokens=documents.tokens - bale.ids.marker_count * len(documents),
         complete_story_windows=len(documents) - not_whole,
-        documents_fingerprint=files.digest(documents_hash(bale.splits[split])),
+        documents_fingerprint=files.digest(documents.documents_hash()),
         array_sha256=array_sha256,
         checks=ArrayRules(
             bos=bale.bos if request.row_settings.layout == "padded" else None,

@@ -18,7 +18,7 @@ NANOGPT_VOCAB_SIZE = 50_304
 LLMC_HEADER_BYTES = 1024
 LLMC_SHARD_TOKENS = 10**8
 # The magic number and version for each dtype.
-_LLMC_KINDS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
+LLMC_KINDS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
 
 
 def file_stems(splits: Collection[str]) -> dict[str, str]:
@@ -129,7 +129,7 @@ def write_llmc(request: ExportRequest, folder: Path) -> None:
         pieces, rest = request.document_tokens(split), None
         for number, tokens in enumerate(_llmc_shard_sizes(request.splits[split].tokens)):
             with created(folder / f"{name}_{stems[split]}_{number:06}.bin") as output:
-                output.write(struct.pack("<3i1012x", *_LLMC_KINDS[manifest.dtype], tokens))
+                output.write(struct.pack("<3i1012x", *LLMC_KINDS[manifest.dtype], tokens))
                 room = tokens * size
                 while room:
                     if rest is None or not size_of(rest):

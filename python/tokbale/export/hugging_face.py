@@ -40,7 +40,7 @@ def _table(rows: ExportedRows, indices: NDArray[np.int64], fields: tuple[str, ..
         if name == SEQ_LENGTHS:
             return _seq_lengths(batch["position_ids"], kept)
         values = batch[name]
-        if values.ndim == 1:
+        if isinstance(values, list) or values.ndim == 1:
             return values
         if kept is None:
             return pa.FixedSizeListArray.from_arrays(values.reshape(-1), rows.seq_len)

@@ -14,6 +14,9 @@ from tokbale.format.values import ID_BYTES
 from tokbale.support.buffers import Array
 from tokbale.support.terminal import short
 
+MEGATRON_MAGIC = b"MMIDIDX\0\0"
+# The magic, the version, the dtype's code, and the counts of sequences and of documents plus one.
+MEGATRON_HEADER = struct.Struct("<9sQBQQ")
 # Megatron has no uint32. Below 2^31 its int32 has the same bytes.
 _MEGATRON_CODES = {"uint16": 8, "uint32": 4}
 
@@ -52,8 +55,9 @@ def write_megatron(request: ExportRequest, folder: Path) -> None:
         write_file(
             folder / index_file,
             [
-                b"MMIDIDX\0\0"
-                + struct.pack("<QBQQ", 1, _MEGATRON_CODES[manifest.dtype], count, count + 1)
+                MEGATRON_HEADER.pack(
+                    MEGATRON_MAGIC, 1, _MEGATRON_CODES[manifest.dtype], count, count + 1
+                )
             ],
             map(_int32, request.lengths(split)),
             (

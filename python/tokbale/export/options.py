@@ -38,6 +38,15 @@ class ExportOptions(Strict, frozen=True, kw_only=True):
             choices=OVERFLOWS,
         ),
     ]
+    where: Annotated[
+        list[str],
+        Option(
+            lambda name, given: checks.texts(name, given or ()),
+            help="only the documents whose columns match (repeatable)",
+            metavar="TEST",
+            is_repeatable=True,
+        ),
+    ]
     val_tail: Annotated[
         float | None,
         Option(

@@ -12,9 +12,16 @@ from tokbale.support.buffers import Array
 
 
 class ExportedDocuments(Protocol):
-    tokens: int
+    @property
+    def tokens(self) -> int: ...
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether they are all of their split in its order, and so lie end to end in its shards."""
 
     def __len__(self) -> int: ...
+
+    def documents_hash(self) -> str: ...
 
     def lengths(self, indices: NDArray[np.int64]) -> NDArray[np.int64]: ...
 

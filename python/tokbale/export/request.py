@@ -92,7 +92,7 @@ class ExportRequest(NamedTuple):
             yield rows.serve(indices, ("labels",))["labels"] >= 0
 
     def row_tokens(self, split: str, rows: ExportedRows, chosen: range) -> Iterator[Array | Span]:
-        if not self.options.shuffle and self.row_settings.layout == "stream":
+        if self._is_as_stored(split) and self.row_settings.layout == "stream":
             return self._spans(split, chosen.start * rows.width, chosen.stop * rows.width)
         return self.row_arrays(rows, chosen)
 
@@ -102,13 +102,16 @@ class ExportRequest(NamedTuple):
 
     def document_tokens(self, split: str) -> Iterator[Array | Span]:
         documents = self.splits[split]
-        if not self.options.shuffle:
+        if self._is_as_stored(split):
             yield from self._spans(split, 0, documents.tokens)
             return
         for indices in self._order(len(documents), _PIECE_DOCUMENTS):
             piece_of = np.cumsum(documents.lengths(indices)) // _PIECE_TOKENS
             piece_starts = np.flatnonzero(np.diff(piece_of)) + 1
             yield from map(documents.gather, np.split(indices, piece_starts))
+
+    def _is_as_stored(self, split: str) -> bool:
+        return self.splits[split].is_whole and not self.options.shuffle
 
     def _spans(self, split: str, start: int, stop: int) -> Iterator[Span]:
         """Tokens `start` to `stop` of a split, as stretches of its shard files."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tokbale import _native
-from tokbale.format import names
+from tokbale.format import columns, names
 from tokbale.format.fingerprint import fingerprint
 from tokbale.format.manifest import SIDE_KINDS, Manifest, ShardEntry
 from tokbale.format.values import ID_BYTES, Dtype
@@ -19,9 +19,10 @@ def problems(manifest: Manifest) -> Iterator[str]:
     markers = {"bos": manifest.bos, "eos": manifest.eos, "pad": manifest.pad}
     yield from id_problems(manifest.dtype, manifest.vocab_size, markers)
     yield from _side_file_problems(manifest)
-    for split in manifest.splits.values():
-        for shard in split.shards:
-            yield from _shard_problems(manifest, shard)
+    for shard in manifest.shards:
+        yield from _shard_problems(manifest, shard)
+    yield from _column_problems(manifest)
+    yield from _growth_problems(manifest)
     yield from _account_problems(manifest)
     if manifest.fingerprint != fingerprint(manifest):
         yield "the fingerprint is not that of the shards"
@@ -52,7 +53,7 @@ def _file_name_problems(manifest: Manifest) -> Iterator[str]:
 def _side_file_problems(manifest: Manifest) -> Iterator[str]:
     if manifest.format_version == 1:
         return
-    shards = [shard for split in manifest.splits.values() for shard in split.shards]
+    shards = list(manifest.shards)
     for kind in SIDE_KINDS:
         if 0 < (count := sum(kind in shard.files for shard in shards)) < len(shards):
             yield f"only {count} of its {len(shards)} shards have a file of {kind}"
@@ -80,6 +81,8 @@ def _shard_problems(manifest: Manifest, shard: ShardEntry) -> Iterator[str]:
     if manifest.is_paired:
         expected["pairs"] = shard.documents * _PAIR_BYTES
     if manifest.format_version > 1:
+        if shard.columns or "columns" in sizes:
+            expected["columns"] = sum(column.bytes for column in shard.columns or ())
         hashed_sizes = [size for kind, size in sizes.items() if kind != "hashes"]
         blocks = sum(-(-size // _native.HASH_BLOCK_BYTES) for size in hashed_sizes)
         expected["hashes"] = blocks * _BLOCK_HASH_BYTES
@@ -88,6 +91,26 @@ def _shard_problems(manifest: Manifest, shard: ShardEntry) -> Iterator[str]:
             yield f"a shard has no file of {kind}"
         if sizes[kind] != size:
             yield f"it gives {shard.files[kind]} {sizes[kind]} bytes where the counts need {size}"
+
+
+def _column_problems(manifest: Manifest) -> Iterator[str]:
+    for name, types in columns.fitting_types([manifest]).items():
+        if name not in (manifest.columns or ()):
+            yield f"a shard has the column {name!r:.80}, which is not among the bale's columns"
+        if not types:
+            yield f"the shards give the column {name!r:.80} different types"
+
+
+def _growth_problems(manifest: Manifest) -> Iterator[str]:
+    """An earlier version is checked whole only when it is opened."""
+    for keys in manifest.keys or ():
+        if keys.name not in manifest.files:
+            yield f"it has keys in {keys.name!r:.80}, which is not among the bale's files"
+        if keys.holdout is not None and keys.holdout >= len(manifest.settings.holdout):
+            yield f"{keys.name} belongs to a holdout that the settings do not have"
+    for version in manifest.earlier or ():
+        if not version.splits.keys() <= manifest.splits.keys():
+            yield "an earlier version has a split that the bale lacks"
 
 
 def _account_problems(manifest: Manifest) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """`manifest.json` as types. `docs/format.md` says what each key means."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar, Literal
 
 from msgspec import UNSET, UnsetType, field
@@ -12,6 +14,7 @@ from tokbale.format.values import (
     Hash128,
     Hash256,
     IdFormat,
+    ListedColumn,
     ListedFile,
     ListedShard,
     Positive,
@@ -27,6 +30,8 @@ VERSION = 2
 SIDE_KINDS = ("mask", "pairs")
 
 SourceFormat = Literal["jsonl", "json", "csv", "tsv", "wet", "text", "parquet", "arrow"]
+# Sources of ready ids that are no records.
+TokenFormat = Literal["megatron", "datatrove", "llmc", "bin", "npy", "documents"]
 
 
 class Markers(Strict, frozen=True):
@@ -68,7 +73,7 @@ class SourceEntry(Strict, frozen=True, kw_only=True):
     size: Count | None
     holdout: Count | None
     # None if it was never read, or the bale did not record it.
-    format: SourceFormat | None
+    format: SourceFormat | TokenFormat | None
     # Only a file on the Hub has these five.
     dataset: str | UnsetType = UNSET
     url: str | UnsetType = UNSET
@@ -86,6 +91,10 @@ class ShardEntry(Strict, frozen=True):
     # The name of its file of each kind.
     files: dict[str, str]
     line_offset: Count
+    # What is to be added to the sources' numbers in its origins, if anything.
+    source_offset: Positive | UnsetType = UNSET
+    # Those in which some document has a value, if there are any.
+    columns: list[ListedColumn] | UnsetType = UNSET
 
 
 class SplitEntry(Strict, frozen=True, kw_only=True):
@@ -94,6 +103,40 @@ class SplitEntry(Strict, frozen=True, kw_only=True):
     # None if the bale did not record it.
     text_bytes: Count | None
     shards: Sequence[ShardEntry]
+
+    @classmethod
+    def of(cls, shards: Sequence[ShardEntry], text_bytes: int | None) -> SplitEntry:
+        return cls(
+            documents=sum(shard.documents for shard in shards),
+            tokens=sum(shard.tokens for shard in shards),
+            text_bytes=text_bytes,
+            shards=shards,
+        )
+
+
+class KeysEntry(Strict, frozen=True):
+    """A file of the hashes that later documents are compared with."""
+
+    name: str
+    holdout: Count | None
+
+
+class EarlierSplit(Strict, frozen=True):
+    shards: Count
+    text_bytes: Count | None
+
+
+class Version(Strict, frozen=True, kw_only=True):
+    """The manifest before an append, with each list as its length."""
+
+    fingerprint: Hash256
+    read: Count
+    dropped: dict[str, Count]
+    skipped: Count
+    dropped_reasoning: Positive | UnsetType = UNSET
+    text_bytes: Count | None
+    sources: Positive
+    splits: dict[str, EarlierSplit]
 
 
 class FileEntry(Strict, frozen=True):
@@ -114,15 +157,25 @@ class Manifest(Strict, frozen=True, kw_only=True):
     eos: TokenId | None
     pad: TokenId
     tokenizer: TokenizerEntry
+    # Only if `pack` did not make it.
+    made_by: Literal["merge", "import"] | UnsetType = UNSET
     settings: PackSettings
+    # Only if those are not how all of its documents were made.
+    has_other_settings: bool | UnsetType = UNSET
+    columns: list[str] | UnsetType = UNSET
     read: Count
     dropped: dict[str, Count]
     skipped: list[str]
     # How many supervised messages had reasoning that the chat template left out, if any had.
     dropped_reasoning: Positive | UnsetType = UNSET
-    text_bytes: Count
+    # None if some documents came as ids.
+    text_bytes: Count | None
+    # The oldest first.
+    earlier: list[Version] | UnsetType = UNSET
     sources: Sequence[SourceEntry]
     splits: Mapping[str, SplitEntry]
+    # Only with dedup or a holdout, and only if they cover all of its documents.
+    keys: list[KeysEntry] | UnsetType = UNSET
     files: Mapping[str, FileEntry]
 
     @property
@@ -138,10 +191,13 @@ class Manifest(Strict, frozen=True, kw_only=True):
         return sum(split.tokens for split in self.splits.values())
 
     @property
+    def shards(self) -> Iterator[ShardEntry]:
+        return (shard for split in self.splits.values() for shard in split.shards)
+
+    @property
     def side_kinds(self) -> tuple[str, ...]:
         """Which of `mask` and `pairs` every shard has. Format 1 gives neither a meaning."""
-        shards = (shard for split in self.splits.values() for shard in split.shards)
-        first = next(shards, None)
+        first = next(self.shards, None)
         if first is None or self.format_version == 1:
             return ()
         return tuple(kind for kind in SIDE_KINDS if kind in first.files)
@@ -161,4 +217,5 @@ class Manifest(Strict, frozen=True, kw_only=True):
     def listed_shard(self, shard: ShardEntry, kinds: Iterable[str]) -> ListedShard:
         """With its files of those kinds."""
         files = {kind: self.listed_file(shard.files[kind]) for kind in kinds}
-        return ListedShard(shard.documents, shard.tokens, shard.documents_hash, files)
+        counts = shard.documents, shard.tokens, shard.documents_hash
+        return ListedShard(*counts, files, shard.columns or [], shard.source_offset or 0)

@@ -19,6 +19,9 @@ LOCK = ".lock"
 
 TRAIN = "train"
 
+# The columns that every bale has.
+SOURCE_COLUMN, TOKENS_COLUMN = "_source", "_tokens"
+
 # The special tokens of a tokenizer that tokbale trains, at ids 0 to 3.
 PAD, UNK, BOS, EOS = OWN_TOKENS = ("[PAD]", "[UNK]", "[BOS]", "[EOS]")
 
@@ -30,11 +33,15 @@ SHARD_EXTENSIONS = {
     "hashes": "hashes",
     "mask": "mask",
     "pairs": "pairs",
+    "columns": "columns",
 }
+# A file of dedup's keys is named as a shard's, with this for the split and the extension.
+KEYS = "keys"
 
 _SPLIT = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
 _FILE = re.compile(r"[A-Za-z0-9][\w.-]{0,254}", re.ASCII)
-_SHARD_FILE = re.compile(rf"[\w-]+-\d{{6,}}-[0-9a-f]{{8}}\.({'|'.join(SHARD_EXTENSIONS.values())})")
+_EXTENSIONS = "|".join([*SHARD_EXTENSIONS.values(), KEYS])
+_SHARD_FILE = re.compile(rf"[\w-]+-\d{{6,}}-[0-9a-f]{{8}}\.({_EXTENSIONS})")
 
 
 def is_split_name(name: object) -> bool:
@@ -54,6 +61,10 @@ def shard_tag(hashes: Mapping[str, str]) -> str:
 def shard_file(split: str, number: int, tag: str, kind: str) -> str:
     """`tag` hashes the content, so a reader of an old bale never maps a shard of the new."""
     return f"{split}-{number:06}-{tag}.{SHARD_EXTENSIONS[kind]}"
+
+
+def keys_file(number: int, hash: str) -> str:
+    return f"{KEYS}-{number:06}-{shard_tag({KEYS: hash})}.{KEYS}"
 
 
 def is_shard_file(name: str) -> bool:

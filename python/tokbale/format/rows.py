@@ -10,7 +10,7 @@ from tokbale.support import checks
 LAYOUTS = ("stream", "padded", "best-fit")
 # The layout of a bale of pairs, which is no choice of the user's.
 PAIRS = "pairs"
-OVERFLOWS = ("split", "truncate", "drop", "error")
+OVERFLOWS = ("split", "truncate", "truncate-text", "drop", "error")
 MAX_SEQ_LEN = 2**27
 
 # Fields with a value for each position, and with one for a whole batch.
@@ -64,6 +64,8 @@ class RowSettings(NamedTuple):
         tail = checks.choice("tail", tail, ("drop", "pad"))
         if trim and layout != "padded":
             raise ArgumentError(f"trim is for the padded layout, not for {layout}")
+        if overflow == "truncate-text" and layout != "padded":
+            raise ArgumentError(f"truncate-text is for the padded layout, not for {layout}")
         if layout != "stream":
             if stride != seq_len:
                 raise ArgumentError(f"stride is for the stream layout, not for {layout}")

@@ -16,7 +16,7 @@ from msgspec import Meta
 
 from tokbale import _native
 from tokbale.errors import ArgumentError
-from tokbale.format.names import OWN_TOKENS, TRAIN
+from tokbale.format.names import OWN_TOKENS, SOURCE_COLUMN, TOKENS_COLUMN, TRAIN
 from tokbale.format.values import Count, Positive, Strict
 from tokbale.support import checks
 from tokbale.support.options import Option, name_and_value, optional, switch
@@ -57,6 +57,14 @@ def _delimiter(name: str, given: Any) -> str:
 
 def _conditions(name: str, given: Any) -> list[str]:
     return sorted(checks.texts(name, given or ()))
+
+
+def _column_names(name: str, given: Any) -> list[str]:
+    columns = checks.names(name, given or ())
+    for column in columns:
+        if column in (SOURCE_COLUMN, TOKENS_COLUMN):
+            raise ArgumentError(f"every bale has a column {column} of its own, with no --keep")
+    return columns
 
 
 def _is_given_function(name: str, given: object) -> bool:
@@ -274,6 +282,17 @@ class PackSettings(Strict, frozen=True, kw_only=True):
             metavar="A[,B]",
         ),
     ]
+    keep: Annotated[
+        list[str],
+        Option(
+            _column_names,
+            help="store these fields as columns (repeatable)",
+            group=READING,
+            metavar="A[,B]",
+            is_repeatable=True,
+            from_flag=lambda flag, texts: ",".join(texts),
+        ),
+    ] = msgspec.field(default_factory=list)
     format: Annotated[
         str | None,
         Option(
@@ -428,6 +447,11 @@ class PackSettings(Strict, frozen=True, kw_only=True):
     @property
     def is_masked(self) -> bool:
         return self.chat or self.completion or self.preference
+
+    @property
+    def needs_keys(self) -> bool:
+        """Whether later documents are compared with earlier ones."""
+        return self.dedup or bool(self.holdout)
 
     @property
     def parses_special(self) -> bool:

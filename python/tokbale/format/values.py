@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Positive = Annotated[int, Meta(ge=1, le=2**63 - 1)]
@@ -13,6 +13,8 @@ Hash256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 
 Dtype = Literal["uint16", "uint32"]
 ID_BYTES = {"uint16": 2, "uint32": 4}
+
+ColumnType = Literal["bool", "int64", "uint64", "float64", "text"]
 
 Json: TypeAlias = "str | int | float | bool | list[Json] | dict[str, Json] | None"
 
@@ -47,6 +49,17 @@ class ListedFile(Strict, frozen=True):
     hash: str
 
 
+class ListedColumn(Strict, frozen=True):
+    """A column's section of a shard's file."""
+
+    name: str
+    # Those that all of its values fit, the preferred one first.
+    types: Annotated[list[ColumnType], Meta(min_length=1)]
+    # How many documents have one.
+    values: Positive
+    bytes: Positive
+
+
 class ListedShard(Strict, frozen=True):
     """A shard as the extension writes, opens and checks it. `files` has one of each kind."""
 
@@ -54,3 +67,5 @@ class ListedShard(Strict, frozen=True):
     tokens: Count
     documents_hash: str
     files: dict[str, ListedFile]
+    columns: list[ListedColumn] = field(default_factory=list)
+    source_offset: Count = 0

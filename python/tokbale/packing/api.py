@@ -1,8 +1,8 @@
 """`tokbale.pack`."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, wraps
+from typing import Any, ParamSpec
 
 from msgspec.structs import replace
 
@@ -30,7 +30,28 @@ from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import find
 from tokbale.tokenizer.markers import AUTO, Choice
 
+P = ParamSpec("P")
 
+
+def _or_append(pack: Callable[P, Bale]) -> Callable[P, Bale]:
+    """An append takes from the bale whatever is not given, so it must know what was."""
+
+    @wraps(pack)
+    def pack_or_append(*arguments: P.args, **keywords: P.kwargs) -> Bale:
+        if keywords.get("append"):
+            import inspect
+
+            from tokbale.packing.appending.run import append
+
+            given = inspect.signature(pack).bind(*arguments, **keywords).arguments
+            if bale := append(given, _executor):
+                return bale_of(bale)
+        return pack(*arguments, **keywords)
+
+    return pack_or_append
+
+
+@_or_append
 def pack(
     sources: Any,
     out: files.StrPath,
@@ -52,6 +73,7 @@ def pack(
     train_on: str = "assistant",
     split_turns: bool = False,
     field: str | Sequence[str] = "text",
+    keep: str | Sequence[str] | None = None,
     format: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
@@ -75,13 +97,15 @@ def pack(
     cache_key: str | None = None,
     threads: int | None = None,
     executor: str = "local",
+    append: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
 ) -> Bale:
     """Tokenize `sources` into a bale in the folder `out`, or finish or reuse the one there.
 
     A source is a file, folder, glob, `-`, URL, `Texts` or `datasets` data set; `sources` is one or
-    a list. `docs/packing.md` and `docs/conversations.md` describe every option.
+    a list. `docs/packing.md` and `docs/conversations.md` describe every option. With
+    `append`, new sources are added to the bale that is there: see `docs/growing.md`.
     """
     keywords = locals()
     if (tokenizer is None) == (train_tokenizer is None):

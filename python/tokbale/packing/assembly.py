@@ -6,7 +6,10 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from tokbale import _native
-from tokbale.format.manifest import Manifest, SegmentEntry, SourceEntry
+from tokbale.errors import DataError
+from tokbale.format import columns
+from tokbale.format.columns import FittingTypes
+from tokbale.format.manifest import Manifest, SegmentEntry, SourceEntry, SourceFormat, TokenFormat
 from tokbale.packing.plan import Plan
 from tokbale.packing.receipts import Receipt, Receipts, SegmentKey, SegmentRead, count_of, inputs_of
 from tokbale.packing.writer import Account, BaleWriter
@@ -14,14 +17,42 @@ from tokbale.sources.base import Source
 
 
 def assemble(plan: Plan, receipts: Receipts, writer: BaleWriter) -> Manifest:
-    lines_before = _lines_before(receipts.inputs())
+    check_column_types(plan, list(receipts), {})
+    add_shards(list(receipts), writer)
+    add_keys(plan, receipts, writer)
+    return writer.manifest(account_of(plan, list(receipts)))
+
+
+def add_shards(receipts: Sequence[Receipt], writer: BaleWriter, source_offset: int = 0) -> None:
+    lines_before = _lines_before(inputs_of(receipts))
     for receipt in receipts:
         # Only a unit of one segment starts past a file's first line.
         first = receipt.inputs[0]
         line_offset = lines_before[first.source, first.start]
         for split, shard in receipt.shards.items():
-            writer.add_shard(split, shard.listed, shard.text_bytes, line_offset)
-    return writer.manifest(account_of(plan, list(receipts)))
+            writer.add_shard(split, replace(shard.listed, source_offset=source_offset), line_offset)
+            writer.add_text_bytes(split, shard.text_bytes)
+
+
+def add_keys(plan: Plan, receipts: Receipts, writer: BaleWriter) -> None:
+    for receipt in receipts:
+        if receipt.seen:
+            writer.add_keys(receipt.seen, plan.holdout_of(receipt.unit))
+
+
+def check_column_types(plan: Plan, receipts: Sequence[Receipt], before: FittingTypes) -> None:
+    """Names the first record whose value clashes with those `before`, or with another part's."""
+    fitting = dict(before)
+    examples = {name: f"a value of the type {types[0]}" for name, types in before.items()}
+    for receipt in receipts:
+        for each in receipt.narrowings:
+            record, was = each.record, fitting.get(each.column)
+            if not columns.narrow(fitting, each.column, each.types):
+                cause = _native.clash(each.column, record.cause, examples[each.column])
+                lines = _lines_before(inputs_of(receipts))[record.source, record.start]
+                raise DataError(replace(record, cause=cause).described(plan.sources, lines))
+            if fitting[each.column] != was:
+                examples[each.column] = record.cause
 
 
 def account_of(plan: Plan, receipts: Sequence[Receipt]) -> Account:
@@ -36,14 +67,20 @@ def account_of(plan: Plan, receipts: Sequence[Receipt]) -> Account:
     for receipt in receipts:
         dropped.update(receipt.dropped)
         for record in receipt.skipped[: _native.SKIPPED_EXAMPLES - len(skipped)]:
-            skipped.append(record.described(plan, lines_before[record.source, record.start]))
+            skipped.append(
+                record.described(plan.sources, lines_before[record.source, record.start])
+            )
 
     return Account(
         settings=plan.settings,
-        sources=list(map(_source_entry, plan.sources, reads)),
+        sources=[
+            source_entry(source, own, own[0].format if own else None)
+            for source, own in zip(plan.sources, reads, strict=True)
+        ],
         read=sum(receipt.read for receipt in receipts),
         dropped=dropped,
         skipped=skipped,
+        text_bytes=sum(shard.text_bytes for each in receipts for shard in each.shards.values()),
         dropped_reasoning=count_of("dropped_reasoning", receipts),
     )
 
@@ -58,7 +95,9 @@ def _lines_before(inputs: Mapping[SegmentKey, SegmentRead]) -> dict[SegmentKey, 
     return found
 
 
-def _source_entry(source: Source, reads: Sequence[SegmentRead]) -> SourceEntry:
+def source_entry(
+    source: Source, reads: Sequence[SegmentRead], format: SourceFormat | TokenFormat | None
+) -> SourceEntry:
     segments = [
         SegmentEntry(
             start=read.start,
@@ -74,7 +113,7 @@ def _source_entry(source: Source, reads: Sequence[SegmentRead]) -> SourceEntry:
         name=source.name,
         size=source.size,
         holdout=source.holdout,
-        format=reads[0].format if reads else None,
+        format=format,
         segments=segments,
     )
     return replace(entry, **source.origin._asdict()) if source.origin else entry

@@ -1,13 +1,12 @@
 """Words the errors of single records, which the extension numbers only within their segment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
 
 from tokbale.errors import DataError, UnplacedRecordError
 from tokbale.format.values import Strict
-from tokbale.packing.plan import Plan
 from tokbale.sources.base import Source
 
 
@@ -19,13 +18,13 @@ class BadRecord(Strict, frozen=True):
     number: int
     cause: str
 
-    def described(self, plan: Plan, lines_before: int) -> str:
+    def described(self, sources: Sequence[Source], lines_before: int) -> str:
         place = f"{self.counted_in} {self.number + lines_before}"
-        return f"{plan.sources[self.source].name}, {place}: {self.cause}"
+        return f"{sources[self.source].name}, {place}: {self.cause}"
 
 
 @contextmanager
-def placed_in(plan: Plan) -> Iterator[None]:
+def placed_in(sources: Sequence[Source]) -> Iterator[None]:
     """Raises a bad record's error with its line in the whole file."""
     try:
         yield
@@ -33,8 +32,8 @@ def placed_in(plan: Plan) -> Iterator[None]:
         record = msgspec.convert(error.record, BadRecord)
         lines = record.start
         if record.counted_in != "row":
-            lines = _lines_before(plan.sources[record.source], record.start)
-        raise DataError(record.described(plan, lines)) from None
+            lines = _lines_before(sources[record.source], record.start)
+        raise DataError(record.described(sources, lines)) from None
 
 
 def _lines_before(source: Source, byte: int) -> int:

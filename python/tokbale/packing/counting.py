@@ -32,7 +32,7 @@ def count_words(
     job = texts.whole_job(plan, plan.settings, threads, eos_text)
     host = Host(plan.sources, plan.recipe, transform)
     reporter.begin("counting", plan.bytes_of(range(len(plan))))
-    with bad_records.placed_in(plan):
+    with bad_records.placed_in(plan.sources):
         counts, accounts = host.run(
             job, None, lambda pipeline: pipeline.count_words(finder), reporter.tick
         )

@@ -57,15 +57,11 @@ class Outcome(NamedTuple):
     receipts: Sequence[Receipt]
 
     @classmethod
-    def of_bale(cls, manifest: Manifest, receipts: Iterable[Receipt]) -> "Outcome":
-        account = Account(
-            manifest.settings, manifest.sources, manifest.read, manifest.dropped, manifest.skipped
-        )
-        kept = {
-            name: Kept(split.documents, split.tokens) for name, split in manifest.splits.items()
-        }
-        eos = manifest.tokenizer.markers.eos
-        return cls(account, kept, manifest.text_bytes, eos, list(receipts))
+    def of_run(cls, account: Account, bale: Manifest, receipts: Iterable[Receipt]) -> "Outcome":
+        """`account` is of what the run has read, and `bale` also has what it went on from."""
+        kept = {name: Kept(split.documents, split.tokens) for name, split in bale.splits.items()}
+        eos = bale.tokenizer.markers.eos
+        return cls(account, kept, account.text_bytes or 0, eos, list(receipts))
 
 
 def likely_separator(settings: PackSettings, eos: str | None) -> str | None:
@@ -86,6 +82,7 @@ def warn_of_surprises(outcome: Outcome, recipe: _native.Recipe) -> None:
     for doubt in (
         *_of_lone_fields(recipe, receipts),
         *_of_left_out_fields(recipe, receipts),
+        *_of_empty_columns(account.settings, receipts),
         *_of_short_splits(account.settings, outcome.kept),
         *_of_unreached_sources(account),
         *_of_signs(account, receipts),
@@ -145,6 +142,13 @@ def _of_left_out_fields(recipe: _native.Recipe, receipts: Sequence[Receipt]) -> 
             f"some records have text in {' and '.join(left_out)} that is not in their documents. "
             "If it belongs there, name the prompt's field with --field, or join them beforehand"
         )
+
+
+def _of_empty_columns(settings: PackSettings, receipts: Sequence[Receipt]) -> Iterator[str]:
+    filled = {each.column for receipt in receipts for each in receipt.narrowings}
+    empty = [repr(name) for name in settings.keep if name not in filled]
+    if empty and any(receipt.shards for receipt in receipts):
+        yield f"--keep names {' and '.join(empty)}, but no record that was kept has a value there"
 
 
 def _of_short_splits(settings: PackSettings, kept: Mapping[str, Kept]) -> Iterator[str]:

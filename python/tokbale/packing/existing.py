@@ -40,35 +40,45 @@ class ExistingBale:
         is_half_committed = names.MANIFEST not in files and self._folder.work.path.exists()
         if not files or is_half_committed:
             return None
+        hint = ""
         try:
             bale = StoredBale.open(self._folder.path)
             if bale.manifest.checksum == self._outdated:
                 return None
             difference = self._difference(bale.manifest)
             if difference is None:
-                _check(bale, thoroughly=self._overwrite or is_just_committed)
+                check(bale, thoroughly=self._overwrite or is_just_committed)
                 return bale
             self._outdated = bale.manifest.checksum
             problem = f"it holds a bale of something else: {difference}"
+            if self._could_append(bale.manifest):
+                hint = "To add the new files to it, say --append. "
         except BaleError as error:
             if is_just_committed:
                 return None
             problem = f"its bale does not open ({error})"
         if not self._overwrite:
             raise FolderError(
-                f"{self._folder.path}: {problem}. Replace it with --overwrite, "
+                f"{self._folder.path}: {problem}. {hint}Replace it with --overwrite, "
                 "or choose another folder"
             )
         return None
 
     def _difference(self, manifest: Manifest) -> str | None:
         return (
-            rereading.tokenizer_difference(manifest, self._engine)
+            _history_difference(manifest)
+            or rereading.tokenizer_difference(manifest, self._engine)
             or rereading.source_difference(manifest, self._plan)
             or reuse.bale_difference(manifest, self._request, self._plan)
             or rereading.reading_difference(manifest, self._plan)
             or self._config_difference(manifest)
         )
+
+    def _could_append(self, manifest: Manifest) -> bool:
+        known = {source.name for source in manifest.sources}
+        has_new = any(source.name not in known for source in self._plan.sources)
+        is_alike = reuse.differs_only_in_inputs(manifest, self._request, self._plan)
+        return (has_new or bool(manifest.earlier)) and is_alike and not manifest.has_other_settings
 
     def _config_difference(self, manifest: Manifest) -> str | None:
         """Another config or template changes no id, so it costs a new pack only if asked to."""
@@ -90,7 +100,16 @@ class ExistingBale:
         return None
 
 
-def _check(bale: StoredBale, thoroughly: bool) -> None:
+def _history_difference(manifest: Manifest) -> str | None:
+    """What no single pack of the same sources would give."""
+    if manifest.made_by:
+        return f"`tokbale {manifest.made_by}` made it"
+    if manifest.earlier and manifest.settings.train_tokenizer:
+        return "its tokenizer was trained before sources were appended"
+    return None
+
+
+def check(bale: StoredBale, thoroughly: bool) -> None:
     if not thoroughly:
         bale.check_sizes()
         return

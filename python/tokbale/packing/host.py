@@ -17,7 +17,6 @@ from tokbale.sources.footers import Footers
 from tokbale.support.supervisor import Supervisor
 
 T = TypeVar("T")
-Known = TypeVar("Known")
 Outcome = TypeVar("Outcome")
 Transform = Callable[[str], str | None]
 Tick = Callable[[int, int], None]
@@ -50,45 +49,52 @@ class Host:
     def progress(self) -> tuple[int, int]:
         return self._supervisor.control.progress()
 
+    @property
+    def control(self) -> _native.Control:
+        return self._supervisor.control
+
+    def extent_of(self, segment: Segment, blocks: int) -> Extent:
+        """What `segment` holds now, within its first so many blocks. It is for `on_each`."""
+        return msgspec.convert(self._recipe.extent_of(segment, blocks, self, self.control), Extent)
+
     def first_changed(self, known: Sequence[tuple[Segment, Extent]]) -> int | None:
         """Of segments, each with what was once read of it: the first source that differs now."""
-        control = self._supervisor.control
 
         def changed_source(segment: Segment, extent: Extent) -> int | None:
-            is_unchanged = self._recipe.is_unchanged(segment, extent, self, control)
-            return None if is_unchanged else segment.source
+            return None if self.extent_of(segment, extent.blocks) == extent else segment.source
 
         def first(outcomes: Iterator[int | None]) -> int | None:
             return next((source for source in outcomes if source is not None), None)
 
-        return self._on_each(known, changed_source, first)
+        return self.on_each([partial(changed_source, *each) for each in known], first)
 
     def recount(self, segments: Sequence[tuple[Segment, int | None]]) -> list[Recount]:
         """The records of each segment, within so many of its lines or else all."""
 
         def count(segment: Segment, lines: int | None) -> Recount:
-            found = self._recipe.recount(segment, lines, self, self._supervisor.control)
+            found = self._recipe.recount(segment, lines, self, self.control)
             return msgspec.convert(found, Recount)
 
-        return self._on_each(segments, count, list)
+        return self.on_each([partial(count, *each) for each in segments], list)
 
-    def _on_each(
+    def on_each(
         self,
-        segments: Sequence[tuple[Segment, Known]],
-        read: Callable[[Segment, Known], Outcome],
+        readings: Sequence[Callable[[], Outcome]],
         gather: Callable[[Iterator[Outcome]], T],
+        threads: int = 4,
+        tick: Tick | None = None,
     ) -> T:
-        """Reads a few segments at a time, until `gather` has what it wants."""
+        """Runs a few readings at a time, until `gather` has what it wants."""
         from concurrent.futures import ThreadPoolExecutor
 
         def work() -> T:
-            with ThreadPoolExecutor(4) as pool:
+            with ThreadPoolExecutor(threads) as pool:
                 try:
-                    return gather(pool.map(lambda pair: read(*pair), segments))
+                    return gather(pool.map(lambda reading: reading(), readings))
                 finally:
-                    self._supervisor.control.cancel()
+                    self.control.cancel()
 
-        return self._supervised(work, None)
+        return self._supervised(work, tick)
 
     def _supervised(self, work: Callable[[], T], tick: Tick | None) -> T:
         try:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tokbale.errors import ArgumentError
 from tokbale.format.settings import PackSettings
 from tokbale.packing.plan import Plan
-from tokbale.sources.base import Pipe
+from tokbale.sources.base import Pipe, Source
 from tokbale.sources.finding import Finder
 
 
@@ -16,6 +16,17 @@ def plan_for(
     settings: PackSettings,
     executor: str = "local",
 ) -> Plan:
+    return Plan(sources_for(finder, main, held_out, settings, executor), settings)
+
+
+def sources_for(
+    finder: Finder,
+    main: object,
+    held_out: Mapping[str, object] | None,
+    settings: PackSettings,
+    executor: str,
+) -> list[Source]:
+    """Those of the holdouts, and then the main ones."""
     found = []
     for number, given in enumerate((held_out or {}).values()):
         for source in finder.find(given):
@@ -32,4 +43,4 @@ def plan_for(
             f"{local.name} cannot be divided among Ray workers. Save it to files first"
         )
     finder.warn_of_surprises(found, settings)
-    return Plan(found, settings)
+    return found

@@ -1,5 +1,6 @@
 """What the extension is asked to do. Rust has a type of the same name and keys for each."""
 
+from tokbale.format.manifest import SegmentEntry
 from tokbale.format.settings import PackSettings
 from tokbale.format.values import Strict
 
@@ -27,6 +28,10 @@ class Extent(Strict, frozen=True):
     bytes: int
     xxh128: str
     complete: bool
+
+    @classmethod
+    def of(cls, read: SegmentEntry) -> "Extent":
+        return cls(read.blocks, read.bytes, read.xxh128, read.complete)
 
 
 class Recount(Strict, frozen=True):

@@ -76,6 +76,15 @@ class RunOptions(Strict, frozen=True, kw_only=True):
             choices=_EXECUTORS,
         ),
     ]
+    append: Annotated[
+        bool,
+        Option(
+            switch,
+            default=False,
+            help="add new sources to the bale, with its tokenizer and settings",
+            group=RUNNING,
+        ),
+    ]
     overwrite: Annotated[
         bool, Option(switch, default=False, help="replace a bale of something else", group=RUNNING)
     ]
@@ -100,8 +109,9 @@ def training_options() -> dict[str, Option]:
         if option.group in (READING, SELECTION)
         or name in ("special_tokens", "pattern", "transform", "quiet", *own_help)
     }
-    # Tokens cannot be counted before training.
+    # Tokens cannot be counted before training, and no documents are stored.
     del shared["max_tokens"]
+    del shared["keep"]
     return shared
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tokbale import _native
 from tokbale.errors import file_errors
 from tokbale.format.settings import PackSettings
-from tokbale.packing.job import Resume, Segment, Unit
+from tokbale.packing.job import Progress, Resume, Segment, Unit
 from tokbale.sources.base import LocalFile, Source
 
 _LEAST_UNIT_BYTES = 64 << 20
@@ -20,6 +20,7 @@ _LEAST_LOCAL_BYTES, _LEAST_REMOTE_BYTES = 16 << 10, 1 << 20
 _COMPRESSED = (".gz", ".zst", ".zstd", ".xz", ".bz2", ".parquet")
 _USUAL_COMPRESSION = 4
 _PARQUET_MAGIC = b"PAR1"
+_NOTHING = Progress()
 
 
 class Cut(NamedTuple):
@@ -37,15 +38,47 @@ class Cut(NamedTuple):
         length = self.end - self.start
         return length * source.size // self.all_rows if self.all_rows else length
 
+    def segment_of(self, source: Source, settings: PackSettings) -> Segment:
+        # Parquet and Arrow files are known by their content, whatever `--format` says of the rest.
+        format = source.format or settings.format
+        if self.end is not None:
+            format = "parquet" if self.all_rows else "jsonl"
+        return Segment(
+            source=self.source,
+            name=source.name,
+            path=source.path,
+            format=format,
+            is_decoded=source.is_users_code,
+            start=self.start,
+            end=self.end,
+        )
+
+
+def unit_bytes_for(total_bytes: int) -> int:
+    return min(max(1 << (total_bytes // _UNITS).bit_length(), _LEAST_UNIT_BYTES), _MOST_UNIT_BYTES)
+
 
 class Plan:
-    def __init__(self, sources: Sequence[Source], settings: PackSettings) -> None:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        settings: PackSettings,
+        before: Progress = _NOTHING,
+        first_new: int = 0,
+    ) -> None:
+        """An append starts from what came `before`. The sources up to `first_new` are the bale's
+        own, and are read again only for their keys.
+        """
         self.sources, self.settings = sources, settings
+        self.before, self.first_new = before, first_new
         self.recipe = _native.Recipe(settings)
         total = sum(source.size or 0 for source in sources)
-        fitting = min(max(1 << (total // _UNITS).bit_length(), _LEAST_UNIT_BYTES), _MOST_UNIT_BYTES)
-        self.unit_bytes = settings.unit_bytes or fitting
+        self.unit_bytes = settings.unit_bytes or unit_bytes_for(total)
         self.cuts = list(self._cut_into_units())
+
+    def cut_again(self) -> "Plan":
+        """As the sources are now."""
+        return Plan(self.sources, self.settings, self.before, self.first_new)
 
     def __len__(self) -> int:
         """The number of units."""
@@ -67,7 +100,8 @@ class Plan:
         for number, source in enumerate(self.sources):
             weight = self._weight(source)
             is_full = filled + weight > self.unit_bytes
-            if group and (is_full or source.holdout != self.sources[number - 1].holdout):
+            is_other_holdout = source.holdout != self.sources[number - 1].holdout
+            if group and (is_full or is_other_holdout or number == self.first_new):
                 yield group
                 group, filled = [], 0
             if len(pieces := self._pieces(number)) > 1:
@@ -109,20 +143,7 @@ class Plan:
         return total
 
     def segment(self, cut: Cut) -> Segment:
-        source = self.sources[cut.source]
-        # Parquet and Arrow files are known by their content, whatever `--format` says of the rest.
-        format = source.format or self.settings.format
-        if cut.end is not None:
-            format = "parquet" if cut.all_rows else "jsonl"
-        return Segment(
-            source=cut.source,
-            name=source.name,
-            path=source.path,
-            format=format,
-            is_decoded=source.is_users_code,
-            start=cut.start,
-            end=cut.end,
-        )
+        return cut.segment_of(self.sources[cut.source], self.settings)
 
     def segment_at(self, source: int, start: int, lines: int) -> Segment:
         """The one that an earlier run began at `start`, and took so many lines or rows of."""

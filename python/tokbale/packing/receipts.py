@@ -9,7 +9,7 @@ from pathlib import Path
 from tokbale import _native
 from tokbale.errors import BaleError, FileError
 from tokbale.format.manifest import SourceFormat
-from tokbale.format.values import ListedFile, ListedShard, Strict
+from tokbale.format.values import ColumnType, ListedFile, ListedShard, Strict
 from tokbale.packing.bad_records import BadRecord
 from tokbale.packing.job import Extent, Kept, Progress, Resume, SeenFile, Unit
 from tokbale.packing.plan import Plan
@@ -41,6 +41,14 @@ class Sighting(Strict, frozen=True):
     count: int
 
 
+class Narrowing(Strict, frozen=True):
+    """A value that left its column only these types. The record's `cause` describes it."""
+
+    column: str
+    types: list[ColumnType]
+    record: BadRecord
+
+
 class Receipt(Strict, frozen=True):
     unit: int
     part: int
@@ -61,6 +69,7 @@ class Receipt(Strict, frozen=True):
     seen: ListedFile | None
     # A bit for each field that looks like a part of an example, and that one has left out.
     left_out_fields: int = 0
+    narrowings: tuple[Narrowing, ...] = ()
 
     def files(self) -> Iterator[ListedFile]:
         for shard in self.shards.values():
@@ -132,11 +141,13 @@ class Receipts:
             for receipt in self
             if receipt.seen
         ]
-        return Progress(self._kept(plan), tuple(seen))
+        return Progress(self._kept(plan), (*plan.before.seen, *seen))
 
     def _kept(self, plan: Plan) -> tuple[Kept, ...]:
         documents: Counter[str] = Counter()
         tokens: Counter[str] = Counter()
+        for split, kept in zip(plan.recipe.split_names, plan.before.kept, strict=False):
+            documents[split], tokens[split] = kept.documents, kept.tokens
         for receipt in self:
             for split, shard in receipt.shards.items():
                 documents[split] += shard.listed.documents

@@ -68,6 +68,8 @@ class PackRequest(Strict, frozen=True, kw_only=True):
     stamps: list[str | None]
     # What, if anything, can never be taken as unchanged.
     unrepeatable: str | None = None
+    # For an append, the checksum of the manifest that it goes on from.
+    appends_to: str | None = None
 
     @classmethod
     def of(cls, plan: Plan, markers: Markers, tokenizer_sha256: str | None) -> PackRequest:
@@ -127,9 +129,7 @@ def bale_difference(manifest: Manifest, new: PackRequest, plan: Plan) -> str | N
     recalled = PackRequest.behind(manifest, plan.recipe)
     old = replace(recalled, stamps=_with_hub_stamps(manifest, plan, recalled.stamps))
     extents = {
-        (number, read.start): Resume(
-            Extent(read.blocks, read.bytes, read.xxh128, read.complete), read.lines
-        )
+        (number, read.start): Resume(Extent.of(read), read.lines)
         for number, source in enumerate(manifest.sources)
         for read in source.segments
     }
@@ -142,6 +142,11 @@ def bale_difference(manifest: Manifest, new: PackRequest, plan: Plan) -> str | N
     if found is None and recalled.stamps != new.stamps:
         stamps.remember(manifest.checksum, new.stamps)
     return found
+
+
+def differs_only_in_inputs(manifest: Manifest, new: PackRequest, plan: Plan) -> bool:
+    """Whether its settings, tokenizer and markers are those that `new` asks for."""
+    return _recipe_difference(PackRequest.behind(manifest, plan.recipe), new) is None
 
 
 def _with_hub_stamps(manifest: Manifest, plan: Plan, known: list[str | None]) -> list[str | None]:
@@ -184,7 +189,7 @@ def changed_while_packed(plan: Plan, receipts: Receipts, trains_alike: TrainsAli
     if changed is not None:
         return plan.sources[changed].name
     # Its lines may have moved after the plan was made, and before any of them was read.
-    if moved := _divisions(plan) ^ _divisions(Plan(plan.sources, plan.settings)):
+    if moved := _divisions(plan) ^ _divisions(plan.cut_again()):
         return plan.sources[min(cut.source for cut in moved)].name
     # A stream cannot be sampled again, nor packed again if this work is given up.
     can_resample = not any(source.is_one_shot for source in plan.sources)
@@ -255,6 +260,8 @@ def _difference(
 def _recipe_difference(old: PackRequest, new: PackRequest) -> str | None:
     if new.unrepeatable:
         return f"{new.unrepeatable} may have changed, and no cache_key vouches for it"
+    if old.appends_to != new.appends_to:
+        return "it was an append to the bale as it was then"
     if old.tokenizer_sha256 != new.tokenizer_sha256:
         return "the tokenizer differs"
     was, now = (identities.of_pack(each.settings, each.markers) for each in (old, new))

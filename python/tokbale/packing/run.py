@@ -1,6 +1,7 @@
 """The steps of one pack, from a plan to a whole bale."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -17,13 +18,16 @@ from tokbale.packing.receipts import Receipts
 from tokbale.packing.reuse import PackRequest, TrainsAlike, WorkRecord
 from tokbale.packing.sampling import Resampler
 from tokbale.packing.work import Work
-from tokbale.packing.writer import BaleWriter, Tokenization
+from tokbale.packing.writer import Account, BaleWriter, Tokenization
 from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.terminal import Reporter
 from tokbale.tokenizer import markers, stored
 from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.engine import Engine
+
+# Takes the receipts of all units, what their ids mean, and the time at which the run began.
+Finish = Callable[[Receipts, Tokenization, float], StoredBale]
 
 
 class Packer(NamedTuple):
@@ -57,7 +61,7 @@ class Packer(NamedTuple):
                 is_just_committed = self.folder.finish_commit()
                 bale = existing.up_to_date(is_just_committed)
                 if bale is None:
-                    return self._pack(request)
+                    return self.run(request, self._finish)
                 # Other work beside this bale is that of an unfinished overwrite, and may go on.
                 if is_just_committed or not self.work.has_results():
                     self.work.discard()
@@ -73,34 +77,28 @@ class Packer(NamedTuple):
         resampler = Resampler(self.plan, self.transform, self.options.threads, self.reporter)
         return lambda: resampler.gives(self._training_texts())
 
-    def _pack(self, request: PackRequest) -> StoredBale:
+    def run(self, request: PackRequest, finish: Finish) -> StoredBale:
+        """Runs the units that are left, and has `finish` make the bale. It needs the lock."""
         started = time.perf_counter()
         record = WorkRecord.of(request, self.plan, self.hub_commits)
         receipts = self.work.take_over(
             record,
             self.plan,
             self._trains_alike(),
-            self.options.overwrite,
+            self.options.overwrite or request.appends_to is not None,
             self.executor.resumes_ordered_units,
         )
         try:
-            with ExitStack() as spools, bad_records.placed_in(self.plan):
+            with ExitStack() as spools, bad_records.placed_in(self.plan.sources):
                 engine, trained_on = self._tokenizer(spools)
                 tokenization = self._tokenization(engine, trained_on)
                 self._run_units(receipts, engine, tokenization)
-            receipts = self._finished_receipts()
-            bale = self._commit(receipts, tokenization)
+            return finish(self._finished_receipts(), tokenization, started)
         except BaseException as error:
             self.work.leave(error, is_repeatable=not request.unrepeatable)
             raise
         finally:
             self.reporter.clear()
-        seconds = time.perf_counter() - started
-        outcome = Outcome.of_bale(bale.manifest, receipts)
-        closing = summary.closing(bale.manifest, str(self.folder.path), seconds)
-        self.reporter.say([*closing, *summary.of_typed_specials(outcome)])
-        doubts.warn_of_surprises(outcome, self.plan.recipe)
-        return bale
 
     def _tokenizer(self, spools: ExitStack) -> tuple[Engine, int | None]:
         """The engine, and on how many documents this pack has trained it."""
@@ -145,17 +143,23 @@ class Packer(NamedTuple):
             )
         return receipts
 
-    def _commit(self, receipts: Receipts, tokenization: Tokenization) -> StoredBale:
+    def _finish(self, receipts: Receipts, tokenization: Tokenization, started: float) -> StoredBale:
         writer = BaleWriter(self.folder, tokenization, self.plan.recipe.split_names)
         manifest = assembly.assemble(self.plan, receipts, writer)
+        outcome = Outcome.of_run(Account.of(manifest), manifest, receipts)
         if not manifest.documents:
             self.work.discard()
-            outcome = Outcome.of_bale(manifest, receipts)
             raise DataError(summary.nothing_packed(outcome, self.plan.recipe))
-        text, bale = writer.encoded(manifest)
+        draft = writer.draft(manifest)
         # These go first: a run that finishes this commit after a crash needs them.
-        stamps.remember(bale.manifest.checksum, reuse.stamps_of(self.plan))
+        stamps.remember(draft.bale.manifest.checksum, reuse.stamps_of(self.plan))
         if texts := self._training_texts():
-            stamps.remember_training_texts(bale.manifest.checksum, texts)
-        writer.commit(text)
-        return bale
+            stamps.remember_training_texts(draft.bale.manifest.checksum, texts)
+        draft.commit(self.folder)
+        seconds = time.perf_counter() - started
+        self.report(summary.closing(manifest, str(self.folder.path), seconds), outcome)
+        return draft.bale
+
+    def report(self, closing: list[str], outcome: Outcome) -> None:
+        self.reporter.say([*closing, *summary.of_typed_specials(outcome)])
+        doubts.warn_of_surprises(outcome, self.plan.recipe)

@@ -53,7 +53,7 @@ class Resampler:
 
     @cached_property
     def _digest(self) -> str:
-        with bad_records.placed_in(self._plan):
+        with bad_records.placed_in(self._plan.sources):
             drawn = draw(self._plan, self._transform, self._threads, self._reporter)
         supervisor = Supervisor()
         return supervisor.run(lambda: drawn.digest(supervisor.control))

@@ -39,13 +39,28 @@ def nothing_to_train_on(outcome: Outcome, recipe: _native.Recipe) -> str:
     return _nothing("no train documents to train a tokenizer on", outcome, recipe)
 
 
-def closing(manifest: Manifest, out: str, seconds: float) -> list[str]:
+def splits_and_counts(manifest: Manifest) -> list[str]:
     splits = [
         (name, plural(split.documents, "document"), plural(split.tokens, "token"))
         for name, split in manifest.splits.items()
     ]
-    speed = _speed(manifest.sources, seconds)
-    return [f"packed {out}: {speed}", *table(splits, "  ").split("\n"), f"  {_counts(manifest)}"]
+    return [*table(splits, "  ").split("\n"), f"  {_counts(manifest)}"]
+
+
+def closing(manifest: Manifest, out: str, seconds: float) -> list[str]:
+    return [f"packed {out}: {_speed(manifest.sources, seconds)}", *splits_and_counts(manifest)]
+
+
+def closing_of_append(
+    old: Manifest, new: Manifest, account: Account, out: str, seconds: float
+) -> list[str]:
+    """`account` is of what was added."""
+    added = plural(new.documents - old.documents, "document")
+    return [
+        f"appended {added} to {out}: {_speed(account.sources, seconds)}",
+        f"  {_counts(account)}. Now it has:",
+        *splits_and_counts(new)[:-1],
+    ]
 
 
 def of_typed_specials(outcome: Outcome) -> list[str]:

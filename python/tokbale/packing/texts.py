@@ -53,7 +53,7 @@ def read_texts(given: Any, keywords: Mapping[str, object]) -> list[str]:
     sources = finder.find(given if isinstance(given, str | os.PathLike | Texts) else Texts(given))
     finder.warn_of_surprises(sources, settings)
     plan = Plan(sources, settings)
-    with bad_records.placed_in(plan):
+    with bad_records.placed_in(plan.sources):
         texts = list(sample(plan, settings, EVERYTHING))
     if not texts:
         raise DataError(f"{sources[0].name}: there are no texts that are not blank")

@@ -1,5 +1,8 @@
 """How finished shards become a bale, whatever has made them."""
 
+from __future__ import annotations
+
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,6 +14,7 @@ from tokbale.format import codec, manifest, names
 from tokbale.format.fingerprint import fingerprint
 from tokbale.format.manifest import (
     FileEntry,
+    KeysEntry,
     Manifest,
     ShardEntry,
     SourceEntry,
@@ -18,10 +22,11 @@ from tokbale.format.manifest import (
     TokenizerEntry,
 )
 from tokbale.format.settings import PackSettings
-from tokbale.format.values import IdFormat, ListedShard
+from tokbale.format.values import IdFormat, ListedFile, ListedShard
 from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.staging import Move
 from tokbale.storage.stored_bale import StoredBale
+from tokbale.tokenizer import stored
 
 
 class Tokenization(NamedTuple):
@@ -33,6 +38,14 @@ class Tokenization(NamedTuple):
     ids: IdFormat
     vocab_size: int
 
+    @classmethod
+    def of(cls, bale: StoredBale) -> Tokenization:
+        manifest = bale.manifest
+        # Format 1 has no config.
+        is_old = manifest.format_version == 1
+        files = stored.files_of(stored.engine_of(bale)) if is_old else bale.tokenizer_files()
+        return cls(manifest.tokenizer, files, manifest.ids, manifest.vocab_size)
+
 
 class Account(NamedTuple):
     """Where the documents came from, and what became of those that are not in the bale."""
@@ -42,7 +55,45 @@ class Account(NamedTuple):
     read: int
     dropped: Mapping[str, int]
     skipped: list[str]
+    # None if some documents came as ids.
+    text_bytes: int | None
     dropped_reasoning: int = 0
+
+    @classmethod
+    def of(cls, bale: Manifest) -> Account:
+        counts = bale.read, bale.dropped, bale.skipped, bale.text_bytes
+        return cls(bale.settings, bale.sources, *counts, bale.dropped_reasoning or 0)
+
+    def followed_by(self, other: Account) -> Account:
+        """It keeps these settings."""
+        return Account(
+            settings=self.settings,
+            sources=[*self.sources, *other.sources],
+            read=self.read + other.read,
+            dropped=Counter(self.dropped) + Counter(other.dropped),
+            skipped=[*self.skipped, *other.skipped][: _native.SKIPPED_EXAMPLES],
+            text_bytes=_sum_if_known(self.text_bytes, other.text_bytes),
+            dropped_reasoning=self.dropped_reasoning + other.dropped_reasoning,
+        )
+
+
+def _sum_if_known(one: int | None, other: int | None) -> int | None:
+    return None if one is None or other is None else one + other
+
+
+class Draft(NamedTuple):
+    """A bale whose new files lie synced in the work folder."""
+
+    manifest_text: bytes
+    # As a reader will find it.
+    bale: StoredBale
+    moves: Sequence[Move]
+    tokenizer_files: Mapping[str, bytes]
+    # The files of the bale that is there now which it keeps.
+    staying: frozenset[str] = frozenset()
+
+    def commit(self, folder: BaleFolder) -> None:
+        folder.commit(self.manifest_text, self.moves, self.tokenizer_files, self.staying)
 
 
 class BaleWriter:
@@ -51,40 +102,74 @@ class BaleWriter:
     ) -> None:
         self._folder, self._tokenization = folder, tokenization
         self._shards: dict[str, list[ShardEntry]] = {split: [] for split in split_names}
-        self._text_bytes = dict.fromkeys(self._shards, 0)
+        self._text_bytes: dict[str, int | None] = dict.fromkeys(self._shards, 0)
+        self._keys: list[KeysEntry] = []
         self._moves: list[Move] = []
+        self._staying: frozenset[str] = frozenset()
         self._files = {
             name: FileEntry(len(content), _native.blake3(content))
             for name, content in tokenization.files.items()
         }
 
-    def add_shard(self, split: str, shard: ListedShard, text_bytes: int, line_offset: int) -> None:
+    def go_on_from(self, old: Manifest, rehashed: Sequence[ListedShard] = ()) -> None:
+        """Starts with the bale that is in the folder, whose files stay as they are.
+
+        For format 1, `rehashed` has each of its shards as format 2 lists it.
+        """
+        self._staying, self._keys = frozenset(old.files), list(old.keys or ())
+        if old.format_version > 1:
+            self._files.update(old.files)
+        coming = iter(rehashed)
+        for name, split in old.splits.items():
+            self._text_bytes[name] = split.text_bytes
+            self._shards[name] = [
+                self._with_hashes(shard, next(coming)) if rehashed else shard
+                for shard in split.shards
+            ]
+
+    def _with_hashes(self, shard: ShardEntry, rehashed: ListedShard) -> ShardEntry:
+        stem = shard.files["tokens"].rpartition(".")[0]
+        files = {**shard.files, "hashes": f"{stem}.{names.SHARD_EXTENSIONS['hashes']}"}
+        for kind, file in rehashed.files.items():
+            self._files[files[kind]] = FileEntry(file.bytes, file.hash)
+        self._moves.append(Move(rehashed.files["hashes"].name, files["hashes"]))
+        return replace(shard, files=dict(sorted(files.items())))
+
+    def _add_file(self, staged: ListedFile, name: str) -> str:
+        self._files[name] = FileEntry(staged.bytes, staged.hash)
+        self._moves.append(Move(staged.name, name))
+        return name
+
+    def add_shard(self, split: str, shard: ListedShard, line_offset: int) -> None:
         """Puts a shard that lies in the work folder at the end of `split`."""
         number = len(self._shards[split])
         tag = names.shard_tag({kind: file.hash for kind, file in shard.files.items()})
-        file_names = {}
-        for kind, file in shard.files.items():
-            file_names[kind] = name = names.shard_file(split, number, tag, kind)
-            self._files[name] = FileEntry(file.bytes, file.hash)
-            self._moves.append(Move(file.name, name))
-        self._shards[split].append(
-            ShardEntry(shard.documents, shard.tokens, shard.documents_hash, file_names, line_offset)
+        file_names = {
+            kind: self._add_file(file, names.shard_file(split, number, tag, kind))
+            for kind, file in shard.files.items()
+        }
+        entry = ShardEntry(
+            documents=shard.documents,
+            tokens=shard.tokens,
+            documents_hash=shard.documents_hash,
+            files=file_names,
+            line_offset=line_offset,
+            source_offset=shard.source_offset or UNSET,
+            columns=shard.columns or UNSET,
         )
-        self._text_bytes[split] += text_bytes
+        self._shards[split].append(entry)
+
+    def add_text_bytes(self, split: str, text_bytes: int | None) -> None:
+        self._text_bytes[split] = _sum_if_known(self._text_bytes[split], text_bytes)
+
+    def add_keys(self, staged: ListedFile, holdout: int | None) -> None:
+        name = self._add_file(staged, names.keys_file(len(self._keys), staged.hash))
+        self._keys.append(KeysEntry(name, holdout))
 
     def manifest(self, account: Account) -> Manifest:
-        """That of the shards so far. Its checksum is blank until it is committed."""
-        splits = {
-            split: SplitEntry(
-                documents=sum(shard.documents for shard in shards),
-                tokens=sum(shard.tokens for shard in shards),
-                text_bytes=self._text_bytes[split],
-                shards=shards,
-            )
-            for split, shards in self._shards.items()
-        }
-        ids = self._tokenization.ids
-        draft = Manifest(
+        """That of the shards so far. Its checksum is blank until it is a draft."""
+        ids, settings = self._tokenization.ids, account.settings
+        blank = Manifest(
             format=manifest.FORMAT,
             format_version=manifest.VERSION,
             checksum=codec.BLANK_HASH,
@@ -95,23 +180,26 @@ class BaleWriter:
             eos=ids.eos,
             pad=ids.pad,
             tokenizer=self._tokenization.entry,
-            settings=account.settings,
+            settings=settings,
+            columns=settings.keep or UNSET,
             read=account.read,
             dropped=dict(sorted(account.dropped.items())),
             skipped=account.skipped,
             dropped_reasoning=account.dropped_reasoning or UNSET,
-            text_bytes=sum(self._text_bytes.values()),
+            text_bytes=account.text_bytes,
             sources=account.sources,
-            splits=splits,
+            splits={
+                split: SplitEntry.of(shards, self._text_bytes[split])
+                for split, shards in self._shards.items()
+            },
+            keys=self._keys if settings.needs_keys else UNSET,
             files=self._files,
         )
-        return replace(draft, fingerprint=fingerprint(draft))
+        return replace(blank, fingerprint=fingerprint(blank))
 
-    def encoded(self, manifest: Manifest) -> tuple[bytes, StoredBale]:
-        """The manifest's bytes, and the bale as a reader will find it once they are committed."""
+    def draft(self, manifest: Manifest) -> Draft:
         text = codec.encode(manifest)
-        path = self._folder.path / names.MANIFEST
-        return text, StoredBale(self._folder, codec.decode_bale(text, path))
-
-    def commit(self, manifest_text: bytes) -> None:
-        self._folder.commit(manifest_text, self._moves, self._tokenization.files)
+        found = codec.decode_bale(text, self._folder.path / names.MANIFEST)
+        files = self._tokenization.files
+        new_files = {name: files[name] for name in files if name not in self._staying}
+        return Draft(text, StoredBale(self._folder, found), self._moves, new_files, self._staying)

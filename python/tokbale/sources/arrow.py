@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -209,11 +209,11 @@ def batches(
     fields: list[str],
     most_bytes: int,
     advance: Callable[[int], None],
-    nested_fields: int = 0,
+    nested_fields: Collection[int] = (),
 ) -> Generator[Batch | str, None, None]:
     """`source` in batches of about `most_bytes`. A string says why the rest cannot be read.
 
-    In the first `nested_fields` of the fields, lists and objects come as their JSON.
+    In the fields with the indices `nested_fields`, lists and objects come as their JSON.
     """
     counted, paths = 0, None
     try:
@@ -221,7 +221,7 @@ def batches(
             paths = paths or [path_to(field, part.table.schema) for field in fields]
             if part.table.num_rows:
                 columns = [
-                    column_at(part.table, path, keeps_nested=number < nested_fields)
+                    column_at(part.table, path, keeps_nested=number in nested_fields)
                     for number, path in enumerate(paths)
                 ]
                 yield from _slices(part, columns, most_bytes)

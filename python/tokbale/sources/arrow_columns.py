@@ -68,7 +68,9 @@ def _paths_to(field: str, members: Any) -> Iterator[tuple[list[int], bool]]:
 
 
 def column_at(table: Any, path: list[int] | None, keeps_nested: bool) -> Column:
-    """With `keeps_nested`, a list or an object comes as its JSON."""
+    """With `keeps_nested`, a list or an object comes as its JSON, and so does a float, which is
+    then told from an integer.
+    """
     if path is None:
         return Column("missing")
     array = table.column(path[0])
@@ -80,6 +82,8 @@ def column_at(table: Any, path: list[int] | None, keeps_nested: bool) -> Column:
         kind = "object" if _kind(_storage(array).type) == "object" else "list"
         offsets, data = _native.json_rows(_tree(array), len(array))
         return Column(kind, offsets, data, _valid(array))
+    if keeps_nested and pa.types.is_floating(array.type):
+        return Column("number", *_native.json_rows(_tree(array), len(array)), _valid(array))
     return _column(array)
 
 
@@ -115,7 +119,7 @@ def _tree(array: Any) -> Tree:
 
 def _as_list(array: Any) -> Any:
     if not hasattr(array.type, "value_type"):
-        raise pa.ArrowNotImplementedError(f"a conversation cannot hold a {array.type}")
+        raise pa.ArrowNotImplementedError(f"JSON cannot hold a {array.type}")
     return pa.array(array.to_pylist(), pa.large_list(array.type.value_type))
 
 

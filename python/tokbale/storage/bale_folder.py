@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -104,18 +104,27 @@ class BaleFolder(Folder):
 
     def _named_by_their_hashes(self, candidates: set[str]) -> Iterator[str]:
         """The files of each shard whose tag is that of its content. This reads them whole."""
+        extensions = {**names.SHARD_EXTENSIONS, names.KEYS: names.KEYS}
         for stem in {name.rpartition(".")[0] for name in candidates}:
             files = {
                 kind: name
-                for kind, extension in names.SHARD_EXTENSIONS.items()
+                for kind, extension in extensions.items()
                 if (name := f"{stem}.{extension}") in candidates and self.size(name) is not None
             }
-            if not files.keys() >= {"tokens", "offsets", "origins"}:
+            if not (files.keys() >= {"tokens", "offsets", "origins"} or names.KEYS in files):
                 continue
-            hash_of = _native.blake3 if "hashes" in files else _native.sha256
-            hashes = {kind: hash_of(self.read(name)) for kind, name in files.items()}
-            if stem.endswith(f"-{names.shard_tag(hashes)}"):
+            # A shard of format 1 keeps its name when an append gives it block hashes.
+            as_format_1 = {kind: name for kind, name in files.items() if kind != "hashes"}
+            if self._has_tag(stem, files, _native.blake3) or self._has_tag(
+                stem, as_format_1, _native.sha256
+            ):
                 yield from files.values()
+
+    def _has_tag(
+        self, stem: str, files: Mapping[str, str], hash_of: Callable[[bytes], str]
+    ) -> bool:
+        hashes = {kind: hash_of(self.read(name)) for kind, name in files.items()}
+        return stem.endswith(f"-{names.shard_tag(hashes)}")
 
     def _was_committing(self) -> bool:
         has_traces = any(
@@ -140,9 +149,12 @@ class BaleFolder(Folder):
         manifest_text: bytes,
         shard_files: Sequence[Move],
         tokenizer_files: Mapping[str, bytes],
+        staying: Collection[str] = (),
     ) -> None:
-        """Replace any bale here. The shards' files lie synced in the work folder."""
-        old_files = self.bale_files()
+        """Replace any bale here, but for its files that are `staying`. The new shards' files lie
+        synced in the work folder.
+        """
+        old_files = [name for name in self.bale_files() if name not in staying]
         for name, content in tokenizer_files.items():
             self.work.write(name, content)
         self.work.write(names.MANIFEST, manifest_text)

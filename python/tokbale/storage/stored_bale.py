@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tokbale import _native
 from tokbale.errors import BaleError
-from tokbale.format import codec, names
+from tokbale.format import codec, consistency, names, versions
 from tokbale.format.consistency import ORIGIN_BYTES
 from tokbale.format.manifest import Manifest, ShardEntry
 from tokbale.storage.folder import Folder
@@ -23,14 +23,12 @@ class StoredBale(NamedTuple):
 
     @classmethod
     def open(cls, path: Path, fingerprint: str | None = None) -> StoredBale:
-        """With `fingerprint`, it must still hold what it held when that was taken."""
+        """With `fingerprint`, as it was when that was taken. Only appends may have come since."""
         folder = Folder(path)
-        bale = cls(folder, codec.decode_bale(folder.manifest_text(), path / names.MANIFEST))
-        if fingerprint not in (None, bale.manifest.fingerprint):
-            raise BaleError(
-                f"{path}: its fingerprint has changed, "
-                "so it holds other data than when it was opened"
-            )
+        manifest = codec.decode_bale(folder.manifest_text(), path / names.MANIFEST)
+        if fingerprint is not None and fingerprint != manifest.fingerprint:
+            manifest = _earlier(manifest, fingerprint, path)
+        bale = cls(folder, manifest)
         if len(bale.manifest.files) <= _FILES_CHECKED_ON_OPENING:
             bale.check_sizes()
         return bale
@@ -47,14 +45,41 @@ class StoredBale(NamedTuple):
         ]
         return _native.Documents.from_files(self.folder.path, shards, self.manifest.ids)
 
+    def columns(self, split: str) -> _native.Columns:
+        """It too opens no file until that is needed."""
+        manifest = self.manifest
+        shards = [manifest.listed_shard(each, each.files) for each in manifest.splits[split].shards]
+        return _native.Columns(self.folder.path, shards)
+
+    def read_checked(self, name: str) -> bytes:
+        self.folder.check(self.manifest.listed_file(name), _native.Control())
+        return self.folder.read(name)
+
+    def tokenizer_files(self) -> dict[str, bytes]:
+        listed = [name for name in names.TOKENIZER_FILES if name in self.manifest.files]
+        return {name: self.read_checked(name) for name in listed}
+
     def origin(self, shard: ShardEntry, index: int) -> tuple[str, int]:
         """The source of the shard's document `index`, and its line or row there."""
         name = shard.files["origins"]
         self.folder.check_size(name, self.manifest.files[name].bytes)
         entry = self.folder.read(name, index * ORIGIN_BYTES, ORIGIN_BYTES)
         source, line = struct.unpack("<QQ", entry)
+        source += shard.source_offset or 0
         if source >= len(self.manifest.sources):
             raise BaleError(
                 f"{self.folder.path / name}: entry {index} names a source that the bale lacks"
             )
         return self.manifest.sources[source].name, line + shard.line_offset
+
+
+def _earlier(manifest: Manifest, fingerprint: str, path: Path) -> Manifest:
+    earlier = versions.as_of(manifest, fingerprint)
+    if earlier is None:
+        raise BaleError(
+            f"{path}: its fingerprint has changed, so it holds other data than when it was "
+            f"opened: neither it nor an earlier version has {fingerprint:.64}"
+        )
+    if problem := next(consistency.problems(earlier), None):
+        raise BaleError(f"{path / names.MANIFEST}: in the version {fingerprint}, {problem}")
+    return earlier

@@ -111,6 +111,14 @@ def position(what: str, index: Any, length: int) -> int:
     return found % length
 
 
+def sliced(what: str, given: slice, length: int) -> range:
+    """The indices that a slice takes of a sequence of `length`."""
+    try:
+        return range(length)[given]
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"{given} is no slice of {what}: {error}") from None
+
+
 def differences(old: Any, new: Any, path: str = "") -> list[str]:
     """Each place where two nests of dicts differ, as "name was X and is now Y"."""
     if old == new:

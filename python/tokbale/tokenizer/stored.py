@@ -1,10 +1,11 @@
 """The files in which a bale keeps its tokenizer."""
 
 from tokbale.format import names
+from tokbale.storage.stored_bale import StoredBale
 from tokbale.tokenizer import declared, markers
 from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.engine import Engine
-from tokbale.tokenizer.finding import GENERIC_CLASS, config_text
+from tokbale.tokenizer.finding import GENERIC_CLASS, TokenizerFile, config_text
 
 _OWN_ROLES = {
     "pad_token": names.PAD,
@@ -29,6 +30,12 @@ def files_of(engine: Engine, used: ChatTemplate | None = None) -> dict[str, byte
     elif template := file.beside.content(names.CHAT_TEMPLATE):
         files[names.CHAT_TEMPLATE] = template
     return files
+
+
+def engine_of(bale: StoredBale) -> Engine:
+    """The bale's `tokenizer.json` as it is. No config adds tokens to it."""
+    file = TokenizerFile(bale.manifest.tokenizer.source, bale.read_checked(names.TOKENIZER))
+    return Engine(file, bale.manifest.settings.parses_special)
 
 
 def _config(engine: Engine) -> bytes:

@@ -196,7 +196,10 @@ class Loader:
             "the state's version, for this tokbale to read it,", state["version"], 1, _STATE_VERSION
         )
         if found := checks.differences({key: state.get(key) for key in identity}, identity):
-            raise ArgumentError(f"the state is of another loader: {'; '.join(found[:3])}")
+            advice = ""
+            if any("fingerprint was" in each for each in found):
+                advice = ". If the bale has been appended to, open it with that fingerprint="
+            raise ArgumentError(f"the state is of another loader: {'; '.join(found[:3])}{advice}")
         position = checks.integer(
             "the state's position", state.get("position"), 0, self._steps.starts[-1]
         )

@@ -85,7 +85,7 @@ class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
             return items.batch
         if not items:
             raise ArgumentError("a batch needs at least one row")
-        stacked = {name: torch.stack([item[name] for item in items]) for name in items[0]}
+        stacked = {name: _stacked([item[name] for item in items]) for name in items[0]}
         batch = batch_of(stacked, servable_of(self._source).is_packed)
         batch.update({name: derived(batch, name) for name in self._chosen if name in PER_BATCH})
         return batch
@@ -93,6 +93,11 @@ class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
     def collate_for_transformers(self, items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """`collate`, then `Batch.for_transformers`."""
         return self.collate(items).for_transformers()
+
+
+def _stacked(values: list[Any]) -> Any:
+    """A column of text stays a list."""
+    return values if isinstance(values[0], str) else torch.stack(values)
 
 
 def draw_from(dataset: RowDataset, source: Sized, fields: Sequence[str] | None) -> None:

@@ -6,6 +6,8 @@ mod control;
 mod encode;
 mod errors;
 mod host;
+mod import;
+mod kept;
 mod kernels;
 mod pack;
 mod rows;
@@ -23,17 +25,21 @@ mod _native {
     #[pymodule_export]
     use super::encode::{Encoding, Tokenizer, Vocabulary};
     #[pymodule_export]
+    use super::import::{Import, TokenFiles};
+    #[pymodule_export]
+    use super::kept::{Columns, Query, texts};
+    #[pymodule_export]
     use super::kernels::{
         Collation, add_markers, check_offsets, prefer_vectors, shuffled, validate, vector_widths,
     };
     #[pymodule_export]
-    use super::pack::{Condition, Pipeline, Recipe, Sample, Selector, match_name};
+    use super::pack::{Condition, Pipeline, Recipe, Sample, Selector, clash, match_name};
     #[pymodule_export]
     use super::rows::{Documents, View};
     #[pymodule_export]
     use super::store::{
-        Lock, blake3, check_file, joined_hash, read_sealed, sha256, verify_shard, write_file,
-        write_sealed,
+        Lock, blake3, block_hashes, check_file, joined_hash, read_sealed, sha256, verify_shard,
+        write_file, write_sealed,
     };
     #[pymodule_export]
     use super::template::Template;
@@ -45,6 +51,8 @@ mod _native {
     type Classes = (
         Control,
         (Encoding, Tokenizer, Vocabulary),
+        (Import, TokenFiles),
+        (Columns, Query),
         Collation,
         (Condition, Pipeline, Recipe, Sample, Selector),
         (Documents, View),
@@ -58,6 +66,8 @@ mod _native {
     const DEFAULT_TEMPLATE_DATE: &str = tokbale_core::template::DEFAULT_DATE;
     #[pymodule_export]
     const HASH_BLOCK_BYTES: usize = tokbale_core::store::HASH_BLOCK_BYTES;
+    #[pymodule_export]
+    const MASK_FIELDS: [&str; 5] = tokbale_core::import::MASK_FIELDS;
     #[pymodule_export]
     const MAX_RECORD_BYTES: usize = tokbale_core::read::MAX_RECORD_BYTES;
     #[pymodule_export]

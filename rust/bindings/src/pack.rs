@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use tokbale_core::base::settings::PackSettings;
 use tokbale_core::pack::{self, Job};
-use tokbale_core::read::{self, Extent, Segment};
+use tokbale_core::read::{self, Segment};
 use tokbale_core::select::{self, Judge, Progress};
 use tokbale_core::{record, train};
 
@@ -20,8 +20,13 @@ pub fn match_name<'f>(field: &'f str, key: &[u8]) -> Option<(Option<&'f str>, bo
     read::match_name(field, key).map(|matched| (matched.rest, matched.is_exact))
 }
 
+#[pyfunction]
+pub fn clash(column: &str, value: &str, earlier: &str) -> String {
+    pack::clash(column, value, earlier)
+}
+
 #[pyclass(frozen)]
-pub struct Condition(select::Condition);
+pub struct Condition(pub select::Condition);
 
 #[pymethods]
 impl Condition {
@@ -47,7 +52,7 @@ impl Condition {
 }
 
 #[pyclass(frozen)]
-pub struct Recipe(pack::Recipe);
+pub struct Recipe(pub pack::Recipe);
 
 #[pymethods]
 impl Recipe {
@@ -62,8 +67,10 @@ impl Recipe {
     }
 
     #[getter]
-    fn nested_fields(&self) -> usize {
-        self.0.reading.ingredients.as_ref().map_or(0, Vec::len)
+    fn nested_fields(&self) -> Vec<usize> {
+        let reading = &self.0.reading;
+        let fields = 0..reading.fields.len();
+        fields.filter(|&it| reading.takes_nested(it)).collect()
     }
 
     #[getter]
@@ -119,18 +126,19 @@ impl Recipe {
         released(py, || read::line_starts(&segment, &self.0.reading, pieces))
     }
 
-    fn is_unchanged(
+    fn extent_of<'py>(
         &self,
-        py: Python,
+        py: Python<'py>,
         #[pyo3(from_py_with = typed)] segment: Segment,
-        #[pyo3(from_py_with = typed)] known: Extent,
+        blocks: u64,
         host: Py<PyAny>,
         control: &Control,
-    ) -> PyResult<bool> {
+    ) -> PyResult<Bound<'py, PyAny>> {
         let host = PyHost(host);
-        released(py, || {
-            read::is_unchanged(&segment, &self.0.reading, &known, &host, &control.0)
-        })
+        let extent = released(py, || {
+            read::extent_of(&segment, &self.0.reading, blocks, &host, &control.0)
+        })?;
+        Ok(pythonize::pythonize(py, &extent)?)
     }
 }
 

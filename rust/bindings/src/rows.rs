@@ -11,6 +11,7 @@ use tokbale_core::base::token::{Dtype, IdFormat};
 use tokbale_core::batch::{self, Field};
 use tokbale_core::layout::{RowSettings, Rows};
 use tokbale_core::store::{self, ListedShard};
+use tokbale_core::subset::Choice;
 
 use crate::arrays::keep;
 use crate::control::Control;
@@ -18,7 +19,14 @@ use crate::errors::released;
 use crate::typed::typed;
 
 #[pyclass(frozen)]
-pub struct Documents(Arc<store::Documents>);
+pub struct Documents(pub Arc<store::Documents>);
+
+impl Documents {
+    fn chosen(&self, py: Python, choice: Choice, cache: Option<PathBuf>) -> PyResult<Self> {
+        let chosen = released(py, || choice.of(&self.0, cache.as_deref()))?;
+        Ok(Self(Arc::new(chosen)))
+    }
+}
 
 #[pymethods]
 impl Documents {
@@ -43,8 +51,40 @@ impl Documents {
         Ok(Self(Arc::new(documents)))
     }
 
-    fn without(&self, py: Python, excluded: Vec<u64>) -> PyResult<Self> {
-        released(py, || Ok(Self(Arc::new(self.0.without(&excluded)?))))
+    fn stepped(
+        &self,
+        py: Python,
+        start: i64,
+        step: i64,
+        len: u64,
+        cache: Option<PathBuf>,
+    ) -> PyResult<Self> {
+        self.chosen(py, Choice::Stepped { start, step, len }, cache)
+    }
+
+    fn listed(&self, indices: PyReadonlyArray1<i64>, cache: Option<PathBuf>) -> PyResult<Self> {
+        self.chosen(indices.py(), Choice::Listed(indices.as_slice()?), cache)
+    }
+
+    fn flagged(&self, py: Python, flags: &[u8], cache: Option<PathBuf>) -> PyResult<Self> {
+        self.chosen(py, Choice::Flagged(flags), cache)
+    }
+
+    fn without(&self, gaps: PyReadonlyArray1<i64>, cache: Option<PathBuf>) -> PyResult<Self> {
+        self.chosen(gaps.py(), Choice::Without(gaps.as_slice()?), cache)
+    }
+
+    fn shuffled(&self, py: Python, seed: u64, cache: Option<PathBuf>) -> PyResult<Self> {
+        self.chosen(py, Choice::Shuffled { seed }, cache)
+    }
+
+    fn selection_hash(&self, py: Python) -> PyResult<String> {
+        released(py, || Ok(format!("{:032x}", self.0.selection_hash()?)))
+    }
+
+    fn documents_hash<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let hash = released(py, || self.0.documents_hash())?;
+        Ok(pythonize::pythonize(py, &hash)?)
     }
 
     fn shared_with(
@@ -69,6 +109,16 @@ impl Documents {
     ) -> PyResult<()> {
         let (indices, out) = (indices.as_slice()?, out.as_slice_mut()?);
         released(py, || self.0.lengths(indices, out))
+    }
+
+    fn numbers(
+        &self,
+        py: Python,
+        indices: PyReadonlyArray1<i64>,
+        mut out: PyReadwriteArray1<i64>,
+    ) -> PyResult<()> {
+        let (indices, out) = (indices.as_slice()?, out.as_slice_mut()?);
+        released(py, || self.0.numbers(indices, out))
     }
 
     fn chosen_lengths(
@@ -169,6 +219,16 @@ impl View {
         })?;
         let pieces = extents.into_iter();
         Ok(pieces.map(|it| (it.document, it.end, it.tokens)).collect())
+    }
+
+    fn first_documents(&self, indices: PyReadonlyArray1<i64>) -> PyResult<Vec<(usize, u64)>> {
+        let (py, indices) = (indices.py(), indices.as_slice()?);
+        released(py, || {
+            indices
+                .iter()
+                .map(|&it| self.0.first_document(it))
+                .collect()
+        })
     }
 
     fn copy_rows(

@@ -62,6 +62,18 @@ pub fn check_file(
     released(py, || file.check(&folder, &control.0))
 }
 
+/// The file's BLAKE3 hash and those of its blocks, once it has passed the check of its listed hash.
+#[pyfunction]
+pub fn block_hashes(
+    py: Python,
+    folder: PathBuf,
+    #[pyo3(from_py_with = typed)] file: ListedFile,
+    control: &Control,
+) -> PyResult<(String, Vec<u8>)> {
+    let (hash, blocks) = released(py, || file.block_hashes(&folder, &control.0))?;
+    Ok((hash, blocks.into_flattened()))
+}
+
 #[pyfunction]
 pub fn verify_shard(
     py: Python,

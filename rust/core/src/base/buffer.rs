@@ -22,6 +22,11 @@ impl Buffer {
         }
     }
 
+    pub fn remove_start(&mut self, count: usize) {
+        self.bytes.copy_within(count..self.len, 0);
+        self.len -= count;
+    }
+
     pub fn filled(&self) -> &[u8] {
         &self.bytes[..self.len]
     }

@@ -108,6 +108,10 @@ pub enum Damage {
     Boundary { document: u64 },
     #[error("document {document}: nothing of its {side} side is supervised")]
     UnsupervisedSide { document: u64, side: &'static str },
+    #[error("document {document}: its origin names a source that the bale lacks")]
+    Origin { document: u64 },
+    #[error("a column overruns its section")]
+    Column,
     #[error("document {document}: its two sides have different prompts")]
     Prompts { document: u64 },
 }

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 #[serde(deny_unknown_fields)]
 pub struct PackSettings {
     pub field: Vec<String>,
+    #[serde(default)]
+    pub keep: Vec<String>,
     pub format: Option<Format>,
     pub encoding: Option<String>,
     pub delimiter: Option<String>,

@@ -83,6 +83,12 @@ impl WholeRow {
                     #[inline(always)]
                     || dtype.zip(piece.stored, room, |id, slot| *slot = id),
                 );
+                if let Some(eos) = piece.eos {
+                    self.ids[self.real] = eos;
+                    self.real += 1;
+                    // An answer that was cut must not teach a model to stop there.
+                    self.mask.extend(piece.mask.map(|_| 0));
+                }
             })?;
         }
         self.ids[self.real..].fill(pad);

@@ -114,6 +114,25 @@ impl View {
         }
     }
 
+    fn layouts(&self) -> usize {
+        match self {
+            Self::Single(_) => 1,
+            Self::Mixture { members, .. } => members.iter().map(|it| it.layouts()).sum(),
+        }
+    }
+
+    /// Which of all the layouts, in the members' order, a row comes from, and its first document.
+    pub fn first_document(&self, index: i64) -> Result<(usize, u64)> {
+        let found = self.locate(index)?;
+        let Self::Mixture { members, .. } = self else {
+            let extents = found.rows.extents(found.row)?;
+            return Ok((0, extents.first().map_or(0, |it| it.document)));
+        };
+        let earlier: usize = members[..found.member].iter().map(|it| it.layouts()).sum();
+        let (layout, document) = members[found.member].first_document(found.index as i64)?;
+        Ok((earlier + layout, document))
+    }
+
     /// Writes whole rows, padding included, as `dtype`, which is at least as wide as the stored one.
     pub fn copy_rows(&self, indices: &[i64], dtype: Dtype, out: &mut [u8]) -> Result<()> {
         let row_bytes = self.first().settings.width() as usize * dtype.bytes();
@@ -138,6 +157,7 @@ impl View {
                         .dtype
                         .zip(piece.stored, 0.., |id, _| _ = put(&id.to_le_bytes()));
                 }
+                piece.eos.map(|id| put(&id.to_le_bytes()[..dtype.bytes()]));
             })?;
             let pad = rows.documents.pad;
             match dtype {

@@ -5,9 +5,9 @@
 //! numbered as they are opened. The plan holds every row's pieces, then where each row's end.
 
 use super::cutter::Cutter;
-use super::plan::{Emit, LayoutPlan};
+use super::plan::LayoutPlan;
 use super::{Piece, RowSettings, Stats};
-use crate::store::Documents;
+use crate::store::{Documents, TableWriter};
 use crate::{Error, Result};
 
 const RUN: u64 = 1 << 20;
@@ -111,7 +111,11 @@ fn place(ends: &[u32], width: usize, row_of: &mut Vec<u32>) -> usize {
     under.len()
 }
 
-pub fn plan(documents: &Documents, settings: &RowSettings, emit: Emit) -> Result<Stats> {
+pub fn plan(
+    documents: &Documents,
+    settings: &RowSettings,
+    words: &mut TableWriter,
+) -> Result<Stats> {
     let width = settings.width();
     let cutter = Cutter::bare(width);
     let (mut stats, mut row_ends) = (Stats::default(), Vec::<u64>::new());
@@ -120,10 +124,9 @@ pub fn plan(documents: &Documents, settings: &RowSettings, emit: Emit) -> Result
     for first in (0..documents.len).step_by(RUN as usize) {
         short.clear();
         placed.clear();
-        documents.walk(first..documents.len.min(first + RUN), |shard, document| {
-            let span = shard.span(document)?;
-            let (length, mask) = (span.end - span.start, shard.mask(span));
-            let admitted = cutter.admit(&mut stats, settings.overflow, document, length, mask)?;
+        documents.visit(first..documents.len.min(first + RUN), |document| {
+            let admitted = cutter.admit(&mut stats, settings.overflow, &document)?;
+            let (length, mask, document) = (document.len, document.mask, document.index);
             if admitted.among_first >> NUMBER_BITS != 0 || document >> (64 - NUMBER_BITS) != 0 {
                 return Err(Error::Argument(
                     "best-fit takes up to 2^36 documents of up to 2^28 rows each".into(),
@@ -142,7 +145,7 @@ pub fn plan(documents: &Documents, settings: &RowSettings, emit: Emit) -> Result
         let before = row_ends.last().copied().unwrap_or(0);
         row_ends.extend((1..=placed.len() as u64).map(|count| before + count));
         let before = before + placed.len() as u64;
-        emit(&placed)?;
+        words.extend(&placed)?;
 
         let longest = short.iter().map(|piece| piece.0).max().unwrap_or(0);
         let by_length = short
@@ -156,9 +159,9 @@ pub fn plan(documents: &Documents, settings: &RowSettings, emit: Emit) -> Result
             &mut placed,
         );
         row_ends.extend(ends.iter().map(|&end| before + u64::from(end)));
-        emit(&placed)?;
+        words.extend(&placed)?;
     }
-    emit(&row_ends)?;
+    words.extend(&row_ends)?;
     stats.rows = row_ends.len() as u64;
     Ok(stats)
 }
@@ -178,21 +181,14 @@ pub fn pieces(
     for &piece in &pieces[row.checked_sub(1).map_or(0, end_of)..end_of(row)] {
         let piece = u64::from_le_bytes(piece);
         let (document, number) = (piece >> NUMBER_BITS, piece & ((1 << NUMBER_BITS) - 1));
-        documents.with_document(document, |shard| {
-            let span = shard.span(document)?;
-            let start = span.start + number * settings.width();
-            let end = span.end.min(start + settings.width());
+        documents.with_document(document, |document| {
+            let start = number * settings.width();
+            let end = document.len.min(start + settings.width());
             if !(start + 1..=start + room).contains(&end) {
-                return Err(shard.bad_offsets(document));
+                return Err(document.bad_offsets());
             }
             room -= end - start;
-            visit(Piece {
-                document,
-                bos: None,
-                offset: start - span.start,
-                stored: shard.stored(start..end),
-                mask: shard.mask(start..end),
-            });
+            visit(Piece::of(&document, start..end));
             Ok(())
         })?;
     }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Overflow, Stats};
 use crate::base::token::Markers;
+use crate::store::DocumentView;
 use crate::{Error, Result};
 
 pub struct Cutter {
@@ -78,10 +79,9 @@ impl Cutter {
         &self,
         stats: &mut Stats,
         overflow: Overflow,
-        document: u64,
-        length: u64,
-        mask: Option<&[u8]>,
+        document: &DocumentView,
     ) -> Result<Admitted> {
+        let (length, mask) = (document.len, document.mask);
         let pieces = self.count(length);
         if pieces == 1 {
             stats.tokens += length;
@@ -93,12 +93,13 @@ impl Cutter {
         let among_first = match overflow {
             Overflow::Error if pieces > 1 => {
                 return Err(Error::Source(format!(
-                    "document {document} has {length} tokens and does not fit a row. \
-                     Raise seq_len, or choose overflow=\"split\", \"truncate\" or \"drop\""
+                    "document {} has {length} tokens and does not fit a row. \
+                     Raise seq_len, or choose overflow=\"split\", \"truncate\" or \"drop\"",
+                    document.number
                 )));
             }
             Overflow::Split => pieces,
-            Overflow::Truncate => pieces.min(1),
+            Overflow::Truncate | Overflow::TruncateText => pieces.min(1),
             Overflow::Drop | Overflow::Error => 0,
         };
         let (mut kept, mut stored, mut repeated) = (0, 0, 0);
@@ -113,9 +114,13 @@ impl Cutter {
             (kept, stored, repeated) =
                 (among_first, self.tokens(length, last).end, last * self.bos);
         }
+        if overflow == Overflow::TruncateText && kept > 0 {
+            // The document's EOS is not lost.
+            stored += self.markers - self.bos;
+        }
         match overflow {
             _ if kept == 0 => stats.documents_dropped += 1,
-            Overflow::Truncate => stats.documents_truncated += 1,
+            Overflow::Truncate | Overflow::TruncateText => stats.documents_truncated += 1,
             _ => stats.documents_cut += 1,
         }
         stats.tokens += stored + repeated;

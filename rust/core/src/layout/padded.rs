@@ -1,22 +1,22 @@
 //! One piece of one document a row. The plan holds, for each document, the rows up to its last.
 
 use super::cutter::Cutter;
-use super::plan::{Emit, PlanWords};
-use super::{Piece, RowSettings, Stats};
+use super::{Overflow, Piece, RowSettings, Stats};
 use crate::Result;
-use crate::store::Documents;
+use crate::store::{Documents, TableWriter};
 
-pub fn plan(documents: &Documents, settings: &RowSettings, emit: Emit) -> Result<Stats> {
+pub fn plan(
+    documents: &Documents,
+    settings: &RowSettings,
+    ends: &mut TableWriter,
+) -> Result<Stats> {
     let cutter = Cutter::between(documents.markers, settings.width())?;
-    let (mut stats, mut ends) = (Stats::default(), PlanWords::new(emit));
-    documents.walk(0..documents.len, |shard, document| {
-        let span = shard.span(document)?;
-        let (length, mask) = (span.end - span.start, shard.mask(span));
-        let admitted = cutter.admit(&mut stats, settings.overflow, document, length, mask)?;
+    let mut stats = Stats::default();
+    documents.visit(0..documents.len, |document| {
+        let admitted = cutter.admit(&mut stats, settings.overflow, &document)?;
         stats.rows += admitted.pieces;
         ends.push(stats.rows)
     })?;
-    ends.flush()?;
     Ok(stats)
 }
 
@@ -28,34 +28,28 @@ pub fn piece(
     visit: &mut dyn FnMut(Piece),
 ) -> Result<()> {
     let cutter = Cutter::between(documents.markers, settings.width())?;
-    let document = ends.partition_point(|&end| u64::from_le_bytes(end) <= row);
-    let rows_before = row
-        - ends[..document]
-            .last()
-            .map_or(0, |&end| u64::from_le_bytes(end));
-    let document = document as u64;
-    documents.with_document(document, |shard| {
-        let span = shard.span(document)?;
-        let length = span.end - span.start;
-        let pieces = cutter.count(length);
+    let index = ends.partition_point(|&end| u64::from_le_bytes(end) <= row);
+    let earlier_rows = ends[..index]
+        .last()
+        .map_or(0, |&end| u64::from_le_bytes(end));
+    let rows_before = row - earlier_rows;
+    documents.with_document(index as u64, |document| {
+        let pieces = cutter.count(document.len);
         if rows_before >= pieces {
-            return Err(shard.bad_offsets(document));
+            return Err(document.bad_offsets());
         }
-        let number = match shard.mask(span.clone()) {
+        let number = match document.mask {
             None => rows_before,
             mask => cutter
                 .with_targets(pieces, mask)
                 .nth(rows_before as usize)
-                .ok_or_else(|| shard.bad_mask(document))?,
+                .ok_or_else(|| document.bad_mask())?,
         };
-        let within = cutter.tokens(length, number);
-        let tokens = span.start + within.start..span.start + within.end;
+        let is_closed_early = settings.overflow == Overflow::TruncateText && pieces > 1;
         visit(Piece {
-            document,
             bos: documents.markers.bos.filter(|_| number > 0),
-            offset: within.start,
-            stored: shard.stored(tokens.clone()),
-            mask: shard.mask(tokens),
+            eos: documents.markers.eos.filter(|_| is_closed_early),
+            ..Piece::of(&document, cutter.tokens(document.len, number))
         });
         Ok(())
     })

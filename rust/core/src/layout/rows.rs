@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::plan::{Emit, LayoutPlan};
+use super::plan::LayoutPlan;
 use super::stream::Stream;
 use super::{Layout, Piece, PieceExtent, RowSettings, Stats, best_fit, padded, pairs};
 use crate::Result;
 use crate::base::error::check_index;
-use crate::store::Documents;
+use crate::store::{Documents, TableWriter};
 
 enum Arrangement {
     Stream(Stream),
@@ -30,9 +30,9 @@ impl Rows {
         settings: RowSettings,
         cache: Option<&Path>,
     ) -> Result<Self> {
-        let planned = |plan: fn(&Documents, &RowSettings, Emit) -> Result<Stats>| {
-            LayoutPlan::new(&documents, &settings, cache, |emit| {
-                plan(&documents, &settings, emit)
+        let planned = |plan: fn(&Documents, &RowSettings, &mut TableWriter) -> Result<Stats>| {
+            LayoutPlan::new(&documents, &settings, cache, |words| {
+                plan(&documents, &settings, words)
             })
         };
         let arrangement = match settings.layout {

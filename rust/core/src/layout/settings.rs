@@ -13,10 +13,12 @@ pub enum Layout {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Overflow {
     Split,
     Truncate,
+    /// Only for `Padded`. As `Truncate`, with EOS after what is kept.
+    TruncateText,
     Drop,
     Error,
 }

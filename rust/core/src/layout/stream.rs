@@ -1,5 +1,7 @@
 //! Documents end to end, a row every `stride` tokens. It needs no plan.
 
+use std::ops::ControlFlow;
+
 use super::{Piece, RowSettings, Stats, Tail};
 use crate::Result;
 use crate::store::Documents;
@@ -57,7 +59,9 @@ impl Stream {
             tokens_dropped: self.tokens - covered,
             ..Stats::default()
         };
-        documents.for_each(0..documents.len, |_, span| {
+        let mut span = 0..0;
+        documents.visit(0..documents.len, |document| {
+            span = span.end..span.end + document.len;
             match self.covered(span.end) - self.covered(span.start) {
                 0 => stats.documents_dropped += 1,
                 kept if kept < span.end - span.start => stats.documents_truncated += 1,
@@ -78,31 +82,19 @@ impl Stream {
         row: u64,
         visit: &mut dyn FnMut(Piece),
     ) -> Result<()> {
-        let mut at = row * self.stride;
-        let end = self.tokens.min(at + self.width);
-        while at < end {
-            documents.with_token(at, |shard| {
-                let mut document = shard.document_at(at);
-                while at < end.min(shard.tokens_end()) {
-                    let span = shard.span(document)?;
-                    if !(span.start..=span.end).contains(&at) {
-                        return Err(shard.bad_offsets(document));
-                    }
-                    let stop = span.end.min(end);
-                    if at < stop {
-                        visit(Piece {
-                            document,
-                            bos: None,
-                            offset: at - span.start,
-                            stored: shard.stored(at..stop),
-                            mask: shard.mask(at..stop),
-                        });
-                    }
-                    (at, document) = (stop, document + 1);
-                }
-                Ok(())
-            })?;
-        }
-        Ok(())
+        let start = row * self.stride;
+        let mut room = self.tokens.min(start + self.width) - start;
+        let (first, mut offset) = documents.document_at(start)?;
+        documents.visit_while(first..documents.len, |document| {
+            let taken = room.min(document.len - offset);
+            if taken > 0 {
+                visit(Piece::of(&document, offset..offset + taken));
+            }
+            (room, offset) = (room - taken, 0);
+            Ok(match room {
+                0 => ControlFlow::Break(()),
+                _ => ControlFlow::Continue(()),
+            })
+        })
     }
 }

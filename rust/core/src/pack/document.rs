@@ -15,6 +15,8 @@ pub struct Document {
     pub encoded: Encoded,
     /// Where its stored ids, or its text, are in the block's data.
     pub data: Range<usize>,
+    /// Where its columns start among the block's values.
+    pub first_value: usize,
     pub text_bytes: u32,
     /// How often the text spells EOS, where that hints at a forgotten separator.
     pub eos_texts: u32,

@@ -27,7 +27,7 @@ impl TryFrom<PackSettings> for Recipe {
         let selection = Selection::new(settings, &mut reading)?;
         if reading.text_fields == 0 || reading.fields.len() > MAX_FIELDS {
             return Err(Error::Argument(format!(
-                "--field needs a name, and with --where may name up to {MAX_FIELDS}"
+                "--field needs a name, and with --where and --keep may name up to {MAX_FIELDS}"
             )));
         }
         Ok(Self { reading, selection })
@@ -39,10 +39,11 @@ impl Recipe {
         &self.selection.settings
     }
 
-    pub fn side_files(&self) -> SideFiles {
+    pub fn side_files(&self) -> SideFiles<'_> {
         SideFiles {
             mask: self.reading.ingredients.is_some(),
             pairs: self.settings().preference,
+            columns: &self.settings().keep,
         }
     }
 

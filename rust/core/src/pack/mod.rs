@@ -1,5 +1,6 @@
 //! Runs the units of a plan: reads, prepares, selects and hands the blocks on in order.
 
+mod column_types;
 mod counting;
 mod document;
 mod examples;
@@ -18,6 +19,7 @@ mod tally;
 mod texts;
 mod worker;
 
+pub use column_types::clash;
 pub use counting::CountedUnit;
 pub use job::{Job, Recipe, Unit};
 pub use pipeline::{Host, Pipeline, Transformed};

@@ -146,6 +146,10 @@ impl UnitSink for UnitParts<'_> {
     fn write(&mut self, block: &Prepared) -> Result<()> {
         self.part.bytes_read += self.tally.enter(block)?;
         self.part.receipt.account(block, &self.tally);
+        let columns = &self.parts.pipeline.job.recipe.settings().keep;
+        if !columns.is_empty() {
+            (self.part.receipt.narrowings).follow(block, columns, &self.tally)?;
+        }
         self.placed = Some(Placed {
             source: self.tally.so_far().source,
             first_line: self.tally.first_line(),
@@ -192,6 +196,10 @@ impl UnitParts<'_> {
             };
             shard.text_bytes += block.totals.text_bytes[usize::from(split)];
             places.push((split, shard.writer.place(run)?));
+            if let columns @ 1.. = pipeline.job.recipe.reading.kept.len() {
+                let values = block.kept_in(split).map(|it| block.values_of(it, columns));
+                (shard.writer.columns).extend(values, block.spellings.filled())?;
+            }
             pipeline.control.advance(0, run.tokens);
         }
         Ok(places)
@@ -223,8 +231,7 @@ impl Rest for Placed {
     fn finish(self: Box<Self>, block: &Prepared, control: &Control) {
         for (split, mut place) in self.shards {
             let (mut entries, mut pieces) = (Vec::new(), Vec::<Range<usize>>::new());
-            let documents = block.documents.iter();
-            let kept = documents.filter(|it| it.verdict == Verdict::Keep(split));
+            let kept = block.kept_in(split);
             let data = block.data.filled();
             place.fill_side_files(
                 kept.clone().map(|document| &data[document.mask()]),

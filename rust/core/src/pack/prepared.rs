@@ -10,6 +10,7 @@ use crate::base::memory;
 use crate::read::{Extent, Fault, Format, Sign};
 use crate::record::Encoded;
 use crate::select::{Candidate, Judge, Lookups, Reason, Sieve, Ticket, Verdict};
+use crate::store::KeptValue;
 use crate::{Error, Result};
 
 /// A block's records as documents. Kept ones still await the ordered step, if there is one.
@@ -17,6 +18,9 @@ use crate::{Error, Result};
 pub struct Prepared {
     pub documents: Vec<Document>,
     pub data: Buffer,
+    /// The kept fields of its records, and their text.
+    pub values: Vec<KeptValue>,
+    pub spellings: Buffer,
     /// What is wrong with each document dropped as an error, by its index.
     pub problems: Vec<(usize, String)>,
     /// Each with the index of its document, or 0 for the whole block.
@@ -46,6 +50,8 @@ impl Prepared {
     pub fn clear(&mut self) {
         self.documents.clear();
         self.data.clear();
+        self.values.clear();
+        self.spellings.clear();
         self.problems.clear();
         self.signs.clear();
         (self.valued_fields, self.left_out_fields) = (0, 0);
@@ -56,7 +62,13 @@ impl Prepared {
     }
 
     pub fn memory(&self) -> usize {
-        self.data.len + self.documents.len() * size_of::<Document>() + (16 << 10)
+        let columns = self.spellings.len + size_of_val(&self.values[..]);
+        self.data.len + size_of_val(&self.documents[..]) + columns + (16 << 10)
+    }
+
+    /// Those of a kept document, one for each of so many columns.
+    pub fn values_of(&self, document: &Document, columns: usize) -> &[KeptValue] {
+        &self.values[document.first_value..][..columns]
     }
 
     /// Adds a document that is yet to get its verdict, and returns its index.
@@ -68,6 +80,7 @@ impl Prepared {
             text_hash: 0,
             encoded: Encoded::default(),
             data: 0..0,
+            first_value: 0,
             text_bytes: 0,
             eos_texts: 0,
         });
@@ -99,6 +112,11 @@ impl Prepared {
         self.is_fatal = false;
         self.failure = None;
         self.is_last = true;
+    }
+
+    pub fn kept_in(&self, split: u16) -> impl Iterator<Item = &Document> + Clone {
+        let documents = self.documents.iter();
+        documents.filter(move |it| it.verdict == Verdict::Keep(split))
     }
 
     pub fn candidates(&self) -> impl Iterator<Item = Candidate> {

@@ -8,8 +8,9 @@ use super::prepared::Prepared;
 use super::texts::TextPreparer;
 use super::{Pipeline, Recipe};
 use crate::Result;
+use crate::base::memory::within_memory;
 use crate::read::{Block, Fault, ParseScratch, Record};
-use crate::record::Encoder;
+use crate::record::{Encoder, push_kept};
 use crate::select::Reason;
 
 enum Records<'a> {
@@ -92,7 +93,21 @@ fn walk(
                 return ControlFlow::Continue(());
             }
         }
-        prepare(&record, index, out)
+        if reading.kept.is_empty() {
+            return prepare(&record, index, out);
+        }
+        let first_value = out.values.len();
+        match within_memory(|| push_kept(&record, reading, &mut out.values, &mut out.spellings)) {
+            Ok(Ok(())) => {}
+            Ok(Err(cause)) => return out.reject(index, Fault::skippable(cause), recipe),
+            Err(lack) => return out.reject(index, lack.into(), recipe),
+        }
+        let flow = prepare(&record, index, out);
+        // A conversation may have given several documents.
+        for document in &mut out.documents[index..] {
+            document.first_value = first_value;
+        }
+        flow
     });
     if let Some(fault) = block.fault.as_ref().filter(|_| !out.is_fatal) {
         let index = out.push(out.places);

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::column_types::ColumnTypes;
 use super::prepared::Prepared;
 use super::tally::{SegmentRead, Tally};
 use crate::base::error::BadRecord;
@@ -33,6 +34,7 @@ pub struct Receipt {
     left_out_fields: u64,
     eos_texts: u64,
     documents_with_markers: u64,
+    pub narrowings: ColumnTypes,
     /// By the name of their split.
     pub shards: BTreeMap<String, WrittenShard>,
     /// The hashes that the ordered step remembered, for a run that resumes.

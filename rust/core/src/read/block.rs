@@ -144,6 +144,15 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// Whether the field comes from where everything is text, such as CSV or a folder's name.
+    pub fn is_untyped(&self, index: usize) -> bool {
+        let is_own = self
+            .cells
+            .get(index)
+            .is_some_and(|it| it.kind != Kind::Missing);
+        self.block.shape == Shape::Cells || !is_own
+    }
+
     /// Up to `most` of the fields that the record does have, for messages.
     pub fn field_names(&self, most: usize) -> Vec<String> {
         let frames = &self.block.frames;
@@ -220,7 +229,7 @@ impl Block {
         scratch: &mut ParseScratch,
         visit: &mut Visit,
     ) -> u64 {
-        scratch.0.keeps_nested = reading.ingredients.is_some();
+        scratch.0.keeps_nested = (0..reading.fields.len()).any(|it| reading.takes_nested(it));
         if self.shape == Shape::JsonLines {
             return self.for_each_line(reading, &mut scratch.0, visit);
         }

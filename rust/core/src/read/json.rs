@@ -230,7 +230,8 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn is_number(word: &[u8]) -> bool {
+/// Whether `word` is a finite number as JSON spells them.
+pub fn is_number(word: &[u8]) -> bool {
     fn after_digits(text: &[u8]) -> Option<&[u8]> {
         let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
         (count > 0).then(|| &text[count..])

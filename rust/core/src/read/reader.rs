@@ -130,26 +130,34 @@ impl<'a> Reader<'a> {
         block: &mut Block,
         control: &Control,
     ) -> Result<bool> {
+        Ok(self.read_up_to(known.blocks, block, control)? == *known)
+    }
+
+    fn read_up_to(&mut self, blocks: u64, block: &mut Block, control: &Control) -> Result<Extent> {
         loop {
             control.check()?;
             self.next(block)?;
             block.failure.take().map_or(Ok(()), Err)?;
-            if block.extent.complete || block.extent.blocks >= known.blocks {
-                return Ok(block.extent == *known);
+            if block.extent.complete || block.extent.blocks >= blocks {
+                return Ok(block.extent);
             }
         }
     }
 }
 
-/// Whether `segment` still has the bytes that an earlier run read.
-pub fn is_unchanged(
+/// What `segment` holds now, within its first so many blocks.
+pub fn extent_of(
     segment: &Segment,
     reading: &Reading,
-    known: &Extent,
+    blocks: u64,
     opener: &dyn Opener,
     control: &Control,
-) -> Result<bool> {
-    Reader::open(segment, reading, opener, control)?.catch_up(known, &mut Block::default(), control)
+) -> Result<Extent> {
+    Reader::open(segment, reading, opener, control)?.read_up_to(
+        blocks,
+        &mut Block::default(),
+        control,
+    )
 }
 
 fn open_input<'a>(

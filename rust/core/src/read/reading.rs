@@ -37,6 +37,8 @@ pub struct Reading {
     /// What each of the text fields is, where records are examples. Lists and objects are then
     /// taken too, as their JSON.
     pub ingredients: Option<Vec<Ingredient>>,
+    /// The fields, by their indices, that become columns. They too take lists and objects.
+    pub kept: Vec<usize>,
     /// None for UTF-8. A byte order mark overrides it.
     pub encoding: Option<&'static Encoding>,
     pub csv: CsvOptions,
@@ -45,7 +47,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// It takes the text fields. `also_take` adds others.
+    /// It takes the text fields and the kept ones. `also_take` adds others.
     pub fn new(settings: &PackSettings) -> Result<Self> {
         let division = if let Some(separator) = &settings.separator {
             // The text that is searched has LF line ends by then.
@@ -66,10 +68,11 @@ impl Reading {
             ),
             None => (settings.field.clone(), None),
         };
-        Ok(Self {
+        let mut reading = Self {
             text_fields: fields.len(),
             fields,
             ingredients,
+            kept: Vec::new(),
             encoding: encoding.transpose()?.filter(|&encoding| encoding != UTF_8),
             csv: CsvOptions {
                 delimiter: settings.delimiter.as_ref().and_then(|it| it.bytes().next()),
@@ -79,7 +82,17 @@ impl Reading {
             },
             division,
             block_bytes: unit_bytes.clamp(1, READ_BLOCK_BYTES as u64) as usize,
-        })
+        };
+        for name in &settings.keep {
+            let field = reading.also_take(name);
+            reading.kept.push(field);
+        }
+        Ok(reading)
+    }
+
+    /// Whether a list or an object in that field is wanted, as its JSON.
+    pub fn takes_nested(&self, field: usize) -> bool {
+        self.kept.contains(&field) || self.ingredients.is_some() && field < self.text_fields
     }
 
     pub fn text_fields(&self) -> &[String] {

@@ -13,10 +13,10 @@ const OPERATOR_SIGNS: [char; 4] = ['<', '>', '=', '~'];
 #[derive(Clone, Debug)]
 pub struct Condition {
     pub written: String,
-    expression: Expression,
+    pub expression: Expression,
     /// `not toxic=true` is also a lone comparison, and is that for a record with a field named
     /// "not toxic".
-    lone: Option<Comparison>,
+    pub lone: Option<Comparison>,
     /// The indices of the fields that `expression` tests, one for each comparison.
     pub fields: Vec<usize>,
     /// What may not be what the user meant.
@@ -26,16 +26,21 @@ pub struct Condition {
 impl Condition {
     /// Adds the fields that it tests to `reading`.
     pub fn parse(written: &str, reading: &mut Reading) -> Result<Self> {
+        Self::parse_with(written, |name| reading.also_take(name))
+    }
+
+    /// `index_of` gives each field that it tests a number.
+    pub fn parse_with(written: &str, mut index_of: impl FnMut(&str) -> usize) -> Result<Self> {
         let (mut expression, mut lone) =
             readings(written).map_err(|error| refused(written, &error))?;
         let (mut fields, mut warnings) = (Vec::new(), Vec::new());
         for comparison in expression.comparisons() {
-            comparison.field = reading.also_take(&comparison.name);
+            comparison.field = index_of(&comparison.name);
             fields.push(comparison.field);
             warnings.extend(doubt_of_value(written, comparison)?);
         }
         if let Some(lone) = &mut lone {
-            lone.field = reading.also_take(&lone.name);
+            lone.field = index_of(&lone.name);
         }
         Ok(Self {
             written: written.into(),

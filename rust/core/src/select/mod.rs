@@ -11,7 +11,9 @@ mod sieve;
 pub mod text;
 mod verdict;
 
+pub use comparison::{Number, Test};
 pub use condition::Condition;
+pub use expression::{Comparison, Expression};
 pub use ordered::{Candidate, Decision, Judge, Progress, Selector};
 pub use selection::{Selection, TRAIN};
 pub use sieve::{Lookups, Sieve, Ticket};

@@ -56,6 +56,14 @@ impl DocumentsHash {
         Self(reduce(hasher.finish_128()))
     }
 
+    /// One document, with its entry in each side file that there is.
+    pub fn of_entries(tokens: &[u8], mask: Option<&[u8]>, pair: Option<&[u8; 8]>) -> Self {
+        match mask {
+            None => Self::of(tokens),
+            Some(mask) => Self::of_parts([tokens, mask, pair.map_or(&[], |pair| pair)]),
+        }
+    }
+
     pub fn push(&mut self, document: Self) {
         self.0 = reduce(multiply(self.0, BASE) + document.0);
     }

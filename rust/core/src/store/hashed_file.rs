@@ -106,6 +106,12 @@ impl HashedFile {
         Ok(Span { access, shares })
     }
 
+    /// Gives out the next bytes, and fills them.
+    pub fn append(&mut self, bytes: &[u8], control: &Control) -> Result<()> {
+        self.extend(bytes.len() as u64)?.fill([bytes], control);
+        Ok(())
+    }
+
     /// Waits until every span has been filled and written.
     pub fn close(mut self) -> Result<WholeFile> {
         let FileAccess {

@@ -1,13 +1,14 @@
 //! Files and shards as a receipt or a manifest lists them, and the check of a file against that.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 use serde::{Deserialize, Serialize};
 
-use super::DocumentsHash;
 use super::blocks::{BlockHash, HASH_BLOCK_BYTES, block_hash, file_hash};
+use super::{DocumentsHash, ListedColumn};
 use crate::base::control::Control;
 use crate::base::error::Damage;
 use crate::{Error, Result};
@@ -21,6 +22,8 @@ pub mod kind {
     pub const MASK: &str = "mask";
     /// A `u64` for each document: how many of its tokens are the chosen side, which comes first.
     pub const PAIRS: &str = "pairs";
+    /// A section for each of the shard's `columns`.
+    pub const COLUMNS: &str = "columns";
     /// The block hashes of all the others, in the order of their kinds.
     pub const HASHES: &str = "hashes";
 }
@@ -60,12 +63,50 @@ pub struct ListedShard {
     pub tokens: u64,
     pub documents_hash: DocumentsHash,
     pub files: BTreeMap<String, ListedFile>,
+    pub columns: Vec<ListedColumn>,
+    /// What is to be added to the sources' numbers in its origins.
+    pub source_offset: u64,
 }
 
 impl ListedShard {
     pub fn file(&self, kind: &str) -> Result<&ListedFile> {
         let lacking = || Error::Argument(format!("a shard lists no file of {kind}"));
         self.files.get(kind).ok_or_else(lacking)
+    }
+
+    /// Checks those `bytes` of the file of that kind, which has `content`. All of the shard's files
+    /// must be listed. Without block hashes, as in format 1, the whole file is read.
+    pub fn check_range(
+        &self,
+        folder: &Path,
+        kind: &str,
+        content: &[u8],
+        bytes: Range<usize>,
+    ) -> Result<()> {
+        let (file, control) = (self.file(kind)?, Control::default());
+        let Some(hashes_file) = self.files.get(kind::HASHES) else {
+            return file.check(folder, &control);
+        };
+        let mut hashes = FileCheck::open(folder, hashes_file)?;
+        hashes.hash_up_to(usize::MAX, &control)?;
+        hashes.verdict()?;
+
+        let blocks_of = |file: &ListedFile| (file.bytes as usize).div_ceil(HASH_BLOCK_BYTES);
+        let earlier = self.files.iter().take_while(|(other, _)| *other != kind);
+        let first_hash: usize = earlier
+            .filter(|(other, _)| *other != kind::HASHES)
+            .map(|(_, file)| blocks_of(file))
+            .sum();
+        let expected = hashes.content.as_chunks().0.iter().skip(first_hash);
+        let blocks = content.chunks(HASH_BLOCK_BYTES).zip(expected).enumerate();
+        let wanted = bytes.start / HASH_BLOCK_BYTES..bytes.end.div_ceil(HASH_BLOCK_BYTES);
+        for (index, (block, hash)) in blocks.take(wanted.end).skip(wanted.start) {
+            if block_hash(index, block, index + 1 == blocks_of(file)) != *hash {
+                let path = folder.join(&file.name);
+                return Err(Error::damaged(&path, Damage::Checksum("BLAKE3")));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -75,6 +116,28 @@ impl ListedFile {
         let mut check = FileCheck::open(folder, self)?;
         check.hash_up_to(usize::MAX, control)?;
         check.verdict()
+    }
+
+    /// Checks the file as `check` does, and in the same reading works out what format 2 lists of
+    /// it: its BLAKE3 hash as hex digits, and those of its blocks.
+    pub fn block_hashes(
+        &self,
+        folder: &Path,
+        control: &Control,
+    ) -> Result<(String, Vec<BlockHash>)> {
+        let (mut check, mut blocks) = (FileCheck::open(folder, self)?, Vec::new());
+        let length = check.content.len();
+        for start in (0..length).step_by(HASH_BLOCK_BYTES) {
+            let end = length.min(start + HASH_BLOCK_BYTES);
+            check.hash_up_to(end, control)?;
+            blocks.push(block_hash(
+                blocks.len(),
+                &check.content[start..end],
+                end == length,
+            ));
+        }
+        check.verdict()?;
+        Ok((file_hash(&blocks).to_string(), blocks))
     }
 }
 

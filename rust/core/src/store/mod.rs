@@ -2,6 +2,7 @@
 
 mod blocks;
 mod chunk_file;
+mod columns;
 mod disk;
 mod documents;
 mod fingerprint;
@@ -9,12 +10,18 @@ mod hashed_file;
 mod listed;
 mod lock;
 mod mapped;
+mod queries;
 pub mod sealed;
 mod shard;
 mod shard_writer;
+mod shared_table;
 mod staged;
+mod stretch;
 
 pub use blocks::{BlockHash, HASH_BLOCK_BYTES};
+pub use columns::{
+    ColumnSection, ColumnType, ColumnWriter, Columns, Gathered, KeptValue, ListedColumn, Types,
+};
 pub use disk::Disk;
 pub use documents::Documents;
 pub use fingerprint::DocumentsHash;
@@ -24,4 +31,6 @@ pub use lock::Lock;
 pub use mapped::map;
 pub use shard::Memory;
 pub use shard_writer::{Run, RunPlace, ShardWriter, SideFiles};
+pub use shared_table::{SharedTable, TableWriter};
 pub use staged::{Durability, PARTIAL_SUFFIX, Staged, write_whole};
+pub use stretch::DocumentView;

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Disk, DocumentsHash, HashedFile, ListedShard, Span, kind};
+use super::{ColumnWriter, Disk, DocumentsHash, HashedFile, ListedShard, Span, kind};
 use crate::Result;
 use crate::base::control::Control;
 
@@ -30,9 +30,11 @@ impl Run {
 
 /// Which of the optional files a shard has.
 #[derive(Clone, Copy, Default)]
-pub struct SideFiles {
+pub struct SideFiles<'a> {
     pub mask: bool,
     pub pairs: bool,
+    /// By their names.
+    pub columns: &'a [String],
 }
 
 /// Where a run goes in each file.
@@ -92,6 +94,8 @@ pub struct ShardWriter {
     origins: HashedFile,
     mask: Option<HashedFile>,
     pairs: Option<HashedFile>,
+    /// It takes the documents in the order of their runs.
+    pub columns: ColumnWriter,
     listed: ListedShard,
 }
 
@@ -106,6 +110,7 @@ impl ShardWriter {
             origins: create()?,
             mask: side_files.mask.then(create).transpose()?,
             pairs: side_files.pairs.then(create).transpose()?,
+            columns: ColumnWriter::new(folder, side_files.columns),
             listed: ListedShard::default(),
         })
     }
@@ -133,9 +138,15 @@ impl ShardWriter {
     /// Waits until all places are filled. Then syncs the files, and names them `stem` with their
     /// kind as the extension.
     pub fn finish(mut self, stem: &str, control: &Control) -> Result<ListedShard> {
+        let mut columns = None;
+        if self.columns.has_values() {
+            let file = columns.insert(HashedFile::create(&self.folder, &self.disk)?);
+            self.listed.columns = self.columns.write_to(file, control)?;
+        }
         // The file of hashes has them in this order: that of the kinds' names.
         let mut files = Vec::new();
         for (kind, file) in [
+            (kind::COLUMNS, columns),
             (kind::MASK, self.mask),
             (kind::OFFSETS, Some(self.offsets)),
             (kind::ORIGINS, Some(self.origins)),
@@ -148,8 +159,7 @@ impl ShardWriter {
         }
         let mut hashes = HashedFile::create(&self.folder, &self.disk)?;
         for (_, file) in &files {
-            let blocks = file.blocks.as_flattened();
-            hashes.extend(blocks.len() as u64)?.fill([blocks], control);
+            hashes.append(file.blocks.as_flattened(), control)?;
         }
         files.push((kind::HASHES, hashes.close()?));
         for (kind, file) in files {

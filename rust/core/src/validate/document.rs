@@ -20,12 +20,7 @@ pub type DocumentFault = (&'static str, Damage);
 
 impl StoredDocument<'_> {
     pub fn hash(&self) -> DocumentsHash {
-        match self.mask {
-            None => DocumentsHash::of(self.tokens),
-            Some(mask) => {
-                DocumentsHash::of_parts([self.tokens, mask, self.pair.map_or(&[], |pair| pair)])
-            }
-        }
+        DocumentsHash::of_entries(self.tokens, self.mask, self.pair)
     }
 
     pub fn check(&self, ids: IdFormat, vocab_size: u64) -> Result<(), DocumentFault> {

@@ -1,0 +1,58 @@
+"""Columns as fields of a batch, with a value for each row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tokbale import _native
+from tokbale.data import columns
+from tokbale.data.servable import FILLER
+from tokbale.data.stores import DocumentStore, Indices
+from tokbale.errors import ArgumentError
+from tokbale.format.rows import FIELDS, SEQ_LENGTHS, RowSettings
+from tokbale.support import checks
+
+# What a filler row gets. torch's losses pass over a class of -100.
+_FILLERS = {"i": -100, "O": ""}
+
+
+def checked(
+    store: DocumentStore, settings: RowSettings, wanted: Sequence[str] | None
+) -> tuple[str, ...]:
+    names = tuple(
+        dict.fromkeys(columns.named(store, name) for name in checks.several(wanted or ()))
+    )
+    if names and settings.layout != "padded":
+        raise ArgumentError(
+            f"columns are for the padded layout: a row of {settings.layout} holds several documents"
+        )
+    for name in names:
+        # A classifier's model takes its classes as `labels`.
+        if name in (*FIELDS, SEQ_LENGTHS) and name != "labels":
+            raise ArgumentError(
+                f"a batch has a field {name} of its own, so no column can be served as that"
+            )
+        if gaps := len(store) - columns.count_values(store, name):
+            raise ArgumentError(
+                f"{store.label}: {gaps:,} of its {len(store):,} documents have no {name!r}, and a "
+                f'batch cannot hold a gap. Leave them out with .where("{name} ~ *")'
+            )
+    return names
+
+
+def serve(
+    view: _native.View, stores: Sequence[DocumentStore], indices: Indices, names: Sequence[str]
+) -> dict[str, Any]:
+    """`stores` are those of the view's layouts. Text comes as a list."""
+    rows = np.flatnonzero(indices != FILLER)
+    layouts, documents = np.array(view.first_documents(indices[rows]), np.int64).reshape(-1, 2).T
+    batch = {}
+    for name in names:
+        parts = [columns.read(it, name, documents[layouts == n])[0] for n, it in enumerate(stores)]
+        dtype = np.result_type(*parts)
+        values = np.full(len(indices), _FILLERS.get(dtype.kind, 0), dtype)
+        for number, part in enumerate(parts):
+            values[rows[layouts == number]] = part
+        batch[name] = values.tolist() if dtype.kind == "O" else values
+    return batch

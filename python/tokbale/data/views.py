@@ -1,0 +1,70 @@
+"""Some of a store's documents, in any order. A view copies no tokens."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from tokbale import _native
+from tokbale.data.choices import Choice, leaving_out
+from tokbale.data.sharing import shared
+from tokbale.data.stores import DocumentStore, Indices
+from tokbale.format.identities import Identity
+from tokbale.support import files
+
+
+class ViewStore(DocumentStore):
+    """Its table is made when a document is first asked for."""
+
+    def __init__(self, parent: DocumentStore, choice: Choice) -> None:
+        super().__init__(parent.ids, choice.length(len(parent)))
+        self.parent, self.choice, self._whole = parent, choice, parent.whole
+        self.bale, self.split = parent.bale, parent.split
+        self.label = f"a view of {self._whole.label}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ViewStore, (self.parent, self.choice)
+
+    @property
+    def whole(self) -> DocumentStore:
+        return self._whole
+
+    @cached_property
+    def native(self) -> _native.Documents:
+        return shared("views", self, self._route, partial(self.choice.take, self.parent.native))
+
+    def _route(self) -> list[object]:
+        """A table depends on how its parent was made, and not only on which documents that has."""
+        parent = self.parent
+        before = parent._route() if isinstance(parent, ViewStore) else [parent.identity]
+        return [*before, self.choice.key()]
+
+    def numbers(self, indices: Indices) -> Indices:
+        numbers = np.empty_like(indices)
+        self.native.numbers(indices, numbers)
+        return numbers
+
+    def origin(self, index: int) -> tuple[str, int]:
+        return self._whole.origin(self.number(index))
+
+    @cached_property
+    def identity(self) -> Identity:
+        """It names the documents, so two ways to the same ones take the same loader states."""
+        own, of_whole = self.native.selection_hash(), self._whole.native.selection_hash()
+        return self._whole.identity if own == of_whole else {**self._whole.identity, "view": own}
+
+
+class StoreWithout(ViewStore):
+    """What a curriculum trains on: `parent` but for the documents in `excluded`, which rises."""
+
+    def __init__(self, parent: DocumentStore, excluded: Sequence[int]) -> None:
+        super().__init__(parent, leaving_out(excluded, len(parent)))
+        self._excluded, self.label = excluded, parent.label
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoreWithout, (self.parent, self._excluded)
+
+    @cached_property
+    def identity(self) -> Identity:
+        return {**self.parent.identity, "left_out": files.digest(list(self._excluded))}

@@ -1,0 +1,226 @@
+"""The steps of one append."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from tokbale import _native
+from tokbale.errors import ArgumentError, file_errors, warn
+from tokbale.format import columns, names, versions
+from tokbale.format.manifest import Manifest, SourceEntry
+from tokbale.format.settings import PackSettings
+from tokbale.packing import assembly, existing, reuse, stamps, summary, upgrading
+from tokbale.packing.appending import keys, recipe
+from tokbale.packing.appending.held import HeldSources
+from tokbale.packing.appending.recipe import Given, refusal
+from tokbale.packing.doubts import Outcome
+from tokbale.packing.executor import Executor
+from tokbale.packing.inputs import sources_for
+from tokbale.packing.job import Extent
+from tokbale.packing.options import RunOptions
+from tokbale.packing.receipts import Receipt, Receipts
+from tokbale.packing.reuse import Input, PackRequest
+from tokbale.packing.run import Packer
+from tokbale.packing.work import Work
+from tokbale.packing.writer import Account, BaleWriter, Draft, Tokenization
+from tokbale.sources.base import Source
+from tokbale.sources.finding import Finder
+from tokbale.storage.bale_folder import BaleFolder
+from tokbale.storage.stored_bale import StoredBale
+from tokbale.support.files import local_path
+from tokbale.support.options import checked
+from tokbale.support.terminal import Reporter, plural, some
+from tokbale.tokenizer import stored
+from tokbale.tokenizer.chat_template import ChatTemplate
+
+# The work files of block hashes for a format 1 bale start with this, as a unit's with its number.
+_REHASHED = 10**9
+
+
+class _Request(NamedTuple):
+    """What an append would add to the bale as it is now."""
+
+    bale: StoredBale
+    settings: PackSettings
+    template: ChatTemplate | None
+    finder: Finder
+    held: HeldSources
+    # The given sources that the bale holds, by its numbers for them, and the others.
+    old: dict[int, Source]
+    new: list[Source]
+
+
+def append(given: Given, executor_for: Callable[[RunOptions], Executor]) -> StoredBale | None:
+    """None if the folder has no bale yet, so that a plain pack is to make it."""
+    options = checked(RunOptions, given)
+    if options.overwrite:
+        raise ArgumentError("choose one of --append and --overwrite")
+    folder, reporter = BaleFolder(local_path(given["out"])), Reporter(options.quiet)
+    with file_errors(folder.path):
+        if names.MANIFEST in folder.bale_files():
+            return _Appender(given, options, executor_for(options), folder, reporter).complete()
+    if given.get("tokenizer") is None and given.get("train_tokenizer") is None:
+        raise ArgumentError(
+            f"{folder.path}: it holds no bale to append to. To start one there, give --tokenizer"
+        )
+    reporter.say(f"{folder.path} holds no bale yet, so this packs the first")
+    return None
+
+
+class _Appender(NamedTuple):
+    given: Given
+    options: RunOptions
+    executor: Executor
+    folder: BaleFolder
+    reporter: Reporter
+
+    def complete(self) -> StoredBale:
+        staging = self.folder.staging
+        # The first look takes no lock, so a bale with nothing new may be read-only.
+        request = self._examine() if staging.is_at_rest() else None
+        if request is None or request.new:
+            with staging.locked(f"{self.folder.path}: another pack is writing to it"):
+                if self.folder.finish_commit():
+                    existing.check(StoredBale.open(self.folder.path), thoroughly=True)
+                checksum = StoredBale.open(self.folder.path).manifest.checksum
+                if request is None or request.bale.manifest.checksum != checksum:
+                    request = self._examine()
+                if request.new:
+                    return self._add(request)
+                work = Work(self.folder, self.reporter)
+                if not work.has_results():
+                    work.discard()
+        return self._up_to_date(request.bale)
+
+    def _up_to_date(self, bale: StoredBale) -> StoredBale:
+        self.reporter.say(f"{self.folder.path} is up to date")
+        return bale
+
+    def _examine(self) -> _Request:
+        bale, given = StoredBale.open(self.folder.path), self.given
+        settings = recipe.settings_for(bale, given)
+        template = recipe.template_for(bale, given, recipe.given_engine(bale, given))
+        fields, commits = (
+            _native.Recipe(settings).fields,
+            Work(self.folder, self.reporter).hub_commits(),
+        )
+        finder = Finder(
+            fields, self.reporter.say, self.folder.path, commits, lambda: bale.manifest.sources
+        )
+        holdout, executor = given.get("holdout"), self.options.executor
+        sources = sources_for(finder, given["sources"], holdout, settings, executor)
+        held = HeldSources(bale, settings)
+        old, new = {}, []
+        for source, number in zip(sources, held.match(sources), strict=True):
+            holdout = None if number is None else bale.manifest.sources[number].holdout
+            if source.holdout not in (None, holdout):
+                raise refusal(
+                    bale,
+                    f"{source.name} is a new holdout, which would have to be kept out of the "
+                    "documents that are there already. Pack it all again with --overwrite",
+                )
+            if number is None:
+                new.append(source)
+            else:
+                old[number] = source
+        held.remember()
+        if new and (passed := len(sources) - len(new)):
+            self.reporter.say(f"passing over {plural(passed, 'source')} that the bale holds")
+        return _Request(bale, settings, template, finder, held, old, new)
+
+    def _add(self, request: _Request) -> StoredBale:
+        bale, manifest = request.bale, request.bale.manifest
+        keys.check_has_room(bale, request.settings)
+        own = keys.own_sources(bale, request.old, request.held, request.finder)
+        if own:
+            self.reporter.say(
+                f"reading {plural(len(own), 'source')} again, for keys that the bale lacks"
+            )
+        packer = Packer(
+            plan=keys.plan_after(bale, request.settings, own, request.new),
+            folder=self.folder,
+            work=Work(self.folder, self.reporter),
+            engine=stored.engine_of(bale),
+            template=request.template,
+            markers=manifest.tokenizer.markers,
+            transform=self.given.get("transform"),
+            hub_commits=request.finder.commits,
+            executor=self.executor,
+            options=self.options,
+            reporter=self.reporter,
+        )
+        plain = PackRequest.of(packer.plan, packer.markers, manifest.tokenizer.sha256)
+        appending = replace(plain, appends_to=manifest.checksum)
+        return packer.run(appending, partial(self._finish, request, packer))
+
+    def _finish(
+        self, request: _Request, packer: Packer, receipts: Receipts, _: Tokenization, started: float
+    ) -> StoredBale:
+        bale, plan = request.bale, packer.plan
+        added = [each for each in receipts if each.inputs[0].source >= plan.first_new]
+        keys.check_remade(
+            bale, [each for each in receipts if each.inputs[0].source < plan.first_new]
+        )
+        account = assembly.account_of(plan, added)
+        account = account._replace(sources=account.sources[plan.first_new :])
+        repeated = _repeated(bale.manifest, account.sources, plan.recipe)
+        if len(repeated) == len(account.sources):
+            packer.work.discard()
+            return self._up_to_date(bale)
+
+        draft = self._draft(bale, packer, receipts, added, account)
+        manifest = draft.bale.manifest
+        new_stamps = reuse.stamps_of(plan)[plan.first_new :]
+        stamps.remember(manifest.checksum, [*request.held.stamps, *new_stamps])
+        draft.commit(self.folder)
+
+        seconds, out = time.perf_counter() - started, str(self.folder.path)
+        closing = summary.closing_of_append(bale.manifest, manifest, account, out, seconds)
+        all_read = assembly.account_of(plan, list(receipts))
+        outcome = Outcome.of_run(all_read, manifest, receipts)
+        packer.report(closing, outcome)
+        are_repeats = any(reason in account.dropped for reason in ("duplicate", "holdout"))
+        if manifest.documents == bale.manifest.documents and not are_repeats:
+            warn(summary.nothing_packed(outcome._replace(account=account), plan.recipe))
+        if repeated and not request.settings.dedup:
+            warn(f"the bale held the content of {some(repeated)} already, and now has it twice")
+        return draft.bale
+
+    def _draft(
+        self,
+        bale: StoredBale,
+        packer: Packer,
+        receipts: Receipts,
+        added: Sequence[Receipt],
+        account: Account,
+    ) -> Draft:
+        old, plan = bale.manifest, packer.plan
+        assembly.check_column_types(plan, added, columns.fitting_types([old]))
+        writer = BaleWriter(self.folder, Tokenization.of(bale), old.splits)
+        if old.format_version == 1:
+            writer.go_on_from(
+                old, upgrading.rehashed(bale, self.folder.work, _REHASHED, self.reporter)
+            )
+        else:
+            writer.go_on_from(old)
+        assembly.add_shards(added, writer, source_offset=len(old.sources) - plan.first_new)
+        assembly.add_keys(plan, receipts, writer)
+        grown = writer.manifest(Account.of(old).followed_by(account))
+        earlier = list(old.earlier or ())
+        if grown.fingerprint != old.fingerprint:
+            earlier.append(versions.version_of(old))
+        return writer.draft(replace(grown, made_by=old.made_by, earlier=earlier or UNSET))
+
+
+def _repeated(old: Manifest, read: Sequence[SourceEntry], reading: _native.Recipe) -> list[str]:
+    """The sources that only packing has shown to be the bale's, as a stream may be."""
+
+    def content(entry: SourceEntry) -> tuple[object, ...]:
+        return *map(Extent.of, entry.segments), *Input.of(entry, reading).partition
+
+    known = {content(entry) for entry in old.sources if entry.segments}
+    return [entry.name for entry in read if content(entry) in known]

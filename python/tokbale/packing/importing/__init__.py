@@ -1,0 +1,1 @@
+"""`import`: a bale of ids that are tokenized already."""

@@ -1,0 +1,119 @@
+"""`tokbale.import_tokens`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tokbale import _native
+from tokbale.data.bale import Bale, bale_of
+from tokbale.data.documents import Documents, store_of
+from tokbale.data.stores import DocumentStore
+from tokbale.errors import ArgumentError, file_errors
+from tokbale.format.manifest import Manifest, TokenizerEntry
+from tokbale.packing.fresh import FreshBale
+from tokbale.packing.importing.gathering import Gatherer
+from tokbale.packing.importing.options import ID_FIELDS, ImportOptions
+from tokbale.packing.importing.run import Importer
+from tokbale.packing.options import checked_settings
+from tokbale.packing.writer import Tokenization
+from tokbale.sources.finding import Finder
+from tokbale.storage.bale_folder import BaleFolder
+from tokbale.support.files import StrPath, local_path
+from tokbale.support.options import checked
+from tokbale.support.terminal import Reporter, plural
+from tokbale.tokenizer import markers, stored
+from tokbale.tokenizer.comparing import Compared, difference
+from tokbale.tokenizer.engine import Engine
+from tokbale.tokenizer.finding import find
+from tokbale.tokenizer.markers import AUTO, Choice
+
+
+def import_tokens(
+    sources: Any,
+    out: StrPath,
+    *,
+    tokenizer: Any = None,
+    format: str | None = None,
+    bos: Choice = AUTO,
+    eos: Choice = AUTO,
+    pad: Choice = AUTO,
+    dtype: str | None = None,
+    field: str | Sequence[str] = ID_FIELDS,
+    threads: int | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+) -> Bale:
+    """Make a bale in the folder `out` of ids that `tokenizer` has made.
+
+    A source is a file, folder or glob of tokens or of records with ids, a `datasets` data set, or
+    a `Documents`; `sources` is one or a list. `docs/importing.md` describes each.
+    """
+    options = checked(ImportOptions, locals())
+    given = list(sources) if isinstance(sources, list | tuple) else [sources]
+    if not given:
+        raise ArgumentError("there are no sources")
+    fresh = FreshBale(BaleFolder(local_path(out)), options.overwrite, Reporter(options.quiet))
+    with file_errors(out):
+        fresh.folder.bale_files()
+        documents = [each for each in given if isinstance(each, Documents)]
+        tokenization = _tokenization(options, documents, fresh)
+        fresh.reporter.say(f"markers: {tokenization.entry.markers.described(tokenization.ids)}")
+        reading = {
+            "field": options.field,
+            # Only a field that is kept comes with its list.
+            "keep": [*options.field, *_native.MASK_FIELDS],
+            "format": options.format if options.format in ("json", "jsonl") else None,
+        }
+        settings = checked_settings(reading)
+        finder = Finder(_native.Recipe(settings).fields, fresh.reporter.say, fresh.folder.path, {})
+        found = Gatherer(options, tokenization, settings, finder).gather(given)
+    splits = [split for split, _ in found]
+    if len(set(splits)) > 1:
+        counts = (f"{plural(splits.count(it), 'file')} for {it}" for it in dict.fromkeys(splits))
+        fresh.reporter.say(f"by their names: {', '.join(counts)}")
+
+    def may_be_same(old: Manifest) -> bool:
+        return old.made_by == "import" and list(old.sources) == [it.entry for _, it in found]
+
+    importer = Importer(
+        found, tokenization, settings, options.threads or _native.usable_cores(), fresh
+    )
+    return bale_of(fresh.make("imported into", importer.stage, may_be_same))
+
+
+def _tokenization(
+    options: ImportOptions, documents: list[Documents], fresh: FreshBale
+) -> Tokenization:
+    stores = [store_of(each) for each in documents]
+    bales = [store.bale for store in stores if store.bale]
+    if options.tokenizer is None and not bales:
+        raise ArgumentError("give the --tokenizer that made the ids")
+    engine = Engine(find(bales[0].folder.path if options.tokenizer is None else options.tokenizer))
+    for bale in bales:
+        fresh.check_apart_from(bale)
+        if found := difference(Compared.of_bale(bale), Compared.of_engine(engine)):
+            raise ArgumentError(
+                f"{bale.folder.path} and {engine.file.name} differ in tokenizer: {found}"
+            )
+
+    choices = {"bos": options.bos, "eos": options.eos, "pad": options.pad}
+    if stores:
+        own = _markers_of(stores[0], engine)
+        choices = {role: own[role] if it is AUTO else it for role, it in choices.items()}
+    # The ids are made already, so there is nothing to advise about a chat marker as EOS.
+    chosen = markers.choose(engine, **choices, is_fine_tuning=True)
+    entry = TokenizerEntry(engine.file.name, None, chosen, engine.sha256)
+    return Tokenization(
+        entry, stored.files_of(engine), markers.ids_of(chosen, engine), engine.vocab_size
+    )
+
+
+def _markers_of(store: DocumentStore, engine: Engine) -> dict[str, Choice]:
+    """Documents keep their own, unless others are asked for. Arrays need not have named theirs."""
+
+    def token(id: int | None) -> Choice:
+        if id is None:
+            return None if store.bale else AUTO
+        return engine.vocabulary.token_of(id) or AUTO
+
+    pad = store.bale.manifest.tokenizer.markers.pad if store.bale else AUTO
+    return {"bos": token(store.ids.bos), "eos": token(store.ids.eos), "pad": pad}

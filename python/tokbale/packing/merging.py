@@ -1,0 +1,175 @@
+"""`tokbale.merge`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import count
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from tokbale.data.bale import Bale, bale_of
+from tokbale.errors import ArgumentError, warn
+from tokbale.format import columns, identities
+from tokbale.format.manifest import Manifest
+from tokbale.format.values import ListedFile, ListedShard
+from tokbale.packing import upgrading
+from tokbale.packing.copying import copy_files, opened
+from tokbale.packing.fresh import FreshBale
+from tokbale.packing.writer import Account, BaleWriter, Draft, Tokenization
+from tokbale.storage.bale_folder import BaleFolder
+from tokbale.storage.staging import Move
+from tokbale.storage.stored_bale import StoredBale
+from tokbale.support.files import StrPath, local_path
+from tokbale.support.terminal import Reporter
+from tokbale.tokenizer.comparing import Compared, difference
+
+
+def merge(
+    bales: Sequence[Bale | StrPath], out: StrPath, *, overwrite: bool = False, quiet: bool = False
+) -> Bale:
+    """Join bales split by split, in the order given, into a new one in the folder `out`.
+
+    Shards are linked or cloned where the file system can. Nothing is deduplicated.
+    """
+    if not isinstance(bales, list | tuple) or not bales:
+        raise ArgumentError(f"merge takes a list of bales or their folders, not {bales!r:.60}")
+    parts = [opened(bale) for bale in bales]
+    fresh = FreshBale(BaleFolder(local_path(out)), overwrite, Reporter(quiet))
+    for number, part in enumerate(parts):
+        fresh.check_apart_from(part)
+        _check_agrees(part, parts[:number])
+    merged = fresh.make(
+        "merged into", _Merger(parts, fresh).stage, lambda old: old.made_by == "merge"
+    )
+    fresh.reporter.say(
+        "  merge does not deduplicate: a document that is in several of the bales is there as "
+        "often, even in different splits"
+    )
+    return bale_of(merged)
+
+
+def _check_agrees(bale: StoredBale, earlier: list[StoredBale]) -> None:
+    if not earlier:
+        return
+    one, other = earlier[0].manifest, bale.manifest
+    both = f"{earlier[0].folder.path} and {bale.folder.path}"
+    if found := difference(Compared.of_bale(earlier[0]), Compared.of_bale(bale)):
+        raise ArgumentError(f"{both} differ in tokenizer: {found}")
+    markers = " against ".join(each.tokenizer.markers.described(each.ids) for each in (one, other))
+    if (one.bos, one.eos) != (other.bos, other.eos):
+        raise ArgumentError(f"{both} differ in markers: {markers}")
+    if one.side_kinds != other.side_kinds:
+        raise ArgumentError(
+            f"{both} hold different things: {_contents(one)} and {_contents(other)}. "
+            "Keep them apart, and use tokbale.mix to train on both"
+        )
+    before = columns.fitting_types(each.manifest for each in earlier)
+    for name, types in columns.fitting_types([other]).items():
+        if not columns.narrow(dict(before), name, types):
+            raise ArgumentError(
+                f"the column {name!r} is {types[0]} in {bale.folder.path}, "
+                f"and {before[name][0]} in the bales before it"
+            )
+    if one.pad != other.pad:
+        warn(f"{both} differ in their pad token, and the first one's is kept: {markers}")
+    if one.settings.chat_template != other.settings.chat_template:
+        warn(f"{both} were not made with the same chat template. The first one's is kept")
+
+
+def _contents(manifest: Manifest) -> str:
+    if manifest.is_paired:
+        return "preference pairs"
+    return "documents with a loss mask" if manifest.is_masked else "plain text"
+
+
+class _Merger:
+    def __init__(self, parts: list[StoredBale], fresh: FreshBale) -> None:
+        self._parts, self._folder, self._reporter = parts, fresh.folder, fresh.reporter
+        manifests = [part.manifest for part in parts]
+        self._split_names = list(dict.fromkeys(name for each in manifests for name in each.splits))
+        self._columns = list(
+            dict.fromkeys(name for each in manifests for name in each.columns or ())
+        )
+        self._has_other_settings = not all(_is_made_as(each, manifests[0]) for each in manifests)
+        self._has_keys = not self._has_other_settings and all(
+            each.keys is not UNSET for each in manifests
+        )
+        self._staged_names = (f"{number:06}.merged" for number in count())
+
+    def stage(self) -> Draft:
+        writer = BaleWriter(self._folder, Tokenization.of(self._parts[0]), self._split_names)
+        source_offset = 0
+        for number, part in enumerate(self._parts):
+            self._add(part, number, source_offset, writer)
+            source_offset += len(part.manifest.sources)
+        manifest = writer.manifest(self._account())
+        merged = replace(
+            manifest,
+            made_by="merge",
+            has_other_settings=self._has_other_settings or UNSET,
+            columns=self._columns or UNSET,
+            keys=manifest.keys if self._has_keys else UNSET,
+        )
+        return writer.draft(merged)
+
+    def _add(self, part: StoredBale, number: int, source_offset: int, writer: BaleWriter) -> None:
+        manifest = part.manifest
+        # Those that cannot be linked.
+        to_copy: list[Move] = []
+
+        def staged(file: ListedFile) -> ListedFile:
+            if file.name not in manifest.files:
+                # These are the block hashes of a format 1 shard, which lie in the work folder.
+                return file
+            move = Move(next(self._staged_names), file.name)
+            part.folder.check_size(file.name, file.bytes)
+            try:
+                os.link(
+                    (part.folder.path / file.name).resolve(), self._folder.work.path / move.staged
+                )
+            except OSError:
+                to_copy.append(move)
+            return replace(file, name=move.staged)
+
+        listed = self._listed_shards(part, number)
+        for name, split in manifest.splits.items():
+            writer.add_text_bytes(name, split.text_bytes)
+            for entry, shard in zip(split.shards, listed, strict=False):
+                files = {kind: staged(file) for kind, file in shard.files.items()}
+                moved = replace(
+                    shard, files=files, source_offset=shard.source_offset + source_offset
+                )
+                writer.add_shard(name, moved, entry.line_offset)
+        for keys in (manifest.keys or ()) if self._has_keys else ():
+            writer.add_keys(staged(manifest.listed_file(keys.name)), keys.holdout)
+        copy_files(part, to_copy, self._folder.work, self._reporter)
+
+    def _listed_shards(self, part: StoredBale, number: int) -> Iterator[ListedShard]:
+        manifest = part.manifest
+        if manifest.format_version == 1:
+            return iter(upgrading.rehashed(part, self._folder.work, number, self._reporter))
+        return (manifest.listed_shard(shard, shard.files) for shard in manifest.shards)
+
+    def _account(self) -> Account:
+        """It has the first bale's settings, with the holdouts of all."""
+        holdouts: list[list[str]] = []
+        accounts = []
+        for part in self._parts:
+            account = Account.of(part.manifest)
+            own = account.settings.holdout
+            holdouts += [splits for splits in own if splits not in holdouts]
+            sources = [
+                each
+                if each.holdout is None
+                else replace(each, holdout=holdouts.index(own[each.holdout]))
+                for each in account.sources
+            ]
+            accounts.append(account._replace(sources=sources))
+        whole = reduce(Account.followed_by, accounts)
+        return whole._replace(settings=replace(whole.settings, holdout=holdouts))
+
+
+def _is_made_as(manifest: Manifest, first: Manifest) -> bool:
+    own, wanted = (identities.of_settings(each.settings) for each in (manifest, first))
+    return own == wanted and not manifest.has_other_settings

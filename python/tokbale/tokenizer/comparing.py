@@ -1,0 +1,113 @@
+"""Tells whether two tokenizers give the same ids, however their files are spelt."""
+
+import json
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from tokbale import _native
+from tokbale.format import names
+from tokbale.storage import cache
+from tokbale.storage.stored_bale import StoredBale
+from tokbale.support import checks
+from tokbale.tokenizer.engine import Engine
+from tokbale.tokenizer.finding import TokenizerFile
+
+_TOPIC = "equal-tokenizers"
+# These move offsets, or are switched off when a bale is packed.
+_IDLE_KEYS = ("trim_offsets", "dropout")
+_MATCHING_KEYS = ("single_word", "lstrip", "rstrip", "normalized")
+
+
+class Compared(NamedTuple):
+    """A `tokenizer.json`, which is read only if its hash does not settle the matter."""
+
+    sha256: str
+    read: Callable[[], TokenizerFile]
+
+    @classmethod
+    def of_bale(cls, bale: StoredBale) -> "Compared":
+        entry = bale.manifest.tokenizer
+        return cls(
+            entry.sha256, lambda: TokenizerFile(entry.source, bale.read_checked(names.TOKENIZER))
+        )
+
+    @classmethod
+    def of_engine(cls, engine: Engine) -> "Compared":
+        return cls(engine.sha256, lambda: TokenizerFile(engine.file.name, engine.file.content))
+
+
+def difference(one: Compared, other: Compared) -> str | None:
+    """The first thing that can make their ids differ. Markers and decoding play no part."""
+    key = [_native.version, sorted([one.sha256, other.sha256])]
+    if one.sha256 == other.sha256 or cache.recall(_TOPIC, key, bool):
+        return None
+    found = next(_differences(_Behaviour.of(one.read()), _Behaviour.of(other.read())), None)
+    if found is None:
+        cache.remember(_TOPIC, key, True)
+    return found
+
+
+class _Behaviour(NamedTuple):
+    tokens: dict[int, str]
+    # A BPE's merges, or a Unigram's pieces with their scores.
+    rules: list[Any]
+    # By the names that messages give them.
+    parts: dict[str, Any]
+
+    @classmethod
+    def of(cls, file: TokenizerFile) -> "_Behaviour":
+        tokenizer = Engine(file).python
+        # The library writes every default out, and each old spelling in the new way.
+        spelt = json.loads(tokenizer.to_str())
+        model, normalizer = spelt["model"], _steps(spelt["normalizer"])
+        vocab, merges = model.pop("vocab"), model.pop("merges", [])
+        if model["type"] == "BPE" and not model["unk_token"]:
+            del model["fuse_unk"]
+        parts = {
+            "model": {key: value for key, value in _working(model).items() if value != ""},
+            "normalizer": normalizer,
+            "pre-tokenizer": _steps(spelt["pre_tokenizer"]),
+            # Special tokens are not sought in text.
+            "added tokens": {
+                token["content"]: [
+                    key
+                    for key in _MATCHING_KEYS
+                    if token[key] and (normalizer or key != "normalized")
+                ]
+                for token in spelt["added_tokens"]
+                if not token["special"]
+            },
+        }
+        tokens = {id: token for token, id in tokenizer.get_vocab().items()}
+        return cls(tokens, vocab if isinstance(vocab, list) else merges, parts)
+
+
+def _working(part: dict[str, Any]) -> dict[str, Any]:
+    return {key: part[key] for key in part if key not in _IDLE_KEYS and part[key] is not None}
+
+
+def _steps(part: dict[str, Any] | None) -> list[dict[str, Any]]:
+    """Those of a normalizer or pre-tokenizer, however they are grouped."""
+    if part is None:
+        return []
+    if part["type"] != "Sequence":
+        return [_working(part)]
+    inner = part.get("normalizers") or part.get("pretokenizers") or []
+    return [step for each in inner for step in _steps(each)]
+
+
+def _differences(one: _Behaviour, other: _Behaviour) -> Iterator[str]:
+    if len(one.tokens) != len(other.tokens):
+        yield f"one vocabulary has {len(one.tokens):,} tokens and the other {len(other.tokens):,}"
+    for id in sorted(one.tokens):
+        if one.tokens[id] != other.tokens.get(id):
+            tokens = f"{one.tokens[id]!r} against {other.tokens.get(id)!r}"
+            yield f"in their vocabularies, id {id} is {tokens}"
+    for name in one.parts:
+        for found in checks.differences(one.parts[name], other.parts[name], f"the {name}"):
+            yield found.replace(" was ", " is ", 1).replace(" and is now ", " against ", 1)
+    rule = "merge" if one.parts["model"]["type"] == "BPE" else "piece"
+    for number, (own, others) in enumerate(zip_longest(one.rules, other.rules)):
+        if own != others:
+            yield f"{rule} {number} is {own} against {others}"

@@ -1,0 +1,13 @@
+//! Makes shards of ids that other tools have written. Each call takes one piece of one source, and
+//! gives at most one shard.
+
+mod builder;
+mod documents;
+mod flat;
+mod indexed;
+mod records;
+mod token_files;
+
+pub use builder::{Import, Imported, Target};
+pub use records::MASK_FIELDS;
+pub use token_files::{TokenFile, TokenFiles};

@@ -1,0 +1,7 @@
+//! Some of a split's documents, in any order: the views that `docs/views.md` describes.
+
+mod choice;
+mod matching;
+
+pub use choice::Choice;
+pub use matching::{Matcher, TestedField};
