@@ -228,7 +228,7 @@ def test_conversations_keep_their_template(own_template):
     chats = [chat(user(text), assistant("Yes.")) for text in numbered(30)]
     files = [write_jsonl("a.jsonl", chats[:20]), write_jsonl("b.jsonl", chats[10:])]
     pack(files[0], "bale", **options)
-    with pytest.raises(FolderError, match="other.jinja is not the chat template"):
+    with pytest.raises(FolderError, match=r"other.jinja is not the chat template"):
         append(files[1], chat_template=write("other.jinja", f" {template}"))
     assert described(append(files[1])) == described(pack(files, **options))
 

@@ -4,6 +4,7 @@ import csv
 import json
 import random
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 
 import datasets
@@ -211,7 +212,7 @@ def test_numpy_alone_reads_a_column_as_the_format_page_says(large):
     name, score = shard["columns"]
     assert (name["types"], score["types"]) == (["text"], ["float64"])
     offsets, text = np.frombuffer(content, "<u8", count + 1), content[9 * count + 8 :]
-    assert [text[a:b].decode() for a, b in zip(offsets, offsets[1:], strict=False)] == [
+    assert [text[a:b].decode() for a, b in pairwise(offsets)] == [
         record["name"] for record in records
     ]
     numbers = np.frombuffer(content, "<f8", count, name["bytes"])

@@ -14,9 +14,15 @@ GPT2 = "openai-community/gpt2"
 def give_the_page_its_data(page, hub):
     texts = real_texts(1200)
     write_jsonl("data/corpus.jsonl", texts[:600])
-    if page.stem in ("layouts", "training", "export", "format"):
+    if page.stem in ("layouts", "training", "export", "format", "importing"):
         tokbale.pack("data", "bale", tokenizer=GPT2, split={"validation": 0.1})
         tokbale.pack(tokbale.Texts(texts[600:]), "code", tokenizer=GPT2, split={"validation": 0.1})
+    if page.stem == "views":
+        records = (
+            {"text": text, "url": str(n), "quality": n % 5, "meta": {"lang": ("en", "de")[n % 2]}}
+            for n, text in enumerate(texts[:600])
+        )
+        write_jsonl("data/corpus.jsonl", records)
     if page.stem in ("conversations", "fine-tuning"):
         write_jsonl("chats.jsonl", ({"messages": sum_chat(number)} for number in range(1, 30)))
         pairs = (

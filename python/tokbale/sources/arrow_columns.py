@@ -118,6 +118,8 @@ def _tree(array: Any) -> Tree:
 
 
 def _as_list(array: Any) -> Any:
+    if pa.types.is_fixed_size_list(array.type):
+        return array.cast(pa.large_list(array.type.value_type))
     if not hasattr(array.type, "value_type"):
         raise pa.ArrowNotImplementedError(f"JSON cannot hold a {array.type}")
     return pa.array(array.to_pylist(), pa.large_list(array.type.value_type))

@@ -46,7 +46,7 @@ def pass_over_tokens(tree: Tree) -> None:
     if not tree.kept():
         raise DataError(
             f"{tree.shown(folder)} is an export, which holds tokens and not text. Pack the text "
-            "that it was made from"
+            "that it was made from, or use `tokbale import`"
         )
 
 

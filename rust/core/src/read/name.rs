@@ -12,6 +12,18 @@ pub struct NameMatch<'f> {
 
 #[inline]
 pub fn match_name<'f>(field: &'f str, key: &[u8]) -> Option<NameMatch<'f>> {
+    // Each key meets each field, and most differ in their first letter.
+    match (field.as_bytes().first(), key.first()) {
+        (Some(one), Some(other))
+            if (one | other).is_ascii() && !one.eq_ignore_ascii_case(other) =>
+        {
+            None
+        }
+        _ => match_whole_name(field, key),
+    }
+}
+
+fn match_whole_name<'f>(field: &'f str, key: &[u8]) -> Option<NameMatch<'f>> {
     let length = if field.is_ascii() && key.is_ascii() {
         let head = field.as_bytes().get(..key.len())?;
         head.eq_ignore_ascii_case(key).then_some(key.len())?

@@ -19,78 +19,74 @@ pub fn push_kept(
         let name = &reading.fields[field];
         let text = simdutf8::basic::from_utf8(bytes)
             .map_err(|_| reading.undecodable(&format!("in the field {name:?}")))?;
-        let mut value = value_of(kind, text, record.is_untyped(field)).ok_or_else(|| {
-            format!("the field {name:?} is an integer of over 64 bits. To keep it, make it text")
-        })?;
-        if !value.is_gap() {
-            value.text = spellings.push(bytes);
+        // It is filled in where it lies: copying one that was just made stalls the processor.
+        let value = values.push_mut(KeptValue::GAP);
+        if is_gap(kind, text, record.is_untyped(field)) {
+            continue;
         }
-        values.push(value);
+        value.text = spellings.push(bytes);
+        value.types = match kind {
+            Kind::Number => read_number(text, value),
+            Kind::Bool => read_boolean(text, value),
+            // It may look like a number in a column of words, so it can still become text.
+            Kind::Text if record.is_untyped(field) => guess(text, value).with(ColumnType::Text),
+            _ => Types::NONE.with(ColumnType::Text),
+        };
+        if value.types == Types::NONE {
+            return Err(format!(
+                "the field {name:?} is an integer of over 64 bits. To keep it, make it text"
+            ));
+        }
     }
     Ok(())
 }
 
-fn value_of(kind: Kind, text: &str, is_untyped: bool) -> Option<KeptValue> {
-    let as_text = |value: KeptValue| KeptValue {
-        types: value.types.with(ColumnType::Text),
-        ..value
-    };
-    let nothing_else = KeptValue {
-        types: Types::NONE,
-        ..KeptValue::GAP
-    };
+fn is_gap(kind: Kind, text: &str, is_untyped: bool) -> bool {
     match kind {
-        Kind::Missing | Kind::Null => Some(KeptValue::GAP),
+        Kind::Missing | Kind::Null => true,
         // pandas writes NaN for whatever is not there, text too.
-        Kind::Number if text == "NaN" => Some(KeptValue::GAP),
-        Kind::Number => number(text),
-        Kind::Bool => boolean(text),
-        Kind::Text if is_untyped && text.is_empty() => Some(KeptValue::GAP),
-        // It may look like a number in a column of words, so it can still become text.
-        Kind::Text if is_untyped => Some(as_text(guessed(text).unwrap_or(nothing_else))),
-        Kind::Text | Kind::List | Kind::Object => Some(as_text(nothing_else)),
+        Kind::Number => text == "NaN",
+        _ => is_untyped && text.is_empty(),
     }
 }
 
 /// Only JSON's spelling counts as a number, so a code such as `007` stays text.
-fn guessed(text: &str) -> Option<KeptValue> {
+fn guess(text: &str, value: &mut KeptValue) -> Types {
     let text = text.trim_ascii();
     match is_number(text.as_bytes()) {
-        true => number(text),
-        false => boolean(text),
+        true => read_number(text, value),
+        false => read_boolean(text, value),
     }
 }
 
-fn boolean(text: &str) -> Option<KeptValue> {
+/// Gives the types that it fits, as `read_number` does.
+fn read_boolean(text: &str, value: &mut KeptValue) -> Types {
     let is_true = text.eq_ignore_ascii_case("true");
-    (is_true || text.eq_ignore_ascii_case("false")).then(|| KeptValue {
-        types: Types::NONE.with(ColumnType::Bool),
-        whole: is_true.into(),
-        ..KeptValue::GAP
-    })
+    value.whole = is_true.into();
+    match is_true || text.eq_ignore_ascii_case("false") {
+        true => Types::NONE.with(ColumnType::Bool),
+        false => Types::NONE,
+    }
 }
 
-/// None for an integer that a float would round and no other type holds.
-fn number(text: &str) -> Option<KeptValue> {
+/// No type fits an integer of over 64 bits, which a float would round.
+fn read_number(text: &str, value: &mut KeptValue) -> Types {
     let is_whole = text.bytes().all(|it| it.is_ascii_digit() || it == b'-');
-    let (types, whole, float) = if !is_whole {
-        (FLOAT, 0, text.parse().ok()?)
+    if !is_whole && let Ok(float) = text.parse() {
+        value.float = float;
+        FLOAT
     } else if let Ok(signed) = text.parse::<i64>() {
-        let types = match signed {
+        (value.whole, value.float) = (signed as u64, signed as f64);
+        match signed {
             0.. => FLOAT.with(ColumnType::Int64).with(ColumnType::Uint64),
             _ => FLOAT.with(ColumnType::Int64),
-        };
-        (types, signed as u64, signed as f64)
+        }
+    } else if let Ok(unsigned) = text.parse::<u64>() {
+        (value.whole, value.float) = (unsigned, unsigned as f64);
+        FLOAT.with(ColumnType::Uint64)
     } else {
-        let unsigned: u64 = text.parse().ok()?;
-        (FLOAT.with(ColumnType::Uint64), unsigned, unsigned as f64)
-    };
-    Some(KeptValue {
-        types,
-        whole,
-        float,
-        ..KeptValue::GAP
-    })
+        Types::NONE
+    }
 }
 
 /// Its type and how it starts, for a message.

@@ -30,16 +30,13 @@ impl Operator {
         !matches!(self, Self::Equal | Self::NotEqual)
     }
 
+    /// It takes no branch, since a column's values are in no order that a processor could guess.
     #[inline]
-    fn accepts(self, order: Option<Ordering>) -> bool {
-        order.is_some_and(|order| match self {
-            Self::Equal => order.is_eq(),
-            Self::NotEqual => order.is_ne(),
-            Self::Less => order.is_lt(),
-            Self::LessOrEqual => order.is_le(),
-            Self::Greater => order.is_gt(),
-            Self::GreaterOrEqual => order.is_ge(),
-        })
+    fn accepts<T: PartialOrd>(self, found: &T, wanted: &T) -> bool {
+        let if_less = matches!(self, Self::Less | Self::LessOrEqual | Self::NotEqual);
+        let if_equal = matches!(self, Self::Equal | Self::LessOrEqual | Self::GreaterOrEqual);
+        let if_greater = matches!(self, Self::Greater | Self::GreaterOrEqual | Self::NotEqual);
+        if_less & (found < wanted) | if_equal & (found == wanted) | if_greater & (found > wanted)
     }
 
     /// The operator that `text` starts with, and what follows it.
@@ -75,10 +72,10 @@ impl Number {
     }
 
     #[inline]
-    fn order(self, other: Self) -> Option<Ordering> {
-        match (self, other) {
-            (Self::Whole(left), Self::Whole(right)) => Some(left.cmp(&right)),
-            _ => self.as_float().partial_cmp(&other.as_float()),
+    fn compares(self, operator: Operator, wanted: Self) -> bool {
+        match (self, wanted) {
+            (Self::Whole(found), Self::Whole(wanted)) => operator.accepts(&found, &wanted),
+            _ => operator.accepts(&self.as_float(), &wanted.as_float()),
         }
     }
 
@@ -127,12 +124,22 @@ impl Test {
         )
     }
 
-    /// As `holds` for the number's text, which it spells only where that is compared.
+    /// For each of them, as `holds` for its text.
     #[inline]
-    pub fn holds_for_number(&self, found: Number) -> bool {
+    pub fn holds_for_numbers(&self, numbers: impl Iterator<Item = Number>) -> Vec<bool> {
+        // The usual test gets a loop of its own, with nothing else to decide in it.
+        if let Self::Compare(operator, value) = self
+            && let (operator, Some(wanted)) = (*operator, value.number)
+        {
+            return numbers.map(|it| it.compares(operator, wanted)).collect();
+        }
+        numbers.map(|it| self.holds_for_number(it)).collect()
+    }
+
+    fn holds_for_number(&self, found: Number) -> bool {
         self.holds_by(
             |operator, value| match value.number {
-                Some(number) => operator.accepts(found.order(number)),
+                Some(number) => found.compares(operator, number),
                 None => compares(found.spelt().as_bytes(), operator, value),
             },
             |pattern| pattern.matches(&found.spelt()),
@@ -155,23 +162,22 @@ impl Test {
 }
 
 fn compares(found: &[u8], operator: Operator, value: &Value) -> bool {
-    let order = if let Some(wanted) = value.number {
+    if let Some(wanted) = value.number {
         match str::from_utf8(found.trim_ascii())
             .ok()
             .and_then(Number::parse)
         {
-            Some(number) => number.order(wanted),
+            Some(number) => number.compares(operator, wanted),
             // Words have no order against a number, but they do differ from it.
-            None => return operator == Operator::NotEqual && !found.is_empty(),
+            None => operator == Operator::NotEqual && !found.is_empty(),
         }
     } else if is_boolean(found) && is_boolean(value.text.as_bytes()) {
         // JSON, Python and spreadsheets each spell these in their own case.
         let wanted = value.text.as_bytes().to_ascii_lowercase();
-        Some(found.to_ascii_lowercase().cmp(&wanted))
+        operator.accepts(&found.to_ascii_lowercase(), &wanted)
     } else {
-        Some(found.cmp(value.text.as_bytes()))
-    };
-    operator.accepts(order)
+        operator.accepts(&found.cmp(value.text.as_bytes()), &Ordering::Equal)
+    }
 }
 
 /// Words such as `inf` and `nan` parse as floats too, but are text here.

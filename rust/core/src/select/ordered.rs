@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::seen::Seen;
 use super::{Reason, Selection, Sieve, TRAIN, Verdict};
-use crate::store::Run;
+use crate::store::{self, Run};
 use crate::{Error, Result};
 
 /// All that the ordered step knows of a document.
@@ -118,17 +118,32 @@ impl Selector {
             let group = selector.group(selector.selection.splits[index].holdout);
             selector.groups[group].splits.push(index as u16);
         }
-        for SeenFile { holdout, name } in progress.seen {
-            let path = folder.join(name);
-            let hashes = std::fs::read(&path).map_err(Error::io(&path))?;
-            let group = selector.group(holdout);
-            for hash in hashes.as_chunks().0 {
-                let hash = u128::from_le_bytes(*hash);
-                selector.is_repeat(holdout, hash);
-                selector.groups[group].deal(hash);
+        selector.recall(folder, &progress.seen)?;
+        Ok(selector)
+    }
+
+    fn recall(&mut self, folder: &Path, files: &[SeenFile]) -> Result<()> {
+        let size_of = |file: &SeenFile| {
+            let path = folder.join(&file.name);
+            Ok(path.metadata().map_err(Error::io(&path))?.len())
+        };
+        let sizes: Vec<u64> = files.iter().map(size_of).collect::<Result<_>>()?;
+        self.seen.reserve(sizes.iter().sum::<u64>() as usize / 16);
+        for (SeenFile { holdout, name }, size) in files.iter().zip(sizes) {
+            let file = store::map(&folder.join(name), size)?;
+            let hashes = file.as_chunks().0;
+            // The main sources have such files only under dedup.
+            let Some(group) = *holdout else {
+                self.seen.extend(hashes);
+                continue;
+            };
+            for &hash in hashes {
+                let hash = u128::from_le_bytes(hash);
+                self.is_repeat(*holdout, hash);
+                self.groups[group].deal(hash);
             }
         }
-        Ok(selector)
+        Ok(())
     }
 
     fn group(&self, holdout: Option<usize>) -> usize {

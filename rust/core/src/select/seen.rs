@@ -12,6 +12,8 @@ pub const SECTIONS: usize = 32;
 /// Many small tables, so that growing one holds little twice.
 const TABLES_IN_SECTION: usize = 8;
 const EMPTY: u128 = 0;
+/// How many hashes ahead their slots are fetched.
+pub const FETCHED_AHEAD: usize = 12;
 
 #[derive(Default)]
 struct HashTable {
@@ -50,7 +52,7 @@ impl HashTable {
 
     fn insert(&mut self, hash: u128) -> bool {
         if self.len * 5 >= self.slots.len() * 4 {
-            self.grow();
+            self.grow(self.slots.len() * 3 / 2 + 8);
         }
         let empty = self.find(hash).filter(|&slot| self.slots[slot] == EMPTY);
         if let Some(slot) = empty {
@@ -61,8 +63,8 @@ impl HashTable {
     }
 
     #[cold]
-    fn grow(&mut self) {
-        let (mut slots, size) = (Vec::new(), self.slots.len() * 3 / 2 + 8);
+    fn grow(&mut self, size: usize) {
+        let mut slots = Vec::new();
         memory::reserve(&mut slots, size);
         slots.resize(size, EMPTY);
         let old = std::mem::replace(self, Self { slots, len: 0 });
@@ -105,6 +107,33 @@ impl Seen {
 
     pub fn contains(&self, hash: u128) -> bool {
         self.section(section_of(hash)).contains(hash)
+    }
+
+    /// Makes room for so many in all, so that no table is built twice on the way there.
+    pub fn reserve(&self, hashes: usize) {
+        let size = hashes / (SECTIONS * TABLES_IN_SECTION) * 3 / 2;
+        for section in &self.0 {
+            for table in lock(section)
+                .0
+                .iter_mut()
+                .filter(|it| it.slots.len() < size)
+            {
+                table.grow(size);
+            }
+        }
+    }
+
+    /// Takes little-endian hashes, far faster than one by one.
+    pub fn extend(&self, hashes: &[[u8; 16]]) {
+        let mut sections: Vec<_> = self.0.iter().map(lock).collect();
+        for (index, &hash) in hashes.iter().enumerate() {
+            if let Some(&coming) = hashes.get(index + FETCHED_AHEAD) {
+                let coming = u128::from_le_bytes(coming);
+                sections[section_of(coming)].prefetch(coming);
+            }
+            let hash = u128::from_le_bytes(hash);
+            sections[section_of(hash)].insert(hash);
+        }
     }
 
     /// Returns whether the hash is new.

@@ -8,12 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::Reason;
-use super::seen::{SECTIONS, Seen, section_of};
+use super::seen::{FETCHED_AHEAD, SECTIONS, Seen, section_of};
 use crate::base::locking::lock;
 use crate::base::memory;
-
-/// How many hashes ahead their slots are fetched.
-const FETCHED_AHEAD: usize = 12;
 
 /// The hashes of one block's documents, and whether each is a repeat.
 pub struct Lookups {

@@ -125,12 +125,12 @@ impl Matcher<'_> {
         let test = &comparison.test;
         match (&self.fields[comparison.field], self.columns) {
             (TestedField::Tokens, _) => {
-                let mut answers = Vec::new();
+                let mut lengths = Vec::new();
                 self.documents.visit(shard.documents.clone(), |document| {
-                    answers.push(test.holds_for_number(Number::Whole(document.len.into())));
+                    lengths.push(document.len);
                     Ok(())
                 })?;
-                Ok(answers)
+                Ok(test.holds_for_numbers(lengths.iter().map(|&it| Number::Whole(it.into()))))
             }
             (TestedField::Source, Some(columns)) => {
                 let sources = columns.sources(shard.number, self.sources.len())?;
@@ -190,9 +190,7 @@ fn compare_numbers(
     number: impl Fn(u64) -> Number,
 ) -> Vec<bool> {
     let numbers = section.numbers().iter();
-    numbers
-        .map(|&bits| test.holds_for_number(number(u64::from_le_bytes(bits))))
-        .collect()
+    test.holds_for_numbers(numbers.map(|&bits| number(u64::from_le_bytes(bits))))
 }
 
 /// Of up to 64 flags, with the first as the lowest bit.
