@@ -100,7 +100,7 @@ def test_the_command_passes_over_what_the_bale_holds_and_then_is_up_to_date():
     write_jsonl("data/a.jsonl", numbered(50, 290))
     flags = ["pack", "data", "-o", "bale"]
     refused = cli(*flags, f"--tokenizer={TOKENIZER}", "--dedup", status=2).stderr
-    assert "To add the new files to it, say --append" in refused
+    assert "To add what is new to it, say --append" in refused
     said = cli(*flags, "--append").stderr
     assert "passing over 1 source" in said
     assert "appended 40 documents to bale" in said
@@ -141,6 +141,68 @@ def test_a_changed_source_is_refused(change, words):
     with pytest.raises(FolderError, match=f"its source data/m.jsonl {words}"):
         append("data")
     assert contents("bale") == before
+
+
+@pytest.mark.parametrize("spelling", ["./data", "data/../data", "{}/data"])
+def test_a_source_is_known_under_another_spelling_of_its_path(spelling):
+    pack("data", "bale")
+    write_jsonl("data/m.jsonl", scored(301, 0))
+    with pytest.raises(FolderError, match=r"m\.jsonl has changed"):
+        append(spelling.format(os.getcwd()))
+
+
+def test_a_compressed_copy_of_a_divided_file_is_warned_of():
+    pack("data", "bale", unit_bytes=9000)
+    with pytest.warns(TokbaleWarning, match="as many bytes and lines as the bale's source data/m"):
+        append(write("m.jsonl.gz", gzip.compress(Path("data/m.jsonl").read_bytes())))
+
+
+def test_the_rest_of_a_limited_holdout_can_be_added():
+    options = {"holdout": {"a": "held.jsonl"}, "max_docs": {"a": 5}}
+    pack("data", "bale", **options)
+    whole = pack(["data", "held.jsonl"], **options)
+    assert len(whole["train"]) > 300
+    for _ in range(2):
+        assert append("held.jsonl").fingerprint == whole.fingerprint
+
+
+def test_any_of_its_holdouts_may_be_named_again():
+    holdouts = {"a": "held.jsonl", "b": write_jsonl("other.jsonl", ["other"])}
+    pack("data", "bale", holdout=holdouts)
+    assert texts_of(append(Texts(["new"]), holdout={"b": "other.jsonl"})["train"])[-1] == "new"
+    with pytest.raises(FolderError, match=r"held\.jsonl is a new holdout"):
+        append(Texts(["newer"]), holdout={"b": "held.jsonl"})
+
+
+def test_bad_records_may_be_skipped_from_an_append_on():
+    pack("data", "bale")
+    new = write("new.jsonl", '{"text": "sound"}\n{"text": \n')
+    with pytest.raises(DataError, match=r"new\.jsonl, line 2"):
+        append(new)
+    with pytest.warns(TokbaleWarning, match="skipped 1 bad record"):
+        grown, whole = append(new, on_error="skip"), pack(["data", new], on_error="skip")
+    assert described(grown) == described(whole)
+
+
+def test_a_cache_key_vouches_only_for_what_was_packed_under_it():
+    pack(Texts(["one"]), "bale", cache_key="k")
+    append([Texts(["never read"]), Texts(["two"])], cache_key="k")
+    append(Texts(["three"]), cache_key="other")
+    streams = [Texts([text]) for text in ("one", "two", "four")]
+    with pytest.raises(FolderError, match="its cache_key does not vouch"):
+        pack(streams, "bale", cache_key="k")
+    assert texts_of(append(streams, cache_key="k")["train"]) == ["one", "two", "three", "four"]
+
+
+def test_an_unfinished_replacement_is_not_given_up():
+    pack("data", "bale")
+    bad = write("bad.jsonl", jsonl(numbered(900)) + "{\n")
+    with pytest.raises(DataError):
+        pack(bad, "bale", overwrite=True, unit_bytes=9000, threads=1)
+    before = receipts("bale")
+    with pytest.raises(FolderError, match="unfinished pack that is to replace its bale"):
+        append(Texts(["new"]))
+    assert receipts("bale") == before != []
 
 
 def test_a_conflicting_setting_is_refused_and_an_equal_one_is_not():
@@ -258,7 +320,9 @@ def test_a_run_carries_on_and_its_checkpoint_loads_by_fingerprint():
     assert [each["fingerprint"] for each in grown.info()["earlier"]] == [old.fingerprint, middle]
     assert f"  {old.fingerprint}\n    300 documents" in cli("info", "bale").stdout
     assert contents(earlier.export("one", "megatron")) == contents(old.export("two", "megatron"))
-    with pytest.raises(BaleError, match="neither it nor an earlier version has 123"):
+    with pytest.raises(
+        BaleError, match="neither it nor an earlier version has the fingerprint 123"
+    ):
         tokbale.open("bale", fingerprint="123")
     rewrite_manifest("bale", lambda it: it["earlier"][0]["splits"]["train"].update(shards=2))
     with pytest.raises(BaleError, match="in the version"):
@@ -332,7 +396,8 @@ def test_a_format_1_bale_gets_its_keys_from_its_sources(name):
     os.rename(needed, f"moved-{needed}")
     with pytest.raises(FolderError, match=f"lacks the keys.*{needed}: no such file"):
         append(new, name)
-    said = cli("pack", f"moved-{needed}", new, "-o", name, "--append").stderr
+    moved = f"moved-{needed}" if name == "bale-v1" else "--holdout=validation,test=moved-held.txt"
+    said = cli("pack", moved, new, "-o", name, "--append").stderr
     assert "has format 1" in said
     grown = tokbale.open(name, verify=True)
     assert (grown.fingerprint, grown.info()["format_version"]) == (whole.fingerprint, 2)
@@ -356,3 +421,10 @@ def test_a_damaged_format_1_shard_gets_no_new_hash():
     with pytest.raises(BaleError, match=shard.name):
         append(write_jsonl("new.jsonl", ["new"]), "bale-v1")
     assert tokbale.open("bale-v1").info()["format_version"] == 1
+
+
+def test_a_format_1_bale_whose_condition_meant_something_else_is_refused():
+    released.copy_inputs()
+    rewrite_manifest("bale-v1", lambda it: it["settings"].update(where=["a=1 and b=2"]))
+    with pytest.raises(FolderError, match="as a single comparison"):
+        append(Texts(["new"]), "bale-v1")

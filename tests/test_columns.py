@@ -252,7 +252,8 @@ def test_a_manifest_that_misdescribes_a_column_does_not_open(change, words):
 
 
 def test_info_sums_them_up_and_show_prints_them():
-    run(pack_command(source_in("jsonl"), "-o", "bale", "--keep=score,url", "--keep=good"))
+    done = run(pack_command(source_in("jsonl"), "-o", "bale", "--keep=score,url", "--keep=good"))
+    assert "columns: score (float64), url (text), good (bool)" in done.stderr
     assert tokbale.open("bale").info()["columns"] == {
         "score": {"type": "float64", "values": 3, "min": -1e-7, "max": 2.0},
         "url": {"type": "text", "values": 3},

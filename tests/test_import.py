@@ -109,8 +109,8 @@ def test_flat_files_are_divided_at_either_marker_wherever_pieces_are_cut(monkeyp
     dtype = chance.choice(["uint16", "uint32", "int64"])
     ids.astype(dtype).tofile("a.bin")
     np.save("a.npy", ids.astype(dtype))
-    for name in ("a.bin", "a.npy"):
-        documents = imported(name, f"of-{name}", dtype=dtype)["train"]
+    for name, options in (("a.bin", {"dtype": dtype}), ("a.npy", {})):
+        documents = imported(name, f"of-{name}", pad="[PAD]", **options)["train"]
         assert ids_of(documents) == [[BOS, *body, EOS] for body in bodies]
         assert lines_of(documents) == list(range(1, 13))
 
@@ -200,11 +200,33 @@ def test_labels_are_the_mask_and_padding_is_left_out(field):
     assert bale.fingerprint == masked_bale(stored, bos=BOS, eos=EOS).fingerprint
 
 
-def test_an_eos_within_a_document_that_gets_another_is_named():
-    source = write_jsonl("a.jsonl", [{"ids": [5, EOS, 6]}])
-    with pytest.warns(TokbaleWarning, match="held it further up.*--eos none"):
+def test_every_mask_of_a_record_counts_and_packed_rows_come_apart():
+    record = {
+        "input_ids": [5, 6, 7, EOS, 8, 9, EOS],
+        "labels": [5, 6, 7, EOS, 8, 9, -100],
+        "completion_mask": [0, 1, 1, 1, 0, 1, 1],
+        "loss_mask": [1.0, 0.0, 1.0, 1.0, 1.0, 1.0, 1.0],
+        "seq_lengths": [4, 3],
+    }
+    documents = imported(write_jsonl("a.jsonl", [record]))["train"]
+    assert ids_of(documents) == [[BOS, 5, 6, 7, EOS], [BOS, 8, 9, EOS]]
+    assert [documents.mask(at).tolist() for at in range(2)] == [[0, 0, 0, 1, 1], [0, 0, 1, 0]]
+
+
+@pytest.mark.parametrize(("pad", "pad_id"), [("[PAD]", 0), ("[EOS]", EOS)])
+def test_padding_after_a_records_eos_is_left_out(pad, pad_id):
+    source = write_jsonl("a.jsonl", [[5, EOS, pad_id, pad_id], [BOS, BOS, EOS], [6, 0]])
+    bale = imported(source, pad=pad)
+    assert ids_of(bale["train"]) == [[BOS, 5, EOS], [BOS, 6, 0, EOS]]
+    assert bale.info()["dropped"] == {"no_tokens": 1}
+
+
+@pytest.mark.parametrize("marker", [BOS, EOS])
+def test_a_marker_within_a_document_that_gets_another_is_named(marker):
+    source = write_jsonl("a.jsonl", [{"ids": [5, marker, 6]}])
+    with pytest.warns(TokbaleWarning, match="held one further in.*--eos none"):
         imported(source)
-    assert ids_of(imported(source, "own", bos=None, eos=None)["train"]) == [[5, EOS, 6]]
+    assert ids_of(imported(source, "own", bos=None, eos=None)["train"]) == [[5, marker, 6]]
 
 
 @pytest.mark.parametrize(
@@ -214,6 +236,8 @@ def test_an_eos_within_a_document_that_gets_another_is_named():
         ({"input_ids": [-1]}, "the id -1 is outside"),
         ({"input_ids": [1.5]}, 'the field "input_ids" is no list of integers'),
         ({"input_ids": [True]}, 'the field "input_ids" is no list of integers'),
+        ({"ids": [5], "loss_mask": [0.5]}, 'the field "loss_mask" is no list of 0 and 1'),
+        ({"ids": [5], "seq_lengths": [2]}, 'the field "seq_lengths" does not add up to its 1 ids'),
         ({"text": "a"}, r'no list of ids .* the record has \["text"\]'),
         ({"input_ids": [5, 6], "labels": [6, -100]}, "label 0 is 6, where the id is 5"),
         ({"input_ids": [5, 6], "labels": [5]}, 'it has 2 ids, but 1 entries in "labels"'),
@@ -246,6 +270,10 @@ def test_documents_of_arrays_and_views(bale, pieces):
     assert ids_of(imported(view, "bare", bos=None)["train"]) == [ids[1:] for ids in ids_of(view)]
     masked = masked_bale([turns("q", f" a {number}") for number in range(9)])
     assert imported(masked["train"], "masked").fingerprint == masked.fingerprint
+    with pytest.raises(ArgumentError, match="differ in their bos"):
+        imported([view, tokbale.open("bare")["train"]], "other")
+    with pytest.raises(ArgumentError, match=r"Documents\.from_arrays"):
+        imported(np.array([5, 6]), "other")
     with pytest.raises(ArgumentError, match="differ in tokenizer"):
         imported(view, "other", tokenizer=GPT2)
     with pytest.raises(DataError, match="document 1, token 2: the id 70000 is outside"):
@@ -321,7 +349,84 @@ def test_flat_files_that_would_be_misread_are_refused():
     ids.astype(np.uint16).tofile("bare.npy")
     with pytest.raises(DataError, match="no npy header"):
         imported("bare.npy")
+    with pytest.raises(DataError, match="header, which would be read as ids"):
+        imported("floats.npy", format="bin")
+    with pytest.raises(ArgumentError, match="--dtype is for a flat"):
+        imported(llmc("shard.bin", ids), dtype="uint32")
+    with pytest.raises(DataError, match=r"web_1\.bin: no marker divides it"):
+        imported([llmc("code_1.bin", ids), llmc("web_1.bin", [5, 6])])
     assert len(imported("bare.npy", format="bin")["train"]) == 4
+
+
+def flat_file(name, ids=(5, EOS)):
+    return write(name, np.array(ids, np.uint16).tobytes())
+
+
+def test_a_pad_id_is_text_unless_it_lies_between_documents():
+    source = flat_file("a.bin", [0, 5, 0, EOS, 0, 0, 6, EOS])
+    assert ids_of(imported(source, bos=None)["train"]) == [[0, 5, 0, EOS], [0, 0, 6, EOS]]
+    padded = [[5, 0, EOS], [6, EOS]]
+    assert ids_of(imported(source, "named", bos=None, pad="[PAD]")["train"]) == padded
+    write("meta.json", '{"sequence_length": 4}')
+    with pytest.warns(TokbaleWarning, match="rows are read end to end"):
+        assert ids_of(imported(source, "rows", bos=None)["train"]) == padded
+    with pytest.warns(TokbaleWarning, match=r"does not start with \[BOS\]"):
+        imported(flat_file("cut/a.bin", [5, BOS, 6]), "open", eos=None)
+
+
+def test_a_folder_gives_its_tokens_and_says_what_else_it_has(megatron):
+    megatron([[[5, 6]]])
+    datatrove([[7, EOS]])
+    write("ds/merged.ds.metadata", "t|2\n2\n")
+    Path("corpus/cache").mkdir(parents=True)
+    np.save("corpus/cache/1f-GPTDataset-train-document_index.npy", np.arange(9))
+    Path("ds/loop").symlink_to("..")
+    flags = ["import", ".", "-o=bale", f"--tokenizer={TOKENIZER}"]
+    assert "passing over 2 files" in cli(*flags).stderr
+    assert ids_of(tokbale.open("bale")["train"]) == [[BOS, 5, 6, EOS], [BOS, 7, EOS]]
+    assert "up to date" in cli(*flags).stderr
+    assert len(imported(sorted(Path("ds").glob("*.ds*")), ".listed")["train"]) == 1
+    for make, words in [
+        (lambda: flat_file("other.bin"), r"other\.bin has no \.idx"),
+        (lambda: flat_file("other.bin.part"), r"unfinished: other\.bin\.part"),
+        (lambda: write_jsonl("more.jsonl", [[5]]), r"and not more\.jsonl"),
+    ]:
+        path = make()
+        with pytest.warns(TokbaleWarning, match=words):
+            imported(".", overwrite=True)
+        path.unlink()
+    with pytest.warns(TokbaleWarning, match="read more than once"):
+        imported(["ds", "ds/loop/ds/0.ds"], overwrite=True)
+    flat_file("odd/part-0.tok")
+    assert len(imported("odd/*", format="bin", overwrite=True)["train"]) == 1
+
+
+@pytest.mark.parametrize("ending", [".bin", ".jsonl"])
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"training": "train", "dev": "validation", "test": "test", "other": "train"},
+        {"corpus": "train", "val": "validation"},
+        {"train/0": "train", "validation/train-0": "validation"},
+        {"web_train": "train", "web_eval": "validation", "unit_test_logs/train": "train"},
+        {"pretraining": "train", "contest": "train"},
+    ],
+)
+def test_files_go_to_the_splits_that_they_are_named_for(splits, ending):
+    for stem in splits:
+        name = f"test/data/{stem}{ending}"
+        flat_file(name) if ending == ".bin" else write_jsonl(name, [{"ids": [5]}])
+    found = {
+        documents.origin(at)[0]: split
+        for split, documents in imported("test/data").items()
+        for at in range(len(documents))
+    }
+    assert found == {f"test/data/{stem}{ending}": split for stem, split in splits.items()}
+
+
+def test_a_file_that_only_may_be_named_for_a_split_is_warned_of():
+    with pytest.warns(TokbaleWarning, match=r"web_val\.bin may be named for another split"):
+        assert imported([flat_file("web.bin"), flat_file("web_val.bin")]).splits == ("train",)
 
 
 def test_the_folder_is_kept_unless_it_may_be_replaced(bale):

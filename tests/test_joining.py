@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import released
 import tokbale
 from chats import SMOL2, folder_of
 from masked_bales import masked_bale, turns
@@ -110,7 +111,7 @@ def test_masks_are_kept_and_keys_serve_a_later_append():
     assert merged.fingerprint == masked_bale(stored).fingerprint
     assert merged["train"].mask(9).tolist() == stored[9].mask
 
-    merge([pack(Texts([text]), dedup=True) for text in ("one", "two")])
+    merge([pack(Texts([text]), dedup=True, cache_key=text) for text in ("one", "two")])
     assert append(Texts(["two", "one", "new"]), "merged").info()["dropped"] == {"duplicate": 2}
 
 
@@ -163,6 +164,24 @@ def test_a_copy_has_the_same_bytes_in_files_of_its_own():
     write("notes/mine.txt", "mine")
     with pytest.raises(FolderError, match="other things than a bale"):
         tokbale.copy("bale", "notes", overwrite=True)
+
+
+def test_a_bale_is_copied_as_it_was_opened_though_its_format_has_changed_since():
+    released.copy_inputs()
+    old = tokbale.open("bale-v1")
+    append(Texts(["new"]), "bale-v1")
+    copied = tokbale.copy(old, "out", quiet=True)
+    copied.verify()
+    assert copied.fingerprint == old.fingerprint
+    with pytest.raises(ArgumentError, match="import_tokens makes a bale of documents"):
+        tokbale.copy(old["train"], "other")
+
+
+def test_a_damaged_copy_is_not_up_to_date():
+    [path] = tokbale.copy(pack(Texts(["a b"]), "bale"), "out", quiet=True).path.glob("*.bin")
+    path.write_bytes(path.read_bytes()[::-1])
+    with pytest.raises(BaleError, match=f"out/{path.name}"):
+        tokbale.copy("bale", "out")
 
 
 @pytest.mark.parametrize("pattern", ["*.bin", "*.keys", "tokenizer.json"])
@@ -218,6 +237,16 @@ def test_only_what_can_change_an_id_is_a_difference(change, words):
         return
     with pytest.raises(ArgumentError, match=f"'one' and 'other' differ in tokenizer.*{words}"):
         mix(members)
+
+
+def test_how_special_tokens_match_counts_only_where_they_are_parsed():
+    spelt = json.loads(TOKENIZER.read_bytes())
+    spelt["added_tokens"][1]["lstrip"] = True
+    tokenizers = TOKENIZER, write("other.json", json.dumps(spelt))
+    merge([pack(Texts(["a"]), tokenizer=each) for each in tokenizers])
+    parsed = [pack(Texts(["a"]), tokenizer=each, parse_special=True) for each in tokenizers]
+    with pytest.raises(ArgumentError, match=r"added tokens \[UNK\] is \[\] against \['lstrip'\]"):
+        merge(parsed, "parsed")
 
 
 def test_transformers_own_change_to_a_pipeline_is_a_difference():

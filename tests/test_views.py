@@ -13,8 +13,18 @@ import reference
 import tokbale
 import torch
 from masked_bales import masked_bale, pair, random_document, turns
+from pyarrow import compute
 from support import EOS, cli, contents, ids_of, pack, real_texts, run, write_jsonl
-from tokbale import ArgumentError, BaleError, Curriculum, Documents, Stage, TokbaleWarning, mix
+from tokbale import (
+    ArgumentError,
+    BaleError,
+    Curriculum,
+    Documents,
+    Stage,
+    Texts,
+    TokbaleWarning,
+    mix,
+)
 from tokbale.torch import Loader, RowDataset
 
 KEPT = ["quality", "score", "meta.lang", "toxic", "label"]
@@ -141,7 +151,6 @@ def test_a_view_of_pairs_serves_those_pairs():
         "quality>2.5 and (toxic=false or meta.lang in (en, de))",
         "score=1e9",
         "score>=3",
-        "score!=abc",
         "toxic!=True",
         "meta.lang>5",
         "meta.lang!=en",
@@ -170,10 +179,36 @@ def test_a_column_that_was_not_kept_is_named(docs):
     assert len(docs.where("quality>9")) == 0
 
 
+@pytest.mark.parametrize(
+    ("condition", "words"),
+    [
+        ("toxic=1", 'compares "toxic", which is true or false, with "1"'),
+        ("score!=abc", 'compares the numbers in "score" with the text "abc"'),
+        ("label=1 and _tokens>'10'", 'the numbers in "_tokens" with the text "10"'),
+        ("_source ~ code/*", "names none of the bale's sources, which are spelt as .*a.jsonl"),
+        ("_source != a.jsonl", "names none of the bale's sources"),
+    ],
+)
+def test_a_comparison_that_cannot_fit_its_column_is_warned_of(docs, condition, words):
+    with pytest.warns(TokbaleWarning, match=words):
+        docs.where(condition)
+
+
+def test_integers_in_a_column_of_floats_are_compared_as_they_are_read():
+    parts = [pack(Texts([{"text": "a", "n": n}]), keep="n") for n in (2**53 + 1, 0.5)]
+    documents = tokbale.merge(parts, "merged", quiet=True)["train"]
+    assert documents.where(f"n={2**53}").column("n").tolist() == [2.0**53]
+
+
+def test_arrows_comparisons_choose_documents(docs):
+    flags = compute.less(docs.to_arrow()["quality"], 3)
+    assert origins(docs.select(flags)) == origins(docs.where("quality<3"))
+
+
 def test_wrong_choices_are_refused(docs):
     with pytest.raises(IndexError, match=f"document {len(docs)} is out of range"):
         docs.without([0, len(docs)])
-    for wrong in ([True, False], [0.5], [[1]], "a"):
+    for wrong in ([True, False], [0.5], [[1]], "a", docs.column("quality")):
         with pytest.raises(ArgumentError):
             docs.select(wrong)
     with pytest.raises(ArgumentError, match="no slice"):
@@ -220,6 +255,16 @@ def test_stages_take_views_and_validate_on_the_same_condition(corpus, docs):
         assert f"/{place.member}/" in place.source
     held_out = corpus[1]["validation"].where("_source ~ */code/*").rows(32, tail="pad")
     np.testing.assert_equal(curriculum.validation()["one"].to_numpy(), held_out.to_numpy())
+
+
+def test_a_stage_validates_on_each_document_once(corpus, docs):
+    def validation(**views):
+        return Curriculum([Stage("one", views, tokens=320, seq_len=32)]).validation()["one"]
+
+    assert len(validation(a=docs[:50], b=docs[50:])) == len(validation(all=docs))
+    lengths = set(docs.lengths().tolist()) - set(corpus[1]["validation"].lengths().tolist())
+    with pytest.warns(TokbaleWarning, match="no validation document .* meets the `where`"):
+        validation(all=docs, rare=docs.where(f"_tokens={max(lengths)}"))
 
 
 def test_a_view_in_a_stage_is_not_trained_on_what_another_bale_holds_out(corpus, docs):
@@ -314,6 +359,31 @@ def test_a_classifier_gets_berts_own_truncation_and_its_labels():
     dataset = RowDataset(rows, ["input_ids"])
     collated = dataset.collate([dataset[4], dataset[2]])
     assert (collated["label"].tolist(), collated["name"]) == ([1, 2], ["n4", "n2"])
+
+
+def test_a_classifier_is_given_the_column_label_as_its_labels(docs):
+    from transformers import BertConfig, BertForSequenceClassification
+
+    rows = docs.rows(16, "padded", overflow="truncate-text", columns=np.array(["label"]))
+    dataset = RowDataset(rows, fields=["input_ids", "attention_mask"])
+    sizes = {"hidden_size": 12, "intermediate_size": 12, "num_hidden_layers": 1}
+    model = BertForSequenceClassification(BertConfig(vocab_size=319, num_labels=3, **sizes))
+    output = model(**dataset.collate_for_transformers([dataset[n] for n in range(8)]))
+    labels = torch.tensor(docs[:8].column("label").tolist())
+    assert output.loss == torch.nn.functional.cross_entropy(output.logits, labels)
+    with pytest.raises(ArgumentError, match="renames none"):
+        docs.rows(16, "padded", columns={"label": "labels"})
+
+
+def test_pickled_rows_do_not_serve_the_columns_of_a_new_pack():
+    def rows(label):
+        bale = pack(Texts([{"text": "a", "label": label}]), "bale", keep="label", overwrite=True)
+        return bale["train"].rows(8, "padded", columns=["label"])
+
+    saved = pickle.dumps(rows(0))
+    rows(1)
+    with pytest.raises(BaleError, match="its columns have changed"):
+        pickle.loads(saved)
 
 
 def test_the_eos_after_a_cut_answer_is_not_supervised():

@@ -111,7 +111,9 @@ def _hashed(indices: Array) -> tuple[str, str]:
 
 def selecting(chosen: ArrayLike, available: int) -> Choice:
     """From indices in any order, or from a boolean for each of so many documents."""
-    if isinstance(chosen, range) and (not chosen or 0 <= chosen[0] <= chosen[-1] < available):
+    if isinstance(chosen, range) and all(
+        0 <= end < available for end in (*chosen[:1], *chosen[-1:])
+    ):
         return Stepped(chosen)
     array = _flags_or_indices(chosen, available)
     return Flagged.of(array) if array.dtype == bool else Listed(_narrowest(array, available))
@@ -131,6 +133,9 @@ def _narrowest(indices: Indices, available: int) -> Array:
 def _flags_or_indices(chosen: Any, available: int) -> Array:
     if isinstance(chosen, set | frozenset):
         chosen = sorted(chosen)
+    # Arrow's booleans, such as a comparison on `to_arrow` gives, may have nulls.
+    if hasattr(chosen, "fill_null") and str(getattr(chosen, "type", "")) == "bool":
+        chosen = chosen.fill_null(False)
     array = buffers.as_array("the choice of documents", chosen)
     if array.dtype == bool:
         if array.shape != (available,):
@@ -140,6 +145,8 @@ def _flags_or_indices(chosen: Any, available: int) -> Array:
             )
         # A comparison on a missing value is false, as in `where`.
         return np.where(np.ma.getmaskarray(chosen), False, array)
+    if np.ma.getmaskarray(chosen).any():
+        raise ArgumentError("some of the indices of documents are masked, and so name none")
     indices = buffers.integers("the indices of documents", chosen)
     outside = indices[(indices < -available) | (indices >= available)]
     if len(outside):

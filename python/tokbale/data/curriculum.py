@@ -170,11 +170,12 @@ class Curriculum:
         """
         found: dict[str, Rows] = {}
         for stage in self.stages:
-            members = {
-                name: self._lay_out(held_out, stage, "pad")
-                for name, store in _stores_of(stage).items()
-                if (held_out := validation_for(store))
-            }
+            # Several views of one bale may bring the same documents.
+            distinct: dict[str, tuple[str, DocumentStore]] = {}
+            for name, store in _stores_of(stage).items():
+                if held_out := validation_for(store):
+                    distinct.setdefault(_key_of(held_out), (name, held_out))
+            members = {name: self._lay_out(it, stage, "pad") for name, it in distinct.values()}
             if not members:
                 raise ArgumentError(
                     f"stage {stage.name!r} has no validation documents. "

@@ -16,7 +16,7 @@ from tokbale.data.pairs import Pairs, servable_pairs_of
 from tokbale.data.rows import Rows
 from tokbale.data.stores import ArrayStore, DocumentStore
 from tokbale.data.views import ViewStore
-from tokbale.errors import ArgumentError, require
+from tokbale.errors import ArgumentError, BaleError, require
 from tokbale.format.rows import RowSettings
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import buffers, checks
@@ -120,7 +120,7 @@ class Documents:
         return np.ma.MaskedArray(values, ~present)  # type: ignore[no-untyped-call,unused-ignore]
 
     def to_arrow(self) -> Any:
-        """The kept columns as a `pyarrow.Table`, with a row for each document."""
+        """The kept columns as a `pyarrow.Table`, with a row for each document if there are any."""
         pa = require("pyarrow", "to_arrow")
         store, everything = self._store, np.arange(len(self), dtype=np.int64)
         values = {name: columns.kept_values(store, name, everything) for name in self.columns}
@@ -221,14 +221,24 @@ class LaidOutRows(Rows):
     """The rows of one layout of one set of documents."""
 
     def __init__(
-        self, documents: Documents, settings: RowSettings, columns: tuple[str, ...] = ()
+        self,
+        documents: Documents,
+        settings: RowSettings,
+        columns: tuple[str, ...] = (),
+        columns_digest: str | None = None,
     ) -> None:
+        """`columns_digest` is that of its columns when it was pickled."""
+        store = store_of(documents)
+        if columns_digest and columns_digest != row_columns.digest(store, columns):
+            raise BaleError(f"{store.label}: its columns have changed since these rows were made")
         self.documents, self.settings = documents, settings
-        self._layout = ServableLayout(store_of(documents), settings, columns)
+        self._layout = ServableLayout(store, settings, columns)
         super().__init__(self._layout)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LaidOutRows, (self.documents, self.settings, self._layout.served_columns)
+        columns = self._layout.served_columns
+        digest = row_columns.digest(store_of(self.documents), columns)
+        return LaidOutRows, (self.documents, self.settings, columns, digest)
 
     def __repr__(self) -> str:
         return f"<Rows: {len(self):,} x {self.width}, {self.settings.layout}>"

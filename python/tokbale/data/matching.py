@@ -45,7 +45,7 @@ def matching(stores: Sequence[DocumentStore], where: str | Sequence[str]) -> lis
     views, absent = list(stores), []
     for condition in checks.texts("where", where):
         query = _native.Query(condition)
-        for warning in query.condition.warnings:
+        for warning in [*query.condition.warnings, *query.doubts(*_tested(query, stores[0].whole))]:
             warn(warning)
         absent += _absent_fields(query, stores[0])
         views = [MatchingStore(each, condition) for each in views]
@@ -91,11 +91,17 @@ def _field(store: DocumentStore, written: str) -> object:
     return {"column": (name, store.column_types[name])}
 
 
+def _tested(query: _native.Query, whole: DocumentStore) -> tuple[list[object], list[str]]:
+    """Its fields, and the names of the sources if it needs them."""
+    fields = [_field(whole, name) for name in query.names]
+    sources = whole.bale.manifest.sources if whole.bale and "source" in fields else []
+    return fields, [source.name for source in sources]
+
+
 def _flags(whole: DocumentStore, condition: str) -> bytes:
     query, supervisor = _native.Query(condition), Supervisor()
-    fields = [_field(whole, name) for name in query.names]
+    fields, sources = _tested(query, whole)
     manifest = whole.bale.manifest if whole.bale else None
-    sources = [it.name for it in manifest.sources] if manifest and "source" in fields else []
 
     def make(cache: Path | None) -> bytes:
         arguments = fields, whole.native, whole.native_columns, sources, cache

@@ -30,7 +30,10 @@ def validation_for(store: DocumentStore) -> DocumentStore | None:
     if bale is None or not _has_validation(bale):
         return None
     held_out = with_conditions_of(store, SplitStore(bale, VALIDATION))
-    return held_out if len(held_out) else None
+    if not len(held_out):
+        warn(f"no validation document of {bale.folder.path} meets the `where` of a stage's view")
+        return None
+    return held_out
 
 
 def without_held_out(stores: Sequence[DocumentStore]) -> list[DocumentStore]:

@@ -1,6 +1,6 @@
 """Columns as fields of a batch, with a value for each row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from tokbale.data import columns
 from tokbale.data.servable import FILLER
 from tokbale.data.stores import DocumentStore, Indices
 from tokbale.errors import ArgumentError
+from tokbale.format.names import SOURCE_COLUMN
 from tokbale.format.rows import FIELDS, SEQ_LENGTHS, RowSettings
-from tokbale.support import checks
+from tokbale.support import checks, files
 
 # What a filler row gets. torch's losses pass over a class of -100.
 _FILLERS = {"i": -100, "O": ""}
@@ -20,9 +21,10 @@ _FILLERS = {"i": -100, "O": ""}
 def checked(
     store: DocumentStore, settings: RowSettings, wanted: Sequence[str] | None
 ) -> tuple[str, ...]:
-    names = tuple(
-        dict.fromkeys(columns.named(store, name) for name in checks.several(wanted or ()))
-    )
+    if isinstance(wanted, Mapping):
+        raise ArgumentError(f"columns takes a list of names, and renames none: {wanted!r:.60}")
+    written = [] if wanted is None else checks.several(wanted)
+    names = tuple(dict.fromkeys(columns.named(store, name) for name in written))
     if names and settings.layout != "padded":
         raise ArgumentError(
             f"columns are for the padded layout: a row of {settings.layout} holds several documents"
@@ -39,6 +41,17 @@ def checked(
                 f'batch cannot hold a gap. Leave them out with .where("{name} ~ *")'
             )
     return names
+
+
+def digest(store: DocumentStore, names: Sequence[str]) -> str | None:
+    """It changes with their values, which a new pack can do and leave the fingerprint as it was."""
+    if not (names and store.bale and store.split):
+        return None
+    manifest = store.bale.manifest
+    files_of_columns = (shard.files.get("columns") for shard in manifest.splits[store.split].shards)
+    hashes = [manifest.files[name].hash for name in files_of_columns if name]
+    sources = [source.name for source in manifest.sources] if SOURCE_COLUMN in names else []
+    return files.digest([hashes, sources])
 
 
 def serve(

@@ -77,15 +77,11 @@ class DocumentStore(ABC):
         return None
 
     def lengths(self, indices: Indices) -> Indices:
-        lengths = np.empty_like(indices)
-        self.native.lengths(indices, lengths)
-        return lengths
+        return self.native.lengths(indices)
 
     def chosen_lengths(self, indices: Indices) -> Indices:
         """The token count of each pair's first side."""
-        lengths = np.empty_like(indices)
-        self.native.chosen_lengths(indices, lengths)
-        return lengths
+        return self.native.chosen_lengths(indices)
 
     def mask(self, index: int) -> NDArray[np.bool_]:
         return np.frombuffer(self.native.mask(index), np.bool_)

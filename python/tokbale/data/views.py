@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
 from tokbale import _native
 from tokbale.data.choices import Choice, leaving_out
 from tokbale.data.sharing import shared
@@ -41,9 +39,7 @@ class ViewStore(DocumentStore):
         return [*before, self.choice.key()]
 
     def numbers(self, indices: Indices) -> Indices:
-        numbers = np.empty_like(indices)
-        self.native.numbers(indices, numbers)
-        return numbers
+        return self.native.numbers(indices)
 
     def origin(self, index: int) -> tuple[str, int]:
         return self._whole.origin(self.number(index))

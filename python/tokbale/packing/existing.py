@@ -52,7 +52,7 @@ class ExistingBale:
             self._outdated = bale.manifest.checksum
             problem = f"it holds a bale of something else: {difference}"
             if self._could_append(bale.manifest):
-                hint = "To add the new files to it, say --append. "
+                hint = "To add what is new to it, say --append. "
         except BaleError as error:
             if is_just_committed:
                 return None
@@ -106,6 +106,8 @@ def _history_difference(manifest: Manifest) -> str | None:
         return f"`tokbale {manifest.made_by}` made it"
     if manifest.earlier and manifest.settings.train_tokenizer:
         return "its tokenizer was trained before sources were appended"
+    if manifest.earlier and manifest.settings.cache_key is not None:
+        return "sources were appended to it, which its cache_key does not vouch for"
     return None
 
 

@@ -20,6 +20,8 @@ class FreshBale(NamedTuple):
     folder: BaleFolder
     overwrite: bool
     reporter: Reporter
+    # Whether a bale that is there already is read in full, before it is called up to date.
+    rereads: bool = False
 
     def check_apart_from(self, bale: StoredBale) -> None:
         source, out = bale.folder.path.resolve(), self.folder.path.resolve()
@@ -71,7 +73,7 @@ class FreshBale(NamedTuple):
             return draft.bale
         if old.manifest.checksum != manifest.checksum:
             raise self._refusal("it holds a bale of something else")
-        existing.check(old, thoroughly=False)
+        existing.check(old, thoroughly=self.rereads)
         self.reporter.say(f"{path} is up to date")
         return old
 

@@ -14,8 +14,8 @@ from tokbale.format import columns, identities
 from tokbale.format.manifest import Manifest
 from tokbale.format.values import ListedFile, ListedShard
 from tokbale.packing import upgrading
-from tokbale.packing.copying import copy_files, opened
 from tokbale.packing.fresh import FreshBale
+from tokbale.packing.originals import copy_files, opened
 from tokbale.packing.writer import Account, BaleWriter, Draft, Tokenization
 from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.staging import Move
@@ -171,5 +171,9 @@ class _Merger:
 
 
 def _is_made_as(manifest: Manifest, first: Manifest) -> bool:
-    own, wanted = (identities.of_settings(each.settings) for each in (manifest, first))
-    return own == wanted and not manifest.has_other_settings
+    settings = manifest.settings
+    if not settings.transform:
+        # The key then tells only of the sources.
+        settings = replace(settings, cache_key=first.settings.cache_key)
+    is_alike = identities.of_settings(settings) == identities.of_settings(first.settings)
+    return is_alike and not manifest.has_other_settings

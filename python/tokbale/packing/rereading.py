@@ -44,13 +44,20 @@ def source_difference(manifest: Manifest, plan: Plan) -> str | None:
     )
 
 
+def condition_difference(recipe: _native.Recipe) -> str | None:
+    """For the recipe of a format 1 bale."""
+    for condition in recipe.conditions:
+        if len(condition.fields) > 1:
+            return f"{_EARLIER}, and read --where {condition.written!r} as a single comparison"
+    return None
+
+
 def reading_difference(manifest: Manifest, plan: Plan) -> str | None:
     """For a bale with the plan's inputs and settings."""
     if manifest.format_version > 1:
         return None
-    for condition in plan.recipe.conditions:
-        if len(condition.fields) > 1:
-            return f"{_EARLIER}, and read --where {condition.written!r} as a single comparison"
+    if found := condition_difference(plan.recipe):
+        return found
     if not _may_be_read_differently(manifest, plan):
         return None
     key = [manifest.checksum, _native.version]

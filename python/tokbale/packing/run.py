@@ -85,7 +85,7 @@ class Packer(NamedTuple):
             record,
             self.plan,
             self._trains_alike(),
-            self.options.overwrite or request.appends_to is not None,
+            self.options.overwrite,
             self.executor.resumes_ordered_units,
         )
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tokbale import _native
+from tokbale.format import columns
 from tokbale.format.manifest import Manifest, SourceEntry
 from tokbale.format.names import TRAIN
 from tokbale.packing import doubts
@@ -44,7 +45,11 @@ def splits_and_counts(manifest: Manifest) -> list[str]:
         (name, plural(split.documents, "document"), plural(split.tokens, "token"))
         for name, split in manifest.splits.items()
     ]
-    return [*table(splits, "  ").split("\n"), f"  {_counts(manifest)}"]
+    lines = table(splits, "  ").split("\n")
+    if types := columns.types_of(manifest):
+        # One odd cell makes text of a CSV's numbers, which is best seen at once.
+        lines.append("  columns: " + ", ".join(f"{name} ({type})" for name, type in types.items()))
+    return [*lines, f"  {_counts(manifest)}"]
 
 
 def closing(manifest: Manifest, out: str, seconds: float) -> list[str]:

@@ -104,12 +104,19 @@ class Work:
             if sound is not None:
                 receipts.keep_units(sound)
                 return bool(receipts.by_unit)
-        if not overwrite and not self._outdated_path.exists():
+        # An append cannot say `--overwrite`, so another one's work gives way to it.
+        are_appends = old.request.appends_to and new.request.appends_to
+        if overwrite or are_appends or self._outdated_path.exists():
+            return False
+        if new.request.appends_to:
             raise FolderError(
-                f"{self.path.parent}: it holds an unfinished pack of something else: {difference}. "
-                "Start again with --overwrite, or choose another folder"
+                f"{self.path.parent}: it holds an unfinished pack that is to replace its bale. "
+                f"Finish that first, or give it up by removing {self.path}"
             )
-        return False
+        raise FolderError(
+            f"{self.path.parent}: it holds an unfinished pack of something else: {difference}. "
+            "Start again with --overwrite, or choose another folder"
+        )
 
     def has_results(self) -> bool:
         return self._trained_path.exists() or any(self.path.glob(f"*{_native.RECEIPT_SUFFIX}"))

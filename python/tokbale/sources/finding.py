@@ -1,9 +1,8 @@
 """Turns what a user names into sources, in order."""
 
-import glob
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ from tokbale.format.manifest import SourceEntry
 from tokbale.format.settings import PackSettings
 from tokbale.sources import base, listing, on_disk, surprises
 from tokbale.sources.base import Source
-from tokbale.sources.folders import leftovers
 from tokbale.sources.objects import DatasetItems, DatasetRows, Items, Texts
+from tokbale.sources.walking import Walker
 from tokbale.support.redaction import redacted
 
 
@@ -22,6 +21,7 @@ class Finder:
     """`commits` pins Hub revisions, and gains those that are resolved here.
 
     `packed` gives the sources of the bale in the output folder, for when the Hub cannot be asked.
+    With `takes_splits` the caller itself keeps apart local files that are named for splits.
     """
 
     def __init__(
@@ -31,10 +31,11 @@ class Finder:
         output: Path | None,
         commits: dict[str, str],
         packed: Callable[[], Sequence[SourceEntry]] = tuple,
+        takes_splits: bool = False,
     ) -> None:
         self._packed = cache(packed)
         self._fields, self._notify, self.commits = fields, notify, commits
-        self._output = output and os.path.realpath(output)
+        self._walker, self._takes_splits = Walker(output), takes_splits
         # What each argument gave that gave several files.
         self._groups: list[tuple[str, list[Source]]] = []
         # Of each list of arguments, the local paths.
@@ -101,53 +102,19 @@ class Finder:
     def _local(self, name: str) -> list[Source]:
         if os.path.lexists(name):
             self._named[-1].append(name)
-        if os.path.isdir(name):
-            root, paths = name, list(self._walk(name, "", ()))
-        elif listing.is_glob(name) and not os.path.lexists(name):
-            root = listing.fixed_part(name.replace(os.sep, "/"))
-            matches = glob.glob(name[len(root) :], root_dir=root or None, recursive=True)
-            paths = list({path for match in matches for path in self._matched(root, match)})
-        elif self._is_output(name):
-            raise ArgumentError(f"{name}: it lies in the output folder. Pack into another")
-        else:
+        listed = self._walker.listed(name)
+        if listed is None:
+            if self._walker.is_output(name):
+                raise ArgumentError(f"{name}: it lies in the output folder. Pack into another")
             return [base.local(name)]
+        root, paths = listed
         read, names_in = partial(on_disk.read, root), partial(on_disk.names_in, root)
-        found = listing.data_files(name, root, paths, self._notify, read, names_in)
+        found = listing.data_files(
+            name, root, paths, self._notify, read, names_in, is_one_split=self._takes_splits
+        )
         sources = [base.local(os.path.join(root, path)) for path in found]
         if odd := next((source for source in sources if source.is_one_shot), None):
             raise DataError(
                 f"{odd.name}: it is not a regular file. Name a pipe by itself to read it"
             )
         return sources
-
-    def _matched(self, root: str, match: str) -> Iterator[str]:
-        match, path = match.replace(os.sep, "/").rstrip("/"), os.path.join(root, match)
-        if not os.path.isdir(path):
-            if not self._is_output(path):
-                yield match
-        elif leftovers.folder_reason(os.path.basename(match)):
-            yield f"{match}/"
-        else:
-            yield from self._walk(path, f"{match}/", ())
-
-    def _walk(self, folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
-        real = os.path.realpath(folder)
-        if real in above or self._is_output(real):
-            return
-        with os.scandir(folder) as scan:
-            entries = list(scan)
-        for entry in entries:
-            if entry.is_symlink() and self._is_output(entry.path):
-                continue
-            if not entry.is_dir():
-                yield prefix + entry.name
-            elif leftovers.folder_reason(entry.name):
-                # It may be huge, closed to us, or changing under a running job.
-                yield f"{prefix}{entry.name}/"
-            else:
-                yield from self._walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
-
-    def _is_output(self, path: str) -> bool:
-        return bool(self._output) and (os.path.realpath(path) + os.sep).startswith(
-            f"{self._output}{os.sep}"
-        )

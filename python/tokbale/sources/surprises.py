@@ -31,7 +31,7 @@ def warn_of_repeats(sources: Sequence[Source]) -> None:
     main = [source for source in sources if source.holdout is None]
     held_out = [source for source in sources if source.holdout is not None]
     for group in (held_out, main):
-        if repeats := _repeats(group):
+        if repeats := repeated(group):
             warn(
                 f"{plural(len(repeats), 'file')} will be read more than once: "
                 f"{some(repeats)}. Give each file once, or drop the copies with --dedup"
@@ -44,7 +44,7 @@ def warn_of_repeats(sources: Sequence[Source]) -> None:
             )
 
 
-def _repeats(sources: Sequence[Source]) -> list[str]:
+def repeated(sources: Sequence[Source]) -> list[str]:
     first_with: dict[object, Source] = {}
     repeats = []
     for source in sources:

@@ -77,8 +77,8 @@ def _earlier(manifest: Manifest, fingerprint: str, path: Path) -> Manifest:
     earlier = versions.as_of(manifest, fingerprint)
     if earlier is None:
         raise BaleError(
-            f"{path}: its fingerprint has changed, so it holds other data than when it was "
-            f"opened: neither it nor an earlier version has {fingerprint:.64}"
+            f"{path}: neither it nor an earlier version has the fingerprint {fingerprint:.64}. "
+            "If it once had, its fingerprint has changed, and it now holds other data"
         )
     if problem := next(consistency.problems(earlier), None):
         raise BaleError(f"{path / names.MANIFEST}: in the version {fingerprint}, {problem}")

@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -119,21 +119,24 @@ def sliced(what: str, given: slice, length: int) -> range:
         raise ArgumentError(f"{given} is no slice of {what}: {error}") from None
 
 
-def differences(old: Any, new: Any, path: str = "") -> list[str]:
-    """Each place where two nests of dicts differ, as "name was X and is now Y"."""
-    if old == new:
-        return []
-    are_dicts = isinstance(old, Mapping) and isinstance(new, Mapping)
+def differences(old: Any, new: Any) -> list[str]:
+    return [f"{place} was {was} and is now {now}" for place, was, now in differing(old, new)]
+
+
+def differing(one: Any, other: Any, path: str = "") -> Iterator[tuple[str, str, str]]:
+    """Each place where two nests of dicts differ, and what each has there."""
+    if one == other:
+        return
+    are_dicts = isinstance(one, Mapping) and isinstance(other, Mapping)
     # Dicts that each have keys of their own are different kinds of thing, and are shown whole.
-    if not (are_dicts and (old.keys() <= new.keys() or new.keys() <= old.keys())):
-        return [f"{path} was {old!r:.200} and is now {new!r:.200}"]
-    found = []
-    for key in {**old, **new}:
+    if not (are_dicts and (one.keys() <= other.keys() or other.keys() <= one.keys())):
+        yield path, f"{one!r:.200}", f"{other!r:.200}"
+        return
+    for key in {**one, **other}:
         place = f"{path} {key}".strip()
-        if key not in old:
-            found.append(f"{place} was not set and is now {new[key]!r:.200}")
-        elif key not in new:
-            found.append(f"{place} was {old[key]!r:.200} and is now not set")
+        if key not in one:
+            yield place, "not set", f"{other[key]!r:.200}"
+        elif key not in other:
+            yield place, f"{one[key]!r:.200}", "not set"
         else:
-            found += differences(old[key], new[key], place)
-    return found
+            yield from differing(one[key], other[key], place)

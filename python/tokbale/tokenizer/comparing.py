@@ -24,25 +24,31 @@ class Compared(NamedTuple):
 
     sha256: str
     read: Callable[[], TokenizerFile]
+    parses_special: bool
 
     @classmethod
     def of_bale(cls, bale: StoredBale) -> "Compared":
         entry = bale.manifest.tokenizer
         return cls(
-            entry.sha256, lambda: TokenizerFile(entry.source, bale.read_checked(names.TOKENIZER))
+            entry.sha256,
+            lambda: TokenizerFile(entry.source, bale.read_checked(names.TOKENIZER)),
+            bale.manifest.settings.parses_special,
         )
 
     @classmethod
     def of_engine(cls, engine: Engine) -> "Compared":
-        return cls(engine.sha256, lambda: TokenizerFile(engine.file.name, engine.file.content))
+        file = TokenizerFile(engine.file.name, engine.file.content)
+        return cls(engine.sha256, lambda: file, engine.parse_special)
 
 
 def difference(one: Compared, other: Compared) -> str | None:
     """The first thing that can make their ids differ. Markers and decoding play no part."""
-    key = [_native.version, sorted([one.sha256, other.sha256])]
+    parses_special = one.parses_special or other.parses_special
+    key = [_native.version, sorted([one.sha256, other.sha256]), parses_special]
     if one.sha256 == other.sha256 or cache.recall(_TOPIC, key, bool):
         return None
-    found = next(_differences(_Behaviour.of(one.read()), _Behaviour.of(other.read())), None)
+    own, others = (_Behaviour.of(each.read(), parses_special) for each in (one, other))
+    found = next(_differences(own, others), None)
     if found is None:
         cache.remember(_TOPIC, key, True)
     return found
@@ -56,7 +62,7 @@ class _Behaviour(NamedTuple):
     parts: dict[str, Any]
 
     @classmethod
-    def of(cls, file: TokenizerFile) -> "_Behaviour":
+    def of(cls, file: TokenizerFile, parses_special: bool) -> "_Behaviour":
         tokenizer = Engine(file).python
         # The library writes every default out, and each old spelling in the new way.
         spelt = json.loads(tokenizer.to_str())
@@ -68,7 +74,7 @@ class _Behaviour(NamedTuple):
             "model": {key: value for key, value in _working(model).items() if value != ""},
             "normalizer": normalizer,
             "pre-tokenizer": _steps(spelt["pre_tokenizer"]),
-            # Special tokens are not sought in text.
+            # Only those that are sought in text.
             "added tokens": {
                 token["content"]: [
                     key
@@ -76,7 +82,7 @@ class _Behaviour(NamedTuple):
                     if token[key] and (normalizer or key != "normalized")
                 ]
                 for token in spelt["added_tokens"]
-                if not token["special"]
+                if parses_special or not token["special"]
             },
         }
         tokens = {id: token for token, id in tokenizer.get_vocab().items()}
@@ -105,8 +111,8 @@ def _differences(one: _Behaviour, other: _Behaviour) -> Iterator[str]:
             tokens = f"{one.tokens[id]!r} against {other.tokens.get(id)!r}"
             yield f"in their vocabularies, id {id} is {tokens}"
     for name in one.parts:
-        for found in checks.differences(one.parts[name], other.parts[name], f"the {name}"):
-            yield found.replace(" was ", " is ", 1).replace(" and is now ", " against ", 1)
+        for place, own, others in checks.differing(one.parts[name], other.parts[name], name):
+            yield f"the {place} is {own} against {others}"
     rule = "merge" if one.parts["model"]["type"] == "BPE" else "piece"
     for number, (own, others) in enumerate(zip_longest(one.rules, other.rules)):
         if own != others:

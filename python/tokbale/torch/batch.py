@@ -63,6 +63,9 @@ class Batch(dict[str, Any]):
             arguments["labels"] = torch.nn.functional.pad(
                 self["targets"][:, :-1], (1, 0), value=IGNORED
             )
+        elif "label" in self:
+            # A classifier's column, which transformers' own collators rename too.
+            arguments["labels"] = self["label"]
         if flash_attention:
             bounds, longest = derived(self, "cu_seqlens"), derived(self, "max_seqlen")
             arguments |= {

@@ -6,7 +6,7 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use tokbale_core::select::Condition;
 use tokbale_core::store::{self, ColumnType, ListedShard};
-use tokbale_core::subset::{Matcher, TestedField};
+use tokbale_core::subset::{self, Matcher, TestedField};
 
 use crate::control::Control;
 use crate::errors::released;
@@ -89,6 +89,17 @@ impl Query {
     #[getter]
     fn condition(&self) -> crate::pack::Condition {
         crate::pack::Condition(self.condition.clone())
+    }
+
+    fn doubts(
+        &self,
+        py: Python,
+        #[pyo3(from_py_with = typed)] fields: Vec<TestedField>,
+        sources: Vec<String>,
+    ) -> PyResult<Vec<String>> {
+        released(py, || {
+            Ok(subset::doubts(&self.condition, &fields, &sources))
+        })
     }
 
     fn flags(

@@ -67,7 +67,7 @@ mod _native {
     #[pymodule_export]
     const HASH_BLOCK_BYTES: usize = tokbale_core::store::HASH_BLOCK_BYTES;
     #[pymodule_export]
-    const MASK_FIELDS: [&str; 5] = tokbale_core::import::MASK_FIELDS;
+    const SIDE_FIELDS: [&str; 6] = tokbale_core::import::SIDE_FIELDS;
     #[pymodule_export]
     const MAX_RECORD_BYTES: usize = tokbale_core::read::MAX_RECORD_BYTES;
     #[pymodule_export]

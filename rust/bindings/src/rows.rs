@@ -1,7 +1,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use numpy::{PyReadonlyArray1, PyReadwriteArray1, PyReadwriteArray3, PyUntypedArrayMethods};
+use numpy::{
+    IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray1, PyReadwriteArray3,
+    PyUntypedArrayMethods,
+};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyByteArray;
@@ -21,7 +24,18 @@ use crate::typed::typed;
 #[pyclass(frozen)]
 pub struct Documents(pub Arc<store::Documents>);
 
+type Measures<'py> = Bound<'py, PyArray1<i64>>;
+
 impl Documents {
+    fn measured<'py>(
+        &self,
+        indices: PyReadonlyArray1<'py, i64>,
+        measure: fn(&store::Documents, &[i64]) -> Result<Vec<i64>>,
+    ) -> PyResult<Measures<'py>> {
+        let (py, indices) = (indices.py(), indices.as_slice()?);
+        Ok(released(py, || measure(&self.0, indices))?.into_pyarray(py))
+    }
+
     fn chosen(&self, py: Python, choice: Choice, cache: Option<PathBuf>) -> PyResult<Self> {
         let chosen = released(py, || choice.of(&self.0, cache.as_deref()))?;
         Ok(Self(Arc::new(chosen)))
@@ -101,34 +115,16 @@ impl Documents {
         (self.0.len, self.0.tokens)
     }
 
-    fn lengths(
-        &self,
-        py: Python,
-        indices: PyReadonlyArray1<i64>,
-        mut out: PyReadwriteArray1<i64>,
-    ) -> PyResult<()> {
-        let (indices, out) = (indices.as_slice()?, out.as_slice_mut()?);
-        released(py, || self.0.lengths(indices, out))
+    fn lengths<'py>(&self, indices: PyReadonlyArray1<'py, i64>) -> PyResult<Measures<'py>> {
+        self.measured(indices, store::Documents::lengths)
     }
 
-    fn numbers(
-        &self,
-        py: Python,
-        indices: PyReadonlyArray1<i64>,
-        mut out: PyReadwriteArray1<i64>,
-    ) -> PyResult<()> {
-        let (indices, out) = (indices.as_slice()?, out.as_slice_mut()?);
-        released(py, || self.0.numbers(indices, out))
+    fn numbers<'py>(&self, indices: PyReadonlyArray1<'py, i64>) -> PyResult<Measures<'py>> {
+        self.measured(indices, store::Documents::numbers)
     }
 
-    fn chosen_lengths(
-        &self,
-        py: Python,
-        indices: PyReadonlyArray1<i64>,
-        mut out: PyReadwriteArray1<i64>,
-    ) -> PyResult<()> {
-        let (indices, out) = (indices.as_slice()?, out.as_slice_mut()?);
-        released(py, || self.0.chosen_lengths(indices, out))
+    fn chosen_lengths<'py>(&self, indices: PyReadonlyArray1<'py, i64>) -> PyResult<Measures<'py>> {
+        self.measured(indices, store::Documents::chosen_lengths)
     }
 
     fn mask<'py>(&self, py: Python<'py>, document: u64) -> PyResult<Bound<'py, PyByteArray>> {

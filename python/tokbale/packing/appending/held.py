@@ -1,5 +1,6 @@
 """Finds out which sources a bale holds already, wherever they now lie and whatever their names."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
@@ -21,6 +22,11 @@ from tokbale.storage.stored_bale import StoredBale
 _ALL = 2**62
 
 
+def _whole_name(source: Source | SourceEntry) -> str:
+    """The same for `data/a`, `./data/a` and its absolute path."""
+    return source.name if "://" in source.name else os.path.abspath(source.name)
+
+
 class HeldSources:
     def __init__(self, bale: StoredBale, settings: PackSettings) -> None:
         self._bale, self._settings, self._entries = bale, settings, bale.manifest.sources
@@ -28,10 +34,12 @@ class HeldSources:
         self._recalled = stamps.recall(bale.manifest.checksum, len(self._entries))
         # One for each of the bale's sources. Those that are found here get today's.
         self.stamps = list(self._recalled)
+        # A key vouches for all the streams of a run, but each of the bale's is only one of them.
+        self._matched_streams: set[int] = set()
         self._by_name: dict[str, list[int]] = defaultdict(list)
         self._by_size: dict[int | None, list[int]] = defaultdict(list)
         for number, entry in enumerate(self._entries):
-            self._by_name[entry.name].append(number)
+            self._by_name[_whole_name(entry)].append(number)
             if entry.segments:
                 self._by_size[entry.size].append(number)
 
@@ -47,7 +55,7 @@ class HeldSources:
         readings = [partial(self._by_content, sources[index], index, host) for index in doubtful]
         for index, number in zip(doubtful, host.on_each(readings, list), strict=True):
             found[index] = number
-            if number is not None and self._entries[number].name == sources[index].name:
+            if number is not None and number in self._namesakes(sources[index]):
                 self.stamps[number] = sources[index].stamp
         return found
 
@@ -55,20 +63,43 @@ class HeldSources:
         if self.stamps != self._recalled:
             stamps.remember(self._bale.manifest.checksum, self.stamps)
 
+    def _used_as(self, source: Source, numbers: Sequence[int]) -> list[int]:
+        """Those of the bale's sources that served as this one is to."""
+        uses = {source.holdout}
+        if source.holdout is None and not self._recipe.has_limits:
+            # All of a holdout is then held out, so it has nothing to add.
+            uses.update(range(len(self._settings.holdout)))
+        return [number for number in numbers if self._entries[number].holdout in uses]
+
+    def _namesakes(self, source: Source) -> list[int]:
+        return self._used_as(source, self._by_name.get(_whole_name(source), []))
+
     def _vouched_for(self, source: Source) -> int | None:
-        stamp = self._settings.cache_key if source.is_one_shot else source.stamp
-        for number in self._by_name.get(source.name, ()):
-            entry, known = self._entries[number], [self._recalled[number]]
-            if source.is_one_shot:
-                known.append(self._bale.manifest.settings.cache_key)
-            is_same_commit = source.origin and source.origin.revision == entry.revision
-            if is_same_commit or (stamp is not None and stamp in known):
+        if source.is_one_shot:
+            return self._stream_with_key(source)
+        for number in self._namesakes(source):
+            if source.origin and source.origin.revision == self._entries[number].revision:
+                return number
+            if source.stamp is not None and source.stamp == self._recalled[number]:
+                return number
+        return None
+
+    def _stream_with_key(self, source: Source) -> int | None:
+        key, manifest = self._settings.cache_key, self._bale.manifest
+        if key is None:
+            return None
+        first_packed = manifest.earlier[0].sources if manifest.earlier else len(self._entries)
+        for number in self._namesakes(source):
+            is_first_key = number < first_packed and key == manifest.settings.cache_key
+            has_key = is_first_key or key == self._recalled[number]
+            if has_key and number not in self._matched_streams:
+                self._matched_streams.add(number)
                 return number
         return None
 
     def _by_content(self, source: Source, index: int, host: Host) -> int | None:
         # All data sets have one name, which therefore says nothing.
-        named = [] if isinstance(source, DatasetRows) else self._by_name.get(source.name, [])
+        named = [] if isinstance(source, DatasetRows) else self._namesakes(source)
         own = Input.of(source, self._recipe)
 
         @cache
@@ -78,7 +109,7 @@ class HeldSources:
         def holds(cut: Cut, read: SegmentEntry) -> bool:
             return extent_of(cut, _ALL if read.complete else read.blocks) == Extent.of(read)
 
-        for number in named or self._by_size.get(source.size, []):
+        for number in named or self._used_as(source, self._by_size.get(source.size, [])):
             entry = self._entries[number]
             if (
                 entry.size != source.size

@@ -87,13 +87,14 @@ def _found_again(bale: StoredBale, entry: SourceEntry, held: HeldSources, finder
     except Error as error:
         why = str(error)
     else:
+        source.holdout = entry.holdout
         if not others and held.match([source]) != [None]:
             return source
         why = f"{entry.name} cannot be read a second time"
     raise refusal(
         bale,
         "it lacks the keys by which new documents are compared with its own, and its sources must "
-        f"be read again for those ({why}). Name them among the sources, wherever they are now",
+        f"be read again for those ({why}). Name them as sources or holdouts, wherever they are now",
     )
 
 

@@ -5,8 +5,10 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from tokbale import _native
 from tokbale.errors import FolderError, TokenizerError
 from tokbale.format.settings import GPT2_PATTERN, PackSettings
+from tokbale.packing import rereading
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import checks
 from tokbale.support.options import options_of
@@ -39,42 +41,60 @@ def settings_for(bale: StoredBale, given: Given) -> PackSettings:
             f"it was {made}, and so has no settings to pack with. "
             "Pack the new sources into a bale of their own, and use `tokbale merge`",
         )
-    was, options = asdict(manifest.settings), options_of(PackSettings)
+    if manifest.format_version == 1 and (
+        found := rereading.condition_difference(_native.Recipe(manifest.settings))
+    ):
+        raise refusal(bale, f"{found}. Pack it all again with --overwrite")
     now = {
         name: option.check(name, given[name])
-        for name, option in options.items()
+        for name, option in options_of(PackSettings).items()
         if given.get(name) is not None
     }
-    # A key is about this run's input, and a template is known by its content.
-    cache_key = now.pop("cache_key", None)
-    now.pop("chat_template", None)
-    if now.get("holdout", was["holdout"]) != was["holdout"]:
-        raise refusal(
-            bale,
-            f"its holdouts are {was['holdout']} and not {now['holdout']}. A new holdout would have "
-            "to be kept out of the documents that are there already",
-        )
-    now.setdefault("transform", False)
-    markers = asdict(manifest.tokenizer.markers)
-    for role in markers:
-        # No pad token asks for the usual one.
-        if given.get(role, AUTO) is not AUTO and (role != "pad" or given[role] is not None):
-            was[role], now[role] = markers[role], given[role]
-    if found := checks.differences({name: was[name] for name in now}, now):
-        advice = (
-            "Give its transform again" if was["transform"] > now["transform"] else "Leave that out"
-        )
-        raise refusal(
-            bale, f"{'; '.join(found[:3])}. {advice}: an append packs as the bale was packed"
-        )
+    # These are about this run's input alone.
+    cache_key, on_error = now.pop("cache_key", None), now.pop("on_error", None)
+    # These are known by their content.
+    for name in ("chat_template", "holdout"):
+        now.pop(name, None)
+    _check_agrees(bale, {"transform": False, **now}, given)
     return replace(
         manifest.settings,
         train_tokenizer=None,
         tokenizer_docs=None,
         special_tokens=[],
         pattern=GPT2_PATTERN,
+        on_error=on_error or manifest.settings.on_error,
         cache_key=cache_key,
     )
+
+
+def _check_agrees(bale: StoredBale, settings: Mapping[str, Any], given: Given) -> None:
+    was, now = asdict(bale.manifest.settings), dict(settings)
+    for role, token in asdict(bale.manifest.tokenizer.markers).items():
+        # No pad token asks for the usual one.
+        if given.get(role, AUTO) is not AUTO and (role != "pad" or given[role] is not None):
+            was[role], now[role] = token, given[role]
+    if found := checks.differences({name: was[name] for name in now}, now):
+        lacks_transform = was["transform"] and not now["transform"]
+        raise refusal(
+            bale,
+            f"{'; '.join(found[:3])}. An append packs as the bale was packed. "
+            f"{'Give its transform again' if lacks_transform else 'Leave that out'}, or pack the "
+            "new sources into a bale of their own, and use `tokbale merge`",
+        )
+
+
+def holdout_numbers(bale: StoredBale, given: Given) -> list[int]:
+    """The bale's number for each holdout that is given."""
+    known = bale.manifest.settings.holdout
+    named = options_of(PackSettings)["holdout"].check("holdout", given.get("holdout"))
+    for splits in named:
+        if splits not in known:
+            raise refusal(
+                bale,
+                f"its holdouts are {known}, without {splits}. A new holdout would have "
+                "to be kept out of the documents that are there already",
+            )
+    return [known.index(splits) for splits in named]
 
 
 def given_engine(bale: StoredBale, given: Given) -> Engine | None:

@@ -11,19 +11,17 @@ from msgspec.structs import replace
 from tokbale import _native
 from tokbale.errors import ArgumentError, file_errors, warn
 from tokbale.format import columns, names, versions
-from tokbale.format.manifest import Manifest, SourceEntry
 from tokbale.format.settings import PackSettings
 from tokbale.packing import assembly, existing, reuse, stamps, summary, upgrading
-from tokbale.packing.appending import keys, recipe
+from tokbale.packing.appending import keys, recipe, repeats
 from tokbale.packing.appending.held import HeldSources
 from tokbale.packing.appending.recipe import Given, refusal
 from tokbale.packing.doubts import Outcome
 from tokbale.packing.executor import Executor
 from tokbale.packing.inputs import sources_for
-from tokbale.packing.job import Extent
 from tokbale.packing.options import RunOptions
 from tokbale.packing.receipts import Receipt, Receipts
-from tokbale.packing.reuse import Input, PackRequest
+from tokbale.packing.reuse import PackRequest
 from tokbale.packing.run import Packer
 from tokbale.packing.work import Work
 from tokbale.packing.writer import Account, BaleWriter, Draft, Tokenization
@@ -33,7 +31,7 @@ from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.files import local_path
 from tokbale.support.options import checked
-from tokbale.support.terminal import Reporter, plural, some
+from tokbale.support.terminal import Reporter, plural
 from tokbale.tokenizer import stored
 from tokbale.tokenizer.chat_template import ChatTemplate
 
@@ -104,20 +102,22 @@ class _Appender(NamedTuple):
         bale, given = StoredBale.open(self.folder.path), self.given
         settings = recipe.settings_for(bale, given)
         template = recipe.template_for(bale, given, recipe.given_engine(bale, given))
-        fields, commits = (
-            _native.Recipe(settings).fields,
-            Work(self.folder, self.reporter).hub_commits(),
-        )
+        holdout_numbers = recipe.holdout_numbers(bale, given)
+        fields = _native.Recipe(settings).fields
+        commits = Work(self.folder, self.reporter).hub_commits()
         finder = Finder(
             fields, self.reporter.say, self.folder.path, commits, lambda: bale.manifest.sources
         )
-        holdout, executor = given.get("holdout"), self.options.executor
-        sources = sources_for(finder, given["sources"], holdout, settings, executor)
+        sources = sources_for(
+            finder, given["sources"], given.get("holdout"), settings, self.options.executor
+        )
+        for source in sources:
+            if source.holdout is not None:
+                source.holdout = holdout_numbers[source.holdout]
         held = HeldSources(bale, settings)
         old, new = {}, []
         for source, number in zip(sources, held.match(sources), strict=True):
-            holdout = None if number is None else bale.manifest.sources[number].holdout
-            if source.holdout not in (None, holdout):
+            if number is None and source.holdout is not None:
                 raise refusal(
                     bale,
                     f"{source.name} is a new holdout, which would have to be kept out of the "
@@ -167,7 +167,7 @@ class _Appender(NamedTuple):
         )
         account = assembly.account_of(plan, added)
         account = account._replace(sources=account.sources[plan.first_new :])
-        repeated = _repeated(bale.manifest, account.sources, plan.recipe)
+        repeated = repeats.certain(bale.manifest, account.sources, plan.recipe)
         if len(repeated) == len(account.sources):
             packer.work.discard()
             return self._up_to_date(bale)
@@ -186,8 +186,8 @@ class _Appender(NamedTuple):
         are_repeats = any(reason in account.dropped for reason in ("duplicate", "holdout"))
         if manifest.documents == bale.manifest.documents and not are_repeats:
             warn(summary.nothing_packed(outcome._replace(account=account), plan.recipe))
-        if repeated and not request.settings.dedup:
-            warn(f"the bale held the content of {some(repeated)} already, and now has it twice")
+        if not request.settings.dedup:
+            repeats.warn_of(bale.manifest, account.sources, repeated)
         return draft.bale
 
     def _draft(
@@ -209,18 +209,12 @@ class _Appender(NamedTuple):
             writer.go_on_from(old)
         assembly.add_shards(added, writer, source_offset=len(old.sources) - plan.first_new)
         assembly.add_keys(plan, receipts, writer)
-        grown = writer.manifest(Account.of(old).followed_by(account))
+        whole = Account.of(old).followed_by(account)
+        if plan.settings.on_error == "skip":
+            # That would have packed the old sources alike, so it describes them all.
+            whole = whole._replace(settings=replace(whole.settings, on_error="skip"))
+        grown = writer.manifest(whole)
         earlier = list(old.earlier or ())
         if grown.fingerprint != old.fingerprint:
             earlier.append(versions.version_of(old))
         return writer.draft(replace(grown, made_by=old.made_by, earlier=earlier or UNSET))
-
-
-def _repeated(old: Manifest, read: Sequence[SourceEntry], reading: _native.Recipe) -> list[str]:
-    """The sources that only packing has shown to be the bale's, as a stream may be."""
-
-    def content(entry: SourceEntry) -> tuple[object, ...]:
-        return *map(Extent.of, entry.segments), *Input.of(entry, reading).partition
-
-    known = {content(entry) for entry in old.sources if entry.segments}
-    return [entry.name for entry in read if content(entry) in known]

@@ -9,13 +9,17 @@ from tokbale.data.documents import Documents, store_of
 from tokbale.data.stores import DocumentStore
 from tokbale.errors import ArgumentError, file_errors
 from tokbale.format.manifest import Manifest, TokenizerEntry
+from tokbale.format.names import TRAIN
 from tokbale.packing.fresh import FreshBale
+from tokbale.packing.importing.finding import TokenFinder
 from tokbale.packing.importing.gathering import Gatherer
 from tokbale.packing.importing.options import ID_FIELDS, ImportOptions
 from tokbale.packing.importing.run import Importer
+from tokbale.packing.importing.splits import splits_of
 from tokbale.packing.options import checked_settings
 from tokbale.packing.writer import Tokenization
 from tokbale.sources.finding import Finder
+from tokbale.sources.walking import Walker
 from tokbale.storage.bale_folder import BaleFolder
 from tokbale.support.files import StrPath, local_path
 from tokbale.support.options import checked
@@ -60,22 +64,25 @@ def import_tokens(
         reading = {
             "field": options.field,
             # Only a field that is kept comes with its list.
-            "keep": [*options.field, *_native.MASK_FIELDS],
+            "keep": [*options.field, *_native.SIDE_FIELDS],
             "format": options.format if options.format in ("json", "jsonl") else None,
         }
         settings = checked_settings(reading)
-        finder = Finder(_native.Recipe(settings).fields, fresh.reporter.say, fresh.folder.path, {})
-        found = Gatherer(options, tokenization, settings, finder).gather(given)
-    splits = [split for split, _ in found]
-    if len(set(splits)) > 1:
+        say, fields = fresh.reporter.say, _native.Recipe(settings).fields
+        token_finder = TokenFinder(options.format, Walker(fresh.folder.path), say)
+        record_finder = Finder(fields, say, fresh.folder.path, {}, takes_splits=True)
+        found = Gatherer(options, tokenization, settings, token_finder, record_finder).gather(given)
+        splits = splits_of(found)
+    if set(splits) != {TRAIN}:
         counts = (f"{plural(splits.count(it), 'file')} for {it}" for it in dict.fromkeys(splits))
-        fresh.reporter.say(f"by their names: {', '.join(counts)}")
+        say(f"by their names: {', '.join(counts)}")
 
     def may_be_same(old: Manifest) -> bool:
-        return old.made_by == "import" and list(old.sources) == [it.entry for _, it in found]
+        return old.made_by == "import" and list(old.sources) == [it.entry for it in found]
 
+    threads = options.threads or _native.usable_cores()
     importer = Importer(
-        found, tokenization, settings, options.threads or _native.usable_cores(), fresh
+        list(zip(splits, found, strict=True)), tokenization, settings, threads, fresh
     )
     return bale_of(fresh.make("imported into", importer.stage, may_be_same))
 
@@ -96,9 +103,14 @@ def _tokenization(
             )
 
     choices = {"bos": options.bos, "eos": options.eos, "pad": options.pad}
-    if stores:
-        own = _markers_of(stores[0], engine)
-        choices = {role: own[role] if it is AUTO else it for role, it in choices.items()}
+    owns = [_markers_of(store, engine) for store in stores]
+    for role in choices:
+        named = list(dict.fromkeys(own[role] for own in owns if own[role] is not AUTO))
+        if choices[role] is not AUTO or not named:
+            continue
+        if len(named) > 1 and role != "pad":
+            raise ArgumentError(f"the documents differ in their {role}: {named}. Choose {role}=")
+        choices[role] = named[0]
     # The ids are made already, so there is nothing to advise about a chat marker as EOS.
     chosen = markers.choose(engine, **choices, is_fine_tuning=True)
     entry = TokenizerEntry(engine.file.name, None, chosen, engine.sha256)

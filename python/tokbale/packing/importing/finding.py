@@ -1,33 +1,29 @@
-"""Finds the files of tokens among what a user names, and the split that each is for."""
+"""Finds the files of tokens among what a user names."""
 
-import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tokbale.errors import ArgumentError, DataError, warn
-from tokbale.export import ownership
-from tokbale.export.flat import META
-from tokbale.format import arrays, manifest, names
+from tokbale.format import arrays, manifest
 from tokbale.packing.importing import flat
 from tokbale.packing.importing.options import TOKEN_FORMATS
 from tokbale.sources import listing
-from tokbale.sources.folders import leftovers
+from tokbale.sources.folders import file_kinds, leftovers
+from tokbale.sources.folders.tree import Tree
+from tokbale.sources.walking import Walker
 from tokbale.storage.folder import Folder
-from tokbale.support import files
+from tokbale.support.terminal import plural, some
 
 _TOKENS = (".bin", ".ds", ".npy")
 # The ending of each file that belongs to one of tokens, and that one's.
 _COMPANIONS = {".idx": ".bin", ".ds.index": ".ds", ".ds.metadata": ".ds", ".ds.loss": ".ds"}
+_MASK = f"{arrays.MASK_SUFFIX}.npy"
+# Megatron caches the orders of its samples beside the tokens.
+_SAMPLE_ORDER = re.compile(r"[-_](doc|document|sample|shuffle|dataset)_(idx|index)\.npy$")
 _NUMBERED = re.compile(r"(.*?)(\d+)\.bin")
-_WORD = re.compile(r"[a-z]+")
-_SPLITS = {
-    "train": "train",
-    "test": "test",
-    **dict.fromkeys(["val", "valid", "validation"], "validation"),
-}
 
 
 class Found(NamedTuple):
@@ -36,36 +32,84 @@ class Found(NamedTuple):
     paths: list[str]
 
 
-def token_files(given: object, format: str | None) -> list[str] | None:
-    """The files that hold the ids, in order. None if `given` is for the readers of records."""
-    if not isinstance(given, str | os.PathLike) or format not in (None, *TOKEN_FORMATS):
-        return None
-    name = os.fsdecode(given)
-    if "://" in name and not name.startswith("file://"):
-        if format or _tokens_of(name.partition("?")[0]):
-            raise ArgumentError(
-                "only records are imported from a URL. Download files of tokens first"
-            )
-        return None
-    name = os.path.expanduser(name.removeprefix("file://"))
-    if os.path.isfile(name):
-        paths = [_tokens_of(name) or name] if format or _tokens_of(name) else []
-    elif os.path.isfile(f"{name}.idx"):
-        # Megatron knows a pair by what their names share.
-        paths = [f"{name}.bin"]
-    else:
-        matches = (
-            [name]
-            if os.path.isdir(name)
-            else glob.glob(name, recursive=True) * listing.is_glob(name)
-        )
-        paths = sorted({path for match in matches for path in _within(match)}, key=_in_order)
-    for folder in {Path(path).parent for path in paths}:
-        if Folder(folder).format() == manifest.FORMAT:
-            raise DataError(f"{folder} is a bale already. Use `tokbale merge` or `tokbale copy`")
-    if not paths and (format or _tokens_of(name)):
-        raise DataError(f"{name}: no file of tokens is there")
-    return paths or None
+class TokenFinder(NamedTuple):
+    format: str | None
+    walker: Walker
+    notify: listing.Notify
+
+    def find(self, given: object) -> list[str] | None:
+        """The files that hold the ids, in order. None if `given` is for the readers of records."""
+        if not isinstance(given, str | os.PathLike) or self.format not in (None, *TOKEN_FORMATS):
+            return None
+        name = os.fsdecode(given)
+        is_of_tokens = bool(self.format or _tokens_of(name.partition("?")[0]))
+        if "://" in name and not name.startswith("file://"):
+            if is_of_tokens:
+                raise ArgumentError(
+                    "only records are imported from a URL. Download files of tokens first"
+                )
+            return None
+        name = os.path.expanduser(name.removeprefix("file://"))
+        if os.path.isfile(name):
+            if name.endswith(_MASK):
+                raise DataError(f"{name}: it is a loss mask, and holds no tokens")
+            if _is_summary(name):
+                return []
+            paths = [_tokens_of(name) or name] if is_of_tokens else []
+        elif os.path.isfile(f"{name}.idx"):
+            # Megatron knows a pair by what their names share.
+            paths = [f"{name}.bin"]
+        else:
+            listed = self.walker.listed(name)
+            paths = self._among(name, *listed) if listed else []
+        for folder in {Path(path).parent for path in paths}:
+            if Folder(folder).format() == manifest.FORMAT:
+                raise DataError(
+                    f"{folder} is a bale already. Use `tokbale merge` or `tokbale copy`"
+                )
+        if not paths and is_of_tokens:
+            raise DataError(f"{name}: no file of tokens is there")
+        return paths or None
+
+    def _among(self, given: str, root: str, listed: list[str]) -> list[str]:
+        """Those in a folder or glob. If there are any, it says what else is passed over."""
+        takes_any_name = bool(self.format) and not os.path.isdir(given)
+        found, others = set(), []
+        for relative in Tree(root, listed, False, None, None).kept():
+            path = os.path.normpath(os.path.join(root, relative))
+            tokens = _tokens_of(path) or (path if takes_any_name else None)
+            if path.endswith(_MASK) or _SAMPLE_ORDER.search(path) or _is_summary(path):
+                tokens = None
+            if tokens:
+                found.add(tokens)
+            else:
+                others.append(relative)
+        if not found:
+            return []
+        if others:
+            self.notify(f"{given}: passing over {plural(len(others), 'file')}: {some(others)}")
+        # A JSON file beside tokens describes them.
+        if records := [it for it in others if file_kinds.holds_records(it) and it[-5:] != ".json"]:
+            warn(f"{given}: only its files of tokens are imported, and not {some(records)}")
+        if unfinished := _unfinished(listed):
+            warn(f"{given}: data may be missing, since these are unfinished: {some(unfinished)}")
+        return sorted(found, key=_in_order)
+
+
+def _is_summary(path: str) -> bool:
+    """datatrove's merger describes all its files in one that belongs to none."""
+    return path.endswith(".ds.metadata") and not os.path.exists(path.removesuffix(".metadata"))
+
+
+def _unfinished(paths: list[str]) -> list[str]:
+    present, found = set(paths), []
+    for path in sorted(paths):
+        finished = leftovers.finished_name(path)
+        # aria2 writes under the final name.
+        is_done = finished in present and not path.endswith(".aria2")
+        if _tokens_of(finished) and not is_done:
+            found.append(path)
+    return found
 
 
 def _tokens_of(name: str) -> str | None:
@@ -74,18 +118,6 @@ def _tokens_of(name: str) -> str | None:
         if name.endswith(ending):
             return name.removesuffix(ending) + of_tokens
     return name if name.endswith(_TOKENS) else None
-
-
-def _within(path: str) -> Iterator[str]:
-    if not os.path.isdir(path):
-        if not path.endswith(f"{arrays.MASK_SUFFIX}.npy") and (tokens := _tokens_of(path)):
-            yield tokens
-        return
-    for name in os.listdir(path):
-        inner = os.path.join(path, name)
-        is_passed_over = leftovers.folder_reason if os.path.isdir(inner) else leftovers.file_reason
-        if not is_passed_over(name):
-            yield from _within(inner)
 
 
 def _in_order(path: str) -> list[str | int]:
@@ -104,6 +136,10 @@ def grouped(paths: Sequence[str], format: str | None) -> list[Found]:
             last.paths.append(path)
         else:
             found.append(Found(own, [path]))
+    with_index = {Path(each.paths[0]).parent for each in found if each.format == "megatron"}
+    for own, [path, *_] in found:
+        if own == "bin" and Path(path).parent in with_index:
+            warn(f"{path} has no .idx like the files beside it, so it is divided at its markers")
     return found
 
 
@@ -125,33 +161,3 @@ def _follows(earlier: str, path: str) -> bool:
         warn(f"{path} is not the shard that follows {earlier}, so a document may be cut at each")
         return False
     return True
-
-
-def splits_of(paths: Sequence[str]) -> list[str]:
-    """Files named for validation or test, beside some for train, must not be trained on."""
-    named = [_split_in(Path(path)) for path in paths]
-    if names.TRAIN not in named:
-        return [names.TRAIN] * len(paths)
-    return [split or names.TRAIN for split in named]
-
-
-def _split_in(path: Path) -> str | None:
-    if stem := _exported_split(path):
-        return "validation" if stem == "val" else stem
-    for name in (path.stem, path.parent.name):
-        if words := [word for word in _WORD.findall(name.lower()) if word in _SPLITS]:
-            return _SPLITS[words[-1]]
-    return None
-
-
-def _exported_split(path: Path) -> str | None:
-    """tokbale's own exports are named for splits of any name."""
-    meta, folders = files.read_json(path.with_name(META)), (path.parent, path.parent.parent)
-    is_own = (
-        any((folder / ownership.RECORD).exists() for folder in folders)
-        or flat.own_npy_export(path.parent)
-        or (isinstance(meta, dict) and f"{path.stem}_tokens" in meta)
-    )
-    shard = re.fullmatch(r".+_([^_]+)_\d{6}", path.stem)
-    stem = shard[1] if shard else path.stem
-    return stem if is_own and names.is_split_name(stem) else None

@@ -43,6 +43,14 @@ def is_llmc(name: str) -> bool:
     return _head(name, 4) in magics
 
 
+def _is_npy(name: str) -> bool:
+    return _head(name, 6) == b"\x93NUMPY"
+
+
+def _warn_of_joined_rows(name: str) -> None:
+    warn(f"{name}: its rows are read end to end, so one without a marker at its end joins the next")
+
+
 def own_npy_export(folder: Path) -> ArraysManifest | None:
     if Folder(folder).format() == arrays.FORMAT:
         with suppress(BaleError):
@@ -54,9 +62,15 @@ class FlatReader(NamedTuple):
     tokenization: Tokenization
     # That of a headerless file, if the user has named it.
     dtype: str | None
+    # Whether the user has named the pad token. Rows may have padding in any case.
+    is_padded: bool
     piece_bytes: int
 
     def bin(self, name: str) -> Incoming:
+        if is_llmc(name) or _is_npy(name):
+            raise DataError(
+                f"{name}: it has a header, which would be read as ids. Name its --format"
+            )
         size, meta = base.local(name).size or 0, files.read_json(Path(name).with_name(META))
         stated = meta if isinstance(meta, dict) else {}
         dtype = self.dtype or self._likely_dtype(name, stated.get("dtype"))
@@ -68,7 +82,10 @@ class FlatReader(NamedTuple):
             raise inconsistent(
                 name, f"it has {tokens:,} tokens where its {META} counts {counted:,}"
             )
-        return self._joined([name], [TokenFile(name, 0, tokens, dtype)], "bin")[0]
+        has_rows = bool(stated.get("sequence_length"))
+        if has_rows:
+            _warn_of_joined_rows(name)
+        return self._joined([name], [TokenFile(name, 0, tokens, dtype)], "bin", has_rows)[0]
 
     def _likely_dtype(self, name: str, stated: object) -> str:
         if stated in ("uint16", "uint32"):
@@ -104,7 +121,7 @@ class FlatReader(NamedTuple):
         return self._joined(shards, listed, "llmc")
 
     def npy(self, name: str) -> Incoming:
-        if not _head(name, 6).startswith(b"\x93NUMPY"):
+        if not _is_npy(name):
             raise DataError(f"{name}: it has no npy header. If it is bare ids, say --format bin")
         try:
             array = np.lib.format.open_memmap(name, mode="r")  # type: ignore[no-untyped-call,unused-ignore]
@@ -119,15 +136,12 @@ class FlatReader(NamedTuple):
             raise inconsistent(name, "more follows its array")
         file = TokenFile(name, array.offset, prod(array.shape), array.dtype.name)
         row_tokens = array.shape[-1] if array.ndim > 1 and self._has_separate_rows(name) else None
-        return self._joined([name], [file], "npy", row_tokens)[0]
+        return self._joined([name], [file], "npy", array.ndim > 1, row_tokens)[0]
 
     def _has_separate_rows(self, name: str) -> bool:
         export = own_npy_export(Path(name).parent)
         if export is None:
-            warn(
-                f"{name}: its rows are read end to end, "
-                "so one without a marker at its end joins the next"
-            )
+            _warn_of_joined_rows(name)
             return False
         if export.format_version > arrays.PLAIN_VERSION:
             raise DataError(
@@ -146,8 +160,10 @@ class FlatReader(NamedTuple):
         paths: Sequence[str],
         listed: Sequence[TokenFile],
         format: TokenFormat,
+        has_rows: bool = False,
         row_tokens: int | None = None,
     ) -> list[Incoming]:
+        """With `row_tokens`, no document goes on past the end of a row."""
         ids, markers = self.tokenization.ids, self.tokenization.entry.markers
         if not ids.marker_count:
             raise ArgumentError(
@@ -157,16 +173,18 @@ class FlatReader(NamedTuple):
         sources = [base.local(path) for path in paths]
         named = [replace(it, name=source.name) for it, source in zip(listed, sources, strict=True)]
         native = _native.TokenFiles(list(paths), named)
+        is_padded = markers.pad is not None and (self.is_padded or has_rows)
 
         def piece(start: int, stop: int, into: _native.Import, host: Host) -> object:
-            return into.flat(native, (start, stop), row_tokens, markers.pad is not None)
+            return into.flat(native, (start, stop), row_tokens, is_padded)
 
-        found, before, unit = [], 0, row_tokens or 1
+        found: list[Incoming] = []
+        before, unit = 0, row_tokens or 1
         for source, file in zip(sources, listed, strict=True):
             cuts = even_cuts(file.tokens // unit, source.size or 0, self.piece_bytes)
             pieces = [
                 partial(piece, before + start * unit, before + stop * unit) for start, stop in cuts
             ]
-            found.append(Incoming(source, format, pieces))
+            found.append(Incoming(source, format, pieces, continues=bool(found)))
             before += file.tokens
         return found

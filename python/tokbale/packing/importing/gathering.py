@@ -1,6 +1,7 @@
 """Turns what a user names into the sources of an import, each with its pieces."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -8,20 +9,23 @@ from typing import NamedTuple
 from tokbale import _native
 from tokbale.data.documents import Documents, store_of
 from tokbale.data.stores import DocumentStore
-from tokbale.errors import ArgumentError, warn
-from tokbale.format.names import TRAIN
+from tokbale.errors import ArgumentError, DataError, warn
 from tokbale.format.settings import PackSettings
 from tokbale.packing.host import Host
 from tokbale.packing.importing import finding, indexed
+from tokbale.packing.importing.finding import TokenFinder
 from tokbale.packing.importing.flat import FlatReader
 from tokbale.packing.importing.options import ImportOptions
 from tokbale.packing.importing.pieces import Incoming, document_cuts
 from tokbale.packing.plan import Cut, Plan, unit_bytes_for
 from tokbale.packing.writer import Tokenization
-from tokbale.sources import base
+from tokbale.sources import base, surprises
 from tokbale.sources.base import Source
 from tokbale.sources.finding import Finder
+from tokbale.sources.objects import Texts
 from tokbale.storage import verification
+from tokbale.support.terminal import plural, some
+from tokbale.tokenizer.markers import AUTO
 
 
 class Gatherer(NamedTuple):
@@ -29,31 +33,40 @@ class Gatherer(NamedTuple):
     tokenization: Tokenization
     # How records are read.
     settings: PackSettings
-    finder: Finder
+    token_finder: TokenFinder
+    record_finder: Finder
 
-    def gather(self, given: Sequence[object]) -> list[tuple[str, Incoming]]:
-        """Each source with its split."""
-        paths = [finding.token_files(each, self.options.format) for each in given]
-        # Both files of a pair may have been named.
-        all_paths = list(dict.fromkeys(path for own in paths for path in own or ()))
-        splits = dict(zip(all_paths, finding.splits_of(all_paths), strict=True))
-        piece_bytes = unit_bytes_for(sum(base.local(path).size or 0 for path in all_paths))
+    def gather(self, given: Sequence[object]) -> list[Incoming]:
+        paths = [self.token_finder.find(each) for each in given]
+        sizes = {path: base.local(path).size or 0 for own in paths for path in own or ()}
+        piece_bytes = unit_bytes_for(sum(sizes.values()))
 
-        found: list[tuple[str, Incoming]] = []
+        found: list[Incoming] = []
         # Shards that a shell has listed one by one still follow one another.
-        for are_files, group in groupby(zip(given, paths, strict=True), lambda it: bool(it[1])):
-            if not are_files:
-                for each, _ in group:
-                    found += [(TRAIN, incoming) for incoming in self._of_object(each, len(found))]
-                continue
-            named = dict.fromkeys(path for _, own in group for path in own or ())
-            for files in finding.grouped(list(named), self.options.format):
-                incoming = self._of_files(files, piece_bytes)
-                found += [(splits[files.paths[0]], each) for each in incoming]
+        runs = groupby(zip(given, paths, strict=True), lambda it: it[1] is not None)
+        for are_files, run in runs:
+            if are_files:
+                # Both files of a pair may have been named.
+                named = dict.fromkeys(path for _, own in run for path in own or ())
+                for files in finding.grouped(list(named), self.options.format):
+                    found += self._of_files(files, piece_bytes)
+            else:
+                for each, _ in run:
+                    found += self._of_object(each, first_number=len(found))
+        self._check(found)
         return found
 
+    def _check(self, found: list[Incoming]) -> None:
+        if not found:
+            raise DataError("none of the sources holds tokens")
+        if self.options.dtype and not any(each.format == "bin" for each in found):
+            raise ArgumentError("--dtype is for a flat .bin, and these sources state their own")
+        if repeats := surprises.repeated([each.source for each in found]):
+            warn(f"{plural(len(repeats), 'file')} will be read more than once: {some(repeats)}")
+
     def _of_files(self, files: finding.Found, piece_bytes: int) -> list[Incoming]:
-        flat = FlatReader(self.tokenization, self.options.dtype, piece_bytes)
+        is_padded = self.options.pad is not AUTO
+        flat = FlatReader(self.tokenization, self.options.dtype, is_padded, piece_bytes)
         if files.format == "llmc":
             return flat.llmc(files.paths)
         readers: dict[str, Callable[[str], Incoming]] = {
@@ -64,12 +77,16 @@ class Gatherer(NamedTuple):
         }
         return [readers[files.format](files.paths[0])]
 
-    def _of_object(self, given: object, first_number: int) -> Iterator[Incoming]:
+    def _of_object(self, given: object, first_number: int) -> list[Incoming]:
         if isinstance(given, Documents):
-            yield _of_documents(store_of(given))
-            return
-        for number, source in enumerate(self.finder.find(given), first_number):
-            yield self._of_records(source, number)
+            return [_of_documents(store_of(given))]
+        if not isinstance(given, str | os.PathLike | Texts) and not hasattr(given, "features"):
+            raise ArgumentError(
+                f"{given!r:.60} is no path, URL, data set or Documents. Give arrays as "
+                "Documents.from_arrays(...), and of a bale or a DatasetDict one split"
+            )
+        numbered = enumerate(self.record_finder.find(given), first_number)
+        return [self._of_records(source, number) for number, source in numbered]
 
     def _of_records(self, source: Source, number: int) -> Incoming:
         plan = Plan([source], self.settings)

@@ -23,8 +23,9 @@ class Imported(Strict, frozen=True):
     read: int
     dropped: dict[str, int]
     lines: int
-    with_inner_eos: int
+    with_inner_marker: int
     markers: int
+    starts_open: bool
     ends_open: bool
 
 
@@ -45,6 +46,8 @@ class Incoming(NamedTuple):
     source: Source
     format: SourceFormat | TokenFormat | None
     pieces: Sequence[Piece]
+    # Whether its tokens go on from those of the source before it.
+    continues: bool = False
 
     @property
     def entry(self) -> SourceEntry:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
@@ -122,26 +121,34 @@ class Importer(NamedTuple):
             )
 
     def _doubts(self, done: Sequence[_Done]) -> Iterator[str]:
-        ids, eos = self.tokenization.ids, self.tokenization.entry.markers.eos
-        for each in done:
-            # In llm.c's shards the marker comes first, so the last document is always open.
-            is_closed_by_eos = each.incoming.format != "llmc" and ids.eos not in (None, ids.bos)
-            if is_closed_by_eos and any(piece.ends_open for piece in each.pieces):
+        ids, markers = self.tokenization.ids, self.tokenization.entry.markers
+        for _, incoming, pieces in done:
+            # llm.c cuts its shards anywhere, and its marker comes first.
+            if incoming.format == "llmc":
+                continue
+            if ids.eos not in (None, ids.bos) and any(piece.ends_open for piece in pieces):
                 yield (
-                    f"{each.incoming.source.name}: it does not end with {eos}, so it may be cut. "
-                    "Its last tokens are imported as a document"
+                    f"{incoming.source.name}: it does not end with {markers.eos}, so it may be "
+                    "cut. Its last tokens are imported as a document"
                 )
-        if count := sum(piece.with_inner_eos for each in done for piece in each.pieces):
+            if ids.eos is None and any(piece.starts_open for piece in pieces):
+                yield (
+                    f"{incoming.source.name}: it does not start with {markers.bos}, so it may be "
+                    "cut. Its first tokens are imported as a document"
+                )
+        if count := sum(piece.with_inner_marker for each in done for piece in each.pieces):
             yield (
-                f"{plural(count, 'document')} got {eos} at the end, but held it further up. "
-                "If these are conversations or packed rows with all their markers, say --eos none"
+                f"{plural(count, 'document')} got a BOS or EOS, but held one further in. If these "
+                "are conversations or packed rows with all their markers, say --bos none --eos none"
             )
 
 
-def _flat_runs(done: Sequence[_Done]) -> Iterator[list[_Done]]:
+def _flat_runs(done: Sequence[_Done]) -> list[list[_Done]]:
     """Each flat file, but llm.c's shards together, since a small one may hold no marker."""
-    for format, group in groupby(done, lambda each: each.incoming.format):
-        if format == "llmc":
-            yield list(group)
-        elif format in _FLAT:
-            yield from ([each] for each in group)
+    runs: list[list[_Done]] = []
+    for each in done:
+        if each.incoming.continues:
+            runs[-1].append(each)
+        elif each.incoming.format in _FLAT:
+            runs.append([each])
+    return runs

@@ -41,10 +41,12 @@ pub struct Imported {
     dropped: BTreeMap<Reason, u64>,
     /// How many lines, rows or documents of its source it covers.
     pub(super) lines: u64,
-    /// The documents that were given an EOS, though they held one further up.
-    with_inner_eos: u64,
-    /// For a flat file: how many markers it met, and whether tokens follow the file's last.
+    /// The documents that were given a marker, though they held it further in.
+    with_inner_marker: u64,
+    /// For a flat file: how many markers it met, and whether tokens precede the file's first or
+    /// follow its last.
     pub(super) markers: u64,
+    pub(super) starts_open: bool,
     pub(super) ends_open: bool,
 }
 
@@ -96,15 +98,21 @@ impl ShardBuilder<'_> {
         known: Markers,
         line: u64,
     ) -> Result<()> {
-        let IdFormat { dtype, eos, .. } = self.import.target.ids;
+        let IdFormat {
+            dtype, bos, eos, ..
+        } = self.import.target.ids;
         let length = ids.len() / dtype.bytes();
         let is_at =
             |at: usize, marker: Option<u32>| marker.is_some() && dtype.get(ids, at) == marker;
         let start = usize::from(is_at(0, known.bos));
         let end = length - usize::from(length > start && is_at(length - 1, known.eos));
+        if (start..end).all(|at| is_at(at, known.bos) || is_at(at, known.eos)) {
+            return self.push_body(&[], None, line);
+        }
         let body = &ids[start * dtype.bytes()..end * dtype.bytes()];
-        if end == length && eos.is_some_and(|eos| dtype.contains(body, eos)) {
-            self.account.with_inner_eos += 1;
+        let holds = |marker: Option<u32>| marker.is_some_and(|id| dtype.contains(body, id));
+        if (start == 0 && holds(bos)) || (end == length && holds(eos)) {
+            self.account.with_inner_marker += 1;
         }
         // A new EOS is supervised where the token before it is.
         let mask = mask.map(|mask| Mask {

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 
 impl Import<'_> {
     /// The documents that start in `piece`. With `row_tokens`, none goes on past the end of a row,
-    /// and the piece is whole rows. With `is_padded`, pad ids next to a marker are no text.
+    /// and the piece is whole rows. With `is_padded`, pad ids between documents are no text.
     pub fn flat(
         self,
         files: &TokenFiles,
@@ -48,13 +48,17 @@ impl Import<'_> {
 
                 let mut taken = 0;
                 let mut close = |end: usize, builder: &mut ShardBuilder| {
-                    let body = &held.filled()[taken..end];
-                    let is_own = piece.contains(&(start + (taken / id_bytes) as u64));
+                    let (mut body, after) = held.filled()[taken..].split_at(end - taken);
+                    let first = start + (taken / id_bytes) as u64;
                     taken = held.len.min(end + id_bytes);
-                    match is_own {
-                        true => push(builder, if is_padded { unpadded(body, ids) } else { body }),
-                        false => Ok(false),
+                    if !piece.contains(&first) {
+                        return Ok(false);
                     }
+                    if is_padded {
+                        body = unpadded(body, after, ids);
+                    }
+                    builder.account.starts_open |= first == 0 && !body.is_empty();
+                    push(builder, body)
                 };
                 for &cut in &cuts {
                     close(scanned + cut * id_bytes, builder)?;
@@ -87,9 +91,14 @@ fn push(builder: &mut ShardBuilder, body: &[u8]) -> Result<bool> {
     Ok(!body.is_empty())
 }
 
-fn unpadded(mut body: &[u8], ids: IdFormat) -> &[u8] {
+/// What precedes an EOS is text, even if it is the pad id.
+fn unpadded<'a>(mut body: &'a [u8], after: &[u8], ids: IdFormat) -> &'a [u8] {
     let pad = &ids.pad.to_le_bytes()[..ids.dtype.bytes()];
-    while let Some(rest) = body.strip_prefix(pad).or(body.strip_suffix(pad)) {
+    while let Some(rest) = body.strip_prefix(pad) {
+        body = rest;
+    }
+    let is_closed = ids.eos.is_some() && ids.dtype.get(after, 0) == ids.eos;
+    while !is_closed && let Some(rest) = body.strip_suffix(pad) {
         body = rest;
     }
     body

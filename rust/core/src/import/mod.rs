@@ -5,9 +5,10 @@ mod builder;
 mod documents;
 mod flat;
 mod indexed;
+mod listed;
 mod records;
 mod token_files;
 
 pub use builder::{Import, Imported, Target};
-pub use records::MASK_FIELDS;
+pub use listed::SIDE_FIELDS;
 pub use token_files::{TokenFile, TokenFiles};

@@ -116,6 +116,31 @@ pub enum Test {
 }
 
 impl Test {
+    /// The first of its values that is not meant for booleans.
+    pub fn misfit_for_booleans(&self) -> Option<&str> {
+        self.value_where(|value| !is_boolean(value.text.as_bytes()))
+    }
+
+    /// The first of its values that numbers would be compared with as text, to no purpose.
+    pub fn misfit_for_numbers(&self) -> Option<&str> {
+        let is_order = matches!(self, Self::Compare(operator, _) if operator.is_order());
+        self.value_where(|value| value.number.is_none() && (is_order || !is_decimal(&value.text)))
+    }
+
+    fn value_where(&self, is_wanted: impl Fn(&Value) -> bool) -> Option<&str> {
+        let values = match self {
+            Self::Compare(_, value) => std::slice::from_ref(value),
+            Self::In(values) | Self::NotIn(values) => values,
+            Self::Glob(_) => &[],
+        };
+        values.iter().find(|it| is_wanted(it)).map(|it| &*it.text)
+    }
+
+    /// Whether it holds for all but what it names.
+    pub fn excludes(&self) -> bool {
+        matches!(self, Self::Compare(Operator::NotEqual, _) | Self::NotIn(_))
+    }
+
     /// `found` is text, or a number or boolean as its text.
     pub fn holds(&self, found: &[u8]) -> bool {
         self.holds_by(

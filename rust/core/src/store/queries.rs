@@ -25,31 +25,29 @@ impl Documents {
     fn measure(
         &self,
         indices: &[i64],
-        out: &mut [i64],
         measure: impl Fn(DocumentView) -> Result<u64>,
-    ) -> Result<()> {
-        let mut slots = out.iter_mut();
+    ) -> Result<Vec<i64>> {
+        let mut out = Vec::with_capacity(indices.len());
         self.visit_listed(indices, |document| {
-            if let Some(slot) = slots.next() {
-                *slot = measure(document)? as i64;
-            }
+            out.push(measure(document)? as i64);
             Ok(())
-        })
+        })?;
+        Ok(out)
     }
 
-    /// Writes the token count of each of the documents at `indices`.
-    pub fn lengths(&self, indices: &[i64], out: &mut [i64]) -> Result<()> {
-        self.measure(indices, out, |document| Ok(document.len))
+    /// The token count of each of the documents at `indices`.
+    pub fn lengths(&self, indices: &[i64]) -> Result<Vec<i64>> {
+        self.measure(indices, |document| Ok(document.len))
     }
 
-    /// Writes the token count of the chosen side of each of the pairs at `indices`.
-    pub fn chosen_lengths(&self, indices: &[i64], out: &mut [i64]) -> Result<()> {
-        self.measure(indices, out, |document| Ok(document.sides()?[0].end))
+    /// The token count of the chosen side of each of the pairs at `indices`.
+    pub fn chosen_lengths(&self, indices: &[i64]) -> Result<Vec<i64>> {
+        self.measure(indices, |document| Ok(document.sides()?[0].end))
     }
 
-    /// Writes the number that each of the documents at `indices` has in its whole split.
-    pub fn numbers(&self, indices: &[i64], out: &mut [i64]) -> Result<()> {
-        self.measure(indices, out, |document| Ok(document.number))
+    /// The number that each of the documents at `indices` has in its whole split.
+    pub fn numbers(&self, indices: &[i64]) -> Result<Vec<i64>> {
+        self.measure(indices, |document| Ok(document.number))
     }
 
     /// The stored bytes of the documents at `indices`, end to end.

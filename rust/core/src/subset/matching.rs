@@ -160,7 +160,15 @@ fn compare_section(
         .stored_type()
         .filter(|_| column_type != ColumnType::Text);
     let present = section.present();
+    let as_float = column_type == ColumnType::Float64;
     let answers = match stored {
+        // A shard of integers in a column of floats is compared as it is read.
+        Some(ColumnType::Int64) if as_float => {
+            compare_numbers(test, section, |bits| Number::Float(bits as i64 as f64))
+        }
+        Some(ColumnType::Uint64) if as_float => {
+            compare_numbers(test, section, |bits| Number::Float(bits as f64))
+        }
         Some(ColumnType::Int64) => {
             compare_numbers(test, section, |bits| Number::Whole((bits as i64).into()))
         }

@@ -1,0 +1,58 @@
+"""Lists the files of a local folder or glob."""
+
+import glob
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from tokbale.sources import listing
+from tokbale.sources.folders import leftovers
+
+
+class Walker:
+    """It stays out of the folder `output`."""
+
+    def __init__(self, output: Path | None) -> None:
+        self._output = output and os.path.realpath(output)
+
+    def listed(self, name: str) -> tuple[str, list[str]] | None:
+        """A root and the paths from it, as `Tree` takes them. None if `name` is one file's."""
+        if os.path.isdir(name):
+            return name, list(self._walk(name, "", ()))
+        if not listing.is_glob(name) or os.path.lexists(name):
+            return None
+        root = listing.fixed_part(name.replace(os.sep, "/"))
+        matches = glob.glob(name[len(root) :], root_dir=root or None, recursive=True)
+        return root, list({path for match in matches for path in self._matched(root, match)})
+
+    def _matched(self, root: str, match: str) -> Iterator[str]:
+        match, path = match.replace(os.sep, "/").rstrip("/"), os.path.join(root, match)
+        if not os.path.isdir(path):
+            if not self.is_output(path):
+                yield match
+        elif leftovers.folder_reason(os.path.basename(match)):
+            yield f"{match}/"
+        else:
+            yield from self._walk(path, f"{match}/", ())
+
+    def _walk(self, folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
+        real = os.path.realpath(folder)
+        if real in above or self.is_output(real):
+            return
+        with os.scandir(folder) as scan:
+            entries = list(scan)
+        for entry in entries:
+            if entry.is_symlink() and self.is_output(entry.path):
+                continue
+            if not entry.is_dir():
+                yield prefix + entry.name
+            elif leftovers.folder_reason(entry.name):
+                # It may be huge, closed to us, or changing under a running job.
+                yield f"{prefix}{entry.name}/"
+            else:
+                yield from self._walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
+
+    def is_output(self, path: str) -> bool:
+        return bool(self._output) and (os.path.realpath(path) + os.sep).startswith(
+            f"{self._output}{os.sep}"
+        )
