@@ -424,6 +424,14 @@ def test_files_go_to_the_splits_that_they_are_named_for(splits, ending):
     assert found == {f"test/data/{stem}{ending}": split for stem, split in splits.items()}
 
 
+def test_a_saved_dataset_dict_keeps_its_splits():
+    bodies = {"train": [5], "holdout": [6]}
+    saved = {split: datasets.Dataset.from_dict({"ids": [ids]}) for split, ids in bodies.items()}
+    datasets.DatasetDict(saved).save_to_disk("saved")
+    found = {split: ids_of(documents) for split, documents in imported("saved").items()}
+    assert found == {split: [[BOS, *ids, EOS]] for split, ids in bodies.items()}
+
+
 def test_a_file_that_only_may_be_named_for_a_split_is_warned_of():
     with pytest.warns(TokbaleWarning, match=r"web_val\.bin may be named for another split"):
         assert imported([flat_file("web.bin"), flat_file("web_val.bin")]).splits == ("train",)

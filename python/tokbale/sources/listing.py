@@ -42,7 +42,7 @@ def data_files(
     """The data among `paths`, in order. They are relative to `root`, and `given` is the argument.
 
     `read` and `names_in` show what a glob did not match, such as a table's log. Without them the
-    rules go by `paths` alone. `is_one_split` vouches that the files are all of one split.
+    rules go by `paths` alone. `is_one_split` vouches that no splits will be mixed up.
     """
     tree = Tree(root, paths, not is_glob(given), read, names_in)
     if table := tables.find(tree):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from tokbale.errors import warn
+from tokbale.errors import DataError, warn
 from tokbale.export import ownership
 from tokbale.export.flat import META
 from tokbale.format import names
@@ -21,7 +21,7 @@ from tokbale.support.terminal import some
 def splits_of(sources: Sequence[Incoming]) -> list[str]:
     paths = _without_shared_folders([each.source.name for each in sources])
     named = [
-        _exported_split(each) or split_names.named_in(path)
+        _saved_split(each) or _exported_split(each) or split_names.named_in(path)
         for each, path in zip(sources, paths, strict=True)
     ]
     has_train = any(each and each.split == names.TRAIN for each in named)
@@ -47,6 +47,16 @@ def _without_shared_folders(paths: Sequence[str]) -> list[str]:
     while len({path.partition("/")[:2] for path in whole}) == 1 and "/" in whole[0]:
         whole = [path.partition("/")[2] for path in whole]
     return whole
+
+
+def _saved_split(incoming: Incoming) -> Named | None:
+    """A saved DatasetDict has a folder for each split, of any name."""
+    folder = Path(incoming.source.path or "").parent
+    if not (incoming.source.path and (folder.parent / "dataset_dict.json").is_file()):
+        return None
+    if not names.is_split_name(folder.name):
+        raise DataError(f"{folder}: no split of a bale can have this one's name. Rename it")
+    return Named(folder.name, is_bare=True)
 
 
 def _exported_split(incoming: Incoming) -> Named | None:
