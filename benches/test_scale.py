@@ -32,7 +32,7 @@ def sparse_shard(work, stem, documents):
     for kind, size in sizes.items():
         path = work / f"{stem}.{kind}"
         if kind == "offsets":
-            path.hardlink_to(work / "offsets")
+            path.hardlink_to(work.parent.with_suffix(".offsets"))
         else:
             with path.open("wb") as sparse:
                 sparse.truncate(size)
@@ -44,7 +44,9 @@ def leave_receipts(plan, work):
     # A unit leaves a shard for each `unit_bytes` of text, at 4.4 bytes a token.
     parts = -(-int(TOKENS * 4.4) // len(plan) // plan.unit_bytes)
     documents = TOKENS // (len(plan) * parts) // DOCUMENT_TOKENS
-    (np.arange(documents + 1, dtype=np.uint64) * DOCUMENT_TOKENS).tofile(work / "offsets")
+    (np.arange(documents + 1, dtype=np.uint64) * DOCUMENT_TOKENS).tofile(
+        work.parent.with_suffix(".offsets")
+    )
     extent = Extent(blocks=9999, bytes=plan.unit_bytes, xxh128="2" * 32, complete=True)
     for unit, cuts in enumerate(plan.cuts):
         for part in range(parts):
@@ -98,8 +100,8 @@ def test_15_trillion_tokens(folder, gpt2, report, files, size):
     with timed("receipts to manifest"):
         writer = BaleWriter(out, tokenization_of(gpt2), ["train"])
         manifest = assemble(plan, Receipts(out.work.path), writer)
-        text, _ = writer.encoded(manifest)
-    writer.commit(text)
+        draft = writer.draft(manifest)
+    draft.commit(out)
 
     with timed("opening"):
         rows = tokbale.open(out.path)["train"].rows(2048)
@@ -108,5 +110,7 @@ def test_15_trillion_tokens(folder, gpt2, report, files, size):
     assert batch["position_ids"].max() == DOCUMENT_TOKENS - 1
     assert rows.documents.tokens == pytest.approx(TOKENS, rel=1e-4)
     shards = len(manifest.splits["train"].shards)
-    shape = f"{len(plan):,} units, {shards:,} shards, manifest {len(text) / 1e6:.0f} MB"
+    shape = (
+        f"{len(plan):,} units, {shards:,} shards, manifest {len(draft.manifest_text) / 1e6:.0f} MB"
+    )
     report(f"15T tokens from {files:,} files: {shape}; {', '.join(figures)}")
