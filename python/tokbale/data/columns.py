@@ -110,13 +110,14 @@ def read(store: DocumentStore, name: str, indices: Indices) -> tuple[Array, NDAr
 def summary(stores: list[DocumentStore], name: str) -> dict[str, Any]:
     """A kept column's type, how many values it has, and the range of any finite numbers."""
     type = stores[0].whole.column_types[name]
-    found: dict[str, Any] = {"type": type, "values": sum(count_values(it, name) for it in stores)}
     if type in ("text", "bool"):
-        return found
-    ends = []
+        return {"type": type, "values": sum(count_values(it, name) for it in stores)}
+    count, ends = 0, []
     for store in stores:
         for step in steps(store):
             values, present = read(store, name, step)
+            count += int(present.sum())
             if len(finite := values[present & np.isfinite(values)]):
                 ends += [finite.min().item(), finite.max().item()]
+    found = {"type": type, "values": count}
     return {**found, "min": min(ends), "max": max(ends)} if ends else found

@@ -15,7 +15,9 @@ META = "meta.json"
 # What nanoGPT's `train.py` takes where it finds no `meta.pkl`.
 NANOGPT_VOCAB_SIZE = 50_304
 
-LLMC_HEADER_BYTES = 1024
+# The magic number, the version and the count of tokens.
+LLMC_HEADER = struct.Struct("<3i1012x")
+LLMC_HEADER_BYTES = LLMC_HEADER.size
 LLMC_SHARD_TOKENS = 10**8
 # The magic number and version for each dtype.
 LLMC_KINDS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
@@ -129,7 +131,7 @@ def write_llmc(request: ExportRequest, folder: Path) -> None:
         pieces, rest = request.document_tokens(split), None
         for number, tokens in enumerate(_llmc_shard_sizes(request.splits[split].tokens)):
             with created(folder / f"{name}_{stems[split]}_{number:06}.bin") as output:
-                output.write(struct.pack("<3i1012x", *LLMC_KINDS[manifest.dtype], tokens))
+                output.write(LLMC_HEADER.pack(*LLMC_KINDS[manifest.dtype], tokens))
                 room = tokens * size
                 while room:
                     if rest is None or not size_of(rest):

@@ -32,9 +32,7 @@ def splits_of(manifest: Manifest, version: Version) -> dict[str, SplitEntry]:
 
 
 def as_of(manifest: Manifest, fingerprint: str) -> Manifest | None:
-    """None if the bale never had that fingerprint."""
-    if fingerprint == manifest.fingerprint:
-        return manifest
+    """None if no earlier version has that fingerprint."""
     earlier = manifest.earlier or []
     fingerprints = [version.fingerprint for version in earlier]
     if fingerprint not in fingerprints:

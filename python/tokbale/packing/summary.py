@@ -41,6 +41,10 @@ def nothing_to_train_on(outcome: Outcome, recipe: _native.Recipe) -> str:
 
 
 def splits_and_counts(manifest: Manifest) -> list[str]:
+    return [*_splits_and_columns(manifest), f"  {_counts(manifest)}"]
+
+
+def _splits_and_columns(manifest: Manifest) -> list[str]:
     splits = [
         (name, plural(split.documents, "document"), plural(split.tokens, "token"))
         for name, split in manifest.splits.items()
@@ -49,7 +53,7 @@ def splits_and_counts(manifest: Manifest) -> list[str]:
     if types := columns.types_of(manifest):
         # One odd cell makes text of a CSV's numbers, which is best seen at once.
         lines.append("  columns: " + ", ".join(f"{name} ({type})" for name, type in types.items()))
-    return [*lines, f"  {_counts(manifest)}"]
+    return lines
 
 
 def closing(manifest: Manifest, out: str, seconds: float) -> list[str]:
@@ -64,7 +68,7 @@ def closing_of_append(
     return [
         f"appended {added} to {out}: {_speed(account.sources, seconds)}",
         f"  {_counts(account)}. Now it has:",
-        *splits_and_counts(new)[:-1],
+        *_splits_and_columns(new),
     ]
 
 

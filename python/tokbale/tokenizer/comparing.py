@@ -6,10 +6,10 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from tokbale import _native
-from tokbale.format import names
 from tokbale.storage import cache
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import checks
+from tokbale.tokenizer import stored
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import TokenizerFile
 
@@ -28,12 +28,8 @@ class Compared(NamedTuple):
 
     @classmethod
     def of_bale(cls, bale: StoredBale) -> "Compared":
-        entry = bale.manifest.tokenizer
-        return cls(
-            entry.sha256,
-            lambda: TokenizerFile(entry.source, bale.read_checked(names.TOKENIZER)),
-            bale.manifest.settings.parses_special,
-        )
+        sha256, settings = bale.manifest.tokenizer.sha256, bale.manifest.settings
+        return cls(sha256, lambda: stored.file_of(bale), settings.parses_special)
 
     @classmethod
     def of_engine(cls, engine: Engine) -> "Compared":

@@ -32,10 +32,13 @@ def files_of(engine: Engine, used: ChatTemplate | None = None) -> dict[str, byte
     return files
 
 
-def engine_of(bale: StoredBale) -> Engine:
+def file_of(bale: StoredBale) -> TokenizerFile:
     """The bale's `tokenizer.json` as it is. No config adds tokens to it."""
-    file = TokenizerFile(bale.manifest.tokenizer.source, bale.read_checked(names.TOKENIZER))
-    return Engine(file, bale.manifest.settings.parses_special)
+    return TokenizerFile(bale.manifest.tokenizer.source, bale.read_checked(names.TOKENIZER))
+
+
+def engine_of(bale: StoredBale) -> Engine:
+    return Engine(file_of(bale), bale.manifest.settings.parses_special)
 
 
 def _config(engine: Engine) -> bytes:

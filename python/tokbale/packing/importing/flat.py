@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tokbale import _native
 from tokbale.errors import ArgumentError, BaleError, DataError, warn
-from tokbale.export.flat import LLMC_HEADER_BYTES, LLMC_KINDS, META
+from tokbale.export.flat import LLMC_HEADER, LLMC_HEADER_BYTES, LLMC_KINDS, META
 from tokbale.format import arrays, codec, names
 from tokbale.format.arrays import ArraysManifest
 from tokbale.format.manifest import TokenFormat
@@ -29,7 +29,6 @@ from tokbale.sources import base
 from tokbale.storage.folder import Folder
 from tokbale.support import files
 
-_LLMC_START = struct.Struct("<3i")
 _SAMPLE_BYTES = 1 << 12
 
 
@@ -108,7 +107,7 @@ class FlatReader(NamedTuple):
             size, header = base.local(name).size or 0, _head(name, LLMC_HEADER_BYTES)
             if len(header) < LLMC_HEADER_BYTES:
                 raise inconsistent(name, "it has no whole header")
-            magic, version, tokens = _LLMC_START.unpack_from(header)
+            magic, version, tokens = LLMC_HEADER.unpack(header)
             dtype = next((it for it in LLMC_KINDS if LLMC_KINDS[it] == (magic, version)), None)
             if dtype is None:
                 raise DataError(f"{name}: it is no llm.c shard of tokens, by its magic and version")

@@ -92,10 +92,10 @@ class Named(NamedTuple):
 def named_in(path: str) -> Named | None:
     """The split that the file, or a folder above it, is named for."""
     mentions = [each.mention for each in _examples_in(path) if not each.mention.reads_as_title]
-    # `validation/train-0.parquet` is no training data.
-    bare = sorted((it for it in mentions if not it.others), key=lambda it: it.split == "tra")
     if not mentions:
         return None
+    # `validation/train-0.parquet` is no training data.
+    bare = sorted((it for it in mentions if not it.others), key=lambda it: it.split == "tra")
     mention = bare[0] if bare else mentions[-1]
     return Named({"tra": "train", "tes": "test"}.get(mention.split, "validation"), bool(bare))
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::base::token::IdFormat;
 use crate::read::{Kind, Reading, Record};
+use crate::record::FIELD_NAMES_SHOWN;
 
 const LABELS: &str = "labels";
 const MASKS: [&str; 3] = ["completion_mask", "assistant_masks", "loss_mask"];
@@ -19,7 +20,6 @@ pub const SIDE_FIELDS: [&str; 6] = [
     LENGTHS,
 ];
 const IGNORED: i64 = -100;
-const FIELD_NAMES_SHOWN: usize = 30;
 
 /// Without its padding.
 pub(super) struct Listed {

@@ -2,7 +2,7 @@
 
 use crate::read::{Kind, MAX_RECORD_BYTES, Reading, Record, advice_on_examples};
 
-pub(super) const FIELD_NAMES_SHOWN: usize = 30;
+pub const FIELD_NAMES_SHOWN: usize = 30;
 
 const NO_FIELD: &str = "no field ";
 const NAME_A_FIELD: &str = "Name one with --field";

@@ -17,7 +17,7 @@ mod words;
 pub use encoder::{Encoded, RecordEncoder};
 pub use encoding::{Encoder, Encoding};
 pub use example::example_in;
-pub use field::{advised_to_skip, has_second_text, text_of};
+pub use field::{FIELD_NAMES_SHOWN, advised_to_skip, has_second_text, text_of};
 pub use ids::{AnyTokenizer, ForeignTokenizer};
 pub use ingredients::Ingredients;
 pub use kept::{described, push_kept};

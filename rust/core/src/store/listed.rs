@@ -68,6 +68,9 @@ pub struct ListedShard {
     pub source_offset: u64,
 }
 
+/// A document's entry in its shard's origins: the source's number, and the line there.
+pub const ORIGIN_BYTES: u64 = 16;
+
 impl ListedShard {
     pub fn file(&self, kind: &str) -> Result<&ListedFile> {
         let lacking = || Error::Argument(format!("a shard lists no file of {kind}"));

@@ -26,7 +26,7 @@ pub use disk::Disk;
 pub use documents::Documents;
 pub use fingerprint::DocumentsHash;
 pub use hashed_file::{HashedFile, Span};
-pub use listed::{Algorithm, FileCheck, ListedFile, ListedShard, kind};
+pub use listed::{Algorithm, FileCheck, ListedFile, ListedShard, ORIGIN_BYTES, kind};
 pub use lock::Lock;
 pub use mapped::map;
 pub use shard::Memory;

@@ -9,11 +9,12 @@ use super::scan::whole_items;
 use crate::base::control::Control;
 use crate::base::error::{Damage, DamagedBlocks};
 use crate::base::token::IdFormat;
-use crate::store::{BlockHash, DocumentsHash, FileCheck, HASH_BLOCK_BYTES, ListedShard, kind};
+use crate::store::{
+    BlockHash, DocumentsHash, FileCheck, HASH_BLOCK_BYTES, ListedShard, ORIGIN_BYTES, kind,
+};
 use crate::{Error, Result};
 
 const OFFSET_BYTES: u64 = 8;
-const ORIGIN_BYTES: u64 = 16;
 const PAIR_BYTES: u64 = 8;
 
 pub struct ShardCheck<'a> {

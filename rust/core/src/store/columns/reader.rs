@@ -12,10 +12,8 @@ use memmap2::Mmap;
 
 use super::{ColumnType, Types};
 use crate::base::error::{Damage, check_index};
-use crate::store::{ListedShard, kind, map};
+use crate::store::{ListedShard, ORIGIN_BYTES, kind, map};
 use crate::{Error, Result};
-
-const ORIGIN_BYTES: usize = 16;
 
 struct ColumnShard {
     listed: ListedShard,
@@ -39,6 +37,13 @@ pub struct ColumnSection {
     text_offsets: Range<usize>,
     present: Range<usize>,
     text: Range<usize>,
+}
+
+/// The origins of one shard. Documents are numbered within the shard.
+struct ShardOrigins<'a> {
+    file: Mmap,
+    path: PathBuf,
+    shard: &'a ColumnShard,
 }
 
 /// One column of some documents, laid out as Arrow has it.
@@ -97,23 +102,17 @@ impl Columns {
 
     /// For each document of the shard, its source's number, which is below `sources`.
     pub fn sources(&self, shard: usize, sources: usize) -> Result<Vec<usize>> {
-        let ColumnShard {
-            listed,
-            is_checked,
-            first_document,
-        } = &self.shards[shard];
-        let all = 0..listed.documents as usize * ORIGIN_BYTES;
-        let is_checked = &is_checked[listed.columns.len()];
-        let (file, path) = self.checked(listed, kind::ORIGINS, all, is_checked)?;
-        let source_of = |(document, origin): (u64, &[[u8; 8]])| {
-            let source = u64::from_le_bytes(origin[0]).saturating_add(listed.source_offset);
-            match source < sources as u64 {
-                true => Ok(source as usize),
-                false => Err(Error::damaged(&path, Damage::Origin { document })),
-            }
-        };
-        let origins = file.as_chunks().0.chunks_exact(2);
-        (*first_document..).zip(origins).map(source_of).collect()
+        let origins = self.origins(shard)?;
+        let documents = 0..origins.shard.listed.documents as usize;
+        documents.map(|it| origins.source(it, sources)).collect()
+    }
+
+    fn origins(&self, shard: usize) -> Result<ShardOrigins<'_>> {
+        let shard = &self.shards[shard];
+        let all = 0..(shard.listed.documents * ORIGIN_BYTES) as usize;
+        let is_checked = &shard.is_checked[shard.listed.columns.len()];
+        let (file, path) = self.checked(&shard.listed, kind::ORIGINS, all, is_checked)?;
+        Ok(ShardOrigins { file, path, shard })
     }
 
     fn checked(
@@ -190,12 +189,25 @@ impl Columns {
     /// The number of the source of each of `documents`.
     pub fn gather_sources(&self, sources: usize, documents: &[i64]) -> Result<Vec<usize>> {
         let mut out = Vec::new();
-        let open = |shard| self.sources(shard, sources);
-        self.visit(documents, open, |of_shard, document| {
-            out.push(of_shard[document]);
+        let open = |shard| self.origins(shard);
+        self.visit(documents, open, |origins, document| {
+            out.push(origins.source(document, sources)?);
             Ok(())
         })?;
         Ok(out)
+    }
+}
+
+impl ShardOrigins<'_> {
+    #[inline]
+    fn source(&self, document: usize, sources: usize) -> Result<usize> {
+        let origin = self.file[document * ORIGIN_BYTES as usize..].as_chunks().0;
+        let source = u64::from_le_bytes(origin[0]).saturating_add(self.shard.listed.source_offset);
+        if source >= sources as u64 {
+            let document = self.shard.first_document + document as u64;
+            return Err(Error::damaged(&self.path, Damage::Origin { document }));
+        }
+        Ok(source as usize)
     }
 }
 
