@@ -9,11 +9,14 @@ from typing import TypedDict
 
 from tokbale.data.agreement import check_ids_agree
 from tokbale.data.bale import Bale
+from tokbale.data.cursors import Cursor, SourceKey, source_keys
 from tokbale.data.documents import Documents, rows_of, store_of
 from tokbale.data.layout import settings_for
-from tokbale.data.mixing import Mixture, checked_weights, mix
+from tokbale.data.mixing import Mixture, carried_over, checked_weights, mix, servable_mixture_of
 from tokbale.data.overlaps import validation_for, without_held_out
+from tokbale.data.repeats import Use, warn_of_repeats
 from tokbale.data.rows import Rows
+from tokbale.data.servable import servable_of
 from tokbale.data.stores import DocumentStore
 from tokbale.errors import ArgumentError, NoSuchNameError
 from tokbale.format.rows import settled_layout
@@ -80,6 +83,26 @@ def _name_for_replay(name: str, key: str, sources: Mapping[str, str]) -> str:
     return name
 
 
+def _going_on(mixed: Mixture, cursors: dict[SourceKey, Cursor]) -> Mixture:
+    """With each member starting at its cursor, which is then moved to the mixture's end."""
+    keys = source_keys({name: servable_of(rows).identity for name, rows in mixed.members.items()})
+    mixed = carried_over(
+        mixed, {name: cursors[key] for name, key in keys.items() if key in cursors}
+    )
+    for name, cursor in servable_mixture_of(mixed).cursors_at_end().items():
+        cursors[keys[name]] = cursor
+    return mixed
+
+
+def _uses(stage: Stage, mixed: Mixture, keys: Mapping[str, str]) -> list[Use]:
+    return [
+        Use(
+            stage.name, name, keys[name], stage.seq_len, it.rows, it.epochs, name not in stage.bales
+        )
+        for name, it in mixed.summary().items()
+    ]
+
+
 class _LayoutOptions(TypedDict):
     layout: str | None
     shift: bool
@@ -93,7 +116,13 @@ class Curriculum:
     `layout`, `shift`, `isolate` and `overflow` are those of `Documents.rows`, and have each bale's
     own defaults. With `disjoint`, shifted stream rows share no token. A stage's replay is divided
     among the earlier sources in proportion to the tokens that their own stages give them.
+
+    With `carry_over`, a source goes on where the last stage of that `seq_len` left it. Otherwise
+    each stage shuffles it afresh, and unless that is asked for with False, repeats get a warning.
     """
+
+    # For the pickles of release 0.1.
+    _carries_over = False
 
     def __init__(
         self,
@@ -106,6 +135,7 @@ class Curriculum:
         disjoint: bool = False,
         seed: int = 0,
         shuffle_block: int | None = None,
+        carry_over: bool | None = None,
     ) -> None:
         self.stages = tuple(stages)
         if not all(isinstance(stage, Stage) for stage in self.stages):
@@ -126,7 +156,10 @@ class Curriculum:
         training = dict(zip(stores, without_held_out(list(stores.values())), strict=True))
         seed = checks.integer("seed", seed)
 
+        self._carries_over = bool(carry_over)
         self._rows: dict[str, Mixture] = {}
+        cursors: dict[SourceKey, Cursor] = {}
+        uses: list[Use] = []
         # For each earlier source, by its key: its name, and the tokens its stages gave it.
         earlier: dict[str, tuple[str, float]] = {}
         for number, stage in enumerate(self.stages):
@@ -144,12 +177,15 @@ class Curriculum:
             }
             # Stages of neighbouring seeds must not share an order.
             stage_seed = int(files.digest([seed, number])[:15], 16)
-            self._rows[stage.name] = mix(
+            mixed = mix(
                 members, weights, tokens=stage.tokens, seed=stage_seed, shuffle_block=shuffle_block
             )
+            self._rows[stage.name] = _going_on(mixed, cursors) if carry_over else mixed
+            uses += _uses(stage, mixed, sources)
             for name, share in stage._shares().items():
                 known, tokens = earlier.get(sources[name], (name, 0.0))
                 earlier[sources[name]] = known, tokens + share * (1 - stage.replay) * stage.tokens
+        warn_of_repeats(uses, None if carry_over is None else bool(carry_over))
 
     def _lay_out(self, store: DocumentStore, stage: Stage, tail: str) -> Rows:
         is_stream = settled_layout(self._layout["layout"], store.is_masked) == "stream"
@@ -185,3 +221,7 @@ class Curriculum:
             only, *others = members.values()
             found[stage.name] = Mixture(members, sizes, sum(sizes), 0) if others else only
         return found
+
+
+def carries_over(curriculum: Curriculum) -> bool:
+    return curriculum._carries_over

@@ -1,16 +1,20 @@
 """One layout of one set of documents, and the sharing of its plan between processes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any
 
 from tokbale import _native
 from tokbale.data import losses
+from tokbale.data.choices import Stepped
 from tokbale.data.servable_rows import Leaf, Piece, ServableRows
 from tokbale.data.sharing import shared
-from tokbale.data.stores import DocumentStore
+from tokbale.data.stores import DocumentStore, SplitStore
+from tokbale.data.views import ViewStore
 from tokbale.errors import ArgumentError, warn
-from tokbale.format import identities
+from tokbale.format import identities, versions
 from tokbale.format.identities import Identity
 from tokbale.format.rows import RowSettings, Stats
 
@@ -52,6 +56,20 @@ class ServableLayout(ServableRows):
     def pieces(self, index: int) -> Iterator[Piece]:
         for document, end, tokens in self.view.pieces(index):
             yield Piece((), self._documents, document, end, tokens)
+
+    def of_documents(self, start: int, stop: int) -> ServableLayout:
+        """Some of its documents, laid out by themselves."""
+        documents = ViewStore(self._documents, Stepped(range(start, stop)))
+        return type(self)(documents, self._settings, self.served_columns)
+
+    def documents_in(self, earlier: Identity) -> int | None:
+        """If `earlier` names these rows before an append, how many of the documents they had."""
+        bale, split = self._documents.bale, self._documents.split
+        manifest = bale and versions.as_of(bale.manifest, str(earlier.get("fingerprint")))
+        if not (bale and manifest and split and split in manifest.splits):
+            return None
+        count, identity = self._documents.as_of(SplitStore(bale._replace(manifest=manifest), split))
+        return count if {**identity, **identities.of_layout(self._settings)} == earlier else None
 
     def warn_of_losses(self) -> None:
         """Plain text is made to be cut, so this is only about documents with a mask."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from math import fsum
 from typing import Any, NamedTuple
@@ -11,8 +11,9 @@ import numpy as np
 
 from tokbale import _native
 from tokbale.data.agreement import check_ids_agree
+from tokbale.data.cursors import Cursor
 from tokbale.data.rows import Rows, servable_rows_of
-from tokbale.data.servable_rows import Piece, ServableRows
+from tokbale.data.servable_rows import Leaf, Piece, ServableRows
 from tokbale.errors import ArgumentError
 from tokbale.format.identities import Identity
 from tokbale.format.rows import Stats
@@ -42,8 +43,6 @@ class Summary(dict[str, Share]):
 
 
 class ServableMixture(ServableRows):
-    is_in_final_order = True
-
     def __init__(
         self,
         members: Mapping[str, ServableRows],
@@ -51,18 +50,35 @@ class ServableMixture(ServableRows):
         length: int,
         seed: int,
         block: int | None,
+        carried: Mapping[str, Cursor],
     ) -> None:
-        """`parts` are the members' shares of the rows, in any unit."""
-        self._members, self.parts, self.seed, self.block = members, parts, seed, block
+        """`parts` are the members' shares of the rows, in any unit.
+
+        The members in `carried` go on from there, and the others start a shuffle of their own.
+        """
+        self.members, self.parts, self.seed, self.block = members, parts, seed, block
+        self.carried = carried
+        self._cursors = [
+            carried.get(name) or Cursor.at_start(len(rows), seed, number, block)
+            for number, (name, rows) in enumerate(members.items())
+        ]
+        order = _native.Order(self._cursors, parts, 0)
         views = [rows.view for rows in members.values()]
         leaves = [leaf for rows in members.values() for leaf in rows.leaves]
-        super().__init__(_native.View.mixture(views, parts, length, seed, block), length, leaves)
+        super().__init__(_native.View.mixture(views, order, length), length, leaves)
+
+    def _draws(self) -> list[int]:
+        return _native.draws(self.parts, 0, len(self))
+
+    def cursors_at_end(self) -> dict[str, Cursor]:
+        cursors = map(Cursor.advanced, self._cursors, self._draws())
+        return dict(zip(self.members, cursors, strict=True))
 
     def summary(self) -> Summary:
-        draws = dict(zip(self._members, self.view.draws(), strict=True))
-        tokens = {name: draws[name] * rows.fill for name, rows in self._members.items()}
+        draws = dict(zip(self.members, self._draws(), strict=True))
+        tokens = {name: draws[name] * rows.fill for name, rows in self.members.items()}
         total, summary = sum(tokens.values()), Summary()
-        for name, rows in self._members.items():
+        for name, rows in self.members.items():
             epochs = draws[name] / len(rows)
             summary[name] = Share(tokens[name] / total, draws[name], round(tokens[name]), epochs)
         return summary
@@ -70,33 +86,47 @@ class ServableMixture(ServableRows):
     @property
     def stats(self) -> Stats:
         epochs = [share.epochs for share in self.summary().values()]
-        scaled = np.array(epochs) @ np.array([rows.stats for rows in self._members.values()])
+        scaled = np.array(epochs) @ np.array([rows.stats for rows in self.members.values()])
         stats = Stats(*map(round, scaled.tolist()))
         return stats._replace(rows=len(self), padding=len(self) * self.width - stats.tokens)
 
     def pieces(self, index: int) -> Iterator[Piece]:
         member, row = self.view.locate(index)
-        name = list(self._members)[member]
-        for piece in self._members[name].pieces(row):
+        name = list(self.members)[member]
+        for piece in self.members[name].pieces(row):
             yield piece._replace(members=(name, *piece.members))
+
+    def named_leaves(self) -> Iterator[tuple[tuple[str, ...], Leaf]]:
+        for name, rows in self.members.items():
+            for path, leaf in rows.named_leaves():
+                yield (name, *path), leaf
 
     @property
     def fill(self) -> float:
-        weighted = zip(self.parts, self._members.values(), strict=True)
+        weighted = zip(self.parts, self.members.values(), strict=True)
         return fsum(part * rows.fill for part, rows in weighted) / sum(self.parts)
 
     @property
     def identity(self) -> Identity:
-        return {
+        identity: Identity = {
             "members": {
-                str(number): rows.identity for number, rows in enumerate(self._members.values())
+                str(number): rows.identity for number, rows in enumerate(self.members.values())
             },
             "shares of rows": [round(part / sum(self.parts), 6) for part in self.parts],
-            "exact weights": files.digest(self.parts)[:16],
+            "exact weights": weights_digest(self.parts),
             "rows": len(self),
             "mixture seed": self.seed,
             "mixture shuffle_block": self.block,
         }
+        if self.carried:
+            identity["carried over"] = {
+                str(number): [cursor.seed, cursor.number, cursor.drawn]
+                for number, (name, cursor) in enumerate(
+                    zip(self.members, self._cursors, strict=True)
+                )
+                if name in self.carried
+            }
+        return identity
 
 
 class Mixture(Rows):
@@ -110,13 +140,19 @@ class Mixture(Rows):
         seed: int,
         block: int | None = None,
     ) -> None:
-        self._mixture = ServableMixture(_checked_members(members), parts, length, seed, block)
-        self.members = dict(members)
-        super().__init__(self._mixture)
+        servables = _checked_members(members)
+        self._take(members, ServableMixture(servables, parts, length, seed, block, {}))
+
+    def _take(self, members: Mapping[str, Rows], mixture: ServableMixture) -> None:
+        self.members, self._mixture = dict(members), mixture
+        super().__init__(mixture)
 
     def __reduce__(self) -> tuple[Any, ...]:
         mixture = self._mixture
-        return Mixture, (self.members, mixture.parts, len(self), mixture.seed, mixture.block)
+        arguments = self.members, mixture.parts, len(self), mixture.seed, mixture.block
+        if mixture.carried:
+            return carried_over, (Mixture(*arguments), mixture.carried)
+        return Mixture, arguments
 
     def __repr__(self) -> str:
         return f"<Mixture: {len(self):,} x {self.width}, of {', '.join(self.members)}>"
@@ -129,6 +165,18 @@ class Mixture(Rows):
     def stats(self) -> Stats:
         """The members' stats, each scaled by its epochs: exact for whole epochs."""
         return self._mixture.stats
+
+
+def servable_mixture_of(mixture: Mixture) -> ServableMixture:
+    return mixture._mixture
+
+
+def carried_over(fresh: Mixture, carried: Mapping[str, Cursor]) -> Mixture:
+    """The same mixture, with some members going on from where an earlier one left them."""
+    old, mixture = fresh._mixture, Mixture.__new__(Mixture)
+    servable = ServableMixture(old.members, old.parts, len(old), old.seed, old.block, carried)
+    mixture._take(fresh.members, servable)
+    return mixture
 
 
 def mix(
@@ -158,10 +206,20 @@ def mix(
         if tokens is None
         else -(-checks.count("tokens", tokens) // seq_len)
     )
-    total = sum(shares)
-    parts = [share * _WHOLE // total for share in shares]
     block = None if shuffle_block is None else checks.integer("shuffle_block", shuffle_block, 1)
-    return Mixture(members, parts, length, checks.integer("seed", seed, 0, 2**64 - 1), block)
+    return Mixture(
+        members, parts_of(shares), length, checks.integer("seed", seed, 0, 2**64 - 1), block
+    )
+
+
+def parts_of(shares: Sequence[Fraction]) -> list[int]:
+    """Shares of rows, as the whole numbers that decide the order."""
+    total = sum(shares)
+    return [share * _WHOLE // total for share in shares]
+
+
+def weights_digest(parts: Sequence[int]) -> str:
+    return files.digest(parts)[:16]
 
 
 def checked_weights(

@@ -59,7 +59,9 @@ def serve(
 ) -> dict[str, Any]:
     """`stores` are those of the view's layouts. Text comes as a list."""
     rows = np.flatnonzero(indices != FILLER)
-    layouts, documents = np.array(view.first_documents(indices[rows]), np.int64).reshape(-1, 2).T
+    # An excluded document is of no layout, and so gets a filler's values.
+    found = [each or (-1, 0) for each in view.first_documents(indices[rows])]
+    layouts, documents = np.array(found, np.int64).reshape(-1, 2).T
     batch = {}
     for name in names:
         parts = [columns.read(it, name, documents[layouts == n])[0] for n, it in enumerate(stores)]

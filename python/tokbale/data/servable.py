@@ -22,8 +22,6 @@ FILLER = -1
 class Servable(ABC):
     # Whether a row may hold several documents that are meant to be kept apart.
     is_packed = False
-    # Whether a loader is to leave the order as it is.
-    is_in_final_order = False
     # Served besides the usual fields where a batch may have fillers that nothing else would tell.
     filler_fields: tuple[str, ...] = ()
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -69,6 +70,16 @@ class ServableRows(Servable):
     @abstractmethod
     def pieces(self, index: int) -> Iterator[Piece]:
         """The pieces of one row, from left to right."""
+
+    def named_leaves(self) -> Iterator[tuple[tuple[str, ...], Leaf]]:
+        """Each leaf, with the way to it through any mixtures."""
+        yield (), self.leaves[0]
+
+    def over(self, view: _native.View, leaves: Sequence[Leaf]) -> Servable:
+        """What serves the same fields from other rows of this kind."""
+        other = copy(self)
+        other.view, other._length, other.leaves = view, view.rows(), leaves
+        return other
 
     def to_numpy(self, indices: ArrayLike) -> Array:
         chosen = buffers.int64s("indices", indices)

@@ -101,6 +101,10 @@ class DocumentStore(ABC):
         """As the fingerprint takes it of a split."""
         return self.native.documents_hash()
 
+    def as_of(self, earlier: DocumentStore) -> tuple[int, Identity]:
+        """The count and identity of its first documents that `whole` had when it was `earlier`."""
+        return len(earlier), earlier.identity
+
     @abstractmethod
     def origin(self, index: int) -> tuple[str, int]:
         """The document's source, and its line or row there, counted from 1."""

@@ -1,11 +1,12 @@
 """Some of a store's documents, in any order. A view copies no tokens."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
 from tokbale import _native
-from tokbale.data.choices import Choice, leaving_out
+from tokbale.data.choices import Choice, Stepped, leaving_out
 from tokbale.data.sharing import shared
 from tokbale.data.stores import DocumentStore, Indices
 from tokbale.format.identities import Identity
@@ -47,8 +48,16 @@ class ViewStore(DocumentStore):
     @cached_property
     def identity(self) -> Identity:
         """It names the documents, so two ways to the same ones take the same loader states."""
-        own, of_whole = self.native.selection_hash(), self._whole.native.selection_hash()
-        return self._whole.identity if own == of_whole else {**self._whole.identity, "view": own}
+        return self._identity_within(self._whole)
+
+    def _identity_within(self, whole: DocumentStore) -> Identity:
+        own, of_whole = self.native.selection_hash(), whole.native.selection_hash()
+        return whole.identity if own == of_whole else {**whole.identity, "view": own}
+
+    def as_of(self, earlier: DocumentStore) -> tuple[int, Identity]:
+        # Where new documents lie among the old, any count gives an identity that nothing had.
+        count = bisect_left(range(len(self)), len(earlier), key=self.number)
+        return count, ViewStore(self, Stepped(range(count)))._identity_within(earlier)
 
 
 class StoreWithout(ViewStore):
@@ -63,4 +72,13 @@ class StoreWithout(ViewStore):
 
     @cached_property
     def identity(self) -> Identity:
-        return {**self.parent.identity, "left_out": files.digest(list(self._excluded))}
+        return _without(self.parent.identity, self._excluded)
+
+    def as_of(self, earlier: DocumentStore) -> tuple[int, Identity]:
+        count, identity = self.parent.as_of(earlier)
+        excluded = self._excluded[: bisect_left(self._excluded, count)]
+        return count - len(excluded), _without(identity, excluded)
+
+
+def _without(identity: Identity, excluded: Sequence[int]) -> Identity:
+    return {**identity, "left_out": files.digest(list(excluded))} if excluded else identity

@@ -5,6 +5,8 @@ from tokbale.errors import require
 require("torch", "tokbale.torch")
 
 from tokbale.torch.batch import Batch  # noqa: E402
+from tokbale.torch.evaluation import evaluate  # noqa: E402
+from tokbale.torch.isolation import leaks  # noqa: E402
 from tokbale.torch.loader import Loader, Location  # noqa: E402
 from tokbale.torch.ragged import RaggedDataset, collate_padded  # noqa: E402
 from tokbale.torch.row_dataset import RowDataset  # noqa: E402
@@ -19,4 +21,6 @@ __all__ = [
     "TextDataset",
     "collate_padded",
     "domain_loaders",
+    "evaluate",
+    "leaks",
 ]

@@ -13,6 +13,12 @@ from tokbale.errors import ArgumentError
 IGNORED = -100
 
 
+def can_pin() -> bool:
+    """An Apple GPU shares the processor's memory, and torch's own loader never pins for it."""
+    accelerator = getattr(torch, "accelerator", torch.cuda)
+    return accelerator.is_available() and not torch.backends.mps.is_available()
+
+
 class Batch(dict[str, Any]):
     """Fields by name. Tensors move together; numbers and lists of strings stay where they are."""
 
@@ -34,8 +40,7 @@ class Batch(dict[str, Any]):
 
     def pin_memory(self) -> Batch:
         """In page-locked memory, if there is an accelerator to lock it for."""
-        accelerator = getattr(torch, "accelerator", torch.cuda)
-        if not accelerator.is_available():
+        if not can_pin():
             return self
         return self._mapped(
             lambda tensor: tensor.pin_memory() if tensor.device.type == "cpu" else tensor

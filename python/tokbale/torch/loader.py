@@ -1,54 +1,52 @@
-"""Batches in an order that is a pure function of the seed, the epoch and the position."""
+"""Batches in an order that is a pure function of the seed and the saved state."""
 
 from __future__ import annotations
 
-import os
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import torch
-from torch import distributed
+from msgspec.structs import replace
 
 from tokbale.data.curriculum import Curriculum
+from tokbale.data.mixing import Summary
 from tokbale.data.pairs import Pairs
 from tokbale.data.rows import Rows
-from tokbale.data.servable import servable_of
-from tokbale.data.servable_rows import ServableRows
-from tokbale.errors import ArgumentError, warn
-from tokbale.format.identities import Identity
+from tokbale.errors import warn
+from tokbale.steering import exclusions, reports, states, version_1
+from tokbale.steering.course import Course, paced
+from tokbale.steering.grid import Step
+from tokbale.steering.history import Place
+from tokbale.steering.legs import Leg, Ordering, first_history, legs_of
+from tokbale.steering.reports import Location
 from tokbale.support import checks
-from tokbale.torch.batch import Batch
-from tokbale.torch.steps import Step, Steps
+from tokbale.torch import ranks
+from tokbale.torch.batch import Batch, can_pin
+from tokbale.torch.lightning import EpochSetter, Progress
+from tokbale.torch.steps import Steps
 
-_STATE_VERSION = 1
-
-
-class Location(NamedTuple):
-    """A piece of a document in a step. `stage` and `member` are None where there are none."""
-
-    rank: int
-    # The row's place in that rank's batch, and its number among the rows served.
-    # A pair has one location, with the place of its chosen row.
-    batch_row: int
-    row: int
-    stage: str | None
-    member: str | None
-    document: int
-    tokens: int
-    source: str
-    line: int
+# The pickles of release 0.1 look for both here.
+__all__ = ["Loader", "Location"]
 
 
 class Loader:
     """Serves rows, pairs, a mixture, a curriculum, a `TextDataset` or a `RaggedDataset`.
 
-    `batch_size` is per rank, and `rank` and `world_size` default to `torch.distributed`'s.
+    `batch_size` is per rank. `rank` and `world_size` default to those in `group`, a process group
+    or device mesh, and else to `torch.distributed`'s.
     Batches are made when asked for, `prefetch` of them ahead on a thread, or in `num_workers`
     processes. The order and the state are the same each way.
+    With `on_change="continue"`, a state loads over other weights, budget, members or stages, and
+    after an append.
     """
+
+    # The pickles of release 0.1 have none of these.
+    _may_change = _is_made_before_group = False
+    # How often the course has been steered, by which a running iterator knows to follow.
+    _turns = 0
 
     def __init__(
         self,
@@ -66,91 +64,165 @@ class Loader:
         *,
         prefetch: int = 0,
         multiprocessing_context: Any = None,
+        group: Any = None,
+        on_change: str = "refuse",
     ) -> None:
-        self.batch_size = checks.integer("batch_size", batch_size, 1)
-        self.rank, self.world_size = _place(rank, world_size)
+        batch_size = checks.integer("batch_size", batch_size, 1)
+        self._rank, self._world_size = ranks.rank_and_size(rank, world_size, group)
+        self._is_made_before_group = world_size is None and not ranks.is_distributed()
+        self._may_change = checks.choice("on_change", on_change, ("refuse", "continue")) != "refuse"
         seed = checks.integer("seed", seed, 0, 2**64 - 1)
         if shuffle_block is not None:
             shuffle_block = checks.integer("shuffle_block", shuffle_block, 1)
-        self._order: Identity = {
-            "shuffle": bool(shuffle),
-            "seed": seed,
-            "shuffle_block": shuffle_block,
-        }
-        drop_last = bool(shuffle and self.world_size > 1 if drop_last is None else drop_last)
-        self._steps = Steps(
-            _legs(data),
-            fields,
-            self.batch_size,
-            self.rank,
-            self.world_size,
-            drop_last,
-            seed if shuffle else None,
-            shuffle_block,
-        )
-        self._num_workers, self._prefetch = (
-            checks.integer("num_workers", num_workers),
-            checks.integer("prefetch", prefetch),
-        )
+        self._ordering = Ordering(bool(shuffle), seed, shuffle_block)
+        self._num_workers = checks.integer("num_workers", num_workers)
+        self._prefetch = checks.integer("prefetch", prefetch)
         self._pin_memory, self._context = pin_memory, multiprocessing_context
-        self._stages = (
-            [stage.name for stage in data.stages] if isinstance(data, Curriculum) else [None]
-        )
-        self._move_to(0, 0)
+
+        legs = legs_of(data)
+        drop_last = bool(shuffle and self.world_size > 1 if drop_last is None else drop_last)
+        self._fields = [leg.servable.fields(fields) for leg in legs]
+        if fields is None and self.world_size > 1 and not drop_last:
+            self._fields[0] += legs[0].servable.filler_fields
+        self._move_to(self._first_course(legs, batch_size, drop_last), Place(0, 0))
         self._last: Step | None = None
-        if shuffle_block and servable_of(self._steps.legs[0]).is_in_final_order:
+        if shuffle_block and legs[0].mixture:
             warn("a mixture is already in its final order. Give shuffle_block to mix or Curriculum")
-        for stage, rows in zip(self._stages, map(len, self._steps.legs), strict=True):
-            if drop_last and rows < (size := self.batch_size * self.world_size):
-                what = "the loader" if stage is None else f"the stage {stage!r}"
+        self._warn_of_empty_legs()
+
+    def _first_course(self, legs: Sequence[Leg], batch_size: int, drop_last: bool) -> Course:
+        history = first_history(legs, self._ordering, batch_size * self.world_size, drop_last)
+        return Course(legs, history, drop_last)
+
+    def __setstate__(self, state: MutableMapping[str, Any]) -> None:
+        if "_course" in state:
+            vars(self).update(state)
+            return
+        # Release 0.1 kept a position, and no history.
+        steps = vars(state.pop("_steps"))
+        legs = list(map(Leg, steps["legs"], state.pop("_stages")))
+        place, is_held = Place(state.pop("_epoch"), state.pop("_position")), state.pop("_is_loaded")
+        self._rank, self._world_size = steps["rank"], steps["world_size"]
+        self._ordering, self._fields = Ordering(**state.pop("_order")), steps["_fields"]
+        vars(self).update({name: state[name] for name in state if name.startswith("_")})
+        course = self._first_course(legs, steps["batch_size"], steps["_drop_last"])
+        history = version_1.served_up_to(course.history, place)
+        history = paced(history, place, history.changes[0].size, course.drop_last)
+        self._move_to(course.with_history(history), place, is_held)
+
+    def _warn_of_empty_legs(self) -> None:
+        size = self.batch_size * self.world_size
+        for leg in self._course.legs:
+            if self._course.drop_last and len(leg.data) < size:
+                what = "the loader" if leg.stage is None else f"the stage {leg.stage!r}"
                 warn(
-                    f"{what} has no steps: {rows} rows do not fill a step of {size}. "
+                    f"{what} has no steps: {len(leg.data)} rows do not fill a step of {size}. "
                     "Use drop_last=False"
                 )
 
-    def _move_to(self, epoch: int, position: int, is_loaded: bool = False) -> None:
-        self._epoch, self._position, self._is_loaded = epoch, position, is_loaded
+    def _move_to(self, course: Course, place: Place, is_held: bool = False) -> None:
+        """A place that is held is where the next iteration starts."""
+        self._course, self._place, self._is_held = course, place, is_held
+
+    def _steer(self, course: Course, place: Place, is_held: bool) -> None:
+        self._move_to(course, place, is_held)
+        self._turns += 1
+
+    def _begin(self, epoch: int) -> None:
+        if self._place != (epoch, 0):
+            self._course = self._course.leaving(self._place, epoch)
+        self._move_to(self._course, Place(epoch, 0))
+
+    @property
+    def rank(self) -> int:
+        return self._rank
+
+    @property
+    def world_size(self) -> int:
+        return self._world_size
+
+    @property
+    def batch_size(self) -> int:
+        """Setting it takes effect at the next batch."""
+        return self._course.history.changes[-1].size // self.world_size
+
+    @batch_size.setter
+    def batch_size(self, batch_size: int) -> None:
+        if checks.integer("batch_size", batch_size, 1) == self.batch_size:
+            return
+        course, size = self._course, int(batch_size) * self.world_size
+        history = paced(course.history, self._place, size, course.drop_last)
+        self._steer(course.with_history(history), self._place, self._is_held)
+        self._warn_of_empty_legs()
 
     @property
     def stage(self) -> str | None:
         """The curriculum's stage that the last batch came from."""
-        return self._stages[self._last.leg if self._last else 0]
+        return self._course.legs[self._last.leg if self._last else 0].stage
 
     @property
     def epoch(self) -> int:
-        return self._epoch
+        return self._place.epoch
+
+    @property
+    def step(self) -> int | None:
+        """The number of the last batch in its epoch, as `locate` takes it."""
+        return self._last.number if self._last else None
+
+    @property
+    def sampler(self) -> EpochSetter:
+        """For trainers that call `loader.sampler.set_epoch`, as Lightning does."""
+        return EpochSetter(self, self._progress)
+
+    def _progress(self) -> Progress:
+        grid = self._course.grid(self.epoch)
+        return Progress(
+            steps=grid.steps_before(self._place.position),
+            is_held=self._is_held,
+            is_new=self._last is None and not self._is_held and self._place == (0, 0),
+            repeats=self._ordering.shuffle and self._course.legs[0].mixture is not None,
+        )
 
     def __len__(self) -> int:
-        """The steps in a whole epoch, the same on every rank."""
-        return self._steps.count()
+        """The steps in the whole of this epoch, the same on every rank."""
+        return self._course.grid(self.epoch).count
 
     def __iter__(self) -> Iterator[Batch]:
         """The state is always that of the batch handed out last, whichever iterator gave it."""
-        if not self._is_loaded:
+        if self._is_made_before_group and ranks.world_size() > 1:
+            warn(f"{ranks.SAME_ROWS}: make the Loader after init_process_group")
+        if not self._is_held:
             # `zip` and `islice` take a pass's last batch, and never ask for more.
-            is_finished = self._position > 0 and self._is_at_end()
-            self._move_to(self._epoch + 1 if is_finished else self._epoch, 0)
-        self._is_loaded, start = False, (self._epoch, self._position)
-        batches = self._batches(self._steps.following(*start))
-        for step, batch in zip(self._steps.following(*start), batches, strict=True):
-            self._move_to(step.epoch, self._steps.starts[step.leg] + step.stop)
+            is_finished = self._place.position > 0 and not self._course.steps_left(self._place)
+            self._begin(self.epoch + 1 if is_finished else self.epoch)
+        epoch, turns = self.epoch, None
+        while turns != self._turns and self.epoch == epoch:
+            turns, self._is_held = self._turns, False
+            yield from self._until_steered()
+        if self.epoch == epoch and not self._course.steps_left(self._place):
+            self._begin(epoch + 1)
+
+    def _until_steered(self) -> Iterator[Batch]:
+        course, turns, grid = self._course, self._turns, self._course.grid(self.epoch)
+        first = grid.steps_before(self._place.position)
+        batches = self._batches(course, grid.steps_from(first))
+        for step, batch in zip(grid.steps_from(first), batches, strict=True):
+            self._move_to(course, grid.place_after(step))
             self._last = step
             yield batch
-        if self._epoch == start[0] and not self._is_loaded and self._is_at_end():
-            self._move_to(self._epoch + 1, 0)
+            if self._turns != turns:
+                return
 
-    def _is_at_end(self) -> bool:
-        return next(self._steps.following(self._epoch, self._position), None) is None
-
-    def _batches(self, steps: Iterator[Step]) -> Iterator[Batch]:
+    def _batches(self, course: Course, steps: Iterator[Step]) -> Iterator[Batch]:
+        batches = Steps(course, self._fields, self.rank, self.world_size)
         if self._num_workers:
             loader = torch.utils.data.DataLoader(
-                cast(Any, self._steps),
+                cast(Any, batches),
                 batch_size=None,
                 sampler=steps,
                 collate_fn=_as_it_is,
                 num_workers=self._num_workers,
-                pin_memory=self._pin_memory,
+                pin_memory=self._pin_memory and can_pin(),
                 prefetch_factor=self._prefetch or None,
                 multiprocessing_context=self._context,
                 # Else it would draw from the global generator, and a resume would shift dropout.
@@ -159,108 +231,53 @@ class Loader:
             return iter(loader)
 
         def make(step: Step) -> Batch:
-            return self._steps[step].pin_memory() if self._pin_memory else self._steps[step]
+            return batches[step].pin_memory() if self._pin_memory else batches[step]
 
         return _ahead(make, steps, self._prefetch) if self._prefetch else map(make, steps)
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the start of `epoch`, or stay where a state just loaded is in it."""
+        """Go to the start of `epoch`, or stay where a state just loaded or a skip is in it."""
         epoch = checks.integer("epoch", epoch)
-        if not (self._is_loaded and epoch == self._epoch):
-            self._move_to(epoch, 0)
+        if not (self._is_held and epoch == self.epoch):
+            self._begin(epoch)
 
-    def _identity(self) -> Identity:
-        legs = [servable_of(leg).identity for leg in self._steps.legs]
-        data: Identity = (
-            legs[0]
-            if len(legs) == 1
-            else {f"stage {number}": leg for number, leg in enumerate(legs)}
-        )
-        return {**self._order, "data": data}
+    def skip(self, steps: int) -> None:
+        """Pass over the next `steps` steps, which keep their numbers. Call it on every rank."""
+        course, place = self._course.skipping(self._place, checks.integer("steps", steps))
+        if place.epoch > self.epoch and self._progress().repeats:
+            warn("this skips past the end of the mixture, which starts again with the same rows")
+        self._steer(course, place, is_held=True)
+
+    def exclude(self, places: Location | Iterable[Location]) -> None:
+        """From the next batch on, serve their documents as padding. Call it on every rank."""
+        is_single = isinstance(places, Location) or not isinstance(places, Iterable)
+        numbers = reports.documents_at(self._course, cast(Any, [places] if is_single else places))
+        history = self._course.history
+        excluded = exclusions.with_documents(history.exclusions, numbers, self._place)
+        course = self._course.with_history(replace(history, exclusions=excluded))
+        self._steer(course, self._place, self._is_held)
 
     def state_dict(self) -> dict[str, Any]:
-        """The epoch and the rows handed out in it, in plain JSON types. All ranks have the same."""
-        return {
-            "version": _STATE_VERSION,
-            "epoch": self._epoch,
-            "position": self._position,
-            **self._identity(),
-        }
+        """Where the run stands and how it got there, as plain JSON. All ranks have the same."""
+        return states.state_of(self._course, self._place, self._ordering)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from `state` at the next iteration, on any number of ranks and workers."""
-        identity = self._identity()
-        if not isinstance(state, Mapping) or "version" not in state:
-            raise ArgumentError("this is not the state of a tokbale Loader")
-        checks.integer(
-            "the state's version, for this tokbale to read it,", state["version"], 1, _STATE_VERSION
-        )
-        if found := checks.differences({key: state.get(key) for key in identity}, identity):
-            advice = ""
-            if any("fingerprint was" in each for each in found):
-                advice = ". If the bale has been appended to, open it with that fingerprint="
-            raise ArgumentError(f"the state is of another loader: {'; '.join(found[:3])}{advice}")
-        position = checks.integer(
-            "the state's position", state.get("position"), 0, self._steps.starts[-1]
-        )
+        """Go on from `state` at the next batch, on any number of ranks and workers."""
+        course, place = states.resumed(state, self._course, self._ordering, self._may_change)
+        self._steer(course, place, is_held=True)
         self._last = None
-        self._move_to(
-            checks.integer("the state's epoch", state.get("epoch")), position, is_loaded=True
-        )
 
     def locate(self, step: int, epoch: int | None = None) -> list[Location]:
         """The documents that all ranks get in `step` of `epoch`, by default the one served last."""
-        epoch = (
-            (self._last.epoch if self._last else self._epoch)
-            if epoch is None
-            else checks.integer("epoch", epoch)
+        if epoch is None:
+            epoch = self._last.epoch if self._last else self.epoch
+        return reports.locations(
+            self._course, checks.integer("epoch", epoch), step, self.world_size
         )
-        found = self._steps.numbered(epoch, checks.position("step", step, len(self)))
-        rows = servable_of(self._steps.legs[found.leg])
-        if not isinstance(rows, ServableRows):
-            raise ArgumentError(
-                "only rows, pairs, mixtures and curricula know their documents' origins"
-            )
-        return [
-            Location(
-                rank,
-                batch_row,
-                row,
-                self._stages[found.leg],
-                "/".join(members) or None,
-                documents.number(document),
-                tokens,
-                *documents.origin(document),
-            )
-            for rank in range(self.world_size)
-            for batch_row, row in enumerate(self._steps.indices(found, rank).tolist())
-            for members, documents, document, _, tokens in rows.pieces(row)
-        ]
 
-
-def _place(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    is_distributed = distributed.is_available() and distributed.is_initialized()
-    if world_size is None and not is_distributed and os.environ.get("WORLD_SIZE", "1") != "1":
-        warn(
-            "every rank will get the same rows: call init_process_group first, "
-            "or give rank and world_size"
-        )
-    if world_size is None:
-        world_size = distributed.get_world_size() if is_distributed else 1
-    world_size = checks.integer("world_size", world_size, 1)
-    if rank is None and world_size > 1 and not is_distributed:
-        raise ArgumentError("with world_size and no torch.distributed group, give rank too")
-    if rank is None:
-        rank = distributed.get_rank() if world_size > 1 else 0
-    return checks.integer("rank", rank, 0, world_size - 1), world_size
-
-
-def _legs(data: Any) -> list[Sized]:
-    if isinstance(data, Curriculum):
-        return [data.rows(stage.name) for stage in data.stages]
-    if not len(servable_of(data)):
-        raise ArgumentError(f"{data!r:.60} has no rows to serve")
-    return [data]
+    def summary(self) -> Summary:
+        """What each source has served so far, on all ranks together."""
+        return reports.summary(self._course, self._place)
 
 
 def _as_it_is(batch: Any) -> Any:

@@ -1,10 +1,9 @@
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray1};
+use numpy::{PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use tokbale_core::base::cpu::Isa;
 use tokbale_core::base::vectors::Vectors;
 use tokbale_core::batch;
-use tokbale_core::order::Shuffle;
 use tokbale_core::validate::{self as checks, Rules};
 
 use crate::errors::released;
@@ -64,19 +63,6 @@ pub fn validate(
     released(py, || {
         checks::validate_rows(Isa::best(), ids, item, width, &rules)
     })
-}
-
-#[pyfunction]
-pub fn shuffled(
-    py: Python<'_>,
-    len: u64,
-    key: Vec<u64>,
-    block: Option<u64>,
-    start: u64,
-    stop: u64,
-) -> PyResult<Bound<'_, PyArray1<i64>>> {
-    let indices = released(py, || Shuffle::new(len, &key, block).at_each(start..stop))?;
-    Ok(indices.into_pyarray(py))
 }
 
 #[pyclass(frozen)]

@@ -9,6 +9,7 @@ mod host;
 mod import;
 mod kept;
 mod kernels;
+mod order;
 mod pack;
 mod rows;
 mod store;
@@ -30,8 +31,10 @@ mod _native {
     use super::kept::{Columns, Query, texts};
     #[pymodule_export]
     use super::kernels::{
-        Collation, add_markers, check_offsets, prefer_vectors, shuffled, validate, vector_widths,
+        Collation, add_markers, check_offsets, prefer_vectors, validate, vector_widths,
     };
+    #[pymodule_export]
+    use super::order::{Order, draws, progress, shuffled};
     #[pymodule_export]
     use super::pack::{Condition, Pipeline, Recipe, Sample, Selector, clash, match_name};
     #[pymodule_export]
@@ -53,7 +56,7 @@ mod _native {
         (Encoding, Tokenizer, Vocabulary),
         (Import, TokenFiles),
         (Columns, Query),
-        Collation,
+        (Collation, Order),
         (Condition, Pipeline, Recipe, Sample, Selector),
         (Documents, View),
         Lock,

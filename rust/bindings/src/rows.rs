@@ -11,7 +11,7 @@ use pyo3::types::PyByteArray;
 use tokbale_core::Result;
 use tokbale_core::base::cpu::Isa;
 use tokbale_core::base::token::{Dtype, IdFormat};
-use tokbale_core::batch::{self, Field};
+use tokbale_core::batch::{self, Field, RowLabel};
 use tokbale_core::layout::{RowSettings, Rows};
 use tokbale_core::store::{self, ListedShard};
 use tokbale_core::subset::Choice;
@@ -19,6 +19,7 @@ use tokbale_core::subset::Choice;
 use crate::arrays::keep;
 use crate::control::Control;
 use crate::errors::released;
+use crate::order::Order;
 use crate::typed::typed;
 
 #[pyclass(frozen)]
@@ -152,8 +153,14 @@ pub struct View(Arc<batch::View>);
 
 /// A piece's document, its end in that, and its length.
 type PyPiece = (u64, u64, u64);
+/// A layout's number, and a document of it.
+type PyDocument = Option<(usize, u64)>;
 /// Segment bounds, the number of targets, and each row's index and source.
 type PySummary = (Vec<i64>, u64, Vec<i64>, Vec<i64>);
+
+fn inner(views: &[Py<View>]) -> Vec<Arc<batch::View>> {
+    views.iter().map(|view| view.get().0.clone()).collect()
+}
 
 #[pymethods]
 impl View {
@@ -167,27 +174,33 @@ impl View {
         let rows = released(py, || {
             Rows::new(documents.0.clone(), settings, cache.as_deref())
         })?;
-        Ok(Self(Arc::new(batch::View::Single(rows))))
+        Ok(Self(Arc::new(batch::View::single(rows))))
     }
 
     #[staticmethod]
-    fn mixture(
-        py: Python,
-        members: Vec<Py<Self>>,
-        weights: Vec<u64>,
-        len: u64,
-        seed: u64,
-        block: Option<u64>,
-    ) -> PyResult<Self> {
-        let members = members
-            .iter()
-            .map(|member| member.get().0.clone())
-            .collect();
-        released(py, || {
-            Ok(Self(Arc::new(batch::View::mixture(
-                members, weights, len, seed, block,
-            )?)))
-        })
+    fn mixture(py: Python, members: Vec<Py<Self>>, order: &Order, len: u64) -> PyResult<Self> {
+        let (members, order) = (inner(&members), order.0.clone());
+        let view = released(py, || batch::View::mixture(members, order, len))?;
+        Ok(Self(Arc::new(view)))
+    }
+
+    #[staticmethod]
+    fn joined(py: Python, views: Vec<Py<Self>>, labels: Vec<(usize, u64)>) -> PyResult<Self> {
+        let label = |(member, first_index)| RowLabel {
+            member,
+            first_index,
+        };
+        let (views, labels) = (inner(&views), labels.into_iter().map(label).collect());
+        let view = released(py, || batch::View::joined(views, labels))?;
+        Ok(Self(Arc::new(view)))
+    }
+
+    fn excluding(&self, lists: Vec<Vec<u64>>) -> Self {
+        Self(Arc::new(self.0.excluding(&mut lists.into_iter())))
+    }
+
+    fn rows(&self) -> u64 {
+        self.0.rows()
     }
 
     fn size(&self) -> (u64, u64) {
@@ -197,10 +210,6 @@ impl View {
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let stats = released(py, || self.0.first().stats())?;
         Ok(pythonize::pythonize(py, &stats)?)
-    }
-
-    fn draws(&self) -> Vec<u64> {
-        self.0.draws()
     }
 
     fn locate(&self, py: Python, index: u64) -> PyResult<(usize, u64)> {
@@ -217,7 +226,7 @@ impl View {
         Ok(pieces.map(|it| (it.document, it.end, it.tokens)).collect())
     }
 
-    fn first_documents(&self, indices: PyReadonlyArray1<i64>) -> PyResult<Vec<(usize, u64)>> {
+    fn first_documents(&self, indices: PyReadonlyArray1<i64>) -> PyResult<Vec<PyDocument>> {
         let (py, indices) = (indices.py(), indices.as_slice()?);
         released(py, || {
             indices

@@ -180,7 +180,7 @@ mod tests {
                 tail: Tail::Pad,
                 trim: false,
             };
-            let view = View::Single(Rows::new(Arc::new(documents), settings, None).unwrap());
+            let view = View::single(Rows::new(Arc::new(documents), settings, None).unwrap());
             let indices: Vec<i64> = (FILLER..view.rows() as i64).collect();
             let [best, portable] = [Isa::best(), Isa::PORTABLE].map(|isa| {
                 let mut out = vec![random.i64(..); fields.len() * indices.len() * seq_len as usize];

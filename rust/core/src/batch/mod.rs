@@ -10,4 +10,4 @@ pub use collate::Collation;
 pub use fields::{Summary, batch_length, fill_fields};
 pub use markers::{add_markers, check_offsets};
 pub use row::Field;
-pub use view::{FILLER, View};
+pub use view::{FILLER, RowLabel, View};

@@ -1,5 +1,7 @@
 //! One whole row, gathered from its pieces, and each of its fields.
 
+use std::ops::Range;
+
 use super::view::Located;
 use crate::base::cpu::{Isa, prefetch};
 use crate::layout::RowSettings;
@@ -38,12 +40,14 @@ impl Field {
 
 pub struct WholeRow {
     ids: Vec<u32>,
-    /// The stored mask of the real tokens. It is empty where the documents have none.
+    /// Which of the real tokens are supervised. It may be empty if all are.
     mask: Vec<u8>,
     /// How many tokens are not padding.
     pub real: usize,
     /// Where the pieces start.
     pub starts: Vec<usize>,
+    /// The places of excluded documents' pieces, which hold padding.
+    blanks: Vec<Range<usize>>,
     /// The cache lines of the next row. Waiting for them takes as long as writing this one, so
     /// they are asked for in between.
     upcoming: Vec<*const u8>,
@@ -56,6 +60,7 @@ impl WholeRow {
             mask: Vec::new(),
             real: 0,
             starts: Vec::new(),
+            blanks: Vec::new(),
             upcoming: Vec::new(),
         }
     }
@@ -64,10 +69,12 @@ impl WholeRow {
         self.real = 0;
         self.starts.clear();
         self.mask.clear();
-        if let Some(&Located { rows, row, .. }) = located {
+        self.blanks.clear();
+        if let Some(found @ &Located { rows, row, .. }) = located {
             let dtype = rows.documents.dtype;
             rows.for_each_piece(row, &mut |piece| {
-                self.starts.push(self.real);
+                let start = self.real;
+                self.starts.push(start);
                 if let Some(bos) = piece.bos {
                     self.ids[self.real] = bos;
                     self.real += 1;
@@ -89,9 +96,19 @@ impl WholeRow {
                     // An answer that was cut must not teach a model to stop there.
                     self.mask.extend(piece.mask.map(|_| 0));
                 }
+                if found.is_excluded(piece.number) {
+                    self.blanks.push(start..self.real);
+                }
             })?;
         }
         self.ids[self.real..].fill(pad);
+        if !self.blanks.is_empty() {
+            self.mask.resize(self.real, 1);
+            for blank in &self.blanks {
+                self.ids[blank.clone()].fill(pad);
+                self.mask[blank.clone()].fill(0);
+            }
+        }
         Ok(())
     }
 
@@ -203,6 +220,7 @@ impl WholeRow {
                 let (real, padding) = out.split_at_mut(self.real.min(out.len()));
                 real.fill(1);
                 padding.fill(0);
+                self.zero_blanks(out);
             }
             Field::SegmentIds => {
                 for (number, segment) in segments.enumerate() {
@@ -217,7 +235,15 @@ impl WholeRow {
                     *slot = (byte != 0).into();
                 }
                 padding.fill(0);
+                self.zero_blanks(out);
             }
+        }
+    }
+
+    fn zero_blanks(&self, out: &mut [i64]) {
+        for blank in &self.blanks {
+            let end = blank.end.min(out.len());
+            out[blank.start..end].fill(0);
         }
     }
 }

@@ -1,136 +1,190 @@
-//! Anything that has numbered rows: one layout, or a mixture of several.
+//! Anything that has numbered rows: one layout, a mixture of several, or several end to end.
 
 use std::sync::Arc;
 
 use crate::base::error::check_index;
 use crate::base::token::Dtype;
 use crate::layout::Rows;
-use crate::order::{MixtureOrder, Shuffle};
+use crate::order::DrawOrder;
 use crate::{Error, Result};
 
 /// The index of a row that is all padding.
 pub const FILLER: i64 = -1;
 
-pub enum View {
-    Single(Rows),
-    Mixture {
-        members: Vec<Arc<View>>,
-        order: MixtureOrder,
-        len: u64,
-        seed: u64,
-        /// See `Shuffle::new`.
-        block: Option<u64>,
+pub struct View {
+    members: Members,
+    len: u64,
+}
+
+enum Members {
+    Single {
+        rows: Arc<Rows>,
+        /// The documents that are served as padding, by their rising numbers in the whole split.
+        excluded: Vec<u64>,
     },
+    Mixture(Vec<Arc<View>>, Arc<DrawOrder>),
+    /// With the first index of each view.
+    Joined(Vec<Arc<View>>, Vec<u64>, Vec<RowLabel>),
+}
+
+/// What a batch says of the rows of a view that is joined to others.
+#[derive(Clone, Copy)]
+pub struct RowLabel {
+    pub member: usize,
+    pub first_index: u64,
 }
 
 pub struct Located<'a> {
     pub rows: &'a Rows,
+    pub excluded: &'a [u64],
     pub row: u64,
     pub member: usize,
     /// The index within the member, which differs from `row` where that is a mixture too.
     pub index: u64,
 }
 
+impl Located<'_> {
+    /// `number` is the document's in its whole split.
+    pub fn is_excluded(&self, number: u64) -> bool {
+        self.excluded.binary_search(&number).is_ok()
+    }
+}
+
 impl View {
-    pub fn mixture(
-        members: Vec<Arc<View>>,
-        weights: Vec<u64>,
-        len: u64,
-        seed: u64,
-        block: Option<u64>,
-    ) -> Result<Self> {
-        let shape = |member: &Arc<View>| {
-            (
-                member.first().settings.seq_len,
-                member.first().settings.shift,
-            )
-        };
-        let agree = members
-            .iter()
-            .all(|member| member.rows() > 0 && shape(member) == shape(&members[0]));
-        if !agree || members.len() != weights.len() {
+    pub fn single(rows: Rows) -> Self {
+        Self {
+            len: rows.size().0,
+            members: Members::Single {
+                rows: Arc::new(rows),
+                excluded: Vec::new(),
+            },
+        }
+    }
+
+    pub fn mixture(members: Vec<Arc<View>>, order: Arc<DrawOrder>, len: u64) -> Result<Self> {
+        Self::check_alike(&members, order.sources.len())?;
+        let members = Members::Mixture(members, order);
+        Ok(Self { members, len })
+    }
+
+    pub fn joined(views: Vec<Arc<View>>, labels: Vec<RowLabel>) -> Result<Self> {
+        Self::check_alike(&views, labels.len())?;
+        let (mut starts, mut len) = (Vec::new(), 0);
+        for view in &views {
+            starts.push(len);
+            len += view.len;
+        }
+        let members = Members::Joined(views, starts, labels);
+        Ok(Self { members, len })
+    }
+
+    fn check_alike(views: &[Arc<View>], count: usize) -> Result<()> {
+        let shape = |view: &View| (view.first().settings.seq_len, view.first().settings.shift);
+        let agree = views.iter().all(|view| shape(view) == shape(&views[0]));
+        if !agree || views.is_empty() || views.len() != count {
             return Err(Error::Argument(
-                "a mixture needs rows of one width, and a weight for each member".into(),
+                "rows that are served together need one width, and a place for each member".into(),
             ));
         }
-        Ok(Self::Mixture {
-            members,
-            order: MixtureOrder::new(weights)?,
-            len,
-            seed,
-            block,
-        })
+        Ok(())
+    }
+
+    /// The same rows, with some documents as padding. Each layout in turn takes a list of them.
+    pub fn excluding(&self, lists: &mut dyn Iterator<Item = Vec<u64>>) -> Self {
+        let mut each = |views: &[Arc<View>]| {
+            let excluding = views.iter().map(|view| Arc::new(view.excluding(lists)));
+            excluding.collect()
+        };
+        let members = match &self.members {
+            Members::Mixture(views, order) => Members::Mixture(each(views), order.clone()),
+            Members::Joined(views, starts, labels) => {
+                Members::Joined(each(views), starts.clone(), labels.clone())
+            }
+            Members::Single { rows, .. } => Members::Single {
+                rows: rows.clone(),
+                excluded: lists.next().unwrap_or_default(),
+            },
+        };
+        Self { members, ..*self }
     }
 
     pub fn rows(&self) -> u64 {
-        match self {
-            Self::Single(rows) => rows.size().0,
-            Self::Mixture { len, .. } => *len,
-        }
+        self.len
     }
 
     /// The layout whose width all rows have.
     pub fn first(&self) -> &Rows {
-        match self {
-            Self::Single(rows) => rows,
-            Self::Mixture { members, .. } => members[0].first(),
+        match &self.members {
+            Members::Single { rows, .. } => rows,
+            Members::Mixture(views, _) | Members::Joined(views, ..) => views[0].first(),
         }
     }
 
-    /// How many rows each member gives.
-    pub fn draws(&self) -> Vec<u64> {
-        match self {
-            Self::Single(_) => vec![self.rows()],
-            Self::Mixture { order, len, .. } => order.draws(*len),
+    fn inner(&self) -> &[Arc<View>] {
+        match &self.members {
+            Members::Single { .. } => &[],
+            Members::Mixture(views, _) | Members::Joined(views, ..) => views,
         }
     }
 
-    pub fn locate(&self, index: impl Into<i128>) -> Result<Located<'_>> {
-        let index = check_index("row", index, self.rows())?;
-        match self {
-            Self::Single(rows) => Ok(Located {
-                rows,
-                row: index,
-                member: 0,
-                index,
-            }),
-            Self::Mixture {
-                members,
-                order,
-                seed,
-                block,
-                ..
-            } => {
-                let (member, draw) = order.at(index);
-                let len = members[member].rows();
-                let index =
-                    Shuffle::new(len, &[*seed, draw / len, member as u64], *block).at(draw % len);
-                Ok(Located {
-                    member,
-                    index,
-                    ..members[member].locate(index)?
-                })
+    /// Which of the inner views has a row, and its index there.
+    fn descend(&self, index: u64) -> Result<(usize, u64)> {
+        match &self.members {
+            Members::Single { .. } => Ok((0, index)),
+            Members::Mixture(_, order) => order.at(index),
+            Members::Joined(_, starts, _) => {
+                let number = starts.partition_point(|&start| start <= index) - 1;
+                Ok((number, index - starts[number]))
             }
         }
     }
 
+    pub fn locate(&self, index: impl Into<i128>) -> Result<Located<'_>> {
+        let (number, index) = self.descend(check_index("row", index, self.len)?)?;
+        match &self.members {
+            Members::Single { rows, excluded } => Ok(Located {
+                rows,
+                excluded,
+                row: index,
+                member: 0,
+                index,
+            }),
+            Members::Mixture(views, _) => Ok(Located {
+                member: number,
+                index,
+                ..views[number].locate(index)?
+            }),
+            Members::Joined(views, _, labels) => Ok(Located {
+                member: labels[number].member,
+                index: labels[number].first_index + index,
+                ..views[number].locate(index)?
+            }),
+        }
+    }
+
     fn layouts(&self) -> usize {
-        match self {
-            Self::Single(_) => 1,
-            Self::Mixture { members, .. } => members.iter().map(|it| it.layouts()).sum(),
+        match self.inner() {
+            [] => 1,
+            views => views.iter().map(|view| view.layouts()).sum(),
         }
     }
 
     /// Which of all the layouts, in the members' order, a row comes from, and its first document.
-    pub fn first_document(&self, index: i64) -> Result<(usize, u64)> {
-        let found = self.locate(index)?;
-        let Self::Mixture { members, .. } = self else {
-            let extents = found.rows.extents(found.row)?;
-            return Ok((0, extents.first().map_or(0, |it| it.document)));
-        };
-        let earlier: usize = members[..found.member].iter().map(|it| it.layouts()).sum();
-        let (layout, document) = members[found.member].first_document(found.index as i64)?;
-        Ok((earlier + layout, document))
+    /// An excluded one is as none.
+    pub fn first_document(&self, index: i64) -> Result<Option<(usize, u64)>> {
+        let views = self.inner();
+        if views.is_empty() {
+            let (found, mut first) = (self.locate(index)?, None);
+            found.rows.for_each_piece(found.row, &mut |piece| {
+                first.get_or_insert((piece.number, piece.document));
+            })?;
+            let served = first.filter(|&(number, _)| !found.is_excluded(number));
+            return Ok(served.map(|(_, document)| (0, document)));
+        }
+        let (number, index) = self.descend(check_index("row", index, self.len)?)?;
+        let earlier: usize = views[..number].iter().map(|view| view.layouts()).sum();
+        let found = views[number].first_document(index as i64)?;
+        Ok(found.map(|(layout, document)| (earlier + layout, document)))
     }
 
     /// Writes whole rows, padding included, as `dtype`, which is at least as wide as the stored one.

@@ -8,6 +8,8 @@ use crate::store::DocumentView;
 /// A document's part within one row.
 pub struct Piece<'a> {
     pub document: u64,
+    /// The document's number in its whole split.
+    pub number: u64,
     /// Markers that go before and after the stored tokens.
     pub bos: Option<u32>,
     pub eos: Option<u32>,
@@ -35,6 +37,7 @@ impl<'a> Piece<'a> {
         let (stored, mask) = document.part(tokens);
         Self {
             document: document.index,
+            number: document.number,
             bos: None,
             eos: None,
             stored,

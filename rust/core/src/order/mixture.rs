@@ -7,6 +7,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use crate::{Error, Result};
 
@@ -74,6 +75,17 @@ impl MixtureOrder {
         }
         counts.truncate(self.members());
         counts
+    }
+
+    /// How often each member is drawn at those positions.
+    pub fn draws_in(&self, positions: Range<u64>) -> Vec<u64> {
+        let before = self.draws(positions.start);
+        let after = self.draws(positions.end.max(positions.start));
+        after
+            .iter()
+            .zip(before)
+            .map(|(to, from)| to - from)
+            .collect()
     }
 }
 

@@ -42,11 +42,10 @@ pub struct Shuffle {
 
 impl Shuffle {
     /// `words` make the key. With `block`, runs of that many are shuffled, and then each within.
-    pub fn new(len: u64, words: &[u64], block: Option<u64>) -> Self {
-        let key = words.iter().fold(0, |key, &word| derive(key, word));
+    pub fn new(len: u64, words: impl IntoIterator<Item = u64>, block: Option<u64>) -> Self {
         Self {
             len,
-            key,
+            key: words.into_iter().fold(0, derive),
             block: block.filter(|block| (1..len).contains(block)),
         }
     }

@@ -61,7 +61,7 @@ impl Choice<'_> {
                 }
             }
             Self::Shuffled { seed } => {
-                let shuffle = Shuffle::new(all.len, &[seed], None);
+                let shuffle = Shuffle::new(all.len, [seed], None);
                 all.picked((0..all.len).map(|position| shuffle.at(position)), cache)
             }
         }

@@ -1,0 +1,168 @@
+"""Takes a run's history on over other data, under the rule that no row comes again too soon."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+from msgspec.structs import replace
+
+from tokbale.steering.course import counted
+from tokbale.steering.grid import Grid
+from tokbale.steering.history import Blend, History, Place, Track
+from tokbale.steering.legs import (
+    Leg,
+    Ordering,
+    blend_of,
+    leg_identities,
+    member_identities,
+    track_of,
+)
+from tokbale.steering.matching import Matching, refusal
+from tokbale.support import checks
+
+
+def with_identities(history: History, data: Mapping[str, Any]) -> History:
+    """With that of every source. `data` is the identity of what the state was saved over."""
+    sources = list(history.sources)
+    for blend, leg in zip(
+        history.blends_of(history.changes[-1]), leg_identities(data), strict=True
+    ):
+        for number, identity in zip(blend.sources, member_identities(leg), strict=True):
+            sources[number] = replace(sources[number], identity=identity)
+    return replace(history, sources=tuple(sources))
+
+
+def renamed(history: History, place: Place, legs: Sequence[Leg], ordering: Ordering) -> History:
+    """For the very same data, whose names are no part of its identity."""
+    blends = history.blends_of(history.changes[-1])
+    members = [
+        dict(zip(leg.members, it.sources, strict=True))
+        for leg, it in zip(legs, blends, strict=True)
+    ]
+    names = {number: name for each in members[::-1] for name, number in each.items()}
+    sources = (
+        replace(it, name=names.get(number, it.name)) for number, it in enumerate(history.sources)
+    )
+    return _with_legs(replace(history, sources=tuple(sources)), place, legs, members, [], ordering)
+
+
+def reopened(history: History, place: Place, legs: Sequence[Leg]) -> tuple[History, Place]:
+    """A mixture that was served to its end, and is longer now, goes on and does not start again."""
+    ended, last = history.ended, history.changes[-1]
+    if not (ended and legs[0].mixture and place == (ended.epoch + 1, 0)):
+        return history, place
+    then = history.changes_in(ended.epoch)[-1]
+    grid = Grid(history, then, drop_last=True)
+    steps = Grid(history, then, then.drops).steps_before(ended.position)
+    is_longer = sum(len(leg.data) for leg in legs) > grid.bounds[-1]
+    if not is_longer or steps < grid.count or then.blends != last.blends:
+        return history, place
+    return replace(counted(history, ended, -1), ended=None).rewound(ended, steps), ended
+
+
+def continued(
+    history: History,
+    place: Place,
+    data: Mapping[str, Any],
+    legs: Sequence[Leg],
+    ordering: Ordering,
+) -> History:
+    """`history` has every source's identity, and `data` is that of what it was saved over."""
+    old = history.blends_of(history.changes[-1])
+    bounds = list(accumulate((blend.rows for blend in old), initial=0))
+    # That of the last row served: at its very end, a leg can still be made longer.
+    current = max(bisect_left(bounds, place.position) - 1, 0)
+    if len(legs) <= current:
+        raise refusal(f"it is in stage {current + 1}, and there are only {len(legs)} now. {_KEEP}")
+    matching, members = Matching(history.sources), []
+    for number, leg in enumerate(legs):
+        if number > current:
+            members.append(matching.match(leg, {}))
+            continue
+        _check_same_order(history.tracks[number], leg_identities(data)[number], leg, legs, ordering)
+        members.append(matching.match(leg, history.tracks[number].members))
+        if number < current:
+            _check_unedited(leg, old[number], blend_of(leg, members[-1]), matching)
+    _check_budget(legs[current], place.position - bounds[current])
+    history = replace(history, sources=tuple(matching.sources))
+    return _with_legs(history, place, legs, members, matching.grown, ordering)
+
+
+_KEEP = "Keep the stages that have begun, in their order"
+
+
+def _check_same_order(
+    track: Track, was: Mapping[str, Any], leg: Leg, legs: Sequence[Leg], ordering: Ordering
+) -> None:
+    now = track_of(leg, {}, ordering)
+    if track.is_mixture != now.is_mixture:
+        then = "a mixture" if track.is_mixture else "no mixture"
+        raise refusal(f"its data was {then}. To add sources later, start with a mixture of one")
+    if track.name and now.name and track.name != now.name:
+        raise refusal(f"the stage {now.name!r} is in the place of {track.name!r}. {_KEEP}")
+    if leg.mixture:
+        shape = _shape(was), _shape(leg.mixture.identity)
+        if found := checks.differences(*shape):
+            raise refusal("; ".join(found))
+
+
+def _shape(mixture: Mapping[str, Any]) -> dict[str, Any]:
+    """What all the rows of a mixture have in common, whichever its members are."""
+    first = mixture
+    while "members" in first:
+        first = first["members"]["0"]
+    own = {key: mixture[key] for key in ("mixture seed", "mixture shuffle_block")}
+    return {"seq_len": first["seq_len"], "shift": first["shift"], **own}
+
+
+def _check_unedited(leg: Leg, was: Blend, now: Blend, matching: Matching) -> None:
+    is_same = was.rows == now.rows and set(was.sources) == set(now.sources)
+    # The shares of rows follow from the sources' sizes, so an append moves them.
+    if is_same and not any(map(matching.is_appended, now.sources)):
+        is_same = dict(zip(was.sources, was.parts, strict=True)) == dict(
+            zip(now.sources, now.parts, strict=True)
+        )
+    if not is_same:
+        raise refusal(
+            f"the stage {leg.stage!r} is over, and has been edited. Put it back as it was"
+        )
+
+
+def _check_budget(leg: Leg, served: int) -> None:
+    if leg.mixture and len(leg.data) < served:
+        whose = "run's" if leg.stage is None else "stage's"
+        raise refusal(
+            f"it has passed {served * leg.mixture.seq_len:,} tokens, and there are only "
+            f"{len(leg.data) * leg.mixture.seq_len:,} now. tokens= is the whole {whose} budget"
+        )
+
+
+def _with_legs(
+    history: History,
+    place: Place,
+    legs: Sequence[Leg],
+    members: Sequence[dict[str, int]],
+    grown: Sequence[int],
+    ordering: Ordering,
+) -> History:
+    """`members` has the numbers of each leg's sources."""
+    tracks, blends, chosen = list(history.tracks), list(history.blends), []
+    for number, (leg, own) in enumerate(zip(legs, members, strict=True)):
+        # A member that has gone keeps its name, in case it comes back.
+        earlier = tracks[number].members if number < len(tracks) else {}
+        gone = {name: source for name, source in earlier.items() if source not in own.values()}
+        tracks[number : number + 1] = [track_of(leg, gone | own, ordering)]
+        blend = blend_of(leg, own)
+        if blend not in blends:
+            blends.append(blend)
+        chosen.append(blends.index(blend))
+    last = history.changes_in(place.epoch)[-1]
+    step = Grid(history, last, last.drops).steps_before(place.position)
+    history = replace(history, tracks=tuple(tracks), blends=tuple(blends))
+    if tuple(chosen) == last.blends and not grown:
+        return history
+    change = replace(last, place=place, step=step, blends=tuple(chosen), grown=tuple(grown))
+    return history.changed(change)

@@ -1,0 +1,58 @@
+"""Documents that a run serves as padding. One is known by its split and its number there."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from tokbale.data.stores import DocumentStore
+from tokbale.steering.history import Exclusion, Place
+
+
+def _fingerprint(whole: DocumentStore) -> str:
+    return str(whole.identity["fingerprint"])
+
+
+def fingerprints_of(documents: DocumentStore) -> set[str]:
+    """That of its bale or arrays, and those from before any appends."""
+    earlier = (documents.bale and documents.bale.manifest.earlier) or []
+    return {_fingerprint(documents.whole), *(version.fingerprint for version in earlier)}
+
+
+def excluded_from(
+    documents: DocumentStore, exclusions: Sequence[Exclusion], at: Place | None = None
+) -> set[int]:
+    """Their numbers in its whole split. With `at`, only those that are padding by then."""
+    if not exclusions:
+        return set()
+    # An append leaves old documents their numbers.
+    fingerprints = fingerprints_of(documents)
+    return {
+        number
+        for each in exclusions
+        if each.fingerprint in fingerprints and each.split == documents.split
+        if at is None or each.place <= at
+        for number in each.documents
+    }
+
+
+def with_documents(
+    exclusions: tuple[Exclusion, ...], numbers: Mapping[DocumentStore, set[int]], place: Place
+) -> tuple[Exclusion, ...]:
+    """`numbers` are by whole split. The result does not depend on the order that they came in."""
+    for whole in sorted(numbers, key=lambda it: (_fingerprint(it), it.split or "")):
+        if new := numbers[whole] - excluded_from(whole, exclusions):
+            exclusions += (Exclusion(place, _fingerprint(whole), whole.split, tuple(sorted(new))),)
+    return exclusions
+
+
+def renewed(
+    exclusions: Iterable[Exclusion], stores: Sequence[DocumentStore]
+) -> tuple[Exclusion, ...]:
+    """Under the fingerprints of now, since a repack of an appended bale knows no earlier ones."""
+    current = {old: _fingerprint(it.whole) for it in stores for old in fingerprints_of(it)}
+    # An earlier version may be served too.
+    current |= {_fingerprint(it.whole): _fingerprint(it.whole) for it in stores}
+    return tuple(
+        replace(each, fingerprint=current.get(each.fingerprint, each.fingerprint))
+        for each in exclusions
+    )

@@ -1,0 +1,124 @@
+"""Finds the source that each member was in an earlier run, and refuses what cannot go on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from tokbale.data.layout import ServableLayout
+from tokbale.data.servable import Servable
+from tokbale.data.servable_rows import ServableRows
+from tokbale.errors import ArgumentError
+from tokbale.format.identities import Identity
+from tokbale.steering.exclusions import fingerprints_of
+from tokbale.steering.history import Size, Source
+from tokbale.steering.legs import Leg, size_of, source_of, tokens_of
+from tokbale.support import checks
+
+
+def refusal(reason: str) -> ArgumentError:
+    return ArgumentError(f"the state cannot be continued: {reason}")
+
+
+def documents_then(member: Servable, identity: Identity) -> int | None:
+    """How many of its documents the member had under `identity`. None if it was something else."""
+    if member.identity == identity:
+        return size_of(member).documents
+    return member.documents_in(identity) if isinstance(member, ServableLayout) else None
+
+
+def as_it_was(member: Servable, documents: int) -> Servable:
+    """The rows of its first documents."""
+    if isinstance(member, ServableLayout) and documents < size_of(member).documents:
+        return member.of_documents(0, documents)
+    return member
+
+
+def is_of_same_split(member: Servable, identity: Identity) -> bool:
+    if not isinstance(member, ServableLayout):
+        return False
+    documents = member.leaves[0].documents
+    is_same_bale = identity.get("fingerprint") in fingerprints_of(documents)
+    return is_same_bale and identity.get("split") == documents.split
+
+
+class Matching:
+    """Each of `sources` has its identity. It takes the legs in turn."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._old, self.sources = sources, list(sources)
+        # The sources that have a new version.
+        self.grown: list[int] = []
+        # The identity of each source that is a member now.
+        self._taken: dict[int, Identity] = {}
+
+    def match(self, leg: Leg, named: Mapping[str, int]) -> dict[str, int]:
+        """The number of each member's source. For a name in `named`, it must be that one."""
+        found = {name: named[name] for name in leg.members if name in named}
+        for name, number in found.items():
+            if not self._fits(number, leg.members[name]):
+                raise refusal(self._misfit(leg, name, number))
+        for name, member in leg.members.items():
+            if name not in found:
+                found[name] = self._any_source(name, member, set(found.values()))
+            self._take(found[name], name, member)
+        return found
+
+    def is_appended(self, number: int) -> bool:
+        """Its bale is, though that may have brought it no documents."""
+        return number < len(self._old) and self._old[number].identity != self._taken.get(number)
+
+    def _identity(self, number: int) -> Identity:
+        return self._taken.get(number) or self._old[number].identity or {}
+
+    def _fits(self, number: int, member: Servable) -> bool:
+        if number in self._taken:
+            return self._taken[number] == member.identity
+        return documents_then(member, self._identity(number)) is not None
+
+    def _any_source(self, name: str, member: Servable, in_use: set[int]) -> int:
+        """The same rows go on under a new name too."""
+        free = [number for number in range(len(self.sources)) if number not in in_use]
+        free.sort(key=lambda number: self._identity(number) != member.identity)
+        for number in free:
+            if self._fits(number, member):
+                return number
+        self.sources.append(source_of(name, member))
+        self._taken[len(self.sources) - 1] = member.identity
+        return len(self.sources) - 1
+
+    def _take(self, number: int, name: str, member: Servable) -> None:
+        if number in self._taken:
+            return
+        source, now = self.sources[number], size_of(member)
+        documents, sizes = documents_then(member, self._identity(number)), source.sizes
+        assert documents is not None
+        if not sizes[-1].rows:
+            sizes = (size_of(as_it_was(member, documents)),)
+        if isinstance(member, ServableLayout) and documents < now.documents:
+            rows_apart = len(member.of_documents(documents, now.documents))
+            sizes += (Size(now.documents, now.rows, rows_apart),)
+            self.grown.append(number)
+        self.sources[number] = Source(name, sizes, tokens_of(member), source.served)
+        self._taken[number] = member.identity
+
+    def _misfit(self, leg: Leg, name: str, number: int) -> str:
+        member, was = leg.members[name], self._identity(number)
+        what = f"{name!r}" if leg.mixture else "the data"
+        if leg.stage is not None:
+            what += f" of the stage {leg.stage!r}"
+        if "members" in was or "members" in member.identity:
+            return (
+                f"{what} has changed, and a mixture within a mixture cannot. Mix its members flat"
+            )
+        now = member.identity
+        if is_of_same_split(member, was):
+            now = {**now, "fingerprint": was["fingerprint"]}
+        differences = checks.differences(was, now) or ["its old documents have moved"]
+        advice = ""
+        if was.get("left_out") != now.get("left_out"):
+            advice = ". Other documents of it are now held out for validation by the other bales"
+        elif isinstance(member, ServableRows) and was.get("view") != now.get("view"):
+            advice = ". A view goes on only if its old documents come first, in their old order"
+        elif leg.mixture:
+            advice = ". To put other data in its place, give that a new name"
+        return f"{what} is not what it was: {'; '.join(differences[:3])}{advice}"

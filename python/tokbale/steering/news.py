@@ -1,0 +1,66 @@
+"""Says what differs between a run as it was saved and as it goes on."""
+
+from collections.abc import Iterator, Sequence
+
+from tokbale.steering.history import Blend, History
+from tokbale.steering.legs import Leg
+from tokbale.steering.matching import is_of_same_split
+
+
+def news(old: History, new: History, legs: Sequence[Leg]) -> Iterator[str]:
+    """`old` has every source's identity."""
+    for was, now in zip(old.sources, new.sources, strict=False):
+        added = now.sizes[-1].documents - was.sizes[-1].documents
+        if added and was.sizes[-1].rows:
+            yield f"{now.name!r} has {added:,} more documents"
+    before, after = old.blends_of(old.changes[-1]), new.blends_of(new.changes[-1])
+    for number, leg in enumerate(legs):
+        if number >= len(before):
+            yield f"the stage {leg.stage!r} is new"
+            continue
+        prefix = "" if leg.stage is None else f"in the stage {leg.stage!r}, "
+        if old.tracks[number].name not in (None, leg.stage) and leg.stage:
+            yield f"the stage {leg.stage!r} is in the place of {old.tracks[number].name!r}"
+        elif leg.mixture:
+            lines = _of_leg(old, new, before[number], after[number], leg)
+            yield from (prefix + line for line in lines)
+    for track in old.tracks[len(legs) : len(before)]:
+        yield f"the stage {track.name!r} is gone"
+
+
+def _of_leg(old: History, new: History, was: Blend, now: Blend, leg: Leg) -> Iterator[str]:
+    gone = [old.sources[number] for number in was.sources if number not in now.sources]
+    for source in gone:
+        yield f"{source.name!r} is gone"
+    for (name, member), number in zip(leg.members.items(), now.sources, strict=True):
+        if number in was.sources:
+            continue
+        yield f"{name!r} is {'back' if number < len(old.sources) else 'new'}"
+        for source in gone:
+            if is_of_same_split(member, source.identity or {}):
+                yield f"{name!r} may serve again the documents that {source.name!r} has served"
+    if _shares(old, was) != _shares(new, now):
+        yield f"the weights are now {_spelt(new, now)}, and were {_spelt(old, was)}"
+    if was.rows != now.rows:
+        yield f"the budget is now {now.rows:,} rows, and was {was.rows:,}"
+    if was.carries_over != now.carries_over:
+        yield f"carry_over is now {now.carries_over}"
+
+
+def _shares(history: History, blend: Blend) -> dict[int, str]:
+    """Each source's share of the tokens, as it is printed."""
+    sources = [history.sources[number] for number in blend.sources]
+    fills = [it.tokens / it.sizes[-1].rows if it.sizes[-1].rows else None for it in sources]
+    # Where a size is not known, the shares of rows are the nearest thing.
+    tokens = [
+        part * (1 if None in fills else fill or 0)
+        for part, fill in zip(blend.parts, fills, strict=True)
+    ]
+    return {
+        it: f"{100 * own / sum(tokens):.4g}%" for it, own in zip(blend.sources, tokens, strict=True)
+    }
+
+
+def _spelt(history: History, blend: Blend) -> str:
+    shares = _shares(history, blend)
+    return ", ".join(f"{history.sources[number].name} {share}" for number, share in shares.items())
