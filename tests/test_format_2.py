@@ -176,9 +176,12 @@ def model():
     return "model"
 
 
-def test_the_tokenizers_files_keep_their_bytes(model):
+def test_the_tokenizers_files_keep_their_bytes_but_for_the_markers_in_the_config(model):
     bale = pack(Texts(["a"]), tokenizer=model)
-    assert contents(model).items() <= contents(bale.path).items()
+    changed = contents(model).items() - contents(bale.path).items()
+    assert [name for name, _ in changed] == ["tokenizer_config.json"]
+    config = json.loads((bale.path / "tokenizer_config.json").read_bytes())
+    assert (config["bos_token"], config["model_max_length"]) == ("[BOS]", 77)
     assert contents(model).keys() <= manifest_of(bale)["files"].keys()
     assert bale.fingerprint == pack(Texts(["a"])).fingerprint
 

@@ -87,6 +87,17 @@ class Bale(Mapping[str, "Documents"]):
             raise ArgumentError(f"the id {outside[0]} is outside a vocabulary of {self.vocab_size}")
         return decode(stored_of(self), array.tolist())
 
+    def save_tokenizer(self, folder: StrPath) -> Path:
+        """Write a tokenizer that gives a prompt the ids that were trained on: any BOS, and no EOS.
+
+        `AutoTokenizer` loads `folder` with the markers and chat template. Other files there stay.
+        """
+        from tokbale.tokenizer.saving import save
+
+        path = local_path(folder)
+        save(stored_of(self), path)
+        return path.absolute()
+
     def verify(self) -> None:
         """Read every file, and raise `BaleError` with the file and document at fault."""
         verification.verify(self.path, _native.Control(), self.fingerprint)

@@ -11,6 +11,7 @@ from tokbale.export import indexed
 from tokbale.export.output import write_file
 from tokbale.export.request import ExportRequest
 from tokbale.format.names import TOKENIZER, TOKENIZER_CONFIG
+from tokbale.tokenizer import amending
 from tokbale.tokenizer.finding import GENERIC_CLASS, config_text
 
 
@@ -41,8 +42,8 @@ def _hub_name(request: ExportRequest) -> str | None:
     name = indexed.hub_name(request)
     if name is None or TOKENIZER_CONFIG not in request.manifest.files:
         return None
-    with suppress(ValueError, KeyError, TypeError):
-        eos = json.loads(request.folder.read(TOKENIZER_CONFIG))["eos_token"]
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        eos = amending.undone(json.loads(request.folder.read(TOKENIZER_CONFIG)))["eos_token"]
         if (
             eos["content"] if isinstance(eos, dict) else eos
         ) == request.manifest.tokenizer.markers.eos:

@@ -84,7 +84,7 @@ class ExistingBale:
         """Another config or template changes no id, so it costs a new pack only if asked to."""
         if self._engine is None or manifest.format_version == 1:
             return None
-        current = stored.files_of(self._engine, self._template)
+        current = stored.files_of(self._engine, manifest.tokenizer.markers, self._template)
         for name in (names.TOKENIZER_CONFIG, names.CHAT_TEMPLATE):
             was = manifest.files[name].hash if name in manifest.files else None
             now = _native.blake3(current[name]) if name in current else None

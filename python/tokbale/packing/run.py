@@ -114,7 +114,8 @@ class Packer(NamedTuple):
     def _tokenization(self, engine: Engine, trained_on: int | None) -> Tokenization:
         entry = TokenizerEntry(engine.file.name, trained_on, self.markers, engine.sha256)
         ids = markers.ids_of(self.markers, engine)
-        return Tokenization(entry, stored.files_of(engine, self.template), ids, engine.vocab_size)
+        files = stored.files_of(engine, self.markers, self.template)
+        return Tokenization(entry, files, ids, engine.vocab_size)
 
     def _run_units(self, receipts: Receipts, engine: Engine, tokenization: Tokenization) -> None:
         engine.load()

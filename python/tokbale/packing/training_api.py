@@ -79,7 +79,7 @@ def train_tokenizer(
             finally:
                 reporter.clear()
             engine = engine_for(content, settings)
-            tokenizer_folder.write(new, stored.files_of(engine))
+            tokenizer_folder.write(new, stored.plain_files(engine))
     seconds = time.perf_counter() - started
     reporter.say(summary.closing_of_training(outcome, engine.vocab_size, str(path), seconds))
     doubts.warn_of_surprises(outcome, plan.recipe)

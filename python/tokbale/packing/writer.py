@@ -41,10 +41,7 @@ class Tokenization(NamedTuple):
     @classmethod
     def of(cls, bale: StoredBale) -> Tokenization:
         manifest = bale.manifest
-        # Format 1 has no config.
-        is_old = manifest.format_version == 1
-        files = stored.files_of(stored.engine_of(bale)) if is_old else bale.tokenizer_files()
-        return cls(manifest.tokenizer, files, manifest.ids, manifest.vocab_size)
+        return cls(manifest.tokenizer, stored.files_in(bale), manifest.ids, manifest.vocab_size)
 
 
 class Account(NamedTuple):

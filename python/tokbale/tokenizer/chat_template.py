@@ -33,6 +33,10 @@ class ChatTemplate(NamedTuple):
     def digest(self) -> str:
         return files.digest([self.default, self.tool_use, self.variables])
 
+    @property
+    def by_name(self) -> dict[str, str]:
+        return {"default": self.default} | ({"tool_use": self.tool_use} if self.tool_use else {})
+
     def compiled(self) -> tuple[_native.Template, _native.Template | None, str]:
         """As the extension takes it."""
         date = self.variables.get("date")
@@ -67,10 +71,10 @@ def _own_templates(engine: Engine) -> dict[str, str]:
     beside = engine.file.beside
     if content := beside.content(CHAT_TEMPLATE):
         found = {"default": content, "tool_use": beside.content(_TOOL_USE)}
-        templates = {name: _text(engine.file.name, it) for name, it in found.items() if it}
+        templates = {name: decoded(engine.file.name, it) for name, it in found.items() if it}
     else:
-        templates = _named(beside.config(TOKENIZER_CONFIG))
-        templates = templates or _named(beside.config(_PROCESSOR_TEMPLATE))
+        templates = named_in(beside.config(TOKENIZER_CONFIG))
+        templates = templates or named_in(beside.config(_PROCESSOR_TEMPLATE))
     # Another template than the tokenizer's would train another model than the one meant.
     for file in (CHAT_TEMPLATE, _TOOL_USE, TOKENIZER_CONFIG):
         if why := beside.unreadable.get(file):
@@ -81,7 +85,8 @@ def _own_templates(engine: Engine) -> dict[str, str]:
     return templates
 
 
-def _named(config: Any) -> dict[str, str]:
+def named_in(config: Any) -> dict[str, str]:
+    """A config's templates by their names."""
     match config:
         case {"chat_template": str(template)} if template:
             return {"default": template}
@@ -99,16 +104,16 @@ def _templates_in(path: Path) -> dict[str, str]:
     if "{%" in str(path) or "{{" in str(path):
         raise ArgumentError("--chat-template takes the path of a file, not a template's text")
     with file_errors(path):
-        text = _text(str(path), path.read_bytes())
+        text = decoded(str(path), path.read_bytes())
     if path.suffix != ".json":
         return {"default": text} if text.strip() else {}
     try:
-        return _named(json.loads(text))
+        return named_in(json.loads(text))
     except ValueError as error:
         raise TokenizerError(f"{path}: it is not JSON ({error})") from None
 
 
-def _text(name: str, content: bytes) -> str:
+def decoded(name: str, content: bytes) -> str:
     if advice := lfs_advice(content):
         raise TokenizerError(f"{name}: its chat template is not there: {advice}")
     try:

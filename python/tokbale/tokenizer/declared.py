@@ -80,6 +80,11 @@ def roles(config: Config) -> dict[str, str | None]:
     return {role: text_of(token) for role, token in spelled.items()}
 
 
+def extra_texts(config: Config) -> list[str]:
+    """The special tokens that a config lists without a role."""
+    return [token.content for token in _named(config).extra]
+
+
 def _role_names(config: Config) -> list[str]:
     # A model's own roles, such as `image_token`.
     own_roles = [key for key in config if key.endswith("_token") and key not in _NO_OWN_ROLES]
@@ -121,7 +126,7 @@ def _numbered(config: Config, files: SideFiles, named: _Named) -> list[Token]:
 
 def with_tokens(name: str, content: bytes, added: list[Token]) -> bytes:
     """A `tokenizer.json` with more added tokens, each at its id in the model or at the next one."""
-    present = msgspec.json.decode(_fields(content).get("added_tokens", b"[]"))
+    present = msgspec.json.decode(fields_of(content).get("added_tokens", b"[]"))
 
     def spelled(ids: Iterable[int | None]) -> bytes:
         entries = [
@@ -152,8 +157,8 @@ def _is_normalized(token: Token) -> bool:
 
 def with_field(content: bytes, key: str, value: object) -> bytes:
     """The other fields keep their spelling: printing a score again could change how it is read."""
-    return msgspec.json.encode({**_fields(content), key: value})
+    return msgspec.json.encode({**fields_of(content), key: value})
 
 
-def _fields(content: bytes) -> dict[str, msgspec.Raw]:
+def fields_of(content: bytes) -> dict[str, msgspec.Raw]:
     return msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf"), type=dict[str, msgspec.Raw])

@@ -32,6 +32,7 @@ class Engine:
         # The file without its added tokens, vocabulary and merges.
         self.settings: Config = described["settings"]
         self.special_tokens = _special_tokens(described)
+        self.added_tokens = frozenset(token["content"] for token in described["added"])
         self.vocab_size: int = described["largest_id"] + 1
         self.dtype: Dtype = described["dtype"]
         self._refusal: str | None = None

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -98,10 +98,13 @@ def _files_of(tokenizer: Any) -> dict[str, bytes]:
     if isinstance(template, str):
         files[CHAT_TEMPLATE] = template.encode()
     elif template:
-        config["chat_template"] = [
-            {"name": name, "template": text} for name, text in template.items()
-        ]
+        config["chat_template"] = templates_listed(template)
     return {**files, TOKENIZER_CONFIG: config_text(config)}
+
+
+def templates_listed(by_name: Mapping[str, str]) -> list[dict[str, str]]:
+    """As a config spells several chat templates."""
+    return [{"name": name, "template": text} for name, text in by_name.items()]
 
 
 def config_text(config: Config) -> bytes:

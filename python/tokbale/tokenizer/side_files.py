@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tokbale.errors import TokenizerError, warn
+from tokbale.format.names import TOKENIZER_CONFIG
+from tokbale.tokenizer import amending
 
 # JSON in another library's format.
 Config = Mapping[str, Any]
@@ -43,6 +45,11 @@ class SideFiles:
         return self.contents[name]
 
     def config(self, name: str) -> Config:
+        """Without what a pack has written into it."""
+        config = self.config_as_written(name)
+        return amending.undone(config) if name == TOKENIZER_CONFIG else config
+
+    def config_as_written(self, name: str) -> Config:
         """Empty unless the file is there and holds a JSON object."""
         if name not in self._configs:
             self._configs[name] = self._parsed(name)

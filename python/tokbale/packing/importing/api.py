@@ -114,9 +114,10 @@ def _tokenization(
     # The ids are made already, so there is nothing to advise about a chat marker as EOS.
     chosen = markers.choose(engine, **choices, is_fine_tuning=True)
     entry = TokenizerEntry(engine.file.name, None, chosen, engine.sha256)
-    return Tokenization(
-        entry, stored.files_of(engine), markers.ids_of(chosen, engine), engine.vocab_size
-    )
+    has_markers = chosen.bos is not None or chosen.eos is not None
+    is_chat = not has_markers and any(bale.manifest.settings.chat for bale in bales)
+    tokenizer_files = stored.files_of(engine, chosen, is_chat=is_chat)
+    return Tokenization(entry, tokenizer_files, markers.ids_of(chosen, engine), engine.vocab_size)
 
 
 def _markers_of(store: DocumentStore, engine: Engine) -> dict[str, Choice]:
