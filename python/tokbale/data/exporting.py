@@ -1,15 +1,17 @@
-"""Hands a bale's splits, or views of them, to the writers."""
+"""Hands a bale's splits, views of them, or a mixture's rows to the writers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tokbale.data.layout import ServableLayout
 from tokbale.data.matching import matching
-from tokbale.data.stores import DocumentStore
-from tokbale.errors import DataError
+from tokbale.data.servable_rows import Leaf, ServableRows
+from tokbale.data.stores import ArrayStore, DocumentStore
+from tokbale.errors import ArgumentError, DataError
+from tokbale.export.mixture import MixtureRequest
 from tokbale.export.options import ExportOptions
 from tokbale.export.request import ExportRequest
-from tokbale.export.run import export
+from tokbale.export.run import export, export_rows
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.files import StrPath, local_path
 
@@ -36,3 +38,42 @@ def export_splits(
     )
     export(request, format)
     return request.out
+
+
+def export_mixture(
+    rows: ServableRows, out: StrPath, format: str, drop_mask: bool, overwrite: bool
+) -> Path:
+    request = MixtureRequest(
+        rows,
+        members=[(leaf.documents, leaf.settings.layout) for leaf in rows.leaves],
+        vocab_size=_vocab_size(rows.leaves),
+        drop_mask=bool(drop_mask),
+        overwrite=bool(overwrite),
+        out=local_path(out),
+    )
+    export_rows(request, format)
+    return request.out
+
+
+def _vocab_size(leaves: Sequence[Leaf]) -> int:
+    """That of the bales. Where there are only arrays, the least that holds their ids."""
+    largest = max(map(_largest_array_id, leaves))
+    bales = [leaf.documents.bale for leaf in leaves if leaf.documents.bale]
+    if not bales:
+        return largest + 1
+    vocab_size = max(bale.manifest.vocab_size for bale in bales)
+    # `mix` has checked the arrays' tokens, but not their markers.
+    if largest >= vocab_size:
+        raise ArgumentError(
+            f"a member made of arrays has {largest} as its bos, eos or pad, which is outside "
+            f"the vocabulary of {bales[0].folder.path}. Give from_arrays an id below {vocab_size}"
+        )
+    return vocab_size
+
+
+def _largest_array_id(leaf: Leaf) -> int:
+    """Among the tokens and markers of a caller's arrays. It is 0 for a bale."""
+    arrays = leaf.documents.whole
+    if not isinstance(arrays, ArrayStore):
+        return 0
+    return max(arrays.largest_id, arrays.ids.bos or 0, arrays.ids.eos or 0, arrays.ids.pad)

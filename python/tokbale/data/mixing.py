@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from math import fsum
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,6 +166,14 @@ class Mixture(Rows):
     def stats(self) -> Stats:
         """The members' stats, each scaled by its epochs: exact for whole epochs."""
         return self._mixture.stats
+
+    def export(
+        self, out: files.StrPath, format: str, *, drop_mask: bool = False, overwrite: bool = False
+    ) -> Path:
+        """Write the rows, in their order, to `out` as the train split of `npy`, `bin` or `llmc`."""
+        from tokbale.data.exporting import export_mixture
+
+        return export_mixture(self._mixture, out, format, drop_mask, overwrite)
 
 
 def servable_mixture_of(mixture: Mixture) -> ServableMixture:

@@ -6,45 +6,53 @@ import json
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import UNSET, UnsetType
 
 from tokbale import _native, kernels
 from tokbale.errors import BaleError, ValidationError
+from tokbale.export import pieces
 from tokbale.export.output import created, write_file
+from tokbale.export.protocols import ExportedRows
 from tokbale.export.request import ExportRequest
 from tokbale.format import arrays, codec, identities, names
 from tokbale.format.arrays import MASK_SUFFIX, ArrayEntry, ArrayRules, ArraysManifest
+from tokbale.format.manifest import Manifest
 from tokbale.format.values import ListedFile
 from tokbale.storage.folder import Folder
+from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import files
 from tokbale.support.buffers import Array, as_bytes
 
 
+class Origin(NamedTuple):
+    dataset: str | None
+    source: str | None
+    revision: str | None
+    license: str | None
+
+
+NO_ORIGIN = Origin(None, None, None, None)
+
+
+class WrittenRows(NamedTuple):
+    """The part of a split's entry that tells of its files."""
+
+    array_sha256: str
+    checks: ArrayRules
+    mask_sha256: str | UnsetType
+
+
 def write(request: ExportRequest, folder: Path) -> None:
     bale, options = request.manifest, request.options
-    write_file(folder / names.TOKENIZER, [request.folder.read(names.TOKENIZER)])
-    splits = {name: _write_split(request, name, folder) for name in request.splits}
-
-    # The main sources come last, after any that were held out.
-    from_hub = [source for source in bale.sources if source.dataset]
-    origin = from_hub[-1] if from_hub else bale.sources[-1]
-    only_name = origin.name if len(bale.sources) == 1 else None
-    assert options.seq_len is not None
-    described = ArraysManifest(
-        format=arrays.FORMAT,
-        format_version=arrays.VERSION if request.carries_mask else arrays.PLAIN_VERSION,
-        checksum=codec.BLANK_HASH,
-        dataset=origin.dataset or None,
-        source=origin.url or only_name,
-        revision=origin.revision or None,
-        license=origin.license or None,
+    describe(
+        folder,
+        StoredBale(request.folder, bale),
+        {name: _write_split(request, name, folder) for name in request.splits},
+        **origin_of(bale)._asdict(),
         selection=identities.of_settings(bale.settings),
-        tokenizer_source=bale.tokenizer.source,
-        tokenizer_sha256=bale.tokenizer.sha256,
-        tokenizer_train_documents=bale.tokenizer.trained_on,
         max_length=options.seq_len,
         layout=request.row_settings.layout,
         shuffle_seed=options.shuffle_seed,
@@ -54,29 +62,46 @@ def write(request: ExportRequest, folder: Path) -> None:
         eos=bale.eos,
         pad=bale.pad,
         fingerprint=bale.fingerprint,
+    )
+
+
+def origin_of(bale: Manifest) -> Origin:
+    # The main sources come last, after any that were held out.
+    from_hub = [source for source in bale.sources if source.dataset]
+    main = from_hub[-1] if from_hub else bale.sources[-1]
+    only_name = bale.sources[0].name if len(bale.sources) == 1 else None
+    return Origin(
+        dataset=main.dataset or None,
+        source=main.url or only_name,
+        revision=main.revision or None,
+        license=main.license or None,
+    )
+
+
+def describe(folder: Path, bale: StoredBale, splits: dict[str, ArrayEntry], **keys: Any) -> None:
+    """Writes the tokenizer of `bale`, and the manifest. `keys` are the rest of that."""
+    write_file(folder / names.TOKENIZER, [bale.folder.read(names.TOKENIZER)])
+    tokenizer = bale.manifest.tokenizer
+    has_masks = any(split.mask_sha256 is not UNSET for split in splits.values())
+    described = ArraysManifest(
+        format=arrays.FORMAT,
+        format_version=arrays.VERSION if has_masks else arrays.PLAIN_VERSION,
+        checksum=codec.BLANK_HASH,
+        tokenizer_source=tokenizer.source,
+        tokenizer_sha256=tokenizer.sha256,
+        tokenizer_train_documents=tokenizer.trained_on,
         splits=splits,
+        **keys,
     )
     write_file(folder / names.MANIFEST, [codec.encode(described)])
 
 
 def _write_split(request: ExportRequest, split: str, folder: Path) -> ArrayEntry:
-    bale, rows = request.manifest, request.rows(split)
+    bale, rows, seed = request.manifest, request.rows(split), request.options.shuffle_seed
     rows.warn_if_empty()
-    # Pad can also be EOS, or occur in text, and then a reader cannot hold the ids to it.
-    pad_only_pads = True
-
-    def watched_ids() -> Iterator[Array]:
-        nonlocal pad_only_pads
-        for array in request.row_arrays(rows, range(len(rows))):
-            pad_only_pads = pad_only_pads and _nothing_follows(bale.pad, array)
-            yield array
-
-    shape = len(rows), rows.width
-    array_sha256 = _write_array(folder / f"{split}.npy", rows.dtype, shape, watched_ids())
-    mask_sha256: str | UnsetType = UNSET
-    if request.carries_mask:
-        path = folder / f"{split}{MASK_SUFFIX}.npy"
-        mask_sha256 = _write_array(path, np.dtype(bool), shape, request.row_masks(rows))
+    is_padded = request.row_settings.layout == "padded"
+    hoped = ArrayRules(bos=bale.bos if is_padded else None, pad=bale.pad)
+    written = write_rows(folder, split, rows, seed, hoped, request.carries_mask)
 
     documents, stats = request.splits[split], rows.stats
     not_whole = stats.documents_cut + stats.documents_truncated + stats.documents_dropped
@@ -86,13 +111,39 @@ def _write_split(request: ExportRequest, split: str, folder: Path) -> ArrayEntry
         text_tokens=documents.tokens - bale.ids.marker_count * len(documents),
         complete_story_windows=len(documents) - not_whole,
         documents_fingerprint=files.digest(documents.documents_hash()),
-        array_sha256=array_sha256,
-        checks=ArrayRules(
-            bos=bale.bos if request.row_settings.layout == "padded" else None,
-            pad=bale.pad if pad_only_pads else None,
-        ),
-        mask_sha256=mask_sha256,
+        **written._asdict(),
     )
+
+
+def write_rows(
+    folder: Path,
+    split: str,
+    rows: ExportedRows,
+    seed: int | None,
+    hoped: ArrayRules,
+    with_mask: bool,
+) -> WrittenRows:
+    """The checks that it returns are those of `hoped` that every row passes."""
+    bos, pad = hoped.bos, hoped.pad
+
+    def watched_ids() -> Iterator[Array]:
+        nonlocal bos, pad
+        for array in pieces.row_arrays(rows, range(len(rows)), seed):
+            # A caller's own arrays may lack the BOS that they declare.
+            if bos is not None and (array[:, 0] != bos).any():
+                bos = None
+            # Pad can also be EOS, or occur in text, and then a reader cannot hold the ids to it.
+            if pad is not None and not _nothing_follows(pad, array):
+                pad = None
+            yield array
+
+    shape = len(rows), rows.width
+    array_sha256 = _write_array(folder / f"{split}.npy", rows.dtype, shape, watched_ids())
+    mask_sha256: str | UnsetType = UNSET
+    if with_mask:
+        path = folder / f"{split}{MASK_SUFFIX}.npy"
+        mask_sha256 = _write_array(path, np.dtype(bool), shape, pieces.row_masks(rows, seed))
+    return WrittenRows(array_sha256, ArrayRules(bos, pad), mask_sha256)
 
 
 def _write_array(

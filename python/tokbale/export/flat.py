@@ -3,13 +3,14 @@
 import json
 import re
 import struct
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from tokbale.errors import ArgumentError, DataError, warn
-from tokbale.export.output import created, cut, size_of, write_file
+from tokbale.export.output import Span, created, cut, size_of, write_file
 from tokbale.export.request import ExportRequest
-from tokbale.format.values import ID_BYTES
+from tokbale.format.values import ID_BYTES, IdFormat
+from tokbale.support.buffers import Array
 
 META = "meta.json"
 # What nanoGPT's `train.py` takes where it finds no `meta.pkl`.
@@ -39,7 +40,11 @@ def nanogpt_advice(vocab_size: int) -> str:
 
 
 def meta_text(
-    tokens: Mapping[str, int], dtype: str, vocab_size: int, seq_len: int | None, documents: int
+    tokens: Mapping[str, int],
+    dtype: str,
+    vocab_size: int,
+    seq_len: int | None,
+    documents: int | None,
 ) -> bytes:
     """`tokens` counts those of each file, by its stem."""
     meta = {
@@ -52,16 +57,26 @@ def meta_text(
     return json.dumps(meta, indent=2).encode() + b"\n"
 
 
+def _why_uint32(vocab_size: int) -> str:
+    if vocab_size > 2**16:
+        return "because ids pass 65,535"
+    return "because a member's arrays are wider than the uint16 that its ids would fit"
+
+
+def warn_for_nanogpt(dtype: str, vocab_size: int) -> None:
+    if dtype != "uint16":
+        warn(
+            f"these files are uint32, {_why_uint32(vocab_size)}. "
+            "nanoGPT reads uint16 and would misread them"
+        )
+    elif vocab_size > NANOGPT_VOCAB_SIZE:
+        warn(f"ids may pass what nanoGPT can embed. {nanogpt_advice(vocab_size)}")
+
+
 def write_bin(request: ExportRequest, folder: Path) -> None:
     manifest, stems = request.manifest, file_stems(request.splits)
     seq_len, val_tail = request.options.seq_len, request.options.val_tail
-    if manifest.dtype != "uint16":
-        warn(
-            "these files are uint32, because ids pass 65,535. "
-            "nanoGPT reads uint16 and would misread them"
-        )
-    elif request.vocab_size > NANOGPT_VOCAB_SIZE:
-        warn(f"ids may pass what nanoGPT can embed. {nanogpt_advice(request.vocab_size)}")
+    warn_for_nanogpt(manifest.dtype, request.vocab_size)
     held_out = next((split for split, stem in stems.items() if stem == "val"), None)
     if val_tail and held_out:
         warn(
@@ -111,31 +126,40 @@ def _llmc_shard_sizes(total: int) -> list[int]:
     return sizes
 
 
-def write_llmc(request: ExportRequest, folder: Path) -> None:
-    manifest = request.manifest
-    if request.vocab_size > 2**31:
-        raise ArgumentError(
-            f"llm.c holds ids below 2^31, and this vocabulary has {request.vocab_size:,}"
-        )
-    if manifest.dtype != "uint16":
+def check_for_llmc(dtype: str, vocab_size: int, all_ids: Iterable[IdFormat]) -> None:
+    """Refuses what its shards cannot hold, and warns of what its trainer does not expect."""
+    if vocab_size > 2**31:
+        raise ArgumentError(f"llm.c holds ids below 2^31, and this vocabulary has {vocab_size:,}")
+    if dtype != "uint16":
         warn(
-            "these shards are uint32, because ids pass 65,535. "
+            f"these shards are uint32, {_why_uint32(vocab_size)}. "
             "llm.c's C trainer reads only uint16, and will refuse them"
         )
-    if manifest.bos is None or manifest.eos is not None:
+    if any(ids.bos is None or ids.eos is not None for ids in all_ids):
         warn("llm.c puts its delimiter before each document: pack with it as --bos, and --eos none")
+
+
+def write_llmc_shards(
+    folder: Path, stem: str, dtype: str, pieces: Iterator[Array | Span], total: int
+) -> None:
+    """`pieces` hold `total` tokens."""
+    rest = None
+    for number, tokens in enumerate(_llmc_shard_sizes(total)):
+        with created(folder / f"{stem}_{number:06}.bin") as output:
+            output.write(LLMC_HEADER.pack(*LLMC_KINDS[dtype], tokens))
+            room = tokens * ID_BYTES[dtype]
+            while room:
+                if rest is None or not size_of(rest):
+                    rest = next(pieces)
+                piece, rest = cut(rest, room)
+                output.write(piece)
+                room -= size_of(piece)
+
+
+def write_llmc(request: ExportRequest, folder: Path) -> None:
+    manifest, stems = request.manifest, file_stems(request.splits)
+    check_for_llmc(manifest.dtype, request.vocab_size, [manifest.ids])
     name = re.sub(r"[^\w.-]", "-", request.folder.path.resolve().name)
-    size = ID_BYTES[manifest.dtype]
-    stems = file_stems(request.splits)
     for split in request.filled_splits():
-        pieces, rest = request.document_tokens(split), None
-        for number, tokens in enumerate(_llmc_shard_sizes(request.splits[split].tokens)):
-            with created(folder / f"{name}_{stems[split]}_{number:06}.bin") as output:
-                output.write(LLMC_HEADER.pack(*LLMC_KINDS[manifest.dtype], tokens))
-                room = tokens * size
-                while room:
-                    if rest is None or not size_of(rest):
-                        rest = next(pieces)
-                    piece, rest = cut(rest, room)
-                    output.write(piece)
-                    room -= size_of(piece)
+        pieces, total = request.document_tokens(split), request.splits[split].tokens
+        write_llmc_shards(folder, f"{name}_{stems[split]}", manifest.dtype, pieces, total)

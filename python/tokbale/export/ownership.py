@@ -49,7 +49,7 @@ def write_record(path: Path, sizes: Sizes) -> None:
     sealed.write(path / RECORD, written)
 
 
-def own_files(path: Path, sizes: Sizes, request: ExportRequest) -> set[str]:
+def own_files(path: Path, sizes: Sizes, request: ExportRequest | None) -> set[str]:
     folder = Folder(path)
     if RECORD in sizes and (record := sealed.read(path / RECORD, dict[str, _Written])) is not None:
         return {RECORD, *_still_as_written(folder, sizes, record)}
@@ -58,7 +58,10 @@ def own_files(path: Path, sizes: Sizes, request: ExportRequest) -> set[str]:
     if flat.META in sizes:
         return set(_of_bin(folder, sizes))
     # The first release kept no record, so only the content can tell.
-    return {*_of_datatrove(folder, sizes), *_holding_the_bales_tokens(path, sizes, request)}
+    own = set(_of_datatrove(folder, sizes))
+    if request:
+        own.update(_holding_the_bales_tokens(path, sizes, request))
+    return own
 
 
 def _still_as_written(folder: Folder, sizes: Sizes, record: Mapping[str, _Written]) -> list[str]:

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from tokbale.format.identities import Identity
 from tokbale.format.rows import RowSettings, Stats
+from tokbale.format.values import IdFormat
+from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.buffers import Array
 
 
@@ -29,8 +31,23 @@ class ExportedDocuments(Protocol):
         """The documents at `indices`, end to end."""
 
 
+class ExportedMember(Protocol):
+    """Documents that a mixture draws on. Arrays have neither a bale nor a split."""
+
+    label: str
+    bale: StoredBale | None
+    split: str | None
+    ids: IdFormat
+
+    @property
+    def is_masked(self) -> bool: ...
+
+    def __len__(self) -> int: ...
+
+
 class ExportedRows(Protocol):
     seq_len: int
+    shift: bool
     width: int
     dtype: np.dtype[Any]
     is_trimmed: bool
@@ -46,6 +63,10 @@ class ExportedRows(Protocol):
     def to_numpy(self, indices: ArrayLike) -> Array: ...
 
     def serve(self, indices: NDArray[np.int64], fields: tuple[str, ...]) -> dict[str, Any]: ...
+
+    def serve_untrimmed(
+        self, indices: NDArray[np.int64], fields: tuple[str, ...]
+    ) -> dict[str, Any]: ...
 
 
 class ExportedLayout(ExportedRows, Protocol):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tokbale import _native
 from tokbale.errors import ArgumentError, warn
+from tokbale.export import pieces
 from tokbale.export.options import ExportOptions
 from tokbale.export.output import Span
 from tokbale.export.protocols import ExportedDocuments, ExportedLayout, ExportedRows, LayOut
@@ -18,8 +18,14 @@ from tokbale.format.values import ID_BYTES
 from tokbale.storage.folder import Folder
 from tokbale.support.buffers import Array
 
-_PIECE_TOKENS = 1 << 20
 _PIECE_DOCUMENTS = 1 << 16
+
+
+def lost_mask(owner: object, format: str, remedy: str) -> ArgumentError:
+    return ArgumentError(
+        f"{owner} has a loss mask, which {format} cannot carry, so a trainer would learn "
+        f"the prompts too. Export {remedy} if that is meant"
+    )
 
 
 class ExportRequest(NamedTuple):
@@ -48,10 +54,7 @@ class ExportRequest(NamedTuple):
                 "Serve them with .pairs(seq_len) and a Loader"
             )
         if self.carries_mask and format != "npy":
-            raise ArgumentError(
-                f"{path} has a loss mask, which {format} cannot carry, so a trainer would learn "
-                "the prompts too. Export with --format npy, or with --drop-mask if that is meant"
-            )
+            raise lost_mask(path, format, "with --format npy, or with --drop-mask")
 
     @property
     def carries_mask(self) -> bool:
@@ -73,40 +76,25 @@ class ExportRequest(NamedTuple):
         rows.warn_of_losses()
         return rows
 
-    def _order(self, count: int, step: int) -> Iterator[NDArray[np.int64]]:
-        seed = self.options.shuffle_seed
-        for start in range(0, count, step):
-            stop = min(start + step, count)
-            if seed is None:
-                yield np.arange(start, stop, dtype=np.int64)
-            else:
-                yield _native.shuffled(count, [seed], None, start, stop)
-
-    def row_arrays(self, rows: ExportedRows, chosen: range) -> Iterator[Array]:
-        for indices in self._order(len(chosen), max(_PIECE_TOKENS // rows.width, 1)):
-            yield rows.to_numpy(indices + chosen.start)
-
-    def row_masks(self, rows: ExportedRows) -> Iterator[Array]:
-        """Where each row has labels, in the order of `row_arrays`."""
-        for indices in self._order(len(rows), max(_PIECE_TOKENS // rows.width, 1)):
-            yield rows.serve(indices, ("labels",))["labels"] >= 0
+    def _order(self, documents: ExportedDocuments) -> Iterator[NDArray[np.int64]]:
+        return pieces.order(len(documents), _PIECE_DOCUMENTS, self.options.shuffle_seed)
 
     def row_tokens(self, split: str, rows: ExportedRows, chosen: range) -> Iterator[Array | Span]:
         if self._is_as_stored(split) and self.row_settings.layout == "stream":
             return self._spans(split, chosen.start * rows.width, chosen.stop * rows.width)
-        return self.row_arrays(rows, chosen)
+        return pieces.row_arrays(rows, chosen, self.options.shuffle_seed)
 
     def lengths(self, split: str) -> Iterator[NDArray[np.int64]]:
         documents = self.splits[split]
-        return map(documents.lengths, self._order(len(documents), _PIECE_DOCUMENTS))
+        return map(documents.lengths, self._order(documents))
 
     def document_tokens(self, split: str) -> Iterator[Array | Span]:
         documents = self.splits[split]
         if self._is_as_stored(split):
             yield from self._spans(split, 0, documents.tokens)
             return
-        for indices in self._order(len(documents), _PIECE_DOCUMENTS):
-            piece_of = np.cumsum(documents.lengths(indices)) // _PIECE_TOKENS
+        for indices in self._order(documents):
+            piece_of = np.cumsum(documents.lengths(indices)) // pieces.PIECE_TOKENS
             piece_starts = np.flatnonzero(np.diff(piece_of)) + 1
             yield from map(documents.gather, np.split(indices, piece_starts))
 

@@ -13,6 +13,8 @@ FORMAT = "tokbale-arrays"
 PLAIN_VERSION, VERSION = 1, 2
 # A split's name with this is the name of its mask's array. No split has a dot in its name.
 MASK_SUFFIX = ".mask"
+# The `layout` of a mixture. Its rows do not follow one another, whatever its members' layouts are.
+MIXTURE_LAYOUT = "mixture"
 
 
 class ArrayRules(Struct, frozen=True):
@@ -23,14 +25,29 @@ class ArrayRules(Struct, frozen=True):
 
 
 class ArrayEntry(Struct, frozen=True):
-    documents: Count
+    """Only a mixture has None for what describes documents."""
+
+    documents: Count | None
     windows: Count
-    text_tokens: Count
-    complete_story_windows: Count
-    documents_fingerprint: Hash256
+    text_tokens: Count | None
+    complete_story_windows: Count | None
+    documents_fingerprint: Hash256 | None
     array_sha256: Hash256
     checks: ArrayRules
     mask_sha256: Hash256 | UnsetType = UNSET
+
+
+class MemberEntry(Struct, frozen=True):
+    """Documents that a mixture draws on. Arrays have only their count and their layout."""
+
+    dataset: str | None
+    source: str | None
+    revision: str | None
+    license: str | None
+    fingerprint: Hash256 | None
+    split: str | None
+    documents: Count
+    layout: str
 
 
 class ArraysManifest(Struct, frozen=True, kw_only=True):
@@ -41,7 +58,7 @@ class ArraysManifest(Struct, frozen=True, kw_only=True):
     source: str | None
     revision: str | None
     license: str | None
-    # The bale's settings, which here are only for people to read.
+    # The bale's settings or the mixture's, which here are only for people to read.
     selection: Any
     tokenizer_source: str
     tokenizer_sha256: Hash256
@@ -53,8 +70,11 @@ class ArraysManifest(Struct, frozen=True, kw_only=True):
     dtype: Dtype
     bos: TokenId | None
     eos: TokenId | None
-    pad: TokenId
+    # None only for a mixture whose members differ in it.
+    pad: TokenId | None
     fingerprint: Hash256
+    # Only for a mixture.
+    members: list[MemberEntry] | UnsetType = UNSET
     splits: dict[str, ArrayEntry]
 
     @property
