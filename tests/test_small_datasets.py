@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 
 import numpy as np
 import pytest
@@ -194,3 +195,100 @@ def test_ragged_columns_are_exact_and_part_of_the_state():
     other = RaggedDataset(VALUES, OFFSETS, id=ids, labels=[9, 9, 9, 9])
     with pytest.raises(ValueError, match="fingerprint"):
         Loader(other, 2).load_state_dict(Loader(data, 2).state_dict())
+
+
+def saved(path="values.npy", shape=(4000, 30), mode="r"):
+    np.save(path, np.arange(np.prod(shape), dtype=np.float32).reshape(shape))
+    return np.load(path, mmap_mode=mode)
+
+
+def halves(values, **columns):
+    return RaggedDataset(values, [0, len(values) // 2, len(values)], **columns)
+
+
+def same_samples(one, other):
+    return all(np.array_equal(one[n]["tokens"], other[n]["tokens"]) for n in range(len(one)))
+
+
+MAPS = {
+    "whole": lambda whole: whole,
+    "sliced": lambda whole: whole[1001:3000][7:],
+    "strided": lambda whole: whole[5::3, 2:20:2],
+    "reversed": lambda whole: whole[3000:100:-1, ::-1],
+    "transposed": lambda whole: whole.T,
+    "plain and retyped": lambda whole: np.asarray(whole)[9:].view(">i2"),
+    "windows": lambda whole: np.lib.stride_tricks.sliding_window_view(whole[3:, 1], 8),
+    "through a buffer": lambda whole: np.frombuffer(whole[8:].data, np.int32).reshape(-1, 6),
+    "at an odd offset": lambda _: np.memmap("values.npy", np.int16, "r", 70_001, (900, 40))[3:],
+    "writable": lambda _: np.memmap("values.npy", np.int32, "r+", 128, (30, 4000), "F")[2:, 5:],
+}
+
+
+@pytest.mark.parametrize("view", MAPS.values(), ids=list(MAPS))
+def test_mapped_values_are_pickled_by_their_path(view, tmp_path, monkeypatch):
+    data = halves(view(saved()))
+    pickled = pickle.dumps(data)
+    monkeypatch.chdir(tmp_path.parent)
+    again = pickle.dumps(pickle.loads(pickled))
+    assert max(len(pickled), len(again)) < 1000
+    loaded = pickle.loads(again)
+    assert same_samples(loaded, data)
+    assert not loaded[0]["tokens"].flags.writeable
+    assert Loader(loaded, 1).state_dict() == Loader(data, 1).state_dict()
+
+
+def test_mapped_columns_are_pickled_by_their_path():
+    table = saved("table.npy", (2, 5000))
+    data = halves(VALUES, wide=table, extras={"one": table[:, 7], "name": ["a", "b"]})
+    pickled = pickle.dumps(data)
+    assert len(pickled) < 1500
+    for rank in range(3):
+        loaders = [Loader(it, 1, False, 0, rank, 3) for it in (data, pickle.loads(pickled))]
+        assert plain(next(iter(loaders[0]))) == plain(next(iter(loaders[1])))
+
+
+def changed_copy(path, row):
+    values = np.load(path)
+    values[row, 0] = -1
+    np.save("other.npy", values)
+    os.replace("other.npy", path)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a mapped file cannot be removed")
+@pytest.mark.parametrize("case", ["copy-on-write", "removed", "replaced", "copied", "empty"])
+def test_values_that_no_file_holds_are_pickled_whole(case):
+    values = saved(mode="c" if case == "copy-on-write" else "r")
+    if case == "copy-on-write":
+        values[40] = -1
+    data = halves({"copied": values.copy(), "empty": values[:0]}.get(case, values))
+    if case == "removed":
+        os.remove("values.npy")
+    if case == "replaced":
+        # Row 40 lies between the sampled blocks, where only Linux can tell.
+        changed_copy("values.npy", 40 if os.path.exists("/proc/self/maps") else 0)
+    pickled = pickle.dumps(data)
+    assert b"values.npy" not in pickled
+    assert same_samples(pickle.loads(pickled), data)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (os.remove, "holds only the path"),
+        (lambda path: os.truncate(path, 1000), "1,000 bytes where it had 480,128"),
+        (lambda path: changed_copy(path, 0), "other bytes"),
+        (lambda path: changed_copy(path, -1), "other bytes"),
+    ],
+)
+def test_a_pickle_refuses_a_file_that_has_changed(change, message):
+    pickled = pickle.dumps(halves(saved()))
+    change("values.npy")
+    with pytest.raises(tokbale.Error, match=rf"values\.npy: .*{message}"):
+        pickle.loads(pickled)
+
+
+def test_a_spawned_worker_reopens_mapped_values():
+    data = RaggedDataset(saved()[10:30, ::4], [0, 3, 3, 11, 20], label=saved("labels.npy", (4,)))
+    here, spawned = Loader(data, 2), Loader(data, 2, num_workers=1, multiprocessing_context="spawn")
+    assert list(map(plain, spawned)) == list(map(plain, here))
+    assert spawned.state_dict() == here.state_dict()

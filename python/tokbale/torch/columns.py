@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tokbale.data.servable import FILLER
 from tokbale.errors import ArgumentError
+from tokbale.support import mapped
 from tokbale.torch.batch import Batch
 
 # The fields that a batch has besides its columns.
@@ -102,6 +103,12 @@ def taken(column: Any, indices: NDArray[np.int64]) -> Any:
     if FILLER in indices:
         values[indices == FILLER] = 0
     return as_tensor(values)
+
+
+def for_pickling(column: Any) -> Any:
+    if isinstance(column, dict):
+        return {name: for_pickling(inner) for name, inner in column.items()}
+    return mapped.for_pickling(column)
 
 
 def hash_into(hasher: Any, column: Any) -> None:

@@ -15,7 +15,7 @@ from tokbale import kernels
 from tokbale.data.servable import FILLER, Servable, servable_of
 from tokbale.errors import ArgumentError
 from tokbale.format.identities import Identity
-from tokbale.support import buffers, checks
+from tokbale.support import buffers, checks, mapped
 from tokbale.torch import columns as sample_columns
 from tokbale.torch.batch import Batch
 from tokbale.torch.columns import MASK, ROW_INDEX, TOKENS, Columns, as_tensor
@@ -74,6 +74,14 @@ class ServableSamples(Servable):
         columns = sample_columns.checked(columns, len(bounds) - 1)
         return cls(values, np.append(bounds, bounds[-1]), columns)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # The identity is left out, so that it is always that of what the files hold when reopened.
+        return {
+            "values": mapped.for_pickling(self.values),
+            "offsets": self.offsets,
+            "columns": sample_columns.for_pickling(self.columns),
+        }
+
     def __len__(self) -> int:
         return len(self.offsets) - 2
 
@@ -106,6 +114,7 @@ class RaggedDataset(torch.utils.data.Dataset[dict[str, Any]]):
 
     Each keyword is a column with a value for each sample. A `Loader` serves `tokens`, zero-padded
     to the longest sample of the batch, a boolean `token_mask`, and the columns.
+    A pickle holds only the path of a numpy array that is mapped from a file.
     """
 
     def __init__(self, values: Any, offsets: Any, **columns: Any) -> None:
