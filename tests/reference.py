@@ -166,6 +166,39 @@ def schedule(weights, length):
     return [next(drawn) for _ in range(length)]
 
 
+class Source:
+    """The rows that a member of a mixture gives, each as its part's documents and its number."""
+
+    def __init__(self, seed, number, documents, rows, block=None):
+        self.seed, self.number, self.block = seed, number, block
+        self.documents, self.rows = documents, rows
+        self.passes, self.has_served = 0, False
+        self.left = self._part(0, range(documents), rows)
+
+    def _part(self, part, documents, rows):
+        words = [self.seed, self.passes, self.number, *([part] if part else [])]
+        if not part:
+            self.parts = []
+        self.parts.append(documents)
+        return [(documents, row) for row in shuffled(rows, words, self.block)]
+
+    def draw(self):
+        if not self.left:
+            self.passes += 1
+            self.left = self._part(0, range(self.documents), self.rows)
+        self.has_served = True
+        return self.left.pop(0)
+
+    def append(self, documents, rows_apart, rows):
+        added, self.documents, self.rows = range(self.documents, documents), documents, rows
+        if not self.has_served:
+            self.left = self._part(0, range(documents), rows)
+            return
+        left = self.left + self._part(len(self.parts), added, rows_apart)
+        by_part = [[row for row in left if row[0] == part] for part in self.parts]
+        self.left = [by_part[part].pop(0) for part in schedule(list(map(len, by_part)), len(left))]
+
+
 _IV = (
     0x6A09E667,
     0xBB67AE85,

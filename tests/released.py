@@ -155,6 +155,8 @@ def observed(value):
         case Loader():
             state = value.state_dict()
             value.load_state_dict(state)
+            # What a state of version 1 had, which later ones still have.
+            state = {**{key: state[key] for key in state if key != "history"}, "version": 1}
             return [state, len(value), observed(list(islice(value, 2)))]
         case RowDataset():
             return [len(value), observed(value.collate([value[1], value[0]]))]

@@ -106,6 +106,13 @@ def command(*arguments):
     return [sys.executable, "-m", "tokbale", *map(str, arguments)]
 
 
+def torchrun(ranks, *arguments):
+    """The command for so many ranks, which meet on loopback."""
+    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+    return [*launcher, *meeting, *map(str, arguments)]
+
+
 def pack_command(*arguments):
     return command("pack", "--tokenizer", TOKENIZER, *arguments)
 

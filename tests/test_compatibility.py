@@ -121,6 +121,33 @@ def add_growing_and_importing(surface):
         }
 
 
+def add_steering(surface):
+    for name, old, new in [
+        ("Curriculum", "shuffle_block=None", "shuffle_block=None, carry_over=None"),
+        ("torch.Loader", "context=None", "context=None, group=None, on_change='refuse'"),
+    ]:
+        surface[f"tokbale.{name}"] = surface[f"tokbale.{name}"].replace(old, new)
+    of_loader = {"skip": "(self, steps)", "exclude": "(self, places)", "summary": "(self)"}
+    of_loader |= dict.fromkeys(["step", "sampler", "batch_sampler"])
+    # These three were plain attributes.
+    of_loader |= dict.fromkeys(["batch_size", "rank", "world_size"])
+    for kind, instances, members in [
+        ("torch.Loader", [f"loader_of_{name}" for name in LOADERS], of_loader),
+        ("Bale", ["bale"], {"save_tokenizer": "(self, folder)"}),
+        (
+            "Mixture",
+            ["mixture"],
+            {"export": "(self, out, format, *, drop_mask=False, overwrite=False)"},
+        ),
+    ]:
+        surface |= {f"tokbale.{kind}.{name}": members[name] for name in members}
+        for name in instances:
+            surface[f"attributes of {name}"] = sorted({*surface[f"attributes of {name}"], *members})
+    options = "flash_attention=False, seq_idx=False"
+    surface["tokbale.torch.evaluate"] = f"(model, rows, batch_size, *, group=None, {options})"
+    surface["tokbale.torch.leaks"] = f"(model, *, {options})"
+
+
 def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additions():
     expected = json.loads((RELEASE / "surface.json").read_bytes())
     with_value, switch = expected["tokbale pack --separator"], expected["tokbale pack --lines"]
@@ -153,6 +180,7 @@ def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additi
     add_masks_and_pairs(expected)
     add_views(expected)
     add_growing_and_importing(expected)
+    add_steering(expected)
     assert released.surface() == expected
 
 
@@ -167,7 +195,14 @@ def test_a_released_pickle_loads_and_pickles_again(name, protocol):
 
 def test_the_same_calls_give_what_they_gave():
     observed = released.observed(released.picklable())
-    for later in ("train_tokenizer", "copy", "import_tokens", "merge"):
+    for later in (
+        "train_tokenizer",
+        "copy",
+        "import_tokens",
+        "merge",
+        "torch.evaluate",
+        "torch.leaks",
+    ):
         observed["callables"].remove(f"tokbale.{later}")
     assert observed == OBSERVED
 

@@ -2,11 +2,26 @@
 
 import json
 import re
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import psutil
 from masked_bales import sum_chat
-from support import BOS, EOS, PAD, ROOT, TOKENIZER, oracle, real_texts, run, write, write_jsonl
+from support import (
+    BOS,
+    EOS,
+    PAD,
+    ROOT,
+    TOKENIZER,
+    oracle,
+    real_texts,
+    run,
+    torchrun,
+    write,
+    write_jsonl,
+)
 from test_remote import as_parquet
 
 
@@ -99,6 +114,29 @@ def test_finetune():
     before, after = map(float, re.findall(r"validation loss (\S+)", said))
     assert rows < conversations < 40
     assert after < before - 1
+
+
+def test_pretraining_on_two_ranks_has_the_same_losses_after_a_kill():
+    def command(folder):
+        options = [f"--folder={folder}", "--steps=48", "--save-every=16"]
+        return torchrun(2, ROOT / "examples/pretrain.py", *options)
+
+    unbroken = run(command("run")).stdout.splitlines()
+    losses = [float(line.split()[-1]) for line in unbroken if line.startswith("step")]
+    assert len(losses) == 48
+    assert losses[-1] < losses[0] - 1
+    assert [line.split()[1] for line in unbroken[-3:-1]] == ["45.1%", "54.9%"]
+    assert unbroken[-1].startswith("run/model says: '[BOS]The value of")
+    assert sum("bits per byte" in line for line in unbroken) == 6
+
+    Path("run/checkpoint.pt").unlink()
+    with subprocess.Popen(command("run"), stdout=subprocess.PIPE, text=True) as launcher:
+        next(line for line in launcher.stdout if line.startswith("step 17:"))
+        for process in [launcher, *psutil.Process(launcher.pid).children(recursive=True)]:
+            process.kill()
+    resumed = run(command("run")).stdout.splitlines()
+    assert resumed[0].startswith(("step 16:", "step 32:"))
+    assert resumed == unbroken[-len(resumed) :]
 
 
 def test_domains():

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tokbale
 import torch
-from support import TOKENIZER, pack, real_texts, run, write, write_jsonl
+from support import TOKENIZER, pack, real_texts, run, torchrun, write, write_jsonl
 from tokbale import Documents, Texts
 from tokbale.torch import Batch, Loader, RowDataset
 from torch.utils.data import DataLoader
@@ -156,6 +156,16 @@ def test_a_batch_moves_as_a_whole():
     assert (type(moved), moved["input_ids"].device.type, moved["num_targets"]) == (Batch, "meta", 6)
 
 
+@pytest.mark.parametrize("is_apple", [False, True])
+def test_batches_are_pinned_for_any_accelerator_but_apples(monkeypatch, is_apple):
+    pinned = []
+    monkeypatch.setattr(getattr(torch, "accelerator", torch.cuda), "is_available", lambda: True)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: is_apple)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: pinned.append(tensor))
+    next(iter(loader_of(4, 2, pin_memory=True)))
+    assert len(pinned) == (0 if is_apple else len(WITH_INDEX))
+
+
 def test_bad_loaders(bale):
     rows = bale["train"].rows(8)
     for options in (
@@ -260,13 +270,7 @@ dist.destroy_process_group()
 
 
 def test_two_torchrun_processes_see_disjoint_rows_in_equal_steps():
-    place = [
-        "--nproc-per-node=2",
-        "--rdzv-backend=c10d",
-        "--rdzv-endpoint=127.0.0.1:0",
-        "--local-addr=127.0.0.1",
-    ]
-    run([sys.executable, "-m", "torch.distributed.run", *place, write("rank.py", RANK_PROGRAM)])
+    run(torchrun(2, write("rank.py", RANK_PROGRAM)))
     shuffled, ordered, scarce = zip(
         *(json.loads(Path(f"rank{rank}.json").read_bytes()) for rank in range(2)), strict=True
     )

@@ -164,5 +164,8 @@ def _with_legs(
     history = replace(history, tracks=tuple(tracks), blends=tuple(blends))
     if tuple(chosen) == last.blends and not grown:
         return history
-    change = replace(last, place=place, step=step, blends=tuple(chosen), grown=tuple(grown))
+    change = replace(last.at(place, step, tuple(grown)), blends=tuple(chosen))
+    if grown and place.position and not legs[0].mixture:
+        rows = history.blends_of(last)[0].rows + history.sources[0].sizes[-1].rows_apart
+        change = replace(change, epoch_rows=rows)
     return history.changed(change)

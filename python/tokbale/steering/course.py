@@ -186,4 +186,4 @@ def paced(history: History, place: Place, size: int, drop_last: bool) -> History
     if (last.size, last.drops) == (size, drops) and grid.lies_between_steps(place.position):
         return history
     step = grid.steps_before(place.position)
-    return history.changed(replace(last, place=place, step=step, size=size, drops=drops, grown=()))
+    return history.changed(replace(last.at(place, step), size=size, drops=drops))

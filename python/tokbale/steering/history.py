@@ -59,7 +59,7 @@ class Carried(NamedTuple):
     drawn: Count
 
 
-class Blend(Strict, frozen=True, array_like=True, omit_defaults=True):
+class Blend(Strict, frozen=True, array_like=True):
     """What a leg is made of for a time."""
 
     rows: Positive
@@ -70,7 +70,7 @@ class Blend(Strict, frozen=True, array_like=True, omit_defaults=True):
     carried: tuple[Carried, ...] = ()
 
 
-class Change(Strict, frozen=True, array_like=True, omit_defaults=True):
+class Change(Strict, frozen=True, array_like=True):
     """How a run goes on from a place, in that epoch and in the later ones."""
 
     place: Place
@@ -84,6 +84,13 @@ class Change(Strict, frozen=True, array_like=True, omit_defaults=True):
     drops: bool = False
     # The sources that have their next version from here on.
     grown: tuple[Count, ...] = ()
+    # For rows that are no mixture, in an epoch with an append: those of all its parts.
+    epoch_rows: Positive | None = None
+
+    def at(self, place: Place, step: int, grown: tuple[int, ...] = ()) -> Change:
+        """The same, from another place on."""
+        epoch_rows = self.epoch_rows if place.position else None
+        return replace(self, place=place, step=step, grown=grown, epoch_rows=epoch_rows)
 
 
 class Skip(NamedTuple):
@@ -115,14 +122,15 @@ class History(Strict, frozen=True, omit_defaults=True):
     unsure_until: Place | None = None
 
     def blends_of(self, change: Change) -> list[Blend]:
-        return [self.blends[number] for number in change.blends]
+        blends = [self.blends[number] for number in change.blends]
+        return [replace(blends[0], rows=change.epoch_rows)] if change.epoch_rows else blends
 
     def changes_in(self, epoch: int) -> list[Change]:
         """The first is at the epoch's start, and has every growth up to there."""
         start = Place(epoch, 0)
         earlier = [change for change in self.changes if change.place <= start]
         later = [it for it in self.changes[len(earlier) :] if it.place.epoch == epoch]
-        return [replace(earlier[-1], place=start, step=0, grown=_grown(earlier)), *later]
+        return [earlier[-1].at(start, 0, _grown(earlier)), *later]
 
     def changed(self, change: Change) -> History:
         """It takes the place of whatever was to hold from there on. An append is never undone."""
@@ -134,7 +142,7 @@ class History(Strict, frozen=True, omit_defaults=True):
         """For serving again from `place`, with all that holds now."""
         history, last = self, self.changes[-1]
         if last.place > place:
-            history = self.changed(replace(last, place=place, step=step, grown=()))
+            history = self.changed(last.at(place, step))
         is_unsure = self.unsure_until is not None and self.unsure_until <= place
         return replace(
             history,

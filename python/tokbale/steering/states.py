@@ -96,10 +96,9 @@ def _saved_history(state: Mapping[str, Any]) -> History:
 
 
 def _checked_place(state: Mapping[str, Any], history: History) -> Place:
-    last = history.changes[-1]
-    epoch = checks.integer("the state's epoch", state.get("epoch"), last.place.epoch)
-    least = last.place.position if epoch == last.place.epoch else 0
-    most = sum(blend.rows for blend in history.blends_of(last))
+    epoch = checks.integer("the state's epoch", state.get("epoch"), history.changes[-1].place.epoch)
+    last = history.changes_in(epoch)[-1]
+    least, most = last.place.position, sum(blend.rows for blend in history.blends_of(last))
     return Place(epoch, checks.integer("the state's position", state.get("position"), least, most))
 
 

@@ -6,8 +6,9 @@ Lightning calls `sampler.set_epoch` with its own count of epochs, which is not e
   `limit_train_batches` ended. Only the first must go on where it stopped.
 - It does not load the loader's state from a checkpoint of an epoch's end, so exclusions and the
   history of changes would be lost.
+- Under `max_steps` it does, and then runs one more epoch with room for a single batch.
 
-It offers a loader no hook for either, so this looks at the loop that is calling. Any other caller
+It offers a loader no hook for these, so this looks at the loop that is calling. Any other caller
 gets a plain `set_epoch`.
 """
 
@@ -39,6 +40,8 @@ class _Loader(Protocol):
 
     def set_epoch(self, epoch: int) -> None: ...
 
+    def skip(self, steps: int) -> None: ...
+
     def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
 
 
@@ -57,6 +60,10 @@ class EpochSetter:
         has_more = progress.steps < min(len(loader), loop.trainer.num_training_batches)
         if not progress.steps or (progress.is_held and has_more):
             return
+        if loop.restarting and _has_no_room(loop):
+            # That epoch is to be empty. The next call then finds the loader at a new one.
+            loader.skip(len(loader) - progress.steps)
+            return
         if progress.repeats and progress.steps < len(loader):
             warn(
                 f"the epoch ended after {progress.steps:,} of {len(loader):,} steps, and a mixture "
@@ -71,6 +78,11 @@ def _calling_fit_loop() -> Any:
     helper = sys._getframe(2)
     caller = helper.f_back.f_locals.get("self") if helper.f_back else None
     return caller if type(caller).__name__ == "_FitLoop" else None
+
+
+def _has_no_room(loop: Any) -> bool:
+    completed: int = loop.epoch_loop.batch_progress.current.completed
+    return bool(completed >= loop.trainer.num_training_batches)
 
 
 def _load_withheld_state(loader: _Loader, loop: Any) -> None:

@@ -43,6 +43,8 @@ class Loader:
     after an append.
     """
 
+    # Lightning asks whatever has a `sampler` for this too.
+    batch_sampler = None
     # The pickles of release 0.1 have none of these.
     _may_change = _is_made_before_group = False
     # How often the course has been steered, by which a running iterator knows to follow.

@@ -1,0 +1,395 @@
+"""A state goes on over other data, and no source serves a row again until it has served all."""
+
+import json
+import pickle
+import random
+from collections import Counter
+from itertools import islice
+
+import pytest
+import reference
+import tokbale
+from runs import FIELDS, all_rows, going_on, numbered, rows_in, saved, started, versions_of
+from support import TOKENIZER, pack, write_jsonl
+from tokbale import ArgumentError, Curriculum, Stage, TokbaleWarning, mix
+from tokbale.data.mixing import servable_mixture_of
+from tokbale.torch import Loader
+
+A, B, C = numbered(100, 50), numbered(200, 40), numbered(300, 30)
+
+
+@pytest.fixture(scope="module")
+def grown(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("grown")
+    return {
+        "a": versions_of(folder / "a", [20, 9, 1, 14, 5]),
+        "b": versions_of(folder / "b", [12, 12, 3], start=100),
+        "c": versions_of(folder / "c", [30, 2], start=200),
+    }
+
+
+def laid_out(documents, name):
+    return documents.rows(32, {"a": "best-fit", "b": "stream", "c": "padded"}[name])
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.filterwarnings("ignore:this view has no rows")
+def test_any_changes_give_the_rows_of_the_reference_and_are_remembered(grown, seed):
+    chance, block = random.Random(seed), [None, 4][seed % 2]
+    versions, sources, served, state, position = Counter(), {}, [], None, 0
+    for _ in range(9):
+        names = chance.sample(list(grown), chance.randint(1, 3))
+        members = {}
+        for name in names:
+            before = len(grown[name][versions[name]]["train"])
+            versions[name] = min(versions[name] + chance.choice([0, 0, 1, 2]), len(grown[name]) - 1)
+            documents = grown[name][versions[name]]["train"]
+            members[name] = rows = laid_out(documents, name)
+            if name not in sources:
+                sources[name] = reference.Source(7, len(sources), len(documents), len(rows), block)
+            elif len(documents) > before:
+                apart = laid_out(documents[before:], name)
+                sources[name].append(len(documents), len(apart), len(rows))
+        weights = {name: chance.choice([1, 2, 3.5]) for name in names}
+        size, steps = chance.choice([2, 6, 12]), chance.randint(1, 7)
+        rows = position + size * steps + chance.choice([0, 50])
+        mixed = mix(members, weights, tokens=32 * rows, seed=7, shuffle_block=block)
+
+        ranks = chance.choice([1, 2])
+        loaders = [
+            going_on(state, mixed, size // ranks, rank=rank, world_size=ranks)[0]
+            if state
+            else Loader(mixed, size // ranks, rank=rank, world_size=ranks, fields=FIELDS)
+            for rank in range(ranks)
+        ]
+        turns = reference.schedule(servable_mixture_of(mixed).parts, rows)[position:]
+        for batches in islice(zip(*loaders, strict=True), steps):
+            expected = []
+            for member in (turns.pop(0) for _ in range(size)):
+                name = names[member]
+                part, row = sources[name].draw()
+                documents = grown[name][-1]["train"][part.start : part.stop]
+                expected.append((name, tuple(laid_out(documents, name)[row].tolist())))
+            members = [names[n] for batch in batches for n in batch["source_id"].tolist()]
+            assert list(zip(members, rows_in(batches), strict=True)) == expected
+            served.append((expected, loaders[0].locate(loaders[0].step)))
+        state, position = saved(loaders[0]), position + size * steps
+        assert state == saved(loaders[-1]) == loaders[0].state_dict()
+
+    everything = {name: laid_out(bales[-1]["train"], name) for name, bales in grown.items()}
+    last, _ = going_on(state, mix(everything, tokens=10**6, seed=7, shuffle_block=block), 5)
+    counts = Counter(name for rows, _ in served for name, _ in rows)
+    assert counts == +Counter({name: share.rows for name, share in last.summary().items()})
+    for step, (rows, then) in enumerate(served):
+        places = last.locate(step)
+        assert [place[2:] for place in places] == [place[2:] for place in then]
+        for number, (name, ids) in enumerate(rows):
+            for place in (place for place in places if place.batch_row == number):
+                document = grown[name][-1]["train"][place.document].tolist()
+                # A later piece of a padded document starts with BOS again.
+                piece, ids = list(ids[1 : place.tokens]), ids[place.tokens :]
+                assert place.member == name
+                assert str(piece)[1:-1] in str(document)
+            assert not any(ids)
+
+
+def test_a_pinned_order_after_a_change_and_an_append():
+    source = reference.Source(3, 1, documents=5, rows=5)
+    drawn = [source.draw() for _ in range(2)]
+    source.append(documents=8, rows_apart=3, rows=8)
+    drawn += [source.draw() for _ in range(8)]
+    assert [part.start + row for part, row in drawn] == [0, 3, 4, 5, 1, 7, 2, 6, 0, 2]
+
+
+def test_new_weights_hold_from_that_step_and_repeat_nothing():
+    loader, before = started(mix({"a": A, "b": B}, {"a": 9, "b": 1}, tokens=400), 5)
+    loader, said = going_on(loader, mix({"b": B, "a": A}, {"a": 1, "b": 3}, tokens=400))
+    after = rows_in(loader, 12)
+    assert len({*before, *after}) == 68
+    assert sum(row[0] >= 200 for row in after) == 36
+    assert said.splitlines() == [
+        "the run goes on with changes from step 5 of epoch 0:",
+        "  the weights are now b 75%, a 25%, and were a 90%, b 10%",
+    ]
+
+
+def test_a_small_share_holds_though_the_weights_change_at_every_step():
+    loader, rows = started(mix({"a": A, "b": B}, {"a": 95, "b": 5}, tokens=4000), 1)
+    for step in range(99):
+        loader, _ = going_on(
+            loader, mix({"a": A, "b": B}, {"a": 95 + step / 100, "b": 5}, tokens=4000)
+        )
+        rows += rows_in(loader, 1)
+    assert 17 <= sum(row[0] >= 200 for row in rows) <= 23
+    assert len(json.dumps(loader.state_dict())) < 13_000
+
+
+@pytest.mark.parametrize("steps", [3, 6, None], ids=["midway", "at its last step", "finished"])
+def test_a_larger_budget_goes_on_as_if_it_had_always_been(steps):
+    loader, before = started(mix({"a": A, "b": B}, tokens=4 * 22), steps)
+    longer = mix({"a": A, "b": B}, tokens=4 * 60)
+    loader, said = going_on(loader, longer)
+    assert before + rows_in(loader) == all_rows(longer)
+    assert "the budget is now 60 rows, and was 22" in said
+    assert sum(share.rows for share in loader.summary().values()) == 60
+    assert rows_in(loader) == all_rows(longer)
+
+
+def test_a_member_keeps_its_place_under_a_new_name_and_while_it_is_gone():
+    loader, rows = started(mix({"a": A, "c": C}, tokens=4000), 4)
+    first = loader.locate(0)
+    loader, said = going_on(loader, mix({"renamed": A, "b": B}, tokens=4000))
+    assert "'c' is gone\n  'b' is new" in said
+    rows += rows_in(loader, 4)
+    with pytest.warns(TokbaleWarning, match="also had 2 rows of 'c'.*weight of 0"):
+        assert [it.document for it in loader.locate(0)] == [
+            it.document for it in first if it.member == "a"
+        ]
+    assert {name: it.rows for name, it in loader.summary().items()} == {
+        "renamed": 19,
+        "c": 6,
+        "b": 7,
+    }
+    loader, said = going_on(loader, mix({"c": C}, tokens=4000))
+    assert "'c' is back" in said
+    rows += rows_in(loader, 6)
+    assert sorted(row for row in rows if row[0] >= 300) == all_rows(C)
+
+
+def test_names_are_no_part_of_a_state_that_is_not_changed():
+    loader, before = started(mix({"a": A, "b": B}), 3)
+    renamed = mix({"x": A, "y": B})
+    loader, said = going_on(loader, renamed, on_change="refuse")
+    assert (before + rows_in(loader), said, list(loader.summary())) == (
+        all_rows(renamed),
+        "",
+        ["x", "y"],
+    )
+
+
+def test_what_cannot_keep_the_rule_is_refused_and_the_loader_stays_as_it_was(grown):
+    documents = grown["a"][0]["train"]
+    rows = documents.rows(4)
+    state = started(mix({"a": rows, "inner": mix({"b": B})}, tokens=800), 9)[0].state_dict()
+    inner = {"inner": mix({"b": B})}
+    for data, options, why in [
+        (mix({"a": grown["b"][0]["train"].rows(4), **inner}), {}, "'a' is not.*fingerprint was"),
+        (mix({"a": documents.rows(4, "best-fit"), **inner}), {}, "layout was 'stream'"),
+        (mix({"a": documents[1:].rows(4), **inner}), {}, "old documents come first"),
+        (mix({"a": grown["a"][1]["train"].shuffled().rows(4)}), {}, "old documents come first"),
+        (mix({"a": rows, "inner": mix({"b": B}, seed=1)}), {}, "Mix its members flat"),
+        (mix({"other": documents.rows(8)}), {}, "seq_len was 4 and is now 8"),
+        (mix({"a": rows}, seed=1), {}, "seed was 0 and is now 1"),
+        (mix({"a": rows}, shuffle_block=2), {}, "shuffle_block was None"),
+        (mix({"a": rows}), {"seed": 1}, "seed was 0 and is now 1"),
+        (mix({"a": rows}, tokens=100), {}, "passed 144 tokens.*whole run's budget"),
+        (rows, {}, "was a mixture"),
+        (mix({"a": rows}), {"on_change": "refuse"}, 'on_change="continue"'),
+    ]:
+        loader = Loader(data, 4, **{"on_change": "continue", **options})
+        before = loader.state_dict()
+        with pytest.raises(ArgumentError, match=why):
+            loader.load_state_dict(state)
+        assert loader.state_dict() == before
+    with pytest.raises(ArgumentError, match="on_change must be"):
+        Loader(rows, 4, on_change=True)
+
+
+def test_a_new_name_over_documents_that_were_served_is_pointed_out(grown):
+    documents = grown["a"][0]["train"]
+    loader, _ = started(mix({"all": documents.rows(8)}), 2)
+    _, said = going_on(loader, mix({"some": documents.without([3]).rows(8)}))
+    assert "'some' may serve again the documents that 'all' has served" in said
+
+
+def test_a_damaged_history_is_refused():
+    state = started(A, 2)[0].state_dict()
+    for history in (None, {}, {**state["history"], "changes": [[[0, 0], 0, 8, [0]]]}):
+        with pytest.raises(ArgumentError, match="history is damaged"):
+            Loader(A, 4).load_state_dict({**state, "history": history})
+    with pytest.raises(ArgumentError, match="version"):
+        Loader(A, 4).load_state_dict({**state, "version": 3})
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize("layout", ["stream", "best-fit", "padded"])
+@pytest.mark.parametrize("view", [lambda it: it, lambda it: it.where("n>0")], ids=["all", "where"])
+def test_appended_documents_join_the_pass_and_the_next_lays_out_the_whole(
+    grown, view, layout, shuffle
+):
+    first, second, third = (view(grown["a"][number]["train"]) for number in (0, 1, 3))
+    parts = [first, second[len(first) :], third[len(second) :]]
+    loader, rows = started(first.rows(16, layout), 2, shuffle=shuffle)
+    located = loader.locate(1)
+    loader, said = going_on(loader, second.rows(16, layout), shuffle=shuffle)
+    assert f"has {len(parts[1])} more documents" in said
+    rows += rows_in(loader, 3)
+    loader, _ = going_on(loader, third.rows(16, layout), shuffle=shuffle, prefetch=2)
+    rows += rows_in(pickle.loads(pickle.dumps(loader)))
+    expected = [row for part in parts for row in all_rows(part.rows(16, layout))]
+    assert sorted(rows) == sorted(expected)
+    assert (rows == expected) != shuffle
+
+    indices = [index for batch in loader for index in batch["row_index"].tolist()]
+    assert len(set(indices)) == len(expected) - 20
+    fresh = Loader(third.rows(16, layout), 4, shuffle=shuffle)
+    fresh.set_epoch(1)
+    assert rows_in(loader) == rows_in(fresh)
+    assert loader.locate(1, epoch=0) == located
+
+
+def test_pairs_and_columns_go_on_after_an_append(grown):
+    def pairs(numbers):
+        return [{"prompt": f"{n}?", "chosen": " yes", "rejected": " no"} for n in numbers]
+
+    old = pack(write_jsonl("a.jsonl", pairs(range(9))), "pairs", preference=True)
+    new = pack(write_jsonl("b.jsonl", pairs(range(9, 14))), "pairs", append=True)
+    loader, rows = started(old["train"].pairs(16), 1)
+    rows += rows_in(going_on(loader, new["train"].pairs(16))[0])
+    assert sorted(rows) == sorted(rows_in(Loader(new["train"].pairs(16), 4)))
+
+    old, new = (it["train"].rows(256, "padded", columns=["n"]) for it in grown["c"])
+    loader, _ = going_on(started(old, 1)[0], new)
+    column = grown["c"][1]["train"].column("n")
+    for batch in loader:
+        assert batch["n"].tolist() == column[batch["row_index"].numpy()].tolist()
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_workers_serve_a_steered_run(grown, start_method):
+    loader, _ = started(mix({"a": grown["a"][0]["train"].rows(4), "b": B}), 3)
+    loader.exclude(loader.locate(5))
+    changed = mix({"a": grown["a"][1]["train"].rows(4)}, tokens=400)
+    workers, _ = going_on(loader, changed, num_workers=1, multiprocessing_context=start_method)
+    assert rows_in(workers) == rows_in(going_on(loader, changed)[0])
+
+
+def as_version_1(state):
+    return {**{key: state[key] for key in state if key != "history"}, "version": 1}
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [None, (0.5, 0.3, 0.2), (5, 3, 2), (1, 1, 1), (70, 25, 5), (0.123, 0.877, 0)],
+    ids=str,
+)
+def test_a_state_of_version_1_goes_on_as_one_of_version_2(grown, weights):
+    def mixed(version, names, weights):
+        members = {name: laid_out(grown[name][version]["train"], name) for name in names}
+        return mix(members, weights and dict(zip(names, weights, strict=True)), tokens=10**9)
+
+    loader = Loader(mixed(0, "abc", weights), 1)
+    loader.skip(7_654_321)
+    names = "ca" if weights else "cab"
+    changed = mixed(1, names, (1, 2, 3)[: len(names)])
+    found, said = going_on(as_version_1(loader.state_dict()), changed)
+    assert "six places" not in said
+    assert rows_in(found, 30) == rows_in(going_on(loader, changed)[0], 30)
+
+
+def test_a_released_state_goes_on_and_says_when_it_cannot_be_exact():
+    bale = tokbale.open(TOKENIZER.parent)
+    members = {"x": bale["train"].rows(8, "best-fit"), "y": bale["validation"].rows(8)}
+    released = json.loads((TOKENIZER.parents[1] / "states-v1.json").read_bytes())["mixture"]
+    longer = mix(members, {"x": 0.7, "y": 0.3}, tokens=2000)
+    loader, _ = going_on(released["state"], longer, 2, seed=5)
+    assert next(iter(loader))["input_ids"].tolist() == released["next"]
+    with pytest.raises(ArgumentError, match="layout was 'best-fit'"):
+        going_on(released["state"], mix({**members, "x": bale["train"].rows(8)}), 2, seed=5)
+
+    loader, before = started(mix({"a": A, "b": B}, {"a": 2**0.5, "b": 1}), 5)
+    loader, said = going_on(as_version_1(loader.state_dict()), mix({"a": A, "b": B}))
+    assert "only to six places" in said
+    assert len({*before, *rows_in(loader, 5)}) == 40
+
+
+def stage(name, rows, seq_len=4, **sources):
+    return Stage(name, sources, tokens=rows * seq_len, seq_len=seq_len)
+
+
+HALVES = [stage("one", 25, a=A.documents), stage("two", 25, a=A.documents)]
+
+
+def test_carry_over_goes_on_across_stages_of_one_width():
+    plan = Curriculum(HALVES, carry_over=True)
+    rows = rows_in(Loader(plan, 4))
+    assert sorted(rows) == all_rows(A)
+    second = pickle.loads(pickle.dumps(plan.rows("two")))
+    assert rows == all_rows(plan.rows("one")) + all_rows(second)
+    assert rows_in(Loader(second, 4)) == rows[25:]
+    assert rows[:25] == all_rows(Curriculum(HALVES, carry_over=False).rows("one"))
+
+
+def test_stages_that_repeat_rows_and_leave_others_unseen_get_a_warning():
+    with pytest.warns(TokbaleWarning, match="'two' starts 'a' again: about 50%.*carry_over=True"):
+        unset = Curriculum(HALVES)
+    assert rows_in(Loader(unset, 4)) == rows_in(Loader(Curriculum(HALVES, carry_over=False), 4))
+    wider = [HALVES[0], stage("two", 12, seq_len=8, a=A.documents)]
+    for carry_over in (None, True):
+        with pytest.warns(TokbaleWarning, match=r"another seq_len.*docs\[:n\]"):
+            Curriculum(wider, carry_over=carry_over)
+    Curriculum([stage("whole", 50, a=A.documents), HALVES[1]])
+
+
+def test_stages_are_edited_and_added_from_the_current_one_on():
+    a, b, c = A.documents, B.documents, C.documents
+    first = stage("one", 10, a=a)
+    loader, rows = started(
+        Curriculum([first, stage("two", 20, a=a, b=b), stage("three", 9, c=c)], carry_over=True), 5
+    )
+    located = [loader.locate(step) for step in range(5)]
+    stages = [first, stage("two", 30, b=b, c=c), stage("new", 99, a=a), stage("three", 99, b=b)]
+    loader, said = going_on(loader, Curriculum(stages, carry_over=True))
+    assert "in the stage 'two', 'a' is gone" in said
+    assert "the stage 'new' is in the place of 'three'" in said
+    rows += rows_in(loader)
+    assert len(rows) == 238
+    for rows_of_source in (all_rows(A), all_rows(B)):
+        own = [row for row in rows if row in rows_of_source]
+        assert sorted(own[: len(rows_of_source)]) == rows_of_source
+    assert [loader.locate(step) for step in range(5)] == located
+    assert {name: it.rows for name, it in loader.summary().items()} == Counter(
+        "abc"[row[0] // 100 - 1] for row in rows
+    )
+
+
+def test_a_finished_curriculum_goes_on_into_a_stage_that_is_added():
+    loader, rows = started(Curriculum(HALVES[:1], carry_over=True), None)
+    loader, _ = going_on(loader, Curriculum(HALVES, carry_over=True))
+    assert sorted(rows + rows_in(loader)) == all_rows(A)
+
+
+def test_stages_that_have_begun_must_stay():
+    one, two = stage("one", 8, a=A.documents), stage("two", 20, b=B.documents)
+    loader, _ = started(Curriculum([one, two]), 3)
+    for stages, why in [
+        ([stage("one", 12, a=A.documents), two], "'one' is over, and has been edited"),
+        ([two], "Keep the stages that have begun"),
+        ([one, stage("new", 8, c=C.documents), two], "'new' is in the place of 'two'"),
+        ([one, stage("two", 20, seq_len=8, b=B.documents)], "seq_len was 4"),
+        ([one, stage("two", 3, b=B.documents)], "whole stage's budget"),
+    ]:
+        with pytest.raises(ArgumentError, match=why):
+            going_on(loader, Curriculum(stages))
+
+
+@pytest.mark.filterwarnings("ignore:.*are left out")
+def test_a_curriculum_goes_on_after_an_append_to_the_bale_of_a_stage_that_is_over():
+    old, new = versions_of("bale", [40, 20])
+    held_out = [old["train"].text(3), new["train"].text(50)]
+    other = pack(
+        write_jsonl("b.jsonl", ["text " * 99]),
+        holdout={"validation": write_jsonl("c.jsonl", held_out)},
+    )
+
+    def plan(bale):
+        late = Stage("late", {"b": other}, tokens=256 * 200, seq_len=256, replay=0.5)
+        stages = [stage("early", 8, seq_len=256, a=bale, b=other), late]
+        return Curriculum(stages, layout="padded", carry_over=True)
+
+    loader, _ = started(plan(old), 4)
+    loader, said = going_on(loader, plan(new))
+    assert "'a' has 19 more documents" in said
+    places = [place for step in range(len(loader)) for place in loader.locate(step)]
+    documents = [place.document for place in places if place.member == "a"]
+    assert sorted(documents[:58]) == [number for number in range(60) if number not in (3, 50)]
