@@ -8,7 +8,7 @@ from itertools import islice
 
 import tokbale
 import torch
-from tokbale.torch import Loader
+from tokbale.torch import Loader, evaluate
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 FIELDS = ["input_ids", "labels", "position_ids", "num_targets"]
@@ -20,19 +20,7 @@ def tiny_model(vocab_size):
     return AutoModelForCausalLM.from_config(config)
 
 
-@torch.no_grad()
-def validation_loss(model, rows):
-    model.eval()
-    total = count = 0
-    for batch in Loader(rows, 2, shuffle=False, fields=FIELDS):
-        loss = model(**batch.to(model.device).for_transformers()).loss
-        total += loss.item() * batch["num_targets"]
-        count += batch["num_targets"]
-    return total / count
-
-
 def train_an_epoch(model, optimizer, loader, micro_batches):
-    model.train()
     batches = iter(loader)
     while step := list(islice(batches, micro_batches)):
         # Rows differ in how much is supervised, so the loss is a mean over the step's targets.
@@ -68,10 +56,10 @@ if __name__ == "__main__":
         model, rate = AutoModelForCausalLM.from_pretrained(options.model), 2e-5
     else:
         model, rate = tiny_model(bale.vocab_size), 0.02
-    model.to("cuda" if torch.cuda.is_available() else "cpu")
+    model.to("cuda" if torch.cuda.is_available() else "cpu").train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=rate)
     loader = Loader(train, 2, fields=FIELDS)
-    print(f"before: validation loss {validation_loss(model, validation):.2f}")
+    print(f"before: validation loss {evaluate(model, validation, 2).loss:.2f}")
     for epoch in range(options.epochs):
         train_an_epoch(model, optimizer, loader, micro_batches=2)
-        print(f"epoch {epoch}: validation loss {validation_loss(model, validation):.2f}")
+        print(f"epoch {epoch}: validation loss {evaluate(model, validation, 2).loss:.2f}")

@@ -11,7 +11,7 @@ from pydoc_data.topics import topics
 import tokbale
 import torch
 from tokbale import Curriculum, Stage
-from tokbale.torch import Loader
+from tokbale.torch import Loader, evaluate
 from transformers import LlamaConfig, LlamaForCausalLM
 
 HUB = "hf://datasets"
@@ -65,15 +65,6 @@ def local_stages():
     return [("prose", {"prose": prose}, 48), ("code", {"code": code}, 64)]
 
 
-@torch.no_grad()
-def validation_loss(model, rows):
-    total = count = 0
-    for batch in Loader(rows, 32, shuffle=False, fields=["input_ids", "targets", "num_targets"]):
-        total += model(**batch.for_transformers()).loss.item() * batch["num_targets"]
-        count += batch["num_targets"]
-    return total / count
-
-
 def train(stages, tokens, replay):
     plan = Curriculum(
         [
@@ -99,7 +90,8 @@ def train(stages, tokens, replay):
             optimizer.step()
             optimizer.zero_grad()
         losses = [
-            f"{name} {validation_loss(model, rows):.2f}" for name, rows in plan.validation().items()
+            f"{name} {evaluate(model, rows, 32).loss:.2f}"
+            for name, rows in plan.validation().items()
         ]
         print(f"replay {replay:.0%}, after {stage.name}: validation loss on {', '.join(losses)}")
 

@@ -8,13 +8,22 @@ from masked_bales import sum_chat
 from support import ROOT, code_blocks, real_texts, run_shell, write_jsonl
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES_WITH_BALES = (
+    "layouts",
+    "training",
+    "steering",
+    "frameworks",
+    "export",
+    "format",
+    "importing",
+)
 GPT2 = "openai-community/gpt2"
 
 
 def give_the_page_its_data(page, hub):
     texts = real_texts(1200)
     write_jsonl("data/corpus.jsonl", texts[:600])
-    if page.stem in ("layouts", "training", "export", "format", "importing"):
+    if page.stem in PAGES_WITH_BALES:
         tokbale.pack("data", "bale", tokenizer=GPT2, split={"validation": 0.1})
         tokbale.pack(tokbale.Texts(texts[600:]), "code", tokenizer=GPT2, split={"validation": 0.1})
     if page.stem == "views":
@@ -41,6 +50,7 @@ def give_the_page_its_data(page, hub):
     [page for page in PAGES if page.stem != "scaling" and code_blocks(page)],
     ids=lambda page: page.stem,
 )
+@pytest.mark.filterwarnings("ignore:the run goes on with changes")
 def test_the_examples_run(page, hub):
     give_the_page_its_data(page, hub)
     names = {}
