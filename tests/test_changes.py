@@ -202,6 +202,17 @@ def test_a_new_name_over_documents_that_were_served_is_pointed_out(grown):
     assert "'some' may serve again the documents that 'all' has served" in said
 
 
+def test_a_position_can_be_set_back_past_a_ramp_but_not_past_other_weights():
+    loader, rows = started(mix({"a": A, "b": B}), 3)
+    loader.batch_size = 2
+    earlier = {**loader.state_dict(), "position": 4}
+    assert rows_in(going_on(earlier, mix({"a": A, "b": B}))[0], 2) == rows[4:]
+    changed = mix({"a": A, "b": B}, {"a": 1, "b": 9})
+    earlier = {**going_on(loader, changed)[0].state_dict(), "position": 4}
+    with pytest.raises(ArgumentError, match="before a change"):
+        going_on(earlier, changed)
+
+
 def test_a_damaged_history_is_refused():
     state = started(A, 2)[0].state_dict()
     for history in (None, {}, {**state["history"], "changes": [[[0, 0], 0, 8, [0]]]}):

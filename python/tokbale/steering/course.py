@@ -22,7 +22,7 @@ from tokbale.steering.legs import Leg
 from tokbale.steering.replay import Standing, Stretch
 
 
-class Run(NamedTuple):
+class Portion(NamedTuple):
     """Some of a source's indices, and the documents that are laid out for them."""
 
     first_index: int
@@ -121,16 +121,16 @@ class Course:
             for name, member in leg.members.items()
         }
 
-    def runs(self, source: int, standing: Standing) -> Iterator[Run]:
+    def portions(self, source: int, standing: Standing) -> Iterator[Portion]:
         """In the order of the source's indices: the parts of its pass, then any later pass."""
         parts, sizes = standing.cursor.parts, self.history.sources[source].sizes
         versions = sizes[standing.version + 1 - len(parts) : standing.version + 1]
         index = documents = 0
         for part, size in zip(parts, versions, strict=True):
-            yield Run(index, part.rows, range(documents, size.documents), first_row=index)
+            yield Portion(index, part.rows, range(documents, size.documents), first_row=index)
             index, documents = index + part.rows, size.documents
         if len(parts) > 1:
-            yield Run(index, standing.cursor.rows, range(documents), first_row=0)
+            yield Portion(index, standing.cursor.rows, range(documents), first_row=0)
 
     def rows_of(self, source: int, documents: range) -> Servable:
         member = self.members[source]
@@ -153,11 +153,11 @@ class Course:
             return leg
         views, labels, leaves = [], [], list[Leaf]()
         for member, source in enumerate(span.stretch.blend.sources):
-            for run in self.runs(source, span.standings[member]):
-                rows = self.rows_of(source, run.documents)
+            for portion in self.portions(source, span.standings[member]):
+                rows = self.rows_of(source, portion.documents)
                 assert isinstance(rows, ServableRows)
                 views.append(rows.view)
-                labels.append((member, run.first_row))
+                labels.append((member, portion.first_row))
                 leaves += rows.leaves
         view = _native.View.joined(views, labels)
         if exclusions := self.history.exclusions:

@@ -62,12 +62,12 @@ def locations(course: Course, epoch: int, number: int, world_size: int) -> list[
         if source not in course.members:
             gone[name] += 1
             continue
-        runs = course.runs(source, span.standings[member])
-        run = next(it for it in runs if index < it.first_index + it.rows)
-        rows = course.rows_of(source, run.documents)
+        portions = course.portions(source, span.standings[member])
+        portion = next(it for it in portions if index < it.first_index + it.rows)
+        rows = course.rows_of(source, portion.documents)
         assert isinstance(rows, ServableRows)
         row, path = (position, [name]) if track.is_mixture else (index, [])
-        for members, documents, document, _, tokens in rows.pieces(index - run.first_index):
+        for members, documents, document, _, tokens in rows.pieces(index - portion.first_index):
             whole, document = documents.whole, documents.number(document)
             if whole not in excluded:
                 excluded[whole] = excluded_from(whole, history.exclusions, place)

@@ -51,7 +51,7 @@ def resumed(
         history = first_history(legs, ordering, last.size, course.drop_last)
         if is_changed:
             history = version_1.history_of(data, legs, ordering, history.changes[0])
-    place = _checked_place(state, history)
+    history, place = _placed(state, history)
     if version == 1:
         history = version_1.served_up_to(history, place)
 
@@ -95,11 +95,15 @@ def _saved_history(state: Mapping[str, Any]) -> History:
     raise ArgumentError(f"the state's history is damaged: {why}")
 
 
-def _checked_place(state: Mapping[str, Any], history: History) -> Place:
-    epoch = checks.integer("the state's epoch", state.get("epoch"), history.changes[-1].place.epoch)
-    last = history.changes_in(epoch)[-1]
-    least, most = last.place.position, sum(blend.rows for blend in history.blends_of(last))
-    return Place(epoch, checks.integer("the state's position", state.get("position"), least, most))
+def _placed(state: Mapping[str, Any], history: History) -> tuple[History, Place]:
+    """A program may have set the state's place back, past changes of the batch size alone."""
+    epoch = checks.integer("the state's epoch", state.get("epoch"))
+    most = sum(blend.rows for blend in history.blends_of(history.changes_in(epoch)[-1]))
+    place = Place(epoch, checks.integer("the state's position", state.get("position"), 0, most))
+    kept = tuple(change for change in history.changes if change.place <= place)
+    if any(it.grown or it.blends != kept[-1].blends for it in history.changes[len(kept) :]):
+        raise ArgumentError("the state's position lies before a change in its own history")
+    return replace(history, changes=kept), place
 
 
 def _continued(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import islice
 from typing import Any, cast
 
@@ -171,7 +172,7 @@ class Loader:
         """The number of the last batch in its epoch, as `locate` takes it."""
         return self._last.number if self._last else None
 
-    @property
+    @cached_property
     def sampler(self) -> EpochSetter:
         """For trainers that call `loader.sampler.set_epoch`, as Lightning does."""
         return EpochSetter(self, self._progress)
