@@ -37,10 +37,11 @@ sharded = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp_replicate", "dp_sh
 found["mesh"] = indices(loader_of(group=mesh["dp"]))
 found["group"] = indices(loader_of(group=mesh.get_group("dp")))
 found["sharded"] = indices(loader_of(group=sharded))
-try:
-    loader_of(group=mesh)
-except tokbale.ArgumentError as error:
-    found["whole mesh"] = str(error)
+for name, wrong in (("whole mesh", mesh), ("model's dimension", mesh["tp"])):
+    try:
+        loader_of(group=wrong)
+    except tokbale.ArgumentError as error:
+        found[name] = str(error)
 
 torch.manual_seed(0)
 table = torch.nn.Embedding(bale.vocab_size, bale.vocab_size)

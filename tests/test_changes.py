@@ -14,6 +14,7 @@ from support import TOKENIZER, pack, write_jsonl
 from tokbale import ArgumentError, Curriculum, Stage, TokbaleWarning, mix
 from tokbale.data.mixing import servable_mixture_of
 from tokbale.torch import Loader
+from torch.distributed import checkpoint
 
 A, B, C = numbered(100, 50), numbered(200, 40), numbered(300, 30)
 
@@ -121,7 +122,7 @@ def test_a_small_share_holds_though_the_weights_change_at_every_step():
         )
         rows += rows_in(loader, 1)
     assert 17 <= sum(row[0] >= 200 for row in rows) <= 23
-    assert len(json.dumps(loader.state_dict())) < 13_000
+    assert len(json.dumps(loader.state_dict())) < 14_000
 
 
 @pytest.mark.parametrize("steps", [3, 6, None], ids=["midway", "at its last step", "finished"])
@@ -133,6 +134,44 @@ def test_a_larger_budget_goes_on_as_if_it_had_always_been(steps):
     assert "the budget is now 60 rows, and was 22" in said
     assert sum(share.rows for share in loader.summary().values()) == 60
     assert rows_in(loader) == all_rows(longer)
+
+
+@pytest.mark.parametrize(
+    "version", [lambda state: state, lambda state: as_version_1(state)], ids="21"
+)
+def test_a_finished_run_goes_on_from_its_last_row_or_says_that_it_starts_again(version):
+    def mixed(weight, rows):
+        return mix({"a": A, "b": B}, {"a": 1, "b": weight}, tokens=4 * rows)
+
+    loader, before = started(mixed(1, 14), None, drop_last=True)
+    loader, said = going_on(version(loader.state_dict()), mixed(2, 14), drop_last=True)
+    assert "the mixture starts again and repeats its rows" in said
+    after = rows_in(going_on(loader, mixed(2, 30))[0])
+    assert (len(before), len(after), len({*before, *after})) == (12, 18, 30)
+
+
+@pytest.mark.filterwarnings("ignore:the run goes on", "ignore:torch.distributed is")
+def test_torchs_distributed_checkpoints():
+    def loaded(data, folder, **options):
+        loader = Loader(data, 4, on_change="continue")
+        checkpoint.load({"loader": loader}, checkpoint_id=folder, **options)
+        return rows_in(loader)
+
+    def partly():
+        return checkpoint.DefaultLoadPlanner(allow_partial_load=True)
+
+    mixed = mix({"a": A, "b": B})
+    loader, _ = started(mixed, 2)
+    checkpoint.save({"loader": as_version_1(loader.state_dict())}, checkpoint_id="old")
+    assert loaded(mixed, "old", planner=partly()) == all_rows(mixed)[8:]
+
+    loader.exclude(loader.locate(5))
+    loader.skip(1)
+    checkpoint.save({"loader": loader}, checkpoint_id="new")
+    for data in (mixed, mix({"a": A, "b": B}, {"a": 1, "b": 3}), mix({"b": B})):
+        assert loaded(data, "new") == rows_in(going_on(loader, data)[0])
+    more = mix({"a": A, "b": B, "c": C})
+    assert loaded(more, "new", planner=partly()) == rows_in(going_on(loader, more)[0])
 
 
 def test_a_member_keeps_its_place_under_a_new_name_and_while_it_is_gone():
@@ -177,7 +216,9 @@ def test_what_cannot_keep_the_rule_is_refused_and_the_loader_stays_as_it_was(gro
         (mix({"a": documents.rows(4, "best-fit"), **inner}), {}, "layout was 'stream'"),
         (mix({"a": documents[1:].rows(4), **inner}), {}, "old documents come first"),
         (mix({"a": grown["a"][1]["train"].shuffled().rows(4)}), {}, "old documents come first"),
-        (mix({"a": rows, "inner": mix({"b": B}, seed=1)}), {}, "Mix its members flat"),
+        (mix({"a": rows, "inner": mix({"b": B}, seed=1)}), {}, "a mixture that is a member cannot"),
+        (mix({"a": rows, "b": B}), {}, "'b' would serve the rows of 'inner' again"),
+        (mix({"x": mix({"a": rows}), **inner}), {}, "'x' would serve the rows of 'a' again"),
         (mix({"other": documents.rows(8)}), {}, "seq_len was 4 and is now 8"),
         (mix({"a": rows}, seed=1), {}, "seed was 0 and is now 1"),
         (mix({"a": rows}, shuffle_block=2), {}, "shuffle_block was None"),
@@ -199,7 +240,7 @@ def test_a_new_name_over_documents_that_were_served_is_pointed_out(grown):
     documents = grown["a"][0]["train"]
     loader, _ = started(mix({"all": documents.rows(8)}), 2)
     _, said = going_on(loader, mix({"some": documents.without([3]).rows(8)}))
-    assert "'some' may serve again the documents that 'all' has served" in said
+    assert "'some' may serve again any documents that it shares with 'all'" in said
 
 
 def test_a_position_can_be_set_back_past_a_ramp_but_not_past_other_weights():
@@ -215,11 +256,14 @@ def test_a_position_can_be_set_back_past_a_ramp_but_not_past_other_weights():
 
 def test_a_damaged_history_is_refused():
     state = started(A, 2)[0].state_dict()
-    for history in (None, {}, {**state["history"], "changes": [[[0, 0], 0, 8, [0]]]}):
+    for history in (None, {}, state["history"].replace("50", "51")):
         with pytest.raises(ArgumentError, match="history is damaged"):
             Loader(A, 4).load_state_dict({**state, "history": history})
     with pytest.raises(ArgumentError, match="version"):
         Loader(A, 4).load_state_dict({**state, "version": 3})
+    for data in (None, 5, "x", {"stage 0": 1}, {"members": {}}):
+        with pytest.raises(ArgumentError):
+            going_on({**as_version_1(state), "data": data}, A)
 
 
 @pytest.mark.parametrize("shuffle", [True, False])
@@ -281,7 +325,7 @@ def as_version_1(state):
 
 @pytest.mark.parametrize(
     "weights",
-    [None, (0.5, 0.3, 0.2), (5, 3, 2), (1, 1, 1), (70, 25, 5), (0.123, 0.877, 0)],
+    [None, (0.5, 0.3, 0.2), (5, 3, 2), (1, 1, 1), (70, 25, 5), (0.123, 0.877, 0), (0.25, 0.7, 1)],
     ids=str,
 )
 def test_a_state_of_version_1_goes_on_as_one_of_version_2(grown, weights):
@@ -342,6 +386,19 @@ def test_stages_that_repeat_rows_and_leave_others_unseen_get_a_warning():
     Curriculum([stage("whole", 50, a=A.documents), HALVES[1]])
 
 
+def test_carry_over_warns_of_other_views_or_versions_of_the_same_documents(grown):
+    old, new = (grown["a"][number]["train"] for number in (0, 1))
+
+    def plan(first, second):
+        return Curriculum([stage("one", 99, a=first), stage("two", 60, a=second)], carry_over=True)
+
+    for first, second in [(old, new), (old, old.shuffled()), (new.where("n>0"), old)]:
+        with pytest.warns(TokbaleWarning, match="No order carries over to another view"):
+            plan(first, second)
+    plan(new[:15], new[15:])
+    plan(old, new[len(old) :])
+
+
 def test_stages_are_edited_and_added_from_the_current_one_on():
     a, b, c = A.documents, B.documents, C.documents
     first = stage("one", 10, a=a)
@@ -352,7 +409,7 @@ def test_stages_are_edited_and_added_from_the_current_one_on():
     stages = [first, stage("two", 30, b=b, c=c), stage("new", 99, a=a), stage("three", 99, b=b)]
     loader, said = going_on(loader, Curriculum(stages, carry_over=True))
     assert "in the stage 'two', 'a' is gone" in said
-    assert "the stage 'new' is in the place of 'three'" in said
+    assert "the stage 'new' is new\n  the stage 'three' has moved" in said
     rows += rows_in(loader)
     assert len(rows) == 238
     for rows_of_source in (all_rows(A), all_rows(B)):

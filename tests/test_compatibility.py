@@ -127,7 +127,7 @@ def add_steering(surface):
         ("torch.Loader", "context=None", "context=None, group=None, on_change='refuse'"),
     ]:
         surface[f"tokbale.{name}"] = surface[f"tokbale.{name}"].replace(old, new)
-    of_loader = {"skip": "(self, steps)", "exclude": "(self, places)", "summary": "(self)"}
+    of_loader = {"skip": "(self, steps)", "exclude": "(self, locations)", "summary": "(self)"}
     of_loader |= dict.fromkeys(["step", "sampler", "batch_sampler"])
     # These three were plain attributes.
     of_loader |= dict.fromkeys(["batch_size", "rank", "world_size"])

@@ -59,13 +59,19 @@ def test_dropout_is_off_and_each_module_gets_its_mode_back():
 
 def test_where_the_bytes_are_not_known_there_is_only_a_loss():
     def uniform(batch):
-        return torch.zeros(*batch["input_ids"].shape, 400)
+        return torch.zeros(*batch["segment_ids"].shape, 400)
 
     masked = pack(Texts([{"prompt": "a", "completion": " b"}]), completion=True)["train"]
     arrays = Documents.from_arrays(range(9), [0, 9])
     for rows in (masked.rows(16), arrays.rows(4), TextDataset(TEXTS, TOKENIZER, 8)):
         assert evaluate(uniform, rows, 2)[:2] == (pytest.approx(math.log(400)), None)
-    for model, rows, why in [(uniform, arrays, "takes rows"), (len, arrays.rows(4), "logits")]:
+    for model, rows, why in [
+        (uniform, arrays, "takes rows"),
+        (len, arrays.rows(4), "logits"),
+        ("gpt2", arrays.rows(4), "give a transformers"),
+        (torch.nn.Embedding(9, 9), arrays.rows(4), "lambda batch"),
+        (lambda batch: uniform(batch)[..., :7], arrays.rows(4), "the id 7"),
+    ]:
         with pytest.raises(ArgumentError, match=why):
             evaluate(model, rows, 2)
     with pytest.raises(tokbale.DataError, match="nothing to predict"):

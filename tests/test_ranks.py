@@ -39,6 +39,7 @@ def test_ranks_that_share_a_model_get_the_same_rows(found, documents):
         assert own["mesh"] == own["group"] == indices(documents.rows(8), rank // 2, 2)
         assert own["sharded"] == indices(documents.rows(8), rank, 4)
         assert "mesh['dp']" in own["whole mesh"]
+        assert "mesh['dp']" in own["model's dimension"]
         assert "after init_process_group" in own["early"]
 
 
@@ -55,7 +56,7 @@ def test_accelerate_shards_once_and_resumes(found, documents):
         expected = indices(mixed, rank, 4, steps=5)
         assert own["accelerate"] == expected[:2] + expected[3:]
         assert own["state"] == found[0]["state"]
-    assert found[0]["state"]["history"]["exclusions"]
+    assert '"exclusions"' in found[0]["state"]["history"]
 
 
 def test_a_group_must_be_one(documents):

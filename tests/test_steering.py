@@ -56,6 +56,17 @@ def test_a_running_loop_follows_at_the_next_batch(options):
     assert (loader.epoch, len(loader), loader.batch_size) == (1, 5, 10)
 
 
+def test_a_new_loop_goes_on_after_steering_unless_the_epoch_is_set():
+    order, (loader, rows) = rows_in(Loader(A, 4)), started(A, 2)
+    loader.batch_size = 8
+    rows += rows_in(loader, 1)
+    loader.exclude(loader.locate(0)[0])
+    assert rows + rows_in(loader, 1) == order[:24]
+    loader.batch_size = 2
+    loader.set_epoch(0)
+    assert rows_in(loader, 1) == [(0,) * 4, order[1]]
+
+
 def test_a_look_at_the_first_batch_does_not_disturb_a_steered_loop():
     loader, _ = started(mix({"a": A}, tokens=400), 3)
     changed = mix({"a": A, "b": B}, tokens=400)
@@ -117,6 +128,7 @@ def test_what_cannot_be_set_or_done_raises():
         lambda: loader.exclude(3),
         lambda: loader.exclude([3]),
         lambda: loader.exclude(place),
+        lambda: loader.exclude(place._replace(document="1")),
         lambda: samples.exclude([]),
         samples.summary,
     ):

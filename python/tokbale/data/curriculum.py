@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from math import fsum
 from typing import TypedDict
@@ -15,7 +15,7 @@ from tokbale.data.layout import settings_for
 from tokbale.data.mixing import Mixture, carried_over, checked_weights, mix, servable_mixture_of
 from tokbale.data.overlaps import validation_for, without_held_out
 from tokbale.data.repeats import Use, warn_of_repeats
-from tokbale.data.rows import Rows
+from tokbale.data.rows import Rows, servable_rows_of
 from tokbale.data.servable import servable_of
 from tokbale.data.stores import DocumentStore
 from tokbale.errors import ArgumentError, NoSuchNameError
@@ -94,13 +94,19 @@ def _going_on(mixed: Mixture, cursors: dict[SourceKey, Cursor]) -> Mixture:
     return mixed
 
 
-def _uses(stage: Stage, mixed: Mixture, keys: Mapping[str, str]) -> list[Use]:
-    return [
-        Use(
-            stage.name, name, keys[name], stage.seq_len, it.rows, it.epochs, name not in stage.bales
+def _uses(stage: Stage, mixed: Mixture) -> Iterator[Use]:
+    for name, share in mixed.summary().items():
+        documents = servable_rows_of(mixed.members[name]).leaves[0].documents
+        yield Use(
+            stage.name,
+            name,
+            _key_of(documents),
+            documents,
+            stage.seq_len,
+            share.rows,
+            share.epochs,
+            is_only_replayed=name not in stage.bales,
         )
-        for name, it in mixed.summary().items()
-    ]
 
 
 class _LayoutOptions(TypedDict):
@@ -181,7 +187,7 @@ class Curriculum:
                 members, weights, tokens=stage.tokens, seed=stage_seed, shuffle_block=shuffle_block
             )
             self._rows[stage.name] = _going_on(mixed, cursors) if carry_over else mixed
-            uses += _uses(stage, mixed, sources)
+            uses += _uses(stage, mixed)
             for name, share in stage._shares().items():
                 known, tokens = earlier.get(sources[name], (name, 0.0))
                 earlier[sources[name]] = known, tokens + share * (1 - stage.replay) * stage.tokens

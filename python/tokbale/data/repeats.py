@@ -2,11 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
+import numpy as np
+
+from tokbale.data.stores import DocumentStore, Indices
 from tokbale.errors import warn
 
 _SLICES = "give each stage its own documents, such as docs[:n] and docs[n:]"
+_SAMPLED_DOCUMENTS, _PIECE_DOCUMENTS = 1000, 1 << 20
 
 
 class Use(NamedTuple):
@@ -16,6 +21,7 @@ class Use(NamedTuple):
     member: str
     # Equal for the same documents.
     key: str
+    documents: DocumentStore
     seq_len: int
     rows: int
     epochs: float
@@ -38,6 +44,8 @@ def warn_of_repeats(uses: Sequence[Use], carry_over: bool | None) -> None:
         # If one order goes through all the rows, nothing is left unseen.
         if max(orders) < 1:
             _warn_of_first(same, bool(carry_over))
+    if carry_over:
+        _warn_of_overlaps(uses)
 
 
 def _warn_of_first(uses: Sequence[Use], carries: bool) -> None:
@@ -52,9 +60,49 @@ def _warn_of_first(uses: Sequence[Use], carries: bool) -> None:
                 way_out = "Say carry_over=True to go on where it stopped"
             else:
                 way_out = f"No order carries over to another seq_len: {_SLICES}"
-            warn(
-                f"the stage {later.stage!r} starts {later.member!r} again: about "
-                f"{100 * earlier.epochs:.2g}% of what it serves of it was in {earlier.stage!r}, "
-                f"while some is never served. {way_out}. carry_over=False accepts the repeats"
-            )
+            _warn(later, earlier, earlier.epochs, way_out)
             return
+
+
+def _warn(later: Use, earlier: Use, share: float, way_out: str) -> None:
+    percent = f"{100 * share:.0f}%" if share >= 0.01 else "under 1%"
+    warn(
+        f"the stage {later.stage!r} starts {later.member!r} again: about {percent} of what it "
+        f"serves of it was in {earlier.stage!r}, while some is never served. {way_out}. "
+        "carry_over=False accepts the repeats"
+    )
+
+
+def _warn_of_overlaps(uses: Sequence[Use]) -> None:
+    """Other documents of one split, such as a view's, have other rows and so another order."""
+    partial = [use for use in uses if use.rows and use.epochs < 1]
+    pairs = [
+        (earlier, later)
+        for earlier, later in combinations(partial, 2)
+        if earlier.stage != later.stage and earlier.key != later.key
+        if earlier.documents.is_of_split_of(later.documents)
+    ]
+    samples = {later.key: _sample(later.documents) for _, later in pairs}
+    stores = {earlier.key: earlier.documents for earlier, _ in pairs}
+    held = {key: _among(np.concatenate([*samples.values()]), it) for key, it in stores.items()}
+    for earlier, later in pairs:
+        share = np.isin(samples[later.key], held[earlier.key]).mean() * earlier.epochs
+        if later.rows * share >= 1:
+            _warn(later, earlier, share, f"No order carries over to another view: {_SLICES}")
+            return
+
+
+def _sample(documents: DocumentStore) -> Indices:
+    """The numbers in their split of a few, spread evenly."""
+    count = min(len(documents), _SAMPLED_DOCUMENTS)
+    return documents.numbers(np.arange(count, dtype=np.int64) * len(documents) // count)
+
+
+def _among(numbers: Indices, documents: DocumentStore) -> Indices:
+    if documents.is_whole:
+        return numbers[numbers < len(documents)]
+    is_held = np.zeros(len(numbers), bool)
+    for start in range(0, len(documents), _PIECE_DOCUMENTS):
+        piece = np.arange(start, min(start + _PIECE_DOCUMENTS, len(documents)), dtype=np.int64)
+        is_held |= np.isin(numbers, documents.numbers(piece))
+    return numbers[is_held]

@@ -101,6 +101,17 @@ class DocumentStore(ABC):
         """As the fingerprint takes it of a split."""
         return self.native.documents_hash()
 
+    @cached_property
+    def fingerprints(self) -> frozenset[str]:
+        """That of its bale or arrays, and those from before any appends."""
+        earlier = (self.bale and self.bale.manifest.earlier) or []
+        own = str(self.whole.identity["fingerprint"])
+        return frozenset([own, *(version.fingerprint for version in earlier)])
+
+    def is_of_split_of(self, other: DocumentStore) -> bool:
+        """In any version. An append leaves old documents their numbers."""
+        return self.split == other.split and not self.fingerprints.isdisjoint(other.fingerprints)
+
     def as_of(self, earlier: DocumentStore) -> tuple[int, Identity]:
         """The count and identity of its first documents that `whole` had when it was `earlier`."""
         return len(earlier), earlier.identity

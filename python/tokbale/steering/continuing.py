@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tokbale.steering.course import counted
+from tokbale.steering import replay
 from tokbale.steering.grid import Grid
 from tokbale.steering.history import Blend, History, Place, Track
 from tokbale.steering.legs import (
@@ -58,9 +58,13 @@ def reopened(history: History, place: Place, legs: Sequence[Leg]) -> tuple[Histo
     grid = Grid(history, then, drop_last=True)
     steps = Grid(history, then, then.drops).steps_before(ended.position)
     is_longer = sum(len(leg.data) for leg in legs) > grid.bounds[-1]
-    if not is_longer or steps < grid.count or then.blends != last.blends:
+    # The weights may have changed since, but a position must still mean what it did.
+    has_same_bounds = Grid(history, last, last.drops).bounds == grid.bounds
+    if not (is_longer and has_same_bounds) or steps < grid.count:
         return history, place
-    return replace(counted(history, ended, -1), ended=None).rewound(ended, steps), ended
+    # That epoch is counted again when it ends.
+    uncounted = {source: -rows for source, rows in replay.rows_served(history, ended).items()}
+    return replace(replay.with_served(history, uncounted), ended=None).rewound(ended, steps), ended
 
 
 def continued(
@@ -86,6 +90,7 @@ def continued(
         members.append(matching.match(leg, history.tracks[number].members))
         if number < current:
             _check_unedited(leg, old[number], blend_of(leg, members[-1]), matching)
+    matching.check_none_is_regrouped()
     _check_budget(legs[current], place.position - bounds[current])
     history = replace(history, sources=tuple(matching.sources))
     return _with_legs(history, place, legs, members, matching.grown, ordering)
@@ -122,8 +127,8 @@ def _check_unedited(leg: Leg, was: Blend, now: Blend, matching: Matching) -> Non
     is_same = was.rows == now.rows and set(was.sources) == set(now.sources)
     # The shares of rows follow from the sources' sizes, so an append moves them.
     if is_same and not any(map(matching.is_appended, now.sources)):
-        is_same = dict(zip(was.sources, was.parts, strict=True)) == dict(
-            zip(now.sources, now.parts, strict=True)
+        is_same = dict(zip(was.sources, was.weights, strict=True)) == dict(
+            zip(now.sources, now.weights, strict=True)
         )
     if not is_same:
         raise refusal(

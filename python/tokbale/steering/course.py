@@ -43,7 +43,7 @@ class Span:
     @cached_property
     def order(self) -> _native.Order:
         cursors = [standing.cursor for standing in self.standings]
-        return _native.Order(cursors, self.stretch.blend.parts, self.stretch.start)
+        return _native.Order(cursors, self.stretch.blend.weights, self.stretch.start)
 
 
 class Course:
@@ -77,7 +77,8 @@ class Course:
         history = self.history
         if epoch != place.epoch and place.position:
             skips = tuple(skip for skip in history.skips if skip.epoch == place.epoch)
-            history = replace(counted(history, place, 1), ended=place, skips=skips)
+            history = replay.with_served(history, replay.rows_served(history, place))
+            history = replace(history, ended=place, skips=skips)
         return self.with_history(history.rewound(Place(epoch, 0), 0))
 
     def skipping(self, place: Place, steps: int) -> tuple[Course, Place]:
@@ -165,16 +166,6 @@ class Course:
             numbers = {whole: sorted(excluded_from(whole, exclusions)) for whole in wholes}
             view = view.excluding([numbers[leaf.documents.whole] for leaf in leaves])
         return leg.over(view, leaves)
-
-
-def counted(history: History, place: Place, sign: int) -> History:
-    """With what the epoch of `place` has served added to the sources' counts, or taken off them."""
-    served = replay.rows_served(history, place)
-    sources = (
-        replace(source, served=source.served + sign * served[number])
-        for number, source in enumerate(history.sources)
-    )
-    return replace(history, sources=tuple(sources))
 
 
 def paced(history: History, place: Place, size: int, drop_last: bool) -> History:

@@ -12,12 +12,6 @@ def _fingerprint(whole: DocumentStore) -> str:
     return str(whole.identity["fingerprint"])
 
 
-def fingerprints_of(documents: DocumentStore) -> set[str]:
-    """That of its bale or arrays, and those from before any appends."""
-    earlier = (documents.bale and documents.bale.manifest.earlier) or []
-    return {_fingerprint(documents.whole), *(version.fingerprint for version in earlier)}
-
-
 def excluded_from(
     documents: DocumentStore, exclusions: Sequence[Exclusion], at: Place | None = None
 ) -> set[int]:
@@ -25,11 +19,10 @@ def excluded_from(
     if not exclusions:
         return set()
     # An append leaves old documents their numbers.
-    fingerprints = fingerprints_of(documents)
     return {
         number
         for each in exclusions
-        if each.fingerprint in fingerprints and each.split == documents.split
+        if each.fingerprint in documents.fingerprints and each.split == documents.split
         if at is None or each.place <= at
         for number in each.documents
     }
@@ -49,7 +42,7 @@ def renewed(
     exclusions: Iterable[Exclusion], stores: Sequence[DocumentStore]
 ) -> tuple[Exclusion, ...]:
     """Under the fingerprints of now, since a repack of an appended bale knows no earlier ones."""
-    current = {old: _fingerprint(it.whole) for it in stores for old in fingerprints_of(it)}
+    current = {old: _fingerprint(it.whole) for it in stores for old in it.fingerprints}
     # An earlier version may be served too.
     current |= {_fingerprint(it.whole): _fingerprint(it.whole) for it in stores}
     return tuple(

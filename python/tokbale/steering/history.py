@@ -50,7 +50,7 @@ class Track(Strict, frozen=True, omit_defaults=True):
     is_mixture: bool
 
 
-class Carried(NamedTuple):
+class Start(NamedTuple):
     """Where a stage that is served by itself takes up a source."""
 
     source: Count
@@ -64,10 +64,11 @@ class Blend(Strict, frozen=True, array_like=True):
 
     rows: Positive
     sources: tuple[Count, ...]
-    parts: tuple[Count, ...]
+    # Their shares of the rows, in any unit.
+    weights: tuple[Count, ...]
     # Whether its sources go on from the earlier legs.
     carries_over: bool = False
-    carried: tuple[Carried, ...] = ()
+    starts: tuple[Start, ...] = ()
 
 
 class Change(Strict, frozen=True, array_like=True):

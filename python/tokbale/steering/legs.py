@@ -13,7 +13,7 @@ from tokbale.data.servable import Servable, servable_of
 from tokbale.data.servable_rows import ServableRows
 from tokbale.errors import ArgumentError
 from tokbale.format.identities import Identity
-from tokbale.steering.history import Blend, Carried, Change, History, Place, Size, Source, Track
+from tokbale.steering.history import Blend, Change, History, Place, Size, Source, Start, Track
 
 # What the only member of a leg that is no mixture is called.
 ONLY_MEMBER = "data"
@@ -101,10 +101,8 @@ def blend_of(leg: Leg, members: Mapping[str, int]) -> Blend:
         return Blend(len(leg.data), sources, (1,))
     # Within a whole curriculum, where a source goes on depends on how the run has gone.
     given = {} if leg.carries_over else mixture.carried
-    carried = tuple(
-        Carried(members[name], it.seed, it.number, it.drawn) for name, it in given.items()
-    )
-    return Blend(len(mixture), sources, tuple(mixture.parts), leg.carries_over, carried)
+    starts = tuple(Start(members[name], it.seed, it.number, it.drawn) for name, it in given.items())
+    return Blend(len(mixture), sources, tuple(mixture.parts), leg.carries_over, starts)
 
 
 def first_history(legs: Sequence[Leg], ordering: Ordering, size: int, drop_last: bool) -> History:

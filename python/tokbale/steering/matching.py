@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
 
 from tokbale.data.layout import ServableLayout
 from tokbale.data.servable import Servable
 from tokbale.data.servable_rows import ServableRows
 from tokbale.errors import ArgumentError
 from tokbale.format.identities import Identity
-from tokbale.steering.exclusions import fingerprints_of
 from tokbale.steering.history import Size, Source
 from tokbale.steering.legs import Leg, size_of, source_of, tokens_of
 from tokbale.support import checks
@@ -33,12 +34,15 @@ def as_it_was(member: Servable, documents: int) -> Servable:
     return member
 
 
-def is_of_same_split(member: Servable, identity: Identity) -> bool:
-    if not isinstance(member, ServableLayout):
-        return False
-    documents = member.leaves[0].documents
-    is_same_bale = identity.get("fingerprint") in fingerprints_of(documents)
-    return is_same_bale and identity.get("split") == documents.split
+def shares_a_split(member: Servable, identity: Mapping[str, Any]) -> bool:
+    """Whether they have documents of one split of one bale, in any mixtures within them too."""
+    if "members" in identity:
+        return any(shares_a_split(member, each) for each in identity["members"].values())
+    return isinstance(member, ServableRows) and any(
+        identity.get("fingerprint") in leaf.documents.fingerprints
+        and identity.get("split") == leaf.documents.split
+        for leaf in member.leaves
+    )
 
 
 class Matching:
@@ -50,6 +54,7 @@ class Matching:
         self.grown: list[int] = []
         # The identity of each source that is a member now.
         self._taken: dict[int, Identity] = {}
+        self._new: dict[str, Servable] = {}
 
     def match(self, leg: Leg, named: Mapping[str, int]) -> dict[str, int]:
         """The number of each member's source. For a name in `named`, it must be that one."""
@@ -62,6 +67,18 @@ class Matching:
                 found[name] = self._any_source(name, member, set(found.values()))
             self._take(found[name], name, member)
         return found
+
+    def check_none_is_regrouped(self) -> None:
+        """A mixture has an order of its own, so rows that move into or out of one start again."""
+        gone = [source for number, source in enumerate(self._old) if number not in self._taken]
+        for (name, member), source in product(self._new.items(), gone):
+            was = source.identity or {}
+            if ("members" in was or "members" in member.identity) and shares_a_split(member, was):
+                raise refusal(
+                    f"{name!r} would serve the rows of {source.name!r} again, since they cannot "
+                    "move into or out of a mixture that is a member. Keep the old members as they "
+                    "were, and add others beside them"
+                )
 
     def is_appended(self, number: int) -> bool:
         """Its bale is, though that may have brought it no documents."""
@@ -83,6 +100,7 @@ class Matching:
             if self._fits(number, member):
                 return number
         self.sources.append(source_of(name, member))
+        self._new[name] = member
         self._taken[len(self.sources) - 1] = member.identity
         return len(self.sources) - 1
 
@@ -107,11 +125,9 @@ class Matching:
         if leg.stage is not None:
             what += f" of the stage {leg.stage!r}"
         if "members" in was or "members" in member.identity:
-            return (
-                f"{what} has changed, and a mixture within a mixture cannot. Mix its members flat"
-            )
+            return f"{what} has changed, and a mixture that is a member cannot"
         now = member.identity
-        if is_of_same_split(member, was):
+        if shares_a_split(member, was):
             now = {**now, "fingerprint": was["fingerprint"]}
         differences = checks.differences(was, now) or ["its old documents have moved"]
         advice = ""

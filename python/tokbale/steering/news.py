@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tokbale.steering.history import Blend, History
 from tokbale.steering.legs import Leg
-from tokbale.steering.matching import is_of_same_split
+from tokbale.steering.matching import shares_a_split
 
 
 def news(old: History, new: History, legs: Sequence[Leg]) -> Iterator[str]:
@@ -14,31 +14,36 @@ def news(old: History, new: History, legs: Sequence[Leg]) -> Iterator[str]:
         if added and was.sizes[-1].rows:
             yield f"{now.name!r} has {added:,} more documents"
     before, after = old.blends_of(old.changes[-1]), new.blends_of(new.changes[-1])
+    old_names = [track.name for track in old.tracks[: len(before)]]
+    new_names = [leg.stage for leg in legs]
     for number, leg in enumerate(legs):
-        if number >= len(before):
-            yield f"the stage {leg.stage!r} is new"
-            continue
-        prefix = "" if leg.stage is None else f"in the stage {leg.stage!r}, "
-        if old.tracks[number].name not in (None, leg.stage) and leg.stage:
-            yield f"the stage {leg.stage!r} is in the place of {old.tracks[number].name!r}"
+        is_in_place = number < len(before) and (
+            leg.stage == old_names[number] or None in (leg.stage, old_names[number])
+        )
+        if not is_in_place:
+            yield f"the stage {leg.stage!r} {'has moved' if leg.stage in old_names else 'is new'}"
         elif leg.mixture:
+            prefix = "" if leg.stage is None else f"in the stage {leg.stage!r}, "
             lines = _of_leg(old, new, before[number], after[number], leg)
             yield from (prefix + line for line in lines)
-    for track in old.tracks[len(legs) : len(before)]:
-        yield f"the stage {track.name!r} is gone"
+    for name in old_names[1:]:
+        if name not in new_names:
+            yield f"the stage {name!r} is gone" if name else "a stage is gone"
 
 
 def _of_leg(old: History, new: History, was: Blend, now: Blend, leg: Leg) -> Iterator[str]:
-    gone = [old.sources[number] for number in was.sources if number not in now.sources]
-    for source in gone:
-        yield f"{source.name!r} is gone"
+    for number in was.sources:
+        if number not in now.sources:
+            yield f"{old.sources[number].name!r} is gone"
     for (name, member), number in zip(leg.members.items(), now.sources, strict=True):
-        if number in was.sources:
+        if number < len(old.sources):
+            if number not in was.sources:
+                yield f"{name!r} is back"
             continue
-        yield f"{name!r} is {'back' if number < len(old.sources) else 'new'}"
-        for source in gone:
-            if is_of_same_split(member, source.identity or {}):
-                yield f"{name!r} may serve again the documents that {source.name!r} has served"
+        yield f"{name!r} is new"
+        related = [it.name for it in old.sources if shares_a_split(member, it.identity or {})]
+        if related:
+            yield f"{name!r} may serve again any documents that it shares with {related[0]!r}"
     if _shares(old, was) != _shares(new, now):
         yield f"the weights are now {_spelt(new, now)}, and were {_spelt(old, was)}"
     if was.rows != now.rows:
@@ -54,7 +59,7 @@ def _shares(history: History, blend: Blend) -> dict[int, str]:
     # Where a size is not known, the shares of rows are the nearest thing.
     tokens = [
         part * (1 if None in fills else fill or 0)
-        for part, fill in zip(blend.parts, fills, strict=True)
+        for part, fill in zip(blend.weights, fills, strict=True)
     ]
     return {
         it: f"{100 * own / sum(tokens):.4g}%" for it, own in zip(blend.sources, tokens, strict=True)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tokbale import _native
 from tokbale.data.cursors import Cursor
@@ -67,7 +69,7 @@ def replayed(history: History, epoch: int) -> Iterator[tuple[Stretch, list[Stand
                 cursors[source] = _first_cursor(track, blend, source, rows, len(met), epoch)
             met.add(source)
         yield stretch, [Standing(cursors[source], versions[source]) for source in blend.sources]
-        draws = _native.draws(blend.parts, stretch.start, stretch.stop)
+        draws = _native.draws(blend.weights, stretch.start, stretch.stop)
         for source, count in zip(blend.sources, draws, strict=True):
             cursors[source] = cursors[source].advanced(count)
 
@@ -77,10 +79,11 @@ def _first_cursor(
 ) -> Cursor:
     if not track.is_mixture:
         return Cursor.at_start(rows, track.seed, None, track.block, passes=epoch)
-    for carried in blend.carried:
-        if carried.source == source:
-            start = Cursor.at_start(rows, carried.seed, carried.number, track.block)
-            return start.advanced(carried.drawn)
+    for start in blend.starts:
+        if start.source == source:
+            return Cursor.at_start(rows, start.seed, start.number, track.block).advanced(
+                start.drawn
+            )
     return Cursor.at_start(rows, track.seed, number, track.block)
 
 
@@ -100,7 +103,16 @@ def rows_served(history: History, place: Place) -> Counter[int]:
     return served
 
 
+def with_served(history: History, rows: Mapping[int, int]) -> History:
+    """With `rows` added to what each source has served in earlier epochs."""
+    sources = (
+        replace(source, served=source.served + rows.get(number, 0))
+        for number, source in enumerate(history.sources)
+    )
+    return replace(history, sources=tuple(sources))
+
+
 def _draws(blend: Blend, start: int, stop: int) -> dict[int, int]:
     if start >= stop:
         return {}
-    return dict(zip(blend.sources, _native.draws(blend.parts, start, stop), strict=True))
+    return dict(zip(blend.sources, _native.draws(blend.weights, start, stop), strict=True))

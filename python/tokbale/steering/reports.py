@@ -10,9 +10,10 @@ from tokbale.data.mixing import Share, Summary
 from tokbale.data.servable_rows import ServableRows
 from tokbale.data.stores import DocumentStore
 from tokbale.errors import ArgumentError, warn
-from tokbale.steering.course import Course, counted
+from tokbale.steering.course import Course
 from tokbale.steering.exclusions import excluded_from
 from tokbale.steering.history import History, Place, Track
+from tokbale.steering.replay import rows_served, with_served
 from tokbale.support import checks
 
 
@@ -42,7 +43,7 @@ def _name_in(track: Track, history: History, source: int) -> str:
     return next(names, history.sources[source].name)
 
 
-def locations(course: Course, epoch: int, number: int, world_size: int) -> list[Location]:
+def locate(course: Course, epoch: int, number: int, world_size: int) -> list[Location]:
     _check_has_documents(course, "their documents' origins")
     history, number = course.history, checks.position("step", number, course.grid(epoch).count)
     grid = course.grid(epoch, number)
@@ -83,23 +84,23 @@ def locations(course: Course, epoch: int, number: int, world_size: int) -> list[
     return found
 
 
-def documents_at(course: Course, places: Iterable[Location]) -> dict[DocumentStore, set[int]]:
+def documents_at(course: Course, locations: Iterable[Location]) -> dict[DocumentStore, set[int]]:
     """Their numbers, by whole split."""
     _check_has_documents(course, "their documents")
     stores = defaultdict(list)
     for stage, member, whole in _named_stores(course):
         stores[stage, member].append(whole)
     found = defaultdict(set)
-    for place in places:
-        if not isinstance(place, Location):
-            raise ArgumentError(f"exclude takes what locate gives, not {place!r:.60}")
-        for whole in stores[place.stage, place.member]:
-            number = place.document
-            if 0 <= number < len(whole) and whole.origin(number) == (place.source, place.line):
+    for location in locations:
+        if not isinstance(location, Location):
+            raise ArgumentError(f"exclude takes what locate gives, not {location!r:.60}")
+        number = checks.integer("a location's document", location.document)
+        for whole in stores[location.stage, location.member]:
+            if number < len(whole) and whole.origin(number) == (location.source, location.line):
                 found[whole].add(number)
                 break
         else:
-            raise ArgumentError(f"this loader has no such document: {place}")
+            raise ArgumentError(f"this loader has no such document: {location}")
     return found
 
 
@@ -114,7 +115,7 @@ def _named_stores(course: Course) -> Iterator[tuple[str | None, str | None, Docu
 
 def summary(course: Course, place: Place) -> Summary:
     _check_has_documents(course, "their tokens")
-    history = counted(course.history, place, 1)
+    history = with_served(course.history, rows_served(course.history, place))
     rows, tokens, epochs = Counter[str](), Counter[str](), dict[str, float]()
     for label, source in zip(_labels(course), history.sources, strict=True):
         if source.served or source.identity is None:

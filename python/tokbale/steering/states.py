@@ -6,32 +6,45 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from tokbale import _native
 from tokbale.data.servable_rows import ServableRows
 from tokbale.errors import ArgumentError, warn
+from tokbale.format.values import Strict
 from tokbale.steering import continuing, exclusions, version_1
 from tokbale.steering.course import Course, paced
 from tokbale.steering.history import History, Place
 from tokbale.steering.legs import Ordering, first_history, identity_of
-from tokbale.steering.matching import refusal
 from tokbale.steering.news import news
-from tokbale.support import checks, files
+from tokbale.support import checks
 
 _VERSION = 2
-# The history's key for a digest of the rest of it and of the data's identity.
-_DIGEST = "digest"
+
+
+class _Saved(Strict, frozen=True):
+    """What a state of version 2 has under `history`."""
+
+    history: History
+    # The state's own copy may come back with only the keys that the present data has.
+    data: dict[str, Any]
 
 
 def state_of(course: Course, place: Place, ordering: Ordering) -> dict[str, Any]:
     data = identity_of(course.legs)
-    # By way of JSON, which has lists for tuples.
-    history = msgspec.json.decode(msgspec.json.encode(course.history))
-    history[_DIGEST] = _digest(history, data)
+    # One value, since `torch.distributed.checkpoint` loads only the keys that a new loader has.
+    text = msgspec.json.encode(_Saved(course.history, data), order="deterministic").decode()
     own = {"version": _VERSION, **place._asdict(), **ordering._asdict()}
-    return {**own, "data": data, "history": history}
+    return {**own, "data": data, "history": f"{_digest(text)} {text}"}
 
 
-def _digest(history: Mapping[str, Any], data: object) -> str:
-    return files.digest([history, data])[:16]
+def _digest(text: str) -> str:
+    return _native.sha256(text.encode(errors="replace"))[:16]
+
+
+def _saved_in(state: Mapping[str, Any]) -> _Saved:
+    digest, _, text = str(state.get("history")).partition(" ")
+    if digest != _digest(text):
+        raise ArgumentError("the state's history is damaged: it is not as it was saved")
+    return msgspec.json.decode(text, type=_Saved)
 
 
 def resumed(
@@ -41,58 +54,55 @@ def resumed(
     if not isinstance(state, Mapping) or not {"version", "data"} <= state.keys():
         raise ArgumentError("this is not the state of a tokbale Loader")
     what = "the state's version, for this tokbale to read it,"
-    version = checks.integer(what, state["version"], 1, _VERSION)
-    legs, data, last = course.legs, state["data"], course.history.changes[-1]
-    is_changed = _is_changed(state, course, ordering, may_change)
+    saved = _saved_in(state) if checks.integer(what, state["version"], 1, _VERSION) > 1 else None
+    data = saved.data if saved else state["data"]
+    _check_ordering(state, ordering)
+    differences = checks.differences({"data": data}, {"data": identity_of(course.legs)})
+    if differences and not may_change:
+        raise ArgumentError(_refusal_of_change(differences))
 
-    if version > 1:
-        history = _saved_history(state)
+    if saved:
+        history, place = _placed(state, saved.history)
     else:
-        history = first_history(legs, ordering, last.size, course.drop_last)
-        if is_changed:
-            history = version_1.history_of(data, legs, ordering, history.changes[0])
-    history, place = _placed(state, history)
-    if version == 1:
-        history = version_1.served_up_to(history, place)
-
-    if is_changed:
+        history, place = _placed(state, _implied(data, course, ordering, bool(differences)))
+        history = version_1.served_up_to(history, place, course.drop_last)
+    if differences:
         history, place = _continued(history, place, data, course, ordering)
     else:
-        history = continuing.renamed(history, place, legs, ordering)
-    loaded = course.with_history(paced(history, place, last.size, course.drop_last))
+        history = continuing.renamed(history, place, course.legs, ordering)
+    size = course.history.changes[-1].size
+    loaded = course.with_history(paced(history, place, size, course.drop_last))
     _warn_of_lost_exclusions(course, loaded)
     return loaded, place
 
 
-def _is_changed(
-    state: Mapping[str, Any], course: Course, ordering: Ordering, may_change: bool
-) -> bool:
-    """Whether the data is. It refuses what may not be."""
-    own = checks.differences({key: state.get(key) for key in Ordering._fields}, ordering._asdict())
-    of_data = checks.differences({"data": state["data"]}, {"data": identity_of(course.legs)})
-    if own and may_change:
-        raise refusal("; ".join(own))
-    if own or (of_data and not may_change):
-        advice = (
-            ". To go on with other weights, budget, members or stages, or after an append, give "
-            'the Loader on_change="continue"'
-        )
-        if any("fingerprint was" in each for each in of_data):
-            advice += ". To go on without what was appended, open the bale with that fingerprint="
-        found = "; ".join([*own, *of_data][:3])
-        raise ArgumentError(f"the state is of another loader: {found}{'' if own else advice}")
-    return bool(of_data)
+def _check_ordering(state: Mapping[str, Any], ordering: Ordering) -> None:
+    was = {key: state.get(key) for key in Ordering._fields}
+    if found := checks.differences(was, ordering._asdict()):
+        raise ArgumentError(f"the state is of another loader: {'; '.join(found)}")
 
 
-def _saved_history(state: Mapping[str, Any]) -> History:
+def _refusal_of_change(differences: list[str]) -> str:
+    message = (
+        f"the state is of another loader: {'; '.join(differences[:3])}. To go on with other "
+        "weights, budget, members or stages, or after an append, give the Loader "
+        'on_change="continue"'
+    )
+    if any("fingerprint was" in each for each in differences):
+        message += ". To go on without what was appended, open the bale with that fingerprint="
+    return message
+
+
+def _implied(data: Any, course: Course, ordering: Ordering, is_changed: bool) -> History:
+    """The history of a state of version 1."""
+    size = course.history.changes[-1].size
+    history = first_history(course.legs, ordering, size, course.drop_last)
+    if not is_changed:
+        return history
     try:
-        saved = dict(state["history"])
-        if saved.pop(_DIGEST) == _digest(saved, state["data"]):
-            return msgspec.convert(saved, History)
-        why = "it is not as it was saved"
-    except (KeyError, TypeError, ValueError) as error:
-        why = f"it cannot be read ({error})"
-    raise ArgumentError(f"the state's history is damaged: {why}")
+        return version_1.history_of(data, course.legs, ordering, history.changes[0])
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ArgumentError(f"the state's data is damaged ({error!r})") from None
 
 
 def _placed(state: Mapping[str, Any], history: History) -> tuple[History, Place]:
@@ -118,6 +128,8 @@ def _continued(
         new = replace(new, exclusions=exclusions.renewed(new.exclusions, stores))
     lines = list(news(old, new, legs))
     lines = lines or checks.differences(data, identity_of(legs))[:3]
+    if legs[0].mixture and old.ended and not place.position:
+        lines.append("the last epoch had ended, so the mixture starts again and repeats its rows")
     step = course.with_history(new).grid(place.epoch).steps_before(place.position)
     warn(f"the run goes on with changes from step {step:,} of epoch {place.epoch}:", lines)
     return new, place

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from itertools import chain
 from math import fsum
 from typing import Any
 
@@ -27,20 +28,20 @@ from tokbale.steering.legs import (
     source_of,
     track_of,
 )
-from tokbale.steering.matching import as_it_was, documents_then, is_of_same_split
+from tokbale.steering.matching import as_it_was, documents_then, shares_a_split
 
 
-def served_up_to(history: History, place: Place) -> History:
+def served_up_to(history: History, place: Place, drop_last: bool) -> History:
     """Takes every earlier epoch as served whole, and every step as of the present size."""
-    grid = Grid(history, history.changes[0], history.changes[0].drops)
-    if not grid.lies_between_steps(place.position):
+    first = history.changes[0]
+    if not Grid(history, first, first.drops).lies_between_steps(place.position):
         history = replace(history, unsure_until=place)
-    if not place.epoch:
+    grid = Grid(history, first, drop_last)
+    if not (place.epoch and grid.count):
         return history
-    ended = Place(place.epoch - 1, grid.bounds[-1])
-    served = replay.rows_served(history, ended)
-    sources = (replace(it, served=served[n] * place.epoch) for n, it in enumerate(history.sources))
-    return replace(history, sources=tuple(sources), ended=ended)
+    ended = Place(place.epoch - 1, grid.place_after(grid.numbered(grid.count - 1)).position)
+    served = {it: rows * place.epoch for it, rows in replay.rows_served(history, ended).items()}
+    return replace(replay.with_served(history, served), ended=ended)
 
 
 def history_of(
@@ -85,7 +86,7 @@ def _named(leg: dict[str, Any], members: Mapping[str, Servable]) -> dict[str, Id
         return documents_then(member, identity) is not None
 
     # Another layout of the same split takes the name too, and so is refused.
-    for fits in (is_the_same, is_of_same_split):
+    for fits in (is_the_same, shares_a_split):
         for number, identity in enumerate(identities):
             free = (name for name in members if name not in names.values())
             name = next((name for name in free if fits(members[name], identity)), None)
@@ -109,8 +110,7 @@ def _parts(
     if leg and leg.mixture:
         now = dict(zip(leg.members, leg.mixture.parts, strict=True))
         guesses.append([now.get(name, 0) for name in names])
-    guesses += (parts_of(shares) for shares in _likely_shares(was, rows) if any(shares))
-    for parts in guesses:
+    for parts in chain(guesses, map(parts_of, _likely_shares(was, rows))):
         if weights_digest(parts) == was["exact weights"]:
             return parts
     of_stage = f" of the stage {leg.stage!r}" if leg and leg.stage else ""
@@ -140,7 +140,9 @@ def _likely_shares(
         yield [Fraction(len(each)) for each in known]
         written.append([each.leaves[0].documents.tokens for each in known])
     for weights in filter(any, written):
-        for given in (weights, [weight / fsum(weights) for weight in weights]):
+        # Decimals and what `Stage` makes of them are rounded, which shows in the last digits.
+        for divisor in (1, fsum(weights), 10, 100):
+            given = [weight / divisor for weight in weights]
             yield [Fraction(it) / Fraction(fill) for it, fill in zip(given, fills, strict=True)]
 
 

@@ -16,7 +16,7 @@ from tokbale.errors import ArgumentError, DataError
 from tokbale.torch import ranks
 from tokbale.torch.batch import IGNORED, Batch
 from tokbale.torch.loader import Loader
-from tokbale.torch.models import Model, logits_of
+from tokbale.torch.models import BOUNDARY_FIELDS, Model, logits_of
 from tokbale.torch.text_dataset import TextDataset
 
 
@@ -47,10 +47,10 @@ def evaluate(
         raise ArgumentError(
             f'evaluate takes rows, such as bale["validation"].rows(2048), not {rows!r:.60}'
         )
-    sums = []
+    sums, fields = [], (*servable_of(rows).fields(None), "attention_mask", *BOUNDARY_FIELDS)
     with _evaluating(model):
         # Fillers give every rank the same number of steps, which a sharded model needs.
-        for batch in Loader(rows, batch_size, shuffle=False, group=group):
+        for batch in Loader(rows, batch_size, shuffle=False, fields=fields, group=group):
             logits = logits_of(model, batch, flash_attention=flash_attention, seq_idx=seq_idx)
             sums.append(_loss_and_count(logits, batch))
     totals = torch.tensor(sums, dtype=torch.float64).sum(0)
@@ -66,6 +66,10 @@ def _loss_and_count(logits: torch.Tensor, batch: Batch) -> tuple[float, int]:
         targets = batch["targets"]
     else:
         targets = torch.nn.functional.pad(batch["labels"][:, 1:], (0, 1), value=IGNORED)
+    if (largest := int(targets.max())) >= logits.shape[-1]:
+        raise ArgumentError(
+            f"the rows have the id {largest}, and the model {logits.shape[-1]} logits"
+        )
     losses = torch.nn.functional.cross_entropy(
         logits.flatten(0, 1).float(), targets.flatten().to(logits.device), reduction="none"
     )

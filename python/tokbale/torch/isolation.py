@@ -6,10 +6,10 @@ import torch
 from tokbale.data.documents import Documents
 from tokbale.errors import ArgumentError
 from tokbale.torch.batch import batch_of
-from tokbale.torch.models import Model, device_of, logits_of
+from tokbale.torch.models import BOUNDARY_FIELDS, Model, device_of, logits_of
 
 _DOCUMENT_TOKENS, _DOCUMENTS_IN_A_ROW = 8, 3
-_FIELDS = ("input_ids", "labels", "position_ids", "segment_ids", "cu_seqlens", "max_seqlen")
+_FIELDS = ("input_ids", "labels", "attention_mask", *BOUNDARY_FIELDS)
 # Every vocabulary has these ids. The lowest are left out, since they are often special.
 _IDS = range(4, 20)
 # Rounding in 32 bits moves logits by less than this share of their size.

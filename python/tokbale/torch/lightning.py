@@ -4,9 +4,10 @@ Lightning calls `sampler.set_epoch` with its own count of epochs, which is not e
 
 - It counts an epoch that `max_steps` or `max_time` cut short as done, exactly as one that
   `limit_train_batches` ended. Only the first must go on where it stopped.
-- It does not load the loader's state from a checkpoint of an epoch's end, so exclusions and the
-  history of changes would be lost.
+- Under `max_epochs` it does not load the loader's state from a checkpoint of an epoch's end, so
+  exclusions and the history of changes would be lost.
 - Under `max_steps` it does, and then runs one more epoch with room for a single batch.
+- It ends an epoch by its own count of batches, which a new batch size puts out of step.
 
 It offers a loader no hook for these, so this looks at the loop that is calling. Any other caller
 gets a plain `set_epoch`.
@@ -15,19 +16,25 @@ gets a plain `set_epoch`.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from traceback import walk_stack
 from typing import Any, NamedTuple, Protocol
 
 from tokbale.errors import ArgumentError, warn
+from tokbale.torch.batch import Batch
+
+# Lightning's loop is a few calls away from the loader.
+_MOST_FRAMES = 10
 
 
 class Progress(NamedTuple):
-    # How many steps of its epoch lie behind the loader.
-    steps: int
+    """That of a loader through its epoch."""
+
+    has_begun: bool
+    steps_left: int
     # Whether it is to go on from there, as after loading a state.
     is_held: bool
-    # Whether it has neither served nor loaded anything.
-    is_new: bool
     # Whether it is shuffled, and yet every epoch has the same order.
     repeats: bool
 
@@ -36,8 +43,6 @@ class _Loader(Protocol):
     @property
     def epoch(self) -> int: ...
 
-    def __len__(self) -> int: ...
-
     def set_epoch(self, epoch: int) -> None: ...
 
     def skip(self, steps: int) -> None: ...
@@ -45,57 +50,139 @@ class _Loader(Protocol):
     def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
 
 
+class _Loop(NamedTuple):
+    """All that is read of Lightning's fit loop."""
+
+    inner: Any
+
+    @classmethod
+    def calling(cls, method: str) -> _Loop | None:
+        for frame, _ in islice(walk_stack(sys._getframe()), _MOST_FRAMES):
+            if frame.f_code.co_name == method:
+                caller = frame.f_locals.get("self")
+                return cls(caller) if hasattr(caller, "epoch_progress") else None
+        return None
+
+    @property
+    def trainer(self) -> Any:
+        return self.inner.trainer
+
+    @property
+    def room(self) -> float:
+        """How many more batches it would take, by the count of the epoch that it had last."""
+        taken = self.inner.epoch_loop.batch_progress.current.ready
+        return float(self.trainer.num_training_batches - taken)
+
+    @property
+    def keeps_its_count(self) -> bool:
+        """Whether the first epoch after a resume goes on with that count."""
+        is_after_last_batch = self.inner.epoch_loop.restarted_on_train_batch_end and self.room <= 0
+        return bool(self.inner.restarting and not is_after_last_batch)
+
+    @property
+    def loaders(self) -> list[Any]:
+        combined = self.inner._combined_loader
+        return [] if combined is None else list(combined.flattened)
+
+    @property
+    def sets_epoch_length(self) -> bool:
+        """Whether an epoch is meant to end at its count, wherever the loader then is."""
+        limit = self.trainer.limit_train_batches
+        return isinstance(limit, int) or limit < 1 or len(self.loaders) > 1
+
+    def withheld_state(self, loader: _Loader) -> Mapping[str, Any] | None:
+        states = self.inner._combined_loader_states_to_load
+        stateful = [each for each in self.loaders if hasattr(each, "load_state_dict")]
+        # They stay there, also while later epochs get new loaders.
+        if len(states) != len(stateful) or not getattr(self.inner, "is_resuming", True):
+            return None
+        state: Mapping[str, Any] = states[stateful.index(loader)]
+        return state
+
+
 class EpochSetter:
     def __init__(self, loader: _Loader, progress: Callable[[], Progress]) -> None:
         self._loader, self._progress = loader, progress
+        # Whether Lightning has set the loader up, and not yet begun an epoch with it.
+        self._is_set_up = False
+        # Whether the epoch that it has begun has no room.
+        self._is_empty = False
+
+    def watched(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """For a new iteration. It gives `batches` back, unless Lightning is setting up."""
+        loop = _Loop.calling("setup_data")
+        if loop is None or self._loader not in loop.loaders:
+            return batches
+        self._is_set_up, self._is_empty = True, False
+        if state := loop.withheld_state(self._loader):
+            self._load(state, loop)
+        return self._unless_empty(batches)
+
+    def _unless_empty(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        if not self._is_empty:
+            yield from batches
+
+    def _load(self, state: Mapping[str, Any], loop: _Loop) -> None:
+        try:
+            self._loader.load_state_dict(state)
+        except ArgumentError as error:
+            # Lightning lets a new epoch have new data.
+            if not loop.trainer.reload_dataloaders_every_n_epochs:
+                warn(f"the loader starts afresh, and not from the checkpoint, since {error}")
+            return
+        if self._progress().has_begun:
+            self._warn_of_short_run(loop, room=0)
+
+    def _warn_of_short_run(self, loop: _Loop, room: float) -> None:
+        missing = self._progress().steps_left - max(room, 0)
+        if missing > 0 and not loop.sets_epoch_length and loop.trainer.max_epochs not in (None, -1):
+            warn(
+                f"Lightning counts this epoch as done with {missing:,.0f} steps left. They take "
+                "the next of its max_epochs, if there is one. End the run by max_steps instead"
+            )
 
     def set_epoch(self, epoch: int) -> None:
-        loader, loop = self._loader, _calling_fit_loop()
-        if loop is not None and self._progress().is_new:
-            _load_withheld_state(loader, loop)
+        loop = _Loop.calling("on_advance_start")
+        if loop is None:
+            self._loader.set_epoch(epoch)
+            return
         progress = self._progress()
-        if loop is None or progress.is_new:
-            loader.set_epoch(epoch)
+        is_first, was_empty = self._is_set_up, self._is_empty
+        self._is_set_up = self._is_empty = False
+        if loop.trainer.overfit_batches:
+            # Each epoch is meant to start the same order again.
             return
-        has_more = progress.steps < min(len(loader), loop.trainer.num_training_batches)
-        if not progress.steps or (progress.is_held and has_more):
-            return
-        if loop.restarting and _has_no_room(loop):
-            # That epoch is to be empty. The next call then finds the loader at a new one.
-            loader.skip(len(loader) - progress.steps)
-            return
-        if progress.repeats and progress.steps < len(loader):
+        if is_first and not progress.is_held:
+            if epoch > self._loader.epoch:
+                self._begin(epoch, progress)
+        elif is_first and loop.keeps_its_count:
+            self._is_empty = loop.room <= 0
+            self._warn_of_short_run(loop, loop.room)
+        elif progress.has_begun:
+            if _is_over(progress, loop, is_first, was_empty):
+                self._begin(self._loader.epoch + 1, progress)
+            else:
+                # This holds the place, where a new iteration would start the epoch again.
+                self._loader.skip(0)
+
+    def _begin(self, epoch: int, progress: Progress) -> None:
+        if progress.repeats and progress.has_begun and progress.steps_left:
             warn(
-                f"the epoch ended after {progress.steps:,} of {len(loader):,} steps, and a mixture "
-                "starts each epoch with the same rows. Use val_check_interval, and no "
-                "limit_train_batches"
+                f"the epoch has ended with {progress.steps_left:,} steps left, and a mixture "
+                "starts each epoch with the same rows. To validate more often, use "
+                "val_check_interval"
             )
-        loader.set_epoch(loader.epoch + 1)
+        self._loader.set_epoch(epoch)
 
 
-def _calling_fit_loop() -> Any:
-    """The loop calls a helper of Lightning's, which calls `set_epoch`."""
-    helper = sys._getframe(2)
-    caller = helper.f_back.f_locals.get("self") if helper.f_back else None
-    return caller if type(caller).__name__ == "_FitLoop" else None
-
-
-def _has_no_room(loop: Any) -> bool:
-    completed: int = loop.epoch_loop.batch_progress.current.completed
-    return bool(completed >= loop.trainer.num_training_batches)
-
-
-def _load_withheld_state(loader: _Loader, loop: Any) -> None:
-    states = getattr(loop, "_combined_loader_states_to_load", None)
-    if not states or loop.trainer.reload_dataloaders_every_n_epochs:
-        return
-    stateful = [
-        each for each in loop._combined_loader.flattened if hasattr(each, "load_state_dict")
-    ]
-    if len(stateful) != len(states):
-        return
-    try:
-        loader.load_state_dict(states[stateful.index(loader)])
-    except ArgumentError as error:
-        # Lightning lets a new epoch have new data.
-        warn(f"the loader starts afresh, and not from the checkpoint, since {error}")
+def _is_over(progress: Progress, loop: _Loop, is_first: bool, was_empty: bool) -> bool:
+    """Whether the loader's epoch has ended with Lightning's last one."""
+    if not progress.steps_left:
+        return True
+    if progress.is_held and not (is_first or was_empty):
+        # It has been steered to there since the last batch.
+        return False
+    if loop.room <= 0:
+        return loop.sets_epoch_length
+    # With room left, a hook has ended the epoch, or else the run was stopped.
+    return not is_first

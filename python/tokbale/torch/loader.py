@@ -109,7 +109,7 @@ class Loader:
         self._ordering, self._fields = Ordering(**state.pop("_order")), steps["_fields"]
         vars(self).update({name: state[name] for name in state if name.startswith("_")})
         course = self._first_course(legs, steps["batch_size"], steps["_drop_last"])
-        history = version_1.served_up_to(course.history, place)
+        history = version_1.served_up_to(course.history, place, course.drop_last)
         history = paced(history, place, history.changes[0].size, course.drop_last)
         self._move_to(course.with_history(history), place, is_held)
 
@@ -124,12 +124,15 @@ class Loader:
                 )
 
     def _move_to(self, course: Course, place: Place, is_held: bool = False) -> None:
-        """A place that is held is where the next iteration starts."""
+        """A place that is held outlasts both a new iteration and `set_epoch` with its epoch."""
         self._course, self._place, self._is_held = course, place, is_held
+        self._is_steered = False
 
     def _steer(self, course: Course, place: Place, is_held: bool) -> None:
         self._move_to(course, place, is_held)
         self._turns += 1
+        # Until the next batch, a new iteration goes on from here too.
+        self._is_steered = True
 
     def _begin(self, epoch: int) -> None:
         if self._place != (epoch, 0):
@@ -175,16 +178,20 @@ class Loader:
     @cached_property
     def sampler(self) -> EpochSetter:
         """For trainers that call `loader.sampler.set_epoch`, as Lightning does."""
+        return self._epoch_setter
+
+    @cached_property
+    def _epoch_setter(self) -> EpochSetter:
+        # Apart from `sampler`, which a program may replace.
         return EpochSetter(self, self._progress)
 
     def _progress(self) -> Progress:
-        grid = self._course.grid(self.epoch)
-        return Progress(
-            steps=grid.steps_before(self._place.position),
-            is_held=self._is_held,
-            is_new=self._last is None and not self._is_held and self._place == (0, 0),
-            repeats=self._ordering.shuffle and self._course.legs[0].mixture is not None,
-        )
+        steps_left = self._course.steps_left(self._place)
+        return Progress(self._place.position > 0, steps_left, self._is_held, self._repeats)
+
+    @property
+    def _repeats(self) -> bool:
+        return self._ordering.shuffle and self._course.legs[0].mixture is not None
 
     def __len__(self) -> int:
         """The steps in the whole of this epoch, the same on every rank."""
@@ -192,12 +199,17 @@ class Loader:
 
     def __iter__(self) -> Iterator[Batch]:
         """The state is always that of the batch handed out last, whichever iterator gave it."""
+        return self._epoch_setter.watched(self._rest_of_epoch())
+
+    def _rest_of_epoch(self) -> Iterator[Batch]:
         if self._is_made_before_group and ranks.world_size() > 1:
             warn(f"{ranks.SAME_ROWS}: make the Loader after init_process_group")
         if not self._is_held:
             # `zip` and `islice` take a pass's last batch, and never ask for more.
-            is_finished = self._place.position > 0 and not self._course.steps_left(self._place)
-            self._begin(self.epoch + 1 if is_finished else self.epoch)
+            if self._place.position and not self._course.steps_left(self._place):
+                self._begin(self.epoch + 1)
+            elif not self._is_steered:
+                self._begin(self.epoch)
         epoch, turns = self.epoch, None
         while turns != self._turns and self.epoch == epoch:
             turns, self._is_held = self._turns, False
@@ -247,14 +259,15 @@ class Loader:
     def skip(self, steps: int) -> None:
         """Pass over the next `steps` steps, which keep their numbers. Call it on every rank."""
         course, place = self._course.skipping(self._place, checks.integer("steps", steps))
-        if place.epoch > self.epoch and self._progress().repeats:
+        if place.epoch > self.epoch and self._repeats:
             warn("this skips past the end of the mixture, which starts again with the same rows")
         self._steer(course, place, is_held=True)
 
-    def exclude(self, places: Location | Iterable[Location]) -> None:
+    def exclude(self, locations: Location | Iterable[Location]) -> None:
         """From the next batch on, serve their documents as padding. Call it on every rank."""
-        is_single = isinstance(places, Location) or not isinstance(places, Iterable)
-        numbers = reports.documents_at(self._course, cast(Any, [places] if is_single else places))
+        if isinstance(locations, Location) or not isinstance(locations, Iterable):
+            locations = [locations]
+        numbers = reports.documents_at(self._course, locations)
         history = self._course.history
         excluded = exclusions.with_documents(history.exclusions, numbers, self._place)
         course = self._course.with_history(replace(history, exclusions=excluded))
@@ -274,9 +287,7 @@ class Loader:
         """The documents that all ranks get in `step` of `epoch`, by default the one served last."""
         if epoch is None:
             epoch = self._last.epoch if self._last else self.epoch
-        return reports.locations(
-            self._course, checks.integer("epoch", epoch), step, self.world_size
-        )
+        return reports.locate(self._course, checks.integer("epoch", epoch), step, self.world_size)
 
     def summary(self) -> Summary:
         """What each source has served so far, on all ranks together."""

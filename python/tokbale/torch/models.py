@@ -1,5 +1,6 @@
 """Runs a user's model on a batch."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,10 @@ from tokbale.torch.batch import Batch
 
 # A module that takes the arguments of `Batch.for_transformers`, or a function of the batch.
 Model = torch.nn.Module | Callable[[Batch], Any]
+# What any model may need to keep documents apart.
+BOUNDARY_FIELDS = ("position_ids", "segment_ids", "cu_seqlens", "max_seqlen")
+
+_FUNCTION = 'a function of the batch, such as lambda batch: net(batch["input_ids"])'
 
 
 def device_of(model: Model) -> torch.device | None:
@@ -24,9 +29,17 @@ def logits_of(model: Model, batch: Batch, **options: bool) -> torch.Tensor:
     if isinstance(model, torch.nn.Module):
         arguments = batch.to(device_of(model) or "cpu").for_transformers(**options)
         # Given labels, a model would work out a loss too, and might then keep its logits back.
-        output = model(**{name: it for name, it in arguments.items() if "labels" not in name})
-    else:
+        arguments = {name: it for name, it in arguments.items() if "labels" not in name}
+        try:
+            inspect.signature(model.forward).bind(**arguments)
+        except TypeError as error:
+            why = f"the model is not called as those of transformers are ({error})"
+            raise ArgumentError(f"{why}. Give {_FUNCTION}") from None
+        output = model(**arguments)
+    elif callable(model):
         output = model(batch)
+    else:
+        raise ArgumentError(f"give a transformers model or {_FUNCTION}, not {model!r:.60}")
     logits = getattr(output, "logits", output)
     shape = batch["input_ids"].shape
     if not isinstance(logits, torch.Tensor) or logits.shape[:-1] != shape:

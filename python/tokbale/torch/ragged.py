@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, MutableMapping, Sequence
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -73,6 +74,10 @@ class ServableSamples(Servable):
         bounds = buffers.offsets_into(offsets, len(values))
         columns = sample_columns.checked(columns, len(bounds) - 1)
         return cls(values, np.append(bounds, bounds[-1]), columns)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> ServableSamples:
+        # By way of a pickle it would share a mapped file, which may be written to.
+        return ServableSamples(*deepcopy((self.values, self.offsets, self.columns), memo))
 
     def __getstate__(self) -> dict[str, Any]:
         # The identity is left out, so that it is always that of what the files hold when reopened.

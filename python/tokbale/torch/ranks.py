@@ -13,6 +13,8 @@ from tokbale.errors import ArgumentError, warn
 from tokbale.support import checks
 
 SAME_ROWS = "every rank will get the same rows"
+# The usual names of the dimensions along which ranks share their rows.
+_OF_ONE_MODEL = {"tp", "pp", "cp", "sp", "tensor_parallel"}
 
 
 def is_distributed() -> bool:
@@ -48,9 +50,10 @@ def _groups_of(group: Any) -> list[Any]:
         )
     names = group.mesh_dim_names or ()
     # A whole mesh would give other rows to ranks that hold parts of one model.
-    if group.ndim > 1 and not (names and all(name.startswith("dp") for name in names)):
+    is_all_data = bool(names) and all(name.startswith("dp") for name in names)
+    if (group.ndim > 1 and not is_all_data) or _OF_ONE_MODEL & set(names):
         raise ArgumentError(
-            f"give the mesh's data-parallel dimension, as in mesh['dp'], not all of {group!r}. "
+            f"give the mesh's data-parallel dimension, as in mesh['dp'], not {group!r}. "
             "Several are taken together if each one's name starts with dp"
         )
     return [group.get_group(dimension) for dimension in range(group.ndim)]
