@@ -1,5 +1,6 @@
 """TextDataset, domain loaders and ragged samples."""
 
+import copy
 import json
 import os
 import pickle
@@ -235,6 +236,14 @@ def test_mapped_values_are_pickled_by_their_path(view, tmp_path, monkeypatch):
     assert same_samples(loaded, data)
     assert not loaded[0]["tokens"].flags.writeable
     assert Loader(loaded, 1).state_dict() == Loader(data, 1).state_dict()
+
+
+def test_a_deep_copy_shares_no_mapped_file():
+    np.save("values.npy", VALUES)
+    values = np.load("values.npy", mmap_mode="r+")
+    copied = copy.deepcopy(halves(values))
+    values[:] = -1
+    assert same_samples(copied, halves(VALUES))
 
 
 def test_mapped_columns_are_pickled_by_their_path():

@@ -58,10 +58,11 @@ def test_a_running_loop_follows_at_the_next_batch(options):
 
 def test_a_new_loop_goes_on_after_steering_unless_the_epoch_is_set():
     order, (loader, rows) = rows_in(Loader(A, 4)), started(A, 2)
-    loader.batch_size = 8
-    rows += rows_in(loader, 1)
+    for size in (4, 4, 8):
+        loader.batch_size = size
+        rows += rows_in(loader, 1)
     loader.exclude(loader.locate(0)[0])
-    assert rows + rows_in(loader, 1) == order[:24]
+    assert rows + rows_in(loader, 1) == order[:32]
     loader.batch_size = 2
     loader.set_epoch(0)
     assert rows_in(loader, 1) == [(0,) * 4, order[1]]

@@ -154,10 +154,12 @@ class Loader:
 
     @batch_size.setter
     def batch_size(self, batch_size: int) -> None:
-        if checks.integer("batch_size", batch_size, 1) == self.batch_size:
+        course, batch_size = self._course, checks.integer("batch_size", batch_size, 1)
+        if batch_size == self.batch_size:
+            # A schedule may set it at every step, which must not restart any workers.
+            self._is_steered = True
             return
-        course, size = self._course, int(batch_size) * self.world_size
-        history = paced(course.history, self._place, size, course.drop_last)
+        history = paced(course.history, self._place, batch_size * self.world_size, course.drop_last)
         self._steer(course.with_history(history), self._place, self._is_held)
         self._warn_of_empty_legs()
 
