@@ -42,18 +42,19 @@ def export_rows(request: MixtureRequest, format: str) -> None:
 def _make(target: Target, format: str, write: Callable[[Path], None]) -> None:
     """The files are made beside their folder, and take its place once the bales are verified."""
     control = _native.Control()
-
-    def verify() -> None:
-        for folder, manifest in target.bales:
-            verification.verify(folder.path, control, manifest.fingerprint)
-
     with file_errors(target.out), target.staged() as new, ThreadPoolExecutor(1) as pool:
         try:
             # An export is often the last copy with a checksum, so damage must not get past it.
-            verified = pool.submit(verify)
+            verified = [
+                pool.submit(
+                    verification.verify, bale.folder.path, control, bale.manifest.fingerprint
+                )
+                for bale in target.bales
+            ]
             write(new)
             if format not in ownership.SELF_DESCRIBING:
                 ownership.write_record(new, file_sizes(new))
-            verified.result()
+            for each in verified:
+                each.result()
         finally:
             control.cancel()

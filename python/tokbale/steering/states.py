@@ -77,7 +77,7 @@ def resumed(
 
 
 def _check_ordering(state: Mapping[str, Any], ordering: Ordering) -> None:
-    was = {key: state.get(key) for key in Ordering._fields}
+    was = {key: state.get(key) for key in ordering._asdict()}
     if found := checks.differences(was, ordering._asdict()):
         raise ArgumentError(f"the state is of another loader: {'; '.join(found)}")
 
@@ -89,7 +89,7 @@ def _refusal_of_change(differences: list[str]) -> str:
         'on_change="continue"'
     )
     if any("fingerprint was" in each for each in differences):
-        message += ". To go on without what was appended, open the bale with that fingerprint="
+        message += ". To go on with the bale as it was, open it with that fingerprint="
     return message
 
 

@@ -12,11 +12,11 @@ use crate::{Error, Result};
 pub const FILLER: i64 = -1;
 
 pub struct View {
-    members: Members,
+    composition: Composition,
     len: u64,
 }
 
-enum Members {
+enum Composition {
     Single {
         rows: Arc<Rows>,
         /// The documents that are served as padding, by their rising numbers in the whole split.
@@ -54,7 +54,7 @@ impl View {
     pub fn single(rows: Rows) -> Self {
         Self {
             len: rows.size().0,
-            members: Members::Single {
+            composition: Composition::Single {
                 rows: Arc::new(rows),
                 excluded: Vec::new(),
             },
@@ -63,8 +63,8 @@ impl View {
 
     pub fn mixture(members: Vec<Arc<View>>, order: Arc<DrawOrder>, len: u64) -> Result<Self> {
         Self::check_alike(&members, order.sources.len())?;
-        let members = Members::Mixture(members, order);
-        Ok(Self { members, len })
+        let composition = Composition::Mixture(members, order);
+        Ok(Self { composition, len })
     }
 
     pub fn joined(views: Vec<Arc<View>>, labels: Vec<RowLabel>) -> Result<Self> {
@@ -74,8 +74,8 @@ impl View {
             starts.push(len);
             len += view.len;
         }
-        let members = Members::Joined(views, starts, labels);
-        Ok(Self { members, len })
+        let composition = Composition::Joined(views, starts, labels);
+        Ok(Self { composition, len })
     }
 
     fn check_alike(views: &[Arc<View>], count: usize) -> Result<()> {
@@ -95,17 +95,20 @@ impl View {
             let excluding = views.iter().map(|view| Arc::new(view.excluding(lists)));
             excluding.collect()
         };
-        let members = match &self.members {
-            Members::Mixture(views, order) => Members::Mixture(each(views), order.clone()),
-            Members::Joined(views, starts, labels) => {
-                Members::Joined(each(views), starts.clone(), labels.clone())
+        let composition = match &self.composition {
+            Composition::Mixture(views, order) => Composition::Mixture(each(views), order.clone()),
+            Composition::Joined(views, starts, labels) => {
+                Composition::Joined(each(views), starts.clone(), labels.clone())
             }
-            Members::Single { rows, .. } => Members::Single {
+            Composition::Single { rows, .. } => Composition::Single {
                 rows: rows.clone(),
                 excluded: lists.next().unwrap_or_default(),
             },
         };
-        Self { members, ..*self }
+        Self {
+            composition,
+            ..*self
+        }
     }
 
     pub fn rows(&self) -> u64 {
@@ -114,25 +117,25 @@ impl View {
 
     /// The layout whose width all rows have.
     pub fn first(&self) -> &Rows {
-        match &self.members {
-            Members::Single { rows, .. } => rows,
-            Members::Mixture(views, _) | Members::Joined(views, ..) => views[0].first(),
+        match &self.composition {
+            Composition::Single { rows, .. } => rows,
+            Composition::Mixture(views, _) | Composition::Joined(views, ..) => views[0].first(),
         }
     }
 
     fn inner(&self) -> &[Arc<View>] {
-        match &self.members {
-            Members::Single { .. } => &[],
-            Members::Mixture(views, _) | Members::Joined(views, ..) => views,
+        match &self.composition {
+            Composition::Single { .. } => &[],
+            Composition::Mixture(views, _) | Composition::Joined(views, ..) => views,
         }
     }
 
     /// Which of the inner views has a row, and its index there.
     fn descend(&self, index: u64) -> Result<(usize, u64)> {
-        match &self.members {
-            Members::Single { .. } => Ok((0, index)),
-            Members::Mixture(_, order) => order.at(index),
-            Members::Joined(_, starts, _) => {
+        match &self.composition {
+            Composition::Single { .. } => Ok((0, index)),
+            Composition::Mixture(_, order) => order.at(index),
+            Composition::Joined(_, starts, _) => {
                 let number = starts.partition_point(|&start| start <= index) - 1;
                 Ok((number, index - starts[number]))
             }
@@ -141,20 +144,20 @@ impl View {
 
     pub fn locate(&self, index: impl Into<i128>) -> Result<Located<'_>> {
         let (number, index) = self.descend(check_index("row", index, self.len)?)?;
-        match &self.members {
-            Members::Single { rows, excluded } => Ok(Located {
+        match &self.composition {
+            Composition::Single { rows, excluded } => Ok(Located {
                 rows,
                 excluded,
                 row: index,
                 member: 0,
                 index,
             }),
-            Members::Mixture(views, _) => Ok(Located {
+            Composition::Mixture(views, _) => Ok(Located {
                 member: number,
                 index,
                 ..views[number].locate(index)?
             }),
-            Members::Joined(views, _, labels) => Ok(Located {
+            Composition::Joined(views, _, labels) => Ok(Located {
                 member: labels[number].member,
                 index: labels[number].first_index + index,
                 ..views[number].locate(index)?
