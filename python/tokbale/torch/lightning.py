@@ -51,7 +51,7 @@ class _Loader(Protocol):
 
 
 class _Loop(NamedTuple):
-    """All that is read of Lightning's fit loop."""
+    """All that is read of Lightning's fit loop. What not every release has is taken as absent."""
 
     inner: Any
 
@@ -76,12 +76,12 @@ class _Loop(NamedTuple):
     @property
     def keeps_its_count(self) -> bool:
         """Whether the first epoch after a resume goes on with that count."""
-        is_after_last_batch = self.inner.epoch_loop.restarted_on_train_batch_end and self.room <= 0
-        return bool(self.inner.restarting and not is_after_last_batch)
+        is_after_a_batch = getattr(self.inner.epoch_loop, "restarted_on_train_batch_end", False)
+        return bool(self.inner.restarting and not (is_after_a_batch and self.room <= 0))
 
     @property
     def loaders(self) -> list[Any]:
-        combined = self.inner._combined_loader
+        combined = getattr(self.inner, "_combined_loader", None)
         return [] if combined is None else list(combined.flattened)
 
     @property
@@ -91,7 +91,7 @@ class _Loop(NamedTuple):
         return isinstance(limit, int) or limit < 1 or len(self.loaders) > 1
 
     def withheld_state(self, loader: _Loader) -> Mapping[str, Any] | None:
-        states = self.inner._combined_loader_states_to_load
+        states = getattr(self.inner, "_combined_loader_states_to_load", [])
         stateful = [each for each in self.loaders if hasattr(each, "load_state_dict")]
         # They stay there, also while later epochs get new loaders.
         if len(states) != len(stateful) or not getattr(self.inner, "is_resuming", True):
