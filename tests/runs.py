@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import tokbale
 from support import pack, real_texts, write_jsonl
-from tokbale import Documents
+from tokbale import Documents, Stage
 from tokbale.torch import Loader
 
 FIELDS = ["input_ids", "row_index", "source_id"]
@@ -56,3 +56,14 @@ def started(data, steps, batch_size=4, **options):
 
 def all_rows(rows):
     return [tuple(row) for row in rows.to_numpy().tolist()]
+
+
+def stage(name, rows, seq_len=4, **sources):
+    return Stage(name, sources, tokens=rows * seq_len, seq_len=seq_len)
+
+
+def as_version_1(state):
+    return {**{key: state[key] for key in state if key != "history"}, "version": 1}
+
+
+A, B, C = numbered(100, 50), numbered(200, 40), numbered(300, 30)

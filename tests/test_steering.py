@@ -7,9 +7,21 @@ import numpy as np
 import pytest
 import torch
 from masked_bales import masked_bale, random_document
-from runs import FIELDS, all_rows, going_on, numbered, rows_in, saved, started, versions_of
+from runs import (
+    FIELDS,
+    A,
+    B,
+    all_rows,
+    as_version_1,
+    going_on,
+    numbered,
+    rows_in,
+    saved,
+    stage,
+    started,
+    versions_of,
+)
 from support import PAD, pack, write_jsonl
-from test_changes import A, B, as_version_1, stage
 from test_loader import endless
 from tokbale import ArgumentError, Curriculum, TokbaleWarning, mix
 from tokbale.torch import Loader, RaggedDataset

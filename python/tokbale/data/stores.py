@@ -101,12 +101,16 @@ class DocumentStore(ABC):
         """As the fingerprint takes it of a split."""
         return self.native.documents_hash()
 
+    @property
+    def fingerprint(self) -> str:
+        """That of its bale or arrays."""
+        return str(self.whole.identity["fingerprint"])
+
     @cached_property
     def fingerprints(self) -> frozenset[str]:
-        """That of its bale or arrays, and those from before any appends."""
+        """`fingerprint`, and those from before any appends."""
         earlier = (self.bale and self.bale.manifest.earlier) or []
-        own = str(self.whole.identity["fingerprint"])
-        return frozenset([own, *(version.fingerprint for version in earlier)])
+        return frozenset([self.fingerprint, *(version.fingerprint for version in earlier)])
 
     def is_of_split_of(self, other: DocumentStore) -> bool:
         """In any version. An append leaves old documents their numbers."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any
 
 from msgspec.structs import replace
@@ -22,6 +21,8 @@ from tokbale.steering.legs import (
 )
 from tokbale.steering.matching import Matching, refusal
 from tokbale.support import checks
+
+_KEEP = "Keep the stages that have begun, in their order"
 
 
 def with_identities(history: History, data: Mapping[str, Any]) -> History:
@@ -55,12 +56,12 @@ def reopened(history: History, place: Place, legs: Sequence[Leg]) -> tuple[Histo
     if not (ended and legs[0].mixture and place == (ended.epoch + 1, 0)):
         return history, place
     then = history.changes_in(ended.epoch)[-1]
-    grid = Grid(history, then, drop_last=True)
+    bounds, full_steps = history.bounds_of(then), Grid(history, then, drop_last=True).count
     steps = Grid(history, then, then.drops).steps_before(ended.position)
-    is_longer = sum(len(leg.data) for leg in legs) > grid.bounds[-1]
+    is_longer = sum(len(leg.data) for leg in legs) > bounds[-1]
     # The weights may have changed since, but a position must still mean what it did.
-    has_same_bounds = Grid(history, last, last.drops).bounds == grid.bounds
-    if not (is_longer and has_same_bounds) or steps < grid.count:
+    has_same_bounds = history.bounds_of(last) == bounds
+    if not (is_longer and has_same_bounds) or steps < full_steps:
         return history, place
     # That epoch is counted again when it ends.
     uncounted = {source: -rows for source, rows in replay.rows_served(history, ended).items()}
@@ -75,8 +76,8 @@ def continued(
     ordering: Ordering,
 ) -> History:
     """`history` has every source's identity, and `data` is that of what it was saved over."""
-    old = history.blends_of(history.changes[-1])
-    bounds = list(accumulate((blend.rows for blend in old), initial=0))
+    last, identities = history.changes[-1], leg_identities(data)
+    old, bounds = history.blends_of(last), history.bounds_of(last)
     # That of the last row served: at its very end, a leg can still be made longer.
     current = max(bisect_left(bounds, place.position) - 1, 0)
     if len(legs) <= current:
@@ -86,7 +87,7 @@ def continued(
         if number > current:
             members.append(matching.match(leg, {}))
             continue
-        _check_same_order(history.tracks[number], leg_identities(data)[number], leg, legs, ordering)
+        _check_same_order(history.tracks[number], identities[number], leg, ordering)
         members.append(matching.match(leg, history.tracks[number].members))
         if number < current:
             _check_unedited(leg, old[number], blend_of(leg, members[-1]), matching)
@@ -96,12 +97,7 @@ def continued(
     return _with_legs(history, place, legs, members, matching.grown, ordering)
 
 
-_KEEP = "Keep the stages that have begun, in their order"
-
-
-def _check_same_order(
-    track: Track, was: Mapping[str, Any], leg: Leg, legs: Sequence[Leg], ordering: Ordering
-) -> None:
+def _check_same_order(track: Track, was: Mapping[str, Any], leg: Leg, ordering: Ordering) -> None:
     now = track_of(leg, {}, ordering)
     if track.is_mixture != now.is_mixture:
         then = "a mixture" if track.is_mixture else "no mixture"
@@ -127,13 +123,15 @@ def _check_unedited(leg: Leg, was: Blend, now: Blend, matching: Matching) -> Non
     is_same = was.rows == now.rows and set(was.sources) == set(now.sources)
     # The shares of rows follow from the sources' sizes, so an append moves them.
     if is_same and not any(map(matching.is_appended, now.sources)):
-        is_same = dict(zip(was.sources, was.weights, strict=True)) == dict(
-            zip(now.sources, now.weights, strict=True)
-        )
+        is_same = _weights(was) == _weights(now)
     if not is_same:
         raise refusal(
             f"the stage {leg.stage!r} is over, and has been edited. Put it back as it was"
         )
+
+
+def _weights(blend: Blend) -> dict[int, int]:
+    return dict(zip(blend.sources, blend.weights, strict=True))
 
 
 def _check_budget(leg: Leg, served: int) -> None:

@@ -8,16 +8,10 @@ from tokbale.data.stores import DocumentStore
 from tokbale.steering.history import Exclusion, Place
 
 
-def _fingerprint(whole: DocumentStore) -> str:
-    return str(whole.identity["fingerprint"])
-
-
 def excluded_from(
     documents: DocumentStore, exclusions: Sequence[Exclusion], at: Place | None = None
 ) -> set[int]:
     """Their numbers in its whole split. With `at`, only those that are padding by then."""
-    if not exclusions:
-        return set()
     # An append leaves old documents their numbers.
     return {
         number
@@ -32,9 +26,9 @@ def with_documents(
     exclusions: tuple[Exclusion, ...], numbers: Mapping[DocumentStore, set[int]], place: Place
 ) -> tuple[Exclusion, ...]:
     """`numbers` are by whole split. The result does not depend on the order that they came in."""
-    for whole in sorted(numbers, key=lambda it: (_fingerprint(it), it.split or "")):
+    for whole in sorted(numbers, key=lambda it: (it.fingerprint, it.split or "")):
         if new := numbers[whole] - excluded_from(whole, exclusions):
-            exclusions += (Exclusion(place, _fingerprint(whole), whole.split, tuple(sorted(new))),)
+            exclusions += (Exclusion(place, whole.fingerprint, whole.split, tuple(sorted(new))),)
     return exclusions
 
 
@@ -42,9 +36,9 @@ def renewed(
     exclusions: Iterable[Exclusion], stores: Sequence[DocumentStore]
 ) -> tuple[Exclusion, ...]:
     """Under the fingerprints of now, since a repack of an appended bale knows no earlier ones."""
-    current = {old: _fingerprint(it.whole) for it in stores for old in it.fingerprints}
+    current = {old: it.fingerprint for it in stores for old in it.fingerprints}
     # An earlier version may be served too.
-    current |= {_fingerprint(it.whole): _fingerprint(it.whole) for it in stores}
+    current |= {it.fingerprint: it.fingerprint for it in stores}
     return tuple(
         replace(each, fingerprint=current.get(each.fingerprint, each.fingerprint))
         for each in exclusions

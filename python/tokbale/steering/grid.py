@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import NamedTuple
 
 from tokbale.steering.history import Change, History, Place
@@ -26,11 +25,10 @@ class Grid:
     def __init__(self, history: History, change: Change, drop_last: bool) -> None:
         self._epoch, self._first, self._size = change.place.epoch, change.step, change.size
         self._lengths = [blend.rows for blend in history.blends_of(change)]
-        # The position at which each leg starts, and the last ends.
-        self.bounds = list(accumulate(self._lengths, initial=0))
+        self._bounds = history.bounds_of(change)
         # For each leg, where its steps start within it.
         self._starts = []
-        for bound, length in zip(self.bounds, self._lengths, strict=False):
+        for bound, length in zip(self._bounds, self._lengths, strict=False):
             last = length - self._size if drop_last else length - 1
             self._starts.append(range(max(change.place.position - bound, 0), last + 1, self._size))
         # The number after that of the last step.
@@ -54,15 +52,15 @@ class Grid:
     def steps_before(self, position: int) -> int:
         """How many of the epoch's steps start before `position`."""
         count = self._first
-        for bound, starts in zip(self.bounds, self._starts, strict=False):
+        for bound, starts in zip(self._bounds, self._starts, strict=False):
             count += len(range(starts.start, min(starts.stop, position - bound), self._size))
         return count
 
     def place_before(self, step: Step) -> Place:
-        return Place(step.epoch, self.bounds[step.leg] + step.start)
+        return Place(step.epoch, self._bounds[step.leg] + step.start)
 
     def place_after(self, step: Step) -> Place:
-        return Place(step.epoch, self.bounds[step.leg] + step.stop)
+        return Place(step.epoch, self._bounds[step.leg] + step.stop)
 
     def lies_between_steps(self, position: int) -> bool:
         count = self.steps_before(position)

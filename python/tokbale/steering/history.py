@@ -7,6 +7,7 @@ curriculum, or else just one. Sources have a number, which is their place in `Hi
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -125,6 +126,10 @@ class History(Strict, frozen=True, omit_defaults=True):
     def blends_of(self, change: Change) -> list[Blend]:
         blends = [self.blends[number] for number in change.blends]
         return [replace(blends[0], rows=change.epoch_rows)] if change.epoch_rows else blends
+
+    def bounds_of(self, change: Change) -> list[int]:
+        """The position at which each leg starts, and the last ends."""
+        return list(accumulate((blend.rows for blend in self.blends_of(change)), initial=0))
 
     def changes_in(self, epoch: int) -> list[Change]:
         """The first is at the epoch's start, and has every growth up to there."""

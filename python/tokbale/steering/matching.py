@@ -55,6 +55,8 @@ class Matching:
         # The identity of each source that is a member now.
         self._taken: dict[int, Identity] = {}
         self._new: dict[str, Servable] = {}
+        # How many of its member's documents each source that fits had.
+        self._documents_then: dict[int, int] = {}
 
     def match(self, leg: Leg, named: Mapping[str, int]) -> dict[str, int]:
         """The number of each member's source. For a name in `named`, it must be that one."""
@@ -90,7 +92,10 @@ class Matching:
     def _fits(self, number: int, member: Servable) -> bool:
         if number in self._taken:
             return self._taken[number] == member.identity
-        return documents_then(member, self._identity(number)) is not None
+        documents = documents_then(member, self._identity(number))
+        if documents is not None:
+            self._documents_then[number] = documents
+        return documents is not None
 
     def _any_source(self, name: str, member: Servable, in_use: set[int]) -> int:
         """The same rows go on under a new name too."""
@@ -108,8 +113,7 @@ class Matching:
         if number in self._taken:
             return
         source, now = self.sources[number], size_of(member)
-        documents, sizes = documents_then(member, self._identity(number)), source.sizes
-        assert documents is not None
+        documents, sizes = self._documents_then[number], source.sizes
         if not sizes[-1].rows:
             sizes = (size_of(as_it_was(member, documents)),)
         if isinstance(member, ServableLayout) and documents < now.documents:

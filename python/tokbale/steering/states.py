@@ -108,7 +108,7 @@ def _implied(data: Any, course: Course, ordering: Ordering, is_changed: bool) ->
 def _placed(state: Mapping[str, Any], history: History) -> tuple[History, Place]:
     """A program may have set the state's place back, past changes of the batch size alone."""
     epoch = checks.integer("the state's epoch", state.get("epoch"))
-    most = sum(blend.rows for blend in history.blends_of(history.changes_in(epoch)[-1]))
+    most = history.bounds_of(history.changes_in(epoch)[-1])[-1]
     place = Place(epoch, checks.integer("the state's position", state.get("position"), 0, most))
     kept = tuple(change for change in history.changes if change.place <= place)
     if any(it.grown or it.blends != kept[-1].blends for it in history.changes[len(kept) :]):
