@@ -23,6 +23,12 @@ def the_releases_files(in_own_folder):
     shutil.copytree(RELEASE / "selected", "selected")
 
 
+def add_object_storage(surface):
+    surface["tokbale.open"] = (
+        "(path, *, verify=False, fingerprint=None, cache_bytes=20000000000, storage_options=None)"
+    )
+
+
 def add_masks_and_pairs(surface):
     for name in ("Bale.export", "Curriculum", "Documents.rows"):
         signature = surface[f"tokbale.{name}"].replace("layout='stream'", "layout=None")
@@ -181,6 +187,7 @@ def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additi
     add_views(expected)
     add_growing_and_importing(expected)
     add_steering(expected)
+    add_object_storage(expected)
     assert released.surface() == expected
 
 

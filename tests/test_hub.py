@@ -26,8 +26,8 @@ from support import (
 )
 from test_remote import as_parquet
 from test_remote_bytes import LOGIN, wide_parquet
+from tokbale.net import retrying
 from tokbale.sources.finding import Finder
-from tokbale.sources.net import retrying
 from tokbale.support.terminal import Reporter
 
 REPO = "hf://datasets/owner/name"

@@ -16,9 +16,9 @@ import tokbale
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 from pyarrow import parquet
 from support import jsonl, pack, packed_texts, real_texts
+from tokbale.net import retrying
 from tokbale.sources import urls
-from tokbale.sources.net import retrying
-from tokbale.sources.net.joined_reads import JoinedReads
+from tokbale.sources.joined_reads import JoinedReads
 from tokbale.support.redaction import redacted
 
 TEXTS = real_texts(900)

@@ -44,7 +44,7 @@ def run(
             printer.document(index)
         return
     if store.is_paired:
-        raise ArgumentError(f"{folder} holds preference pairs, which have no rows. Use --doc")
+        raise ArgumentError(f"{bale.path} holds preference pairs, which have no rows. Use --doc")
     settings = settings_for(store, seq_len, layout, overflow=overflow)
     rows = ServableLayout(store, settings)
     rows.warn_of_losses()

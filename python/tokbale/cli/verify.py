@@ -1,20 +1,20 @@
-from pathlib import Path
-
 from tokbale.format import arrays
 from tokbale.printable import inert
 from tokbale.storage import verification
 from tokbale.storage.folder import Folder
+from tokbale.storage.opening import folder_at
+from tokbale.storage.readable import ReadableFolder
 from tokbale.storage.stored_bale import StoredBale
-from tokbale.support.files import local_path
+from tokbale.support.redaction import redacted
 from tokbale.support.supervisor import Supervisor
 from tokbale.support.terminal import Reporter, plural, short
 
 
 def run(folder: str) -> None:
-    path = local_path(folder)
-    is_export = Folder(path).format() == arrays.FORMAT
-    content = _verified_export(folder) if is_export else _verified_bale(path)
-    print(inert(f"{folder}: ok, {content}"))
+    found = folder_at(folder)
+    is_export = isinstance(found, Folder) and found.format() == arrays.FORMAT
+    content = _verified_export(folder) if is_export else _verified_bale(found)
+    print(inert(f"{redacted(folder)}: ok, {content}"))
 
 
 def _verified_export(folder: str) -> str:
@@ -26,8 +26,8 @@ def _verified_export(folder: str) -> str:
     return f"{rows} in {', '.join(splits)}{', with masks' if len(loaded) > len(splits) else ''}"
 
 
-def _verified_bale(path: Path) -> str:
-    bale = StoredBale.open(path)
+def _verified_bale(folder: ReadableFolder) -> str:
+    bale = StoredBale.open(folder)
     manifest = bale.manifest
     size = sum(file.bytes for file in manifest.files.values())
     reporter, supervisor = Reporter(quiet=False), Supervisor()

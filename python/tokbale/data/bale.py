@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from tokbale import _native
 from tokbale.errors import ArgumentError, NoSuchNameError
 from tokbale.storage import verification
-from tokbale.storage.folder import Folder
+from tokbale.storage.opening import DEFAULT_CACHE_BYTES, folder_at
+from tokbale.storage.readable import ReadableFolder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import checks
 from tokbale.support.files import StrPath, local_path
@@ -21,17 +22,21 @@ if TYPE_CHECKING:
 
     from tokbale.data.documents import Documents
 
+_LEAST_CACHE_BYTES = 10**6
+
 
 class Bale(Mapping[str, "Documents"]):
     """A tokenized corpus: a mapping from each split's name to its `Documents`."""
 
     def __init__(self, path: StrPath) -> None:
-        self._take(StoredBale.open(local_path(path)))
+        self._take(StoredBale.open(folder_at(path)))
 
     def _take(self, stored: StoredBale) -> None:
         self._manifest = manifest = stored.manifest
         self._documents: dict[str, Documents] = {}
-        self.path = stored.folder.path.absolute()
+        self._folder = stored.folder.absolute()
+        # A `Path`, or a URL as text and without any credential.
+        self.path = self._folder.path
         self.fingerprint: str = manifest.fingerprint
         self.dtype: str = manifest.dtype
         self.vocab_size: int = manifest.vocab_size
@@ -65,7 +70,7 @@ class Bale(Mapping[str, "Documents"]):
         return f"<Bale {str(self.path)!r}: {', '.join(self.splits)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reopen, (str(self.path), self.fingerprint)
+        return reopen, (self._folder, self.fingerprint)
 
     def info(self, *, where: str | Sequence[str] | None = None) -> dict[str, Any]:
         """What `tokbale info --json` prints. It reads any mask and columns.
@@ -100,7 +105,7 @@ class Bale(Mapping[str, "Documents"]):
 
     def verify(self) -> None:
         """Read every file, and raise `BaleError` with the file and document at fault."""
-        verification.verify(self.path, _native.Control(), self.fingerprint)
+        verification.verify(stored_of(self), _native.Control())
 
     def export(
         self,
@@ -128,21 +133,37 @@ class Bale(Mapping[str, "Documents"]):
         return export_splits(stored_of(self), stores, out, format, options, self.vocab_size)
 
 
-def open(path: StrPath, *, verify: bool = False, fingerprint: str | None = None) -> Bale:
-    """Open a bale without reading its tokens, unless `verify` asks to check them all.
+def open(
+    path: StrPath,
+    *,
+    verify: bool | str = False,
+    fingerprint: str | None = None,
+    cache_bytes: int | str = DEFAULT_CACHE_BYTES,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Bale:
+    """Open the bale in a folder or at a URL, without reading its tokens.
 
-    With `fingerprint` it is as it was then, before any later appends.
+    `verify=True` checks them all first, and `verify="reads"` each block whenever it is read, as is
+    always done for a URL. With `fingerprint` it is as it was then, before any later appends.
+    A URL's blocks are kept in this machine's cache, which stays within `cache_bytes`.
     """
+    checks_reads = isinstance(verify, str)
+    if checks_reads and verify != "reads":
+        raise ArgumentError(f'verify must be True, False or "reads", not {verify!r}')
+    cache_bytes = checks.integer(
+        "cache_bytes", checks.count("cache_bytes", cache_bytes), _LEAST_CACHE_BYTES
+    )
     if fingerprint is not None:
         fingerprint = checks.text("fingerprint", fingerprint)
-    bale = bale_of(StoredBale.open(local_path(path), fingerprint))
-    if verify:
+    folder = folder_at(path, storage_options, cache_bytes, checks_reads)
+    bale = bale_of(StoredBale.open(folder, fingerprint))
+    if verify and not checks_reads:
         bale.verify()
     return bale
 
 
-def reopen(path: str, fingerprint: str) -> Bale:
-    return bale_of(StoredBale.open(Path(path), fingerprint))
+def reopen(folder: ReadableFolder | str, fingerprint: str) -> Bale:
+    return bale_of(StoredBale.reopen(folder, fingerprint))
 
 
 def bale_of(stored: StoredBale) -> Bale:
@@ -153,4 +174,4 @@ def bale_of(stored: StoredBale) -> Bale:
 
 
 def stored_of(bale: Bale) -> StoredBale:
-    return StoredBale(Folder(bale.path), bale._manifest)
+    return StoredBale(bale._folder, bale._manifest)

@@ -76,10 +76,10 @@ def _shared_with(bale: StoredBale, others: list[StoredBale], verified: set[str])
 
     def search() -> list[int]:
         # Every copy of these bales shares the result, so a damaged copy must not make it.
-        for folder, manifest in (bale, *others):
-            if manifest.fingerprint not in verified:
-                verification.verify(folder.path, supervisor.control, manifest.fingerprint)
-                verified.add(manifest.fingerprint)
+        for each in (bale, *others):
+            if each.manifest.fingerprint not in verified:
+                verification.verify(each, supervisor.control)
+                verified.add(each.manifest.fingerprint)
         held_out = [other.documents(VALIDATION) for other in others]
         return bale.documents(TRAIN).shared_with(held_out, supervisor.control)
 

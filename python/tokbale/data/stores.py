@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from bisect import bisect_right
 from functools import cached_property
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from tokbale.format import columns
 from tokbale.format.fingerprint import documents_hash
 from tokbale.format.identities import Identity
 from tokbale.format.values import ColumnType, Dtype, IdFormat
+from tokbale.storage.readable import ReadableFolder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import buffers
 from tokbale.support.buffers import Array, as_bytes, plain
@@ -143,7 +143,7 @@ class SplitStore(DocumentStore):
 
     def __reduce__(self) -> tuple[Any, ...]:
         folder, manifest = self.bale
-        return reopen_split, (str(folder.path), manifest.fingerprint, self.split)
+        return reopen_split, (folder, manifest.fingerprint, self.split)
 
     @cached_property
     def native(self) -> _native.Documents:
@@ -165,8 +165,8 @@ class SplitStore(DocumentStore):
         return {"fingerprint": self.bale.manifest.fingerprint, "split": self.split}
 
 
-def reopen_split(path: str, fingerprint: str, split: str) -> SplitStore:
-    return SplitStore(StoredBale.open(Path(path).absolute(), fingerprint), split)
+def reopen_split(folder: ReadableFolder | str, fingerprint: str, split: str) -> SplitStore:
+    return SplitStore(StoredBale.reopen(folder, fingerprint), split)
 
 
 class ArrayStore(DocumentStore):

@@ -49,7 +49,7 @@ def write(request: ExportRequest, folder: Path) -> None:
     bale, options = request.manifest, request.options
     describe(
         folder,
-        StoredBale(request.folder, bale),
+        request.bale,
         {name: _write_split(request, name, folder) for name in request.splits},
         **origin_of(bale)._asdict(),
         selection=identities.of_settings(bale.settings),
@@ -80,7 +80,7 @@ def origin_of(bale: Manifest) -> Origin:
 
 def describe(folder: Path, bale: StoredBale, splits: dict[str, ArrayEntry], **keys: Any) -> None:
     """Writes the tokenizer of `bale`, and the manifest. `keys` are the rest of that."""
-    write_file(folder / names.TOKENIZER, [bale.folder.read(names.TOKENIZER)])
+    write_file(folder / names.TOKENIZER, [bale.read_checked(names.TOKENIZER)])
     tokenizer = bale.manifest.tokenizer
     has_masks = any(split.mask_sha256 is not UNSET for split in splits.values())
     described = ArraysManifest(

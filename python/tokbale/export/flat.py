@@ -159,7 +159,8 @@ def write_llmc_shards(
 def write_llmc(request: ExportRequest, folder: Path) -> None:
     manifest, stems = request.manifest, file_stems(request.splits)
     check_for_llmc(manifest.dtype, request.vocab_size, [manifest.ids])
-    name = re.sub(r"[^\w.-]", "-", request.folder.path.resolve().name)
+    path = request.folder.path
+    name = re.sub(r"[^\w.-]", "-", (path.resolve() if isinstance(path, Path) else path).name)
     for split in request.filled_splits():
         pieces, total = request.document_tokens(split), request.splits[split].tokens
         write_llmc_shards(folder, f"{name}_{stems[split]}", manifest.dtype, pieces, total)

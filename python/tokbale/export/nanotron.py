@@ -28,7 +28,7 @@ def write(request: ExportRequest, folder: Path) -> None:
     # The tokenizer's own config may name other markers than the bale has, or need other files.
     roles = {"bos_token": markers.bos, "eos_token": markers.eos, "pad_token": markers.pad}
     config = {role: token for role, token in roles.items() if token is not None}
-    write_file(folder / TOKENIZER, [request.folder.read(TOKENIZER)])
+    write_file(folder / TOKENIZER, [request.bale.read_checked(TOKENIZER)])
     write_file(
         folder / TOKENIZER_CONFIG, [config_text({"tokenizer_class": GENERIC_CLASS, **config})]
     )
@@ -43,7 +43,7 @@ def _hub_name(request: ExportRequest) -> str | None:
     if name is None or TOKENIZER_CONFIG not in request.manifest.files:
         return None
     with suppress(ValueError, KeyError, TypeError, AttributeError):
-        eos = amending.undone(json.loads(request.folder.read(TOKENIZER_CONFIG)))["eos_token"]
+        eos = amending.undone(json.loads(request.bale.read_checked(TOKENIZER_CONFIG)))["eos_token"]
         if (
             eos["content"] if isinstance(eos, dict) else eos
         ) == request.manifest.tokenizer.markers.eos:

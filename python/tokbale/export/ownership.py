@@ -114,7 +114,7 @@ def _of_datatrove(folder: Folder, sizes: Sizes) -> Iterator[str]:
         if not found or sizes.get(f"{split}.ds") != int(found[2]) * int(found[3]):
             continue
         with suppress(BaleError, OSError):
-            if split in StoredBale.open(Path(found[1])).manifest.splits:
+            if split in StoredBale.open(Folder(found[1])).manifest.splits:
                 yield from indexed.datatrove_files(split)
 
 

@@ -16,6 +16,8 @@ from tokbale.format.manifest import Manifest
 from tokbale.format.rows import RowSettings
 from tokbale.format.values import ID_BYTES
 from tokbale.storage.folder import Folder
+from tokbale.storage.readable import ReadableFolder
+from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.buffers import Array
 
 _PIECE_DOCUMENTS = 1 << 16
@@ -29,7 +31,7 @@ def lost_mask(owner: object, format: str, remedy: str) -> ArgumentError:
 
 
 class ExportRequest(NamedTuple):
-    folder: Folder
+    folder: ReadableFolder
     manifest: Manifest
     vocab_size: int
     splits: Mapping[str, ExportedDocuments]
@@ -37,6 +39,10 @@ class ExportRequest(NamedTuple):
     options: ExportOptions
     # Where the export will lie once it is whole.
     out: Path
+
+    @property
+    def bale(self) -> StoredBale:
+        return StoredBale(self.folder, self.manifest)
 
     def filled_splits(self) -> list[str]:
         """Those that have documents. It warns of the others."""
@@ -99,7 +105,9 @@ class ExportRequest(NamedTuple):
             yield from map(documents.gather, np.split(indices, piece_starts))
 
     def _is_as_stored(self, split: str) -> bool:
-        return self.splits[split].is_whole and not self.options.shuffle
+        """Whether the kernel can copy its tokens. Any others come through checked reads."""
+        is_mapped = isinstance(self.folder, Folder) and not self.folder.checks_reads
+        return is_mapped and self.splits[split].is_whole and not self.options.shuffle
 
     def _spans(self, split: str, start: int, stop: int) -> Iterator[Span]:
         """Tokens `start` to `stop` of a split, as stretches of its shard files."""
@@ -108,6 +116,6 @@ class ExportRequest(NamedTuple):
             first = max(start - tokens_before, 0)
             end = min(stop - tokens_before, shard.tokens)
             if first < end:
-                path = self.folder.path / shard.files["tokens"]
+                path = Path(self.folder.path, shard.files["tokens"])
                 yield Span(path, first * id_bytes, end * id_bytes)
             tokens_before += shard.tokens

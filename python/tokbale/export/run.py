@@ -12,7 +12,6 @@ from tokbale.export.mixture import MixtureRequest
 from tokbale.export.request import ExportRequest
 from tokbale.export.target import Target
 from tokbale.storage import verification
-from tokbale.storage.stored_bale import StoredBale
 from tokbale.storage.whole_folder import file_sizes
 
 _WRITERS = {
@@ -28,8 +27,7 @@ _WRITERS = {
 def export(request: ExportRequest, format: str) -> None:
     request.options.check_for(format)
     request.check_mask_fits(format)
-    bale = StoredBale(request.folder, request.manifest)
-    target = Target(request.out, request.options.overwrite, [bale], request)
+    target = Target(request.out, request.options.overwrite, [request.bale], request)
     _make(target, format, partial(_WRITERS[format], request))
 
 
@@ -45,12 +43,7 @@ def _make(target: Target, format: str, write: Callable[[Path], None]) -> None:
     with file_errors(target.out), target.staged() as new, ThreadPoolExecutor(1) as pool:
         try:
             # An export is often the last copy with a checksum, so damage must not get past it.
-            verified = [
-                pool.submit(
-                    verification.verify, bale.folder.path, control, bale.manifest.fingerprint
-                )
-                for bale in target.bales
-            ]
+            verified = [pool.submit(verification.verify, bale, control) for bale in target.bales]
             write(new)
             if format not in ownership.SELF_DESCRIBING:
                 ownership.write_record(new, file_sizes(new))

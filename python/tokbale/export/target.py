@@ -1,6 +1,5 @@
 """The folder of an export, which appears whole or not at all."""
 
-import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -24,7 +23,7 @@ class Target(NamedTuple):
     def staged(self) -> AbstractContextManager[Path]:
         """An empty folder that takes the place of the export's if all goes well."""
         for folder, _ in self.bales:
-            if Path(os.path.realpath(self.out)).is_relative_to(folder.path.resolve()):
+            if folder.holds(self.out):
                 raise ArgumentError(
                     f"{self.out}: it lies in the bale {folder.path}. Export to another folder"
                 )

@@ -14,6 +14,7 @@ from tokbale.format import arrays, consistency, identities, manifest, version1
 from tokbale.format.arrays import ArraysManifest
 from tokbale.format.manifest import Manifest
 from tokbale.format.values import Json
+from tokbale.support.files import Url
 
 T = TypeVar("T")
 
@@ -58,14 +59,14 @@ def _laid_out(value: Json, indent: str) -> str:
     return f"{brackets[0]}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{brackets[1]}"
 
 
-def decode_bale(text: bytes, path: PurePath) -> Manifest:
+def decode_bale(text: bytes, path: PurePath | Url) -> Manifest:
     """`path` is for messages."""
     if _checked_version(text, path, manifest.FORMAT) == 1:
         return _parsed(version1.parse, consistency.problems, text, path)
     return _parsed(msgspec.json.Decoder(Manifest).decode, consistency.problems, text, path)
 
 
-def decode_arrays(text: bytes, path: PurePath) -> ArraysManifest:
+def decode_arrays(text: bytes, path: PurePath | Url) -> ArraysManifest:
     _checked_version(text, path, arrays.FORMAT)
 
     def parse(text: bytes) -> ArraysManifest:
@@ -74,7 +75,14 @@ def decode_arrays(text: bytes, path: PurePath) -> ArraysManifest:
     return _parsed(parse, arrays.problems, text, path)
 
 
-def _checked_version(text: bytes, path: PurePath, wanted: str) -> int:
+def has_sound_checksum(text: bytes) -> bool:
+    found = _CHECKSUM.search(text)
+    if not found:
+        return False
+    return _native.sha256(text.replace(found[1], BLANK_HASH.encode(), 1)) == found[1].decode()
+
+
+def _checked_version(text: bytes, path: PurePath | Url, wanted: str) -> int:
     """Checks the three keys that every version has, and that say how to read the rest."""
     unreadable = BaleError(f"{path}: it is damaged, or not tokbale's")
     format, version_key = format_in(text), _VERSION.search(text)
@@ -88,11 +96,9 @@ def _checked_version(text: bytes, path: PurePath, wanted: str) -> int:
             f"{path}: its format version {version} is newer than this tokbale's ({newest}). "
             "Upgrade tokbale"
         )
-    checksum_key = _CHECKSUM.search(text)
-    if not checksum_key:
+    if not _CHECKSUM.search(text):
         raise unreadable
-    checksum = checksum_key[1]
-    if _native.sha256(text.replace(checksum, BLANK_HASH.encode(), 1)) != checksum.decode():
+    if not has_sound_checksum(text):
         raise BaleError(f"{path}: its content does not match its checksum")
     if format != wanted:
         raise BaleError(f"{path.parent}: it is {_USES.get(format, format)}")
@@ -102,7 +108,10 @@ def _checked_version(text: bytes, path: PurePath, wanted: str) -> int:
 
 
 def _parsed(
-    parse: Callable[[bytes], T], problems: Callable[[T], Iterator[str]], text: bytes, path: PurePath
+    parse: Callable[[bytes], T],
+    problems: Callable[[T], Iterator[str]],
+    text: bytes,
+    path: PurePath | Url,
 ) -> T:
     try:
         content = parse(text)

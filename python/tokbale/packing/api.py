@@ -159,6 +159,6 @@ def _executor(options: RunOptions) -> Executor:
 
 def _packed_sources(folder: BaleFolder) -> Sequence[SourceEntry]:
     try:
-        return StoredBale.open(folder.path).manifest.sources
+        return StoredBale.open(folder).manifest.sources
     except BaleError:
         return ()

@@ -42,7 +42,7 @@ class ExistingBale:
             return None
         hint = ""
         try:
-            bale = StoredBale.open(self._folder.path)
+            bale = StoredBale.open(self._folder)
             if bale.manifest.checksum == self._outdated:
                 return None
             difference = self._difference(bale.manifest)

@@ -24,8 +24,7 @@ class FreshBale(NamedTuple):
     rereads: bool = False
 
     def check_apart_from(self, bale: StoredBale) -> None:
-        source, out = bale.folder.path.resolve(), self.folder.path.resolve()
-        if out.is_relative_to(source):
+        if bale.folder.holds(self.folder.path):
             raise FolderError(
                 f"{self.folder.path}: it is, or lies in, {bale.folder.path}. Choose another folder"
             )
@@ -61,7 +60,7 @@ class FreshBale(NamedTuple):
         if not self.folder.bale_files():
             return None
         try:
-            return StoredBale.open(self.folder.path)
+            return StoredBale.open(self.folder)
         except BaleError as error:
             raise self._refusal(f"its bale does not open ({error})") from None
 

@@ -4,15 +4,16 @@ import os
 from functools import partial
 
 from tokbale import _native
-from tokbale.data.bale import Bale
+from tokbale.data.bale import Bale, stored_of
 from tokbale.errors import ArgumentError, BaleError
 from tokbale.export.output import Span, write_file
 from tokbale.format.values import ListedFile
 from tokbale.storage.folder import Folder
+from tokbale.storage.opening import folder_at
 from tokbale.storage.staging import Move
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import threads
-from tokbale.support.files import StrPath, local_path
+from tokbale.support.files import StrPath
 from tokbale.support.supervisor import Supervisor
 from tokbale.support.terminal import Reporter
 
@@ -20,12 +21,12 @@ from tokbale.support.terminal import Reporter
 def opened(bale: Bale | StrPath) -> StoredBale:
     """One that is open already is read again, since an append may have changed its format."""
     if isinstance(bale, Bale):
-        return StoredBale.open(bale.path, bale.fingerprint)
+        return StoredBale.open(stored_of(bale).folder, bale.fingerprint)
     if not isinstance(bale, str | os.PathLike):
         raise ArgumentError(
             f"{bale!r:.60} is no bale or folder. tokbale.import_tokens makes a bale of documents"
         )
-    return StoredBale.open(local_path(bale).absolute())
+    return StoredBale.open(folder_at(bale).absolute())
 
 
 def copy_files(bale: StoredBale, moves: list[Move], work: Folder, reporter: Reporter) -> None:
@@ -38,6 +39,9 @@ def copy_files(bale: StoredBale, moves: list[Move], work: Folder, reporter: Repo
 
 def _copy_file(bale: StoredBale, move: Move, work: Folder, control: _native.Control) -> None:
     file = bale.manifest.listed_file(move.name)
+    if not isinstance(bale.folder, Folder):
+        bale.folder.download(file, work.path / move.staged, control)
+        return
     bale.folder.check_size(file.name, file.bytes)
     write_file(work.path / move.staged, [Span(bale.folder.path / file.name, 0, file.bytes)])
     try:

@@ -15,6 +15,7 @@ from tokbale.sources.base import Source
 from tokbale.sources.objects import DatasetItems, DatasetRows, Items, Texts
 from tokbale.sources.walking import Walker
 from tokbale.support.redaction import redacted
+from tokbale.support.terminal import Notify
 
 
 class Finder:
@@ -27,7 +28,7 @@ class Finder:
     def __init__(
         self,
         fields: list[str],
-        notify: listing.Notify,
+        notify: Notify,
         output: Path | None,
         commits: dict[str, str],
         packed: Callable[[], Sequence[SourceEntry]] = tuple,

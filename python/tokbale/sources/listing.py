@@ -1,7 +1,7 @@
 """Which files of a folder or glob are data, wherever they are stored."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from tokbale.errors import DataError, warn
 from tokbale.format import names
@@ -9,13 +9,8 @@ from tokbale.sources.folders import jobs, leftovers, packed, saved, split_names,
 from tokbale.sources.folders.tree import NamesIn as NamesIn
 from tokbale.sources.folders.tree import Read as Read
 from tokbale.sources.folders.tree import Tree, split
-from tokbale.support.terminal import some
-
-Notify = Callable[[str], None]
-
-
-def is_glob(pattern: str) -> bool:
-    return any(character in pattern for character in "*?[")
+from tokbale.support.files import is_glob
+from tokbale.support.terminal import Notify, some
 
 
 def fixed_part(pattern: str) -> str:

@@ -8,10 +8,10 @@ from contextlib import closing
 from typing import BinaryIO, cast
 
 from tokbale.errors import DataError, Error, FileError
+from tokbale.net import retrying
 from tokbale.sources.base import CHUNK_BYTES, Source
-from tokbale.sources.listing import Notify
-from tokbale.sources.net import retrying
-from tokbale.sources.net.joined_reads import JoinedReads
+from tokbale.sources.joined_reads import JoinedReads
+from tokbale.support.terminal import Notify
 
 # Bytes of a file, each chunk with its position.
 Placed = Generator[tuple[int, bytes], None, None]

@@ -4,14 +4,14 @@ import posixpath
 from collections.abc import Mapping
 from typing import Any
 
-import fsspec
-
-from tokbale.errors import ArgumentError, FileError, MissingExtraError, require
+from tokbale.errors import FileError
+from tokbale.net import retrying, systems
 from tokbale.sources import globs, listing, remote
 from tokbale.sources.base import CHUNK_BYTES, Source
-from tokbale.sources.net import retrying
 from tokbale.support import files
+from tokbale.support.files import is_glob
 from tokbale.support.redaction import redacted
+from tokbale.support.terminal import Notify
 
 # What fsspec knows of a file. Each back end adds keys of its own.
 Info = Mapping[str, Any]
@@ -29,14 +29,6 @@ _VERSION_KEYS = (
     "mtime",
     "modify",
 )
-_PACKAGES = {
-    "s3": "s3fs",
-    "s3a": "s3fs",
-    "gs": "gcsfs",
-    "gcs": "gcsfs",
-    "az": "adlfs",
-    "abfs": "adlfs",
-}
 _MOST_REQUEST_BYTES = 16 << 20
 
 
@@ -47,9 +39,7 @@ def _stamp(url: str, info: Info) -> str | None:
 
 
 class StoredFile(remote.RemoteFile):
-    def __init__(
-        self, name: str, system: Any, path: str, info: Info, notify: listing.Notify
-    ) -> None:
+    def __init__(self, name: str, system: Any, path: str, info: Info, notify: Notify) -> None:
         # Google Cloud Storage lists such an object's compressed size, and gives it decompressed.
         self._is_encoded = info.get("contentEncoding") == "gzip"
         self._listed_size = info.get("size")
@@ -108,34 +98,21 @@ class StoredFile(remote.RemoteFile):
             raise self.changed(f"its {key} was {self._versions[key]} and is {now[key]}")
 
 
-def find(url: str, notify: listing.Notify) -> list[Source]:
-    name, scheme = redacted(url), url.partition("://")[0].lower()
+def find(url: str, notify: Notify) -> list[Source]:
+    name, scheme = redacted(url), systems.scheme_of(url)
     if scheme in ("http", "https"):
         from tokbale.sources import web
 
         return [web.find(url, notify)]
     try:
-        if scheme in _PACKAGES:
-            require(_PACKAGES[scheme], f"reading {scheme} URLs")
-        system, path = _open_system(url, name)
+        system, path = systems.open_system(url)
         return retrying.retried(lambda: _stored(name, system, path, notify), name, notify)
     except Exception as error:
         raise retrying.explained(name, error) from None
 
 
-def _open_system(url: str, name: str) -> tuple[Any, str]:
-    try:
-        system, path = fsspec.core.url_to_fs(url)
-    except ImportError as error:
-        raise MissingExtraError(f"{name}: {error}") from None
-    except ValueError as error:
-        raise ArgumentError(f"{name}: {redacted(str(error))}") from None
-    system.invalidate_cache()
-    return system, path
-
-
-def _stored(name: str, system: Any, path: str, notify: listing.Notify) -> list[Source]:
-    if listing.is_glob(path) and not system.exists(path):
+def _stored(name: str, system: Any, path: str, notify: Notify) -> list[Source]:
+    if is_glob(path) and not system.exists(path):
         root, shown = listing.fixed_part(path), listing.fixed_part(name)
         found = _matched(system, path.rstrip("/"), only_folders=name.endswith("/"))
     elif (info := system.info(path))["type"] == "directory":

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tokbale.sources import listing
 from tokbale.sources.folders import leftovers
+from tokbale.support.files import is_glob
 
 
 class Walker:
@@ -19,7 +20,7 @@ class Walker:
         """A root and the paths from it, as `Tree` takes them. None if `name` is one file's."""
         if os.path.isdir(name):
             return name, list(self._walk(name, "", ()))
-        if not listing.is_glob(name) or os.path.lexists(name):
+        if not is_glob(name) or os.path.lexists(name):
             return None
         root = listing.fixed_part(name.replace(os.sep, "/"))
         matches = glob.glob(name[len(root) :], root_dir=root or None, recursive=True)

@@ -6,12 +6,12 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from tokbale.errors import DataError, FileError, warn
+from tokbale.net import answers, retrying, web_client
+from tokbale.net.web_client import Answer
 from tokbale.sources import remote
-from tokbale.sources.listing import Notify
-from tokbale.sources.net import answers, retrying, web_client
-from tokbale.sources.net.web_client import Answer
 from tokbale.support import files
 from tokbale.support.redaction import redacted
+from tokbale.support.terminal import Notify
 
 _DATE = "Last-Modified"
 # The headers that tell one version of a file from another, the surest first.

@@ -1,21 +1,41 @@
-"""A folder of named files. Python reads and writes through it; Rust maps shards by its path."""
+"""A folder of named files on a file system."""
 
 import os
 import stat
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from tokbale import _native
 from tokbale.errors import BaleError, file_errors
 from tokbale.format import codec, names
+from tokbale.format.manifest import FileEntry
 from tokbale.format.values import ListedFile
+from tokbale.storage.readable import ReadableFolder, is_as_listed
+from tokbale.support.files import StrPath, Url
 
 # A manifest says what it is in its first line or two.
 _HEAD_BYTES = 100
 
 
-class Folder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+class Folder(ReadableFolder):
+    path: Path
+
+    def __init__(self, path: StrPath, checks_reads: bool = False) -> None:
+        """With `checks_reads`, a bale here is read in checked blocks and not mapped."""
+        self.path, self.checks_reads = Path(path), checks_reads
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Folder, (str(self.path), self.checks_reads)
+
+    def absolute(self) -> "Folder":
+        return Folder(self.path.absolute(), self.checks_reads)
+
+    def holds(self, path: Path | Url) -> bool:
+        if isinstance(path, Url):
+            return False
+        return Path(os.path.realpath(path)).is_relative_to(self.path.resolve())
 
     def names(self) -> list[str]:
         return sorted(os.listdir(self.path))
@@ -39,14 +59,24 @@ class Folder:
         """A crash leaves the old file or the new one."""
         _native.write_file(self.path / name, content, True)
 
+    def read_checked(self, file: ListedFile) -> bytes:
+        self.check_size(file.name, file.bytes)
+        content = self.read(file.name)
+        if not is_as_listed(content, file):
+            raise self.differs(file)
+        return content
+
     def check_size(self, name: str, expected: int) -> None:
-        found = self.size(name)
-        if found is None:
-            raise BaleError(f"{self.path / name}: the file is missing")
-        if found != expected:
-            raise BaleError(
-                f"{self.path / name}: the file has {found} bytes where the manifest says {expected}"
-            )
+        self.compare_size(name, self.size(name), expected)
+
+    def check_sizes(self, files: Mapping[str, FileEntry]) -> None:
+        for name, file in files.items():
+            self.check_size(name, file.bytes)
+
+    def on_disk(
+        self, files: Iterable[ListedFile], control: _native.Control
+    ) -> AbstractContextManager[Path]:
+        return nullcontext(self.path)
 
     def check(self, file: ListedFile, control: _native.Control) -> None:
         """Reads all of `file`, and raises `BaleError` unless it is as listed."""

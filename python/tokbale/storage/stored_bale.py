@@ -12,30 +12,37 @@ from tokbale.format import codec, consistency, names, versions
 from tokbale.format.consistency import ORIGIN_BYTES
 from tokbale.format.manifest import Manifest, ShardEntry
 from tokbale.storage.folder import Folder
+from tokbale.storage.readable import ReadableFolder
+from tokbale.support.files import Url
 
 # Asking the size of more files than this is no longer cheap on network storage.
 _FILES_CHECKED_ON_OPENING = 4000
 
 
 class StoredBale(NamedTuple):
-    folder: Folder
+    folder: ReadableFolder
     manifest: Manifest
 
     @classmethod
-    def open(cls, path: Path, fingerprint: str | None = None) -> StoredBale:
+    def open(cls, folder: ReadableFolder, fingerprint: str | None = None) -> StoredBale:
         """With `fingerprint`, as it was when that was taken. Only appends may have come since."""
-        folder = Folder(path)
+        path = folder.path
         manifest = codec.decode_bale(folder.manifest_text(), path / names.MANIFEST)
         if fingerprint is not None and fingerprint != manifest.fingerprint:
             manifest = _earlier(manifest, fingerprint, path)
         bale = cls(folder, manifest)
-        if len(bale.manifest.files) <= _FILES_CHECKED_ON_OPENING:
+        if isinstance(folder, Folder) and len(bale.manifest.files) <= _FILES_CHECKED_ON_OPENING:
             bale.check_sizes()
         return bale
 
+    @classmethod
+    def reopen(cls, folder: ReadableFolder | str, fingerprint: str) -> StoredBale:
+        """From a pickle. Those of release 0.1 hold a path."""
+        found = Folder(folder) if isinstance(folder, str) else folder
+        return cls.open(found.absolute(), fingerprint)
+
     def check_sizes(self) -> None:
-        for name, file in self.manifest.files.items():
-            self.folder.check_size(name, file.bytes)
+        self.folder.check_sizes(self.manifest.files)
 
     def documents(self, split: str) -> _native.Documents:
         """It opens no file until that is needed."""
@@ -52,8 +59,7 @@ class StoredBale(NamedTuple):
         return _native.Columns(self.folder.path, shards)
 
     def read_checked(self, name: str) -> bytes:
-        self.folder.check(self.manifest.listed_file(name), _native.Control())
-        return self.folder.read(name)
+        return self.folder.read_checked(self.manifest.listed_file(name))
 
     def tokenizer_files(self) -> dict[str, bytes]:
         listed = [name for name in names.TOKENIZER_FILES if name in self.manifest.files]
@@ -73,7 +79,7 @@ class StoredBale(NamedTuple):
         return self.manifest.sources[source].name, line + shard.line_offset
 
 
-def _earlier(manifest: Manifest, fingerprint: str, path: Path) -> Manifest:
+def _earlier(manifest: Manifest, fingerprint: str, path: Path | Url) -> Manifest:
     earlier = versions.as_of(manifest, fingerprint)
     if earlier is None:
         raise BaleError(

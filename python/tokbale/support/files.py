@@ -17,19 +17,52 @@ StrPath = str | os.PathLike[str]
 _URL_START = re.compile(r"(?P<scheme>[A-Za-z][\w+.:-]+):(?P<slashes>//?)", re.ASCII)
 
 
+class Url(str):
+    """A folder or file in a store, with no credential. It is joined to a name as a `Path` is."""
+
+    @classmethod
+    def shown(cls, address: str) -> "Url":
+        return cls(redacted(address).rstrip("/"))
+
+    def __truediv__(self, name: str) -> "Url":
+        return Url(f"{self}/{name}") if name else self
+
+    @property
+    def parent(self) -> "Url":
+        return Url(self.rpartition("/")[0])
+
+    @property
+    def name(self) -> str:
+        return self.rpartition("/")[2]
+
+
+def url_in(given: StrPath) -> str | None:
+    """The URL that a user means, with any credential that it has. None for a local path."""
+    name = os.fspath(given)
+    start = _URL_START.match(name)
+    if start is None or start["scheme"].lower() == "file":
+        return None
+    if start["slashes"] == "//" or _is_protocol(start["scheme"]):
+        return f"{start['scheme']}://{name[start.end() :]}"
+    return None
+
+
 def local_path(given: StrPath) -> Path:
     """A path as a user spelled it, with `~` or `file://`. Any other URL is refused."""
+    if url := url_in(given):
+        raise ArgumentError(
+            f"{redacted(url)}: it is a URL, and this takes only a local folder. "
+            "Use one, and copy that to or from there"
+        )
     name = os.fspath(given)
     start = _URL_START.match(name)
     if start and start["scheme"].lower() == "file":
         name = name[start.end() :] if start["slashes"] == "//" else name[start.end() - 1 :]
-    elif start and (start["slashes"] == "//" or _is_protocol(start["scheme"])):
-        url = f"{start['scheme']}://{name[start.end() :]}"
-        raise ArgumentError(
-            f"{redacted(url)}: it is a URL, and only sources can be. "
-            "Use a local folder, and copy that to or from there"
-        )
     return Path(os.path.expanduser(name))
+
+
+def is_glob(pattern: str) -> bool:
+    return any(character in pattern for character in "*?[")
 
 
 def _is_protocol(scheme: str) -> bool:

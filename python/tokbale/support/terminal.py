@@ -4,11 +4,14 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TextIO
 
 from tokbale.printable import inert
+
+# Tells the user of something, in one line.
+Notify = Callable[[str], None]
 
 _LOG_SECONDS = 30.0
 

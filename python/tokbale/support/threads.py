@@ -8,12 +8,14 @@ from tokbale import _native
 T = TypeVar("T")
 
 
-def run_all(tasks: Iterable[Callable[[], T]], control: _native.Control) -> list[T]:
+def run_all(
+    tasks: Iterable[Callable[[], T]], control: _native.Control, at_once: int | None = None
+) -> list[T]:
     """The tasks' results. The error raised is the first in their order, and cancels `control`."""
     from concurrent.futures import ThreadPoolExecutor
 
     # Twice the cores, so that some threads work while others wait for the disk.
-    pool = ThreadPoolExecutor(2 * _native.usable_cores())
+    pool = ThreadPoolExecutor(at_once or 2 * _native.usable_cores())
     try:
         futures = [pool.submit(task) for task in tasks]
         return [future.result() for future in futures]

@@ -83,8 +83,8 @@ class _Appender(NamedTuple):
         if request is None or request.new:
             with staging.locked(f"{self.folder.path}: another pack is writing to it"):
                 if self.folder.finish_commit():
-                    existing.check(StoredBale.open(self.folder.path), thoroughly=True)
-                checksum = StoredBale.open(self.folder.path).manifest.checksum
+                    existing.check(StoredBale.open(self.folder), thoroughly=True)
+                checksum = StoredBale.open(self.folder).manifest.checksum
                 if request is None or request.bale.manifest.checksum != checksum:
                     request = self._examine()
                 if request.new:
@@ -99,7 +99,7 @@ class _Appender(NamedTuple):
         return bale
 
     def _examine(self) -> _Request:
-        bale, given = StoredBale.open(self.folder.path), self.given
+        bale, given = StoredBale.open(self.folder), self.given
         settings = recipe.settings_for(bale, given)
         template = recipe.template_for(bale, given, recipe.given_engine(bale, given))
         holdout_numbers = recipe.holdout_numbers(bale, given)

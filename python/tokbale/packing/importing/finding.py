@@ -10,12 +10,11 @@ from tokbale.errors import ArgumentError, DataError, warn
 from tokbale.format import arrays, manifest
 from tokbale.packing.importing import flat
 from tokbale.packing.importing.options import TOKEN_FORMATS
-from tokbale.sources import listing
 from tokbale.sources.folders import file_kinds, leftovers
 from tokbale.sources.folders.tree import Tree
 from tokbale.sources.walking import Walker
 from tokbale.storage.folder import Folder
-from tokbale.support.terminal import plural, some
+from tokbale.support.terminal import Notify, plural, some
 
 _TOKENS = (".bin", ".ds", ".npy")
 # The ending of each file that belongs to one of tokens, and that one's.
@@ -35,7 +34,7 @@ class Found(NamedTuple):
 class TokenFinder(NamedTuple):
     format: str | None
     walker: Walker
-    notify: listing.Notify
+    notify: Notify
 
     def find(self, given: object) -> list[str] | None:
         """The files that hold the ids, in order. None if `given` is for the readers of records."""

@@ -105,9 +105,7 @@ def _of_documents(store: DocumentStore) -> Incoming:
         warn(f"{store.label}: an import takes its tokens, and not its columns")
     if store.bale:
         # The new bale's hashes would vouch for any damage.
-        verification.verify(
-            store.bale.folder.path, _native.Control(), store.bale.manifest.fingerprint
-        )
+        verification.verify(store.bale, _native.Control())
     native, size = store.native, store.tokens * store.dtype.itemsize
 
     def piece(first: int, stop: int, into: _native.Import, host: Host) -> object:

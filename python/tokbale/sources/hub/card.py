@@ -9,9 +9,9 @@ from typing import NamedTuple
 import msgspec
 
 from tokbale.errors import ArgumentError, DataError, warn
+from tokbale.net.hub import Address
 from tokbale.sources import globs, listing
-from tokbale.sources.hub.repo import Address
-from tokbale.support.terminal import some
+from tokbale.support.terminal import Notify, some
 
 CARD, _SEPARATE_METADATA = "README.md", ".huggingface.yaml"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*[\r\n](.*?)^---", re.DOTALL | re.MULTILINE)
@@ -162,7 +162,7 @@ def _choices(choices: list[str]) -> str:
 
 
 def named_and_matched(
-    address: Address, config: Config, files: Collection[str], notify: listing.Notify
+    address: Address, config: Config, files: Collection[str], notify: Notify
 ) -> tuple[list[str], list[str]]:
     """Of a config with one split: the files that it names outright, and those its globs match."""
     (patterns,) = config.splits.values()

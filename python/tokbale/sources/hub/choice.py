@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable, Iterable
 
 from tokbale.errors import DataError, warn
+from tokbale.net.hub import Address
 from tokbale.sources import globs, listing
 from tokbale.sources.folders import file_kinds
 from tokbale.sources.hub import card as hub_card
-from tokbale.sources.hub.repo import Address, HubFile, Snapshot
-from tokbale.support.terminal import some
+from tokbale.sources.hub.repo import HubFile, Snapshot
+from tokbale.support.files import is_glob
+from tokbale.support.terminal import Notify, some
 
 # The names directly in a folder that the snapshot may not cover, by its path from the root.
 NamesIn = Callable[[str], Iterable[str]]
@@ -21,7 +23,7 @@ _MOST_SCRIPTS = 3
 
 class Choice:
     def __init__(
-        self, address: Address, snapshot: Snapshot, notify: listing.Notify, names_in: NamesIn | None
+        self, address: Address, snapshot: Snapshot, notify: Notify, names_in: NamesIn | None
     ) -> None:
         self._address, self._snapshot, self._files = address, snapshot, snapshot.files
         self._notify, self._names_in = notify, names_in
@@ -33,7 +35,7 @@ class Choice:
             return self._of_whole_data_set()
         if path in self._files:
             return [path]
-        if listing.is_glob(path) and not self._below(f"{path}/"):
+        if is_glob(path) and not self._below(f"{path}/"):
             return self._data(listing.fixed_part(path), globs.matching(path, self._files))
         return self._of_folder(path)
 

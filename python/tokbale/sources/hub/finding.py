@@ -9,21 +9,23 @@ from huggingface_hub.hf_api import RepoFile
 
 from tokbale.errors import Error, FileError, warn
 from tokbale.format.manifest import SourceEntry
+from tokbale.net import retrying
+from tokbale.net.hub import TIMEOUT_SECONDS, Address, explained
 from tokbale.sources import listing
 from tokbale.sources.base import Source
 from tokbale.sources.hub import card as hub_card
 from tokbale.sources.hub import offline as hub_offline
 from tokbale.sources.hub import repo as hub_repo
 from tokbale.sources.hub.choice import Choice
-from tokbale.sources.hub.repo import Address, Entry, HubFile, Snapshot
-from tokbale.sources.net import retrying
+from tokbale.sources.hub.repo import Entry, HubFile, Snapshot
+from tokbale.support.terminal import Notify
 
 
 def find(
     given: str,
     commits: dict[str, str],
     packed: Callable[[], Sequence[SourceEntry]],
-    notify: listing.Notify,
+    notify: Notify,
 ) -> list[Source]:
     """`commits` pins revisions, and gains the one that is resolved here.
 
@@ -45,7 +47,7 @@ def find(
         )
     except Exception as error:
         if not (isinstance(error, errors.OfflineModeIsEnabled) or retrying.is_passing(error)):
-            raise hub_repo.explained(str(address), error) from None
+            raise explained(str(address), error) from None
         snapshot, paths = _without_the_hub(address, revision, packed(), error, notify)
     else:
         names_in = partial(_names_in, address, snapshot, notify)
@@ -56,7 +58,7 @@ def find(
 
 def _ask(address: Address, revision: str) -> Snapshot:
     api = HfApi()
-    info = api.dataset_info(address.repo, revision=revision, timeout=hub_repo.TIMEOUT_SECONDS)
+    info = api.dataset_info(address.repo, revision=revision, timeout=TIMEOUT_SECONDS)
     commit, card = str(info.sha), None
     if info.card_data is not None:
         card = {key: info.card_data.get(key) for key in ("configs", "license")}
@@ -92,9 +94,7 @@ def _files_among(entries: Iterable[object]) -> dict[str, Entry]:
     }
 
 
-def _names_in(
-    address: Address, snapshot: Snapshot, notify: listing.Notify, folder: str
-) -> set[str]:
+def _names_in(address: Address, snapshot: Snapshot, notify: Notify, folder: str) -> set[str]:
     """The names directly in a folder. The Hub is asked only for one that has not been listed."""
     prefix = f"{folder}/" if folder else ""
     listed = listing.fixed_part(address.path).rstrip("/")
@@ -117,7 +117,7 @@ def _names_in(
         except errors.RemoteEntryNotFoundError:
             paths = []
         except Exception as error:
-            raise hub_repo.explained(str(address), error) from None
+            raise explained(str(address), error) from None
     return {path[len(prefix) :].partition("/")[0] for path in paths if path.startswith(prefix)}
 
 
@@ -126,7 +126,7 @@ def _without_the_hub(
     revision: str,
     packed: Sequence[SourceEntry],
     error: Exception,
-    notify: listing.Notify,
+    notify: Notify,
 ) -> tuple[Snapshot, list[str]]:
     is_by_choice = isinstance(error, errors.OfflineModeIsEnabled)
     why = "HF_HUB_OFFLINE is set" if is_by_choice else retrying.reason(error)

@@ -9,8 +9,9 @@ import huggingface_hub
 from huggingface_hub import constants
 
 from tokbale.format.manifest import SourceEntry
+from tokbale.net.hub import Address
 from tokbale.sources import globs
-from tokbale.sources.hub.repo import Address, Entry, Snapshot, source_name
+from tokbale.sources.hub.repo import Entry, Snapshot, source_name
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHORT_COMMIT = re.compile(r"[0-9a-f]{7,40}")

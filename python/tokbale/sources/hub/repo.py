@@ -3,79 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Generator, Mapping
 from typing import BinaryIO, NamedTuple
-from urllib.parse import unquote
 
-from huggingface_hub import constants, errors, get_session, hf_hub_url, try_to_load_from_cache
+from huggingface_hub import get_session, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
-from tokbale.errors import ArgumentError, DataError, Error, FileError
-from tokbale.sources import listing, remote
+from tokbale.errors import Error, FileError
+from tokbale.net import answers
+from tokbale.net.hub import TIMEOUT_SECONDS, Address, explained
+from tokbale.sources import remote
 from tokbale.sources.base import HubOrigin, Source
-from tokbale.sources.net import answers, retrying
-from tokbale.support.redaction import redacted
-
-TIMEOUT_SECONDS = 60
-
-_ADDRESS = re.compile(
-    r"hf://datasets/([\w.-]+/[\w.-]+)(?:@(refs/(?:convert|pr)/\w+|[^/]+))?(?:/(.*))?"
-)
-# `LocalEntryNotFoundError` is an `EntryNotFoundError` too, but means that the Hub gave no answer.
-_REFUSALS = (
-    (
-        errors.GatedRepoError,
-        "the data set is gated. Accept its terms on the Hub and run `hf auth login`",
-    ),
-    (errors.RevisionNotFoundError, "the data set has no such revision"),
-    (
-        errors.RepositoryNotFoundError,
-        "the data set was not found. If it is private, run `hf auth login`",
-    ),
-    (errors.RemoteEntryNotFoundError, "the data set has no such file or folder"),
-)
-
-
-def explained(name: str, error: Exception) -> Error:
-    for kind, why in _REFUSALS:
-        if isinstance(error, kind):
-            return DataError(f"{name}: {why}")
-    if isinstance(error, errors.OfflineModeIsEnabled):
-        return FileError(f"{name}: it is not in the Hub's cache, and HF_HUB_OFFLINE is set")
-    return retrying.explained(name, error)
-
-
-class Address(NamedTuple):
-    repo: str
-    # As it was typed, and empty if it was not.
-    typed_revision: str
-    # A file, a folder or a glob. Empty for the whole data set.
-    path: str
-
-    @classmethod
-    def parse(cls, text: str) -> Address:
-        found = _ADDRESS.fullmatch(text)
-        if not found:
-            raise ArgumentError(
-                f"{redacted(text)}: a Hub source is "
-                "hf://datasets/OWNER/NAME[@REVISION]/PATH_OR_GLOB"
-            )
-        path = (found[3] or "").lstrip("/")
-        # A glob's last slash means "folders only".
-        return cls(found[1], found[2] or "", path if listing.is_glob(path) else path.rstrip("/"))
-
-    @property
-    def revision(self) -> str:
-        return unquote(self.typed_revision) or constants.DEFAULT_REVISION
-
-    def of(self, path: str) -> str:
-        """The address of another path at the same revision."""
-        revision = f"@{self.typed_revision}" if self.typed_revision else ""
-        return f"hf://datasets/{self.repo}{revision}/{path}"
-
-    def __str__(self) -> str:
-        return redacted(self.of(self.path) if self.path else self.of("").rstrip("/"))
+from tokbale.support.terminal import Notify
 
 
 def source_name(repo: str, path: str) -> str:
@@ -106,9 +45,7 @@ class Snapshot(NamedTuple):
 
 
 class HubFile(remote.RemoteFile):
-    def __init__(
-        self, address: Address, snapshot: Snapshot, path: str, notify: listing.Notify
-    ) -> None:
+    def __init__(self, address: Address, snapshot: Snapshot, path: str, notify: Notify) -> None:
         repo, commit, entry = address.repo, snapshot.commit, snapshot.files[path]
         stamp = entry.blob_id or f"{commit}:{path}"
         super().__init__(source_name(repo, path), entry.size, stamp, notify)

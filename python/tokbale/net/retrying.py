@@ -7,14 +7,18 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from tokbale.errors import DataError, Error, FileError
-from tokbale.sources.listing import Notify
 from tokbale.support.redaction import first_line
+from tokbale.support.terminal import Notify
 
 T = TypeVar("T")
 
 # The waits before each new try. A try that brings data starts the list again.
 WAITS = (0.25, 0.5, 1, 2, 4, 8, 16, 30)
+# So many of them, where someone may be waiting to hear of a mistyped address.
+FEW_WAITS = 5
 _LONGEST_WAIT = 3600
+# S3 gives these a status that otherwise means that the request is wrong.
+_PASSING_S3_CODES = ("RequestTimeout", "ConditionalRequestConflict", "BadDigest")
 # One limit of a `RateLimit` header that has no requests left, and the seconds until it has.
 _SPENT_LIMIT = re.compile(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)")
 
@@ -25,9 +29,20 @@ def status_of(error: BaseException) -> int | None:
     return status if isinstance(status, int) else None
 
 
+def s3_answer(error: BaseException) -> tuple[int, str] | None:
+    """The status and code of a refusal, which s3fs turns into an `OSError` that has neither."""
+    response = getattr(error.__cause__ or error, "response", None)
+    if not isinstance(response, dict) or "ResponseMetadata" not in response:
+        return None
+    status = response["ResponseMetadata"].get("HTTPStatusCode", 0)
+    return status, response.get("Error", {}).get("Code", "")
+
+
 def is_passing(error: BaseException) -> bool:
+    if answer := s3_answer(error):
+        return _is_passing_status(answer[0]) or answer[1] in _PASSING_S3_CODES
     if status := status_of(error):
-        return status in (408, 429) or status >= 500
+        return _is_passing_status(status)
     if isinstance(error, FileNotFoundError):
         # fsspec calls every failed HTTP request that.
         cause = error.__cause__
@@ -35,6 +50,10 @@ def is_passing(error: BaseException) -> bool:
     if isinstance(error, PermissionError | ValueError | ImportError | TypeError | Error):
         return False
     return not any(word in type(error).__name__ for word in ("Credentials", "Offline", "Redirects"))
+
+
+def _is_passing_status(status: int) -> bool:
+    return status in (408, 429) or status >= 500
 
 
 def _seconds_asked_for(error: Exception) -> int:
@@ -85,8 +104,8 @@ def retried(
     notify: Notify,
     can_do_without: Callable[[], bool] | None = None,
 ) -> T:
-    """For finding files, where someone may be waiting to hear of a mistyped address."""
-    waits = iter(WAITS[:5])
+    """For finding files."""
+    waits = iter(WAITS[:FEW_WAITS])
     while True:
         try:
             return request()

@@ -12,9 +12,9 @@ import fsspec
 from fsspec.asyn import sync
 
 from tokbale.errors import require
-from tokbale.sources.base import CHUNK_BYTES
-from tokbale.sources.net import answers
+from tokbale.net import answers
 
+_CHUNK_BYTES = 1 << 18
 _TIMEOUT_SECONDS = 60
 _GZIP = ("gzip", "x-gzip")
 
@@ -31,10 +31,8 @@ class Answer(NamedTuple):
 @cache
 def _client(process: int) -> tuple[Any, Any]:
     """fsspec's HTTP system and its aiohttp session. A forked process needs its own."""
-    aiohttp = require("aiohttp", "reading http URLs")
-    # aiohttp would otherwise end every download after five minutes.
-    timeout = aiohttp.ClientTimeout(sock_connect=_TIMEOUT_SECONDS, sock_read=_TIMEOUT_SECONDS)
-    system = fsspec.filesystem("http", client_kwargs={"timeout": timeout, "trust_env": True})
+    require("aiohttp", "reading http URLs")
+    system = fsspec.filesystem("http", client_kwargs={"trust_env": True})
     return system, sync(system.loop, system.set_session)
 
 
@@ -53,19 +51,23 @@ def _gunzipped(body: Any) -> Iterator[bytes]:
     """aiohttp's own decoder does not notice a stream that is cut short."""
     file = gzip.GzipFile(fileobj=body, mode="rb")
     try:
-        while chunk := file.read(CHUNK_BYTES):
+        while chunk := file.read(_CHUNK_BYTES):
             yield chunk
     except (gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"its gzip encoding is damaged: {error}") from None
 
 
 @contextmanager
-def ask(method: str, url: str, headers: Mapping[str, str]) -> Iterator[Answer]:
-    """Follows redirects, and raises for a status of 400 or more."""
+def ask(
+    method: str, url: str, headers: Mapping[str, str], patience: float = _TIMEOUT_SECONDS
+) -> Iterator[Answer]:
+    """Follows redirects. It raises for a status of 400 or more, or `patience` silent seconds."""
     system, session = _client(os.getpid())
+    # aiohttp would otherwise end every download after five minutes.
+    timeout = type(session.timeout)(sock_connect=patience, sock_read=patience)
 
     async def send() -> Any:
-        options = {"headers": headers, "raise_for_status": True}
+        options = {"headers": headers, "raise_for_status": True, "timeout": timeout}
         response = await session.request(method, url, auto_decompress=False, **options)
         if method == "GET" and answers.compression(response.headers) not in (None, *_GZIP):
             # aiohttp undoes the rarer encodings, but must be told to beforehand.
@@ -79,7 +81,7 @@ def ask(method: str, url: str, headers: Mapping[str, str]) -> Iterator[Answer]:
         if answers.compression(response.headers) in _GZIP:
             chunks = _gunzipped(body)
         else:
-            chunks = iter(lambda: body.read(CHUNK_BYTES), b"")
+            chunks = iter(lambda: body.read(_CHUNK_BYTES), b"")
         redirected_to = response.url.path if response.history else None
         yield Answer(response.status, response.headers, redirected_to, chunks)
     finally:

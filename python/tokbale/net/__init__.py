@@ -1,0 +1,1 @@
+"""Requests across a network: making and retrying them, and reading their answers."""

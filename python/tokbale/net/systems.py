@@ -1,0 +1,36 @@
+"""fsspec's file systems, with the credentials that their back ends find by themselves."""
+
+from typing import Any
+
+import fsspec
+
+from tokbale.errors import ArgumentError, MissingExtraError, require
+from tokbale.support.redaction import redacted
+
+_PACKAGES = {
+    "s3": "s3fs",
+    "s3a": "s3fs",
+    "gs": "gcsfs",
+    "gcs": "gcsfs",
+    "az": "adlfs",
+    "abfs": "adlfs",
+}
+
+
+def scheme_of(url: str) -> str:
+    return url.partition("://")[0].lower()
+
+
+def open_system(url: str, **options: Any) -> tuple[Any, str]:
+    """The file system, and the URL's path in it."""
+    name, scheme = redacted(url), scheme_of(url)
+    if scheme in _PACKAGES:
+        require(_PACKAGES[scheme], f"reading {scheme} URLs")
+    try:
+        system, path = fsspec.core.url_to_fs(url, **options)
+    except ImportError as error:
+        raise MissingExtraError(f"{name}: {error}") from None
+    except ValueError as error:
+        raise ArgumentError(f"{name}: {redacted(str(error))}") from None
+    system.invalidate_cache()
+    return system, path

@@ -1,0 +1,1 @@
+"""Bales in object stores, on web servers and on the Hub."""
