@@ -125,7 +125,7 @@ def permute(length, key, value):
             return value
 
 
-def shuffled(length, words, block=None):
+def shuffled(length, words, block=None, window=None):
     key = 0
     for word in words:
         key = derive(key, word)
@@ -133,13 +133,20 @@ def shuffled(length, words, block=None):
         return [permute(length, key, position) for position in range(length)]
     whole = length // block
     runs = [permute(whole, key, turn) for turn in range(whole)]
-    runs.insert(derive(key, 8) % (whole + 1), whole)
-    sizes = {run: min(block, length - run * block) for run in runs}
-    return [
-        run * block + permute(sizes[run], derive(key, 9 + run), at)
-        for run in runs
-        for at in range(sizes[run])
-    ]
+
+    def rows_of(run):
+        size = min(block, length - run * block)
+        return [run * block + permute(size, derive(key, 9 + run), at) for at in range(size)]
+
+    if window is None:
+        runs.insert(derive(key, 8) % (whole + 1), whole)
+        return [row for run in runs for row in rows_of(run)]
+    order = []
+    for first in range(0, whole, window):
+        open_runs = [rows_of(run) for run in runs[first : first + window]]
+        for at in range(block):
+            order += [rows[at] for rows in open_runs]
+    return order + rows_of(whole)
 
 
 def schedule(weights, length):
@@ -169,8 +176,8 @@ def schedule(weights, length):
 class Source:
     """The rows that a member of a mixture gives, each as its part's documents and its number."""
 
-    def __init__(self, seed, number, documents, rows, block=None):
-        self.seed, self.number, self.block = seed, number, block
+    def __init__(self, seed, number, documents, rows, block=None, window=None):
+        self.seed, self.number, self.block, self.window = seed, number, block, window
         self.documents, self.rows = documents, rows
         self.passes, self.has_served = 0, False
         self.left = self._part(0, range(documents), rows)
@@ -180,7 +187,7 @@ class Source:
         if not part:
             self.parts = []
         self.parts.append(documents)
-        return [(documents, row) for row in shuffled(rows, words, self.block)]
+        return [(documents, row) for row in shuffled(rows, words, self.block, self.window)]
 
     def draw(self):
         if not self.left:

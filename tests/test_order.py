@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import reference
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokbale import Documents, _native, mix
 
 
-def shuffled(length, words, block=None):
-    return _native.shuffled(length, words, block, 0, length)
+def shuffled(length, words, block=None, window=None):
+    return _native.shuffled(length, words, block, 0, length, window)
 
 
 @given(
@@ -30,6 +30,58 @@ def test_pinned_shuffles():
         2414071428470,
         3611038217917,
     ]
+
+
+@settings(max_examples=40)
+@given(
+    st.integers(1, 150),
+    st.lists(st.integers(0, 2**64 - 1), max_size=3),
+    st.integers(1, 16),
+    st.sampled_from([1, 2, 3, 4, 7, 12, 150, 2**63 - 1]),
+)
+def test_the_shuffle_in_windows_is_the_documented_permutation(length, words, block, window):
+    order = shuffled(length, words, block, window).tolist()
+    assert order == reference.shuffled(length, words, block, window)
+    assert sorted(order) == list(range(length))
+
+
+def test_pinned_shuffles_in_windows():
+    assert shuffled(17, [7, 1], 3, 2).tolist() == [
+        1,
+        10,
+        2,
+        11,
+        0,
+        9,
+        8,
+        12,
+        6,
+        13,
+        7,
+        14,
+        4,
+        5,
+        3,
+        16,
+        15,
+    ]
+    assert shuffled(10, [7, 1], 3, 1).tolist() == [1, 2, 0, 4, 5, 3, 8, 6, 7, 9]
+    assert shuffled(10, [0, 0], 10, 4).tolist() == [3, 7, 8, 4, 6, 5, 2, 1, 0, 9]
+    far = _native.shuffled(10**13, [1, 2], 256, 10**12, 10**12 + 2, 512)
+    assert far.tolist() == [8967413567671, 6350363103527]
+
+
+@pytest.mark.parametrize(("block", "window"), [(2**40, 2**40), (2, 2**63 - 1), (2**62, 2**62)])
+def test_huge_windows_do_not_overflow(block, window):
+    length, key = 2**63 - 1, reference.derive(0, 5)
+    whole = length // block
+    for position in (0, 2**61 + 12345, whole * block - 1):
+        # Every whole run is in the one window.
+        at, turn = divmod(position, whole)
+        run = reference.permute(whole, key, turn)
+        row = run * block + reference.permute(block, reference.derive(key, 9 + run), at)
+        assert _native.shuffled(length, [5], block, position, position + 1, window) == [row]
+    assert _native.shuffled(length, [5], block, length - 1, length, window) >= whole * block
 
 
 def test_a_pinned_mixture():

@@ -350,7 +350,9 @@ def validate(
     bos: int | None,
     pad: int | None,
 ) -> None: ...
-def shuffled(len: int, key: list[int], block: int | None, start: int, stop: int) -> _Ints: ...
+def shuffled(
+    len: int, key: list[int], block: int | None, start: int, stop: int, window: int | None = None
+) -> _Ints: ...
 def draws(weights: Sequence[int], start: int, stop: int) -> list[int]:
     """How often a mixture draws each member at those positions."""
 

@@ -10,6 +10,7 @@ use crate::typed::typed;
 type Indices<'py> = Bound<'py, PyArray1<i64>>;
 
 #[pyfunction]
+#[pyo3(signature = (len, key, block, start, stop, window=None))]
 pub fn shuffled(
     py: Python<'_>,
     len: u64,
@@ -17,8 +18,10 @@ pub fn shuffled(
     block: Option<u64>,
     start: u64,
     stop: u64,
+    window: Option<u64>,
 ) -> PyResult<Indices<'_>> {
-    let indices = released(py, || Shuffle::new(len, key, block).at_each(start..stop))?;
+    let shuffle = Shuffle::new(len, key, block).with_window(window);
+    let indices = released(py, || shuffle.at_each(start..stop))?;
     Ok(indices.into_pyarray(py))
 }
 

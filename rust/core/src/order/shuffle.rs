@@ -38,6 +38,7 @@ pub struct Shuffle {
     len: u64,
     key: u64,
     block: Option<u64>,
+    window: Option<u64>,
 }
 
 impl Shuffle {
@@ -47,7 +48,14 @@ impl Shuffle {
             len,
             key: words.into_iter().fold(0, derive),
             block: block.filter(|block| (1..len).contains(block)),
+            window: None,
         }
+    }
+
+    /// With `window`, that many runs are open at a time, and each gives a value in turn.
+    pub fn with_window(self, window: Option<u64>) -> Self {
+        let window = window.filter(|&window| window > 0);
+        Self { window, ..self }
     }
 
     pub fn at_each(&self, positions: Range<u64>) -> Result<Vec<i64>> {
@@ -61,20 +69,40 @@ impl Shuffle {
         let Some(block) = self.block else {
             return permute(self.len, self.key, position);
         };
+        let (run, offset) = match self.window {
+            Some(window) => self.place_in_windows(position, block, window),
+            None => self.place_in_runs(position, block),
+        };
+        let start = run * block;
+        let size = block.min(self.len - start);
+        start + permute(size, derive(self.key, ROUNDS + 1 + run), offset)
+    }
+
+    /// The run of a position and its place in that run, where each run is served to its end.
+    fn place_in_runs(&self, position: u64, block: u64) -> (u64, u64) {
         // The short last run takes its turn at a keyed place among the whole ones.
         let (whole, short) = (self.len / block, self.len % block);
         let short_start = derive(self.key, ROUNDS) % (whole + 1) * block;
-        let (run, size, offset) = match position.checked_sub(short_start) {
-            Some(offset) if offset < short => (whole, short, offset),
-            past => {
-                let position = position - past.map_or(0, |_| short);
-                (
-                    permute(whole, self.key, position / block),
-                    block,
-                    position % block,
-                )
-            }
+        let position = match position.checked_sub(short_start) {
+            Some(offset) if offset < short => return (whole, offset),
+            Some(_) => position - short,
+            None => position,
         };
-        run * block + permute(size, derive(self.key, ROUNDS + 1 + run), offset)
+        (permute(whole, self.key, position / block), position % block)
+    }
+
+    /// The same, where `window` runs at a time take turns.
+    fn place_in_windows(&self, position: u64, block: u64, window: u64) -> (u64, u64) {
+        let whole = self.len / block;
+        // The short run goes last, since within a window it would put the others out of step.
+        if position / block == whole {
+            return (whole, position % block);
+        }
+        // Dividing twice avoids `window * block`, which may overflow.
+        let runs_before = position / block / window * window;
+        let open_runs = window.min(whole - runs_before);
+        let within = position - runs_before * block;
+        let run = permute(whole, self.key, runs_before + within % open_runs);
+        (run, within / open_runs)
     }
 }

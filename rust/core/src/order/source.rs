@@ -23,6 +23,8 @@ pub struct SourceCursor {
     pub number: Option<u64>,
     /// See `Shuffle::new`.
     pub block: Option<u64>,
+    /// See `Shuffle::with_window`.
+    pub window: Option<u64>,
     /// How many passes came before the one of `parts`.
     pub passes: u64,
     /// The rows that this pass began with, then those of each append.
@@ -44,7 +46,9 @@ impl SourceCursor {
             .into_iter()
             .chain(self.number)
             .chain(later_part);
-        Shuffle::new(rows, words, self.block).at(position)
+        Shuffle::new(rows, words, self.block)
+            .with_window(self.window)
+            .at(position)
     }
 }
 
