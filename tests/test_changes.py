@@ -43,10 +43,11 @@ def laid_out(documents, name):
     return documents.rows(32, {"a": "best-fit", "b": "stream", "c": "padded"}[name])
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(15))
 @pytest.mark.filterwarnings("ignore:this view has no rows")
 def test_any_changes_give_the_rows_of_the_reference_and_are_remembered(grown, seed):
-    chance, block = random.Random(seed), [None, 4][seed % 2]
+    chance, (block, window) = random.Random(seed), [(None, None), (4, None), (2, 3)][seed % 3]
+    order = {"seed": 7, "shuffle_block": block, "shuffle_window": window}
     versions, sources, served, state, position = Counter(), {}, [], None, 0
     for _ in range(9):
         names = chance.sample(list(grown), chance.randint(1, 3))
@@ -57,14 +58,16 @@ def test_any_changes_give_the_rows_of_the_reference_and_are_remembered(grown, se
             documents = grown[name][versions[name]]["train"]
             members[name] = rows = laid_out(documents, name)
             if name not in sources:
-                sources[name] = reference.Source(7, len(sources), len(documents), len(rows), block)
+                sources[name] = reference.Source(
+                    7, len(sources), len(documents), len(rows), block, window
+                )
             elif len(documents) > before:
                 apart = laid_out(documents[before:], name)
                 sources[name].append(len(documents), len(apart), len(rows))
         weights = {name: chance.choice([1, 2, 3.5]) for name in names}
         size, steps = chance.choice([2, 6, 12]), chance.randint(1, 7)
         rows = position + size * steps + chance.choice([0, 50])
-        mixed = mix(members, weights, tokens=32 * rows, seed=7, shuffle_block=block)
+        mixed = mix(members, weights, tokens=32 * rows, **order)
 
         ranks = chance.choice([1, 2])
         loaders = [
@@ -88,7 +91,7 @@ def test_any_changes_give_the_rows_of_the_reference_and_are_remembered(grown, se
         assert state == saved(loaders[-1]) == loaders[0].state_dict()
 
     everything = {name: laid_out(bales[-1]["train"], name) for name, bales in grown.items()}
-    last, _ = going_on(state, mix(everything, tokens=10**6, seed=7, shuffle_block=block), 5)
+    last, _ = going_on(state, mix(everything, tokens=10**6, **order), 5)
     counts = Counter(name for rows, _ in served for name, _ in rows)
     assert counts == +Counter({name: share.rows for name, share in last.summary().items()})
     for step, (rows, then) in enumerate(served):

@@ -154,6 +154,16 @@ def add_steering(surface):
     surface["tokbale.torch.leaks"] = f"(model, *, {options})"
 
 
+def add_shuffle_window(surface):
+    for name, old, new in [
+        ("mix", "shuffle_block=None", "shuffle_block=None, shuffle_window=None"),
+        ("Mixture", "block=None", "block=None, window=None"),
+        ("Curriculum", "shuffle_block=None", "shuffle_block=None, shuffle_window=None"),
+        ("torch.Loader", "on_change='refuse'", "on_change='refuse', shuffle_window=None"),
+    ]:
+        surface[f"tokbale.{name}"] = surface[f"tokbale.{name}"].replace(old, new)
+
+
 def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additions():
     expected = json.loads((RELEASE / "surface.json").read_bytes())
     with_value, switch = expected["tokbale pack --separator"], expected["tokbale pack --lines"]
@@ -188,6 +198,7 @@ def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additi
     add_growing_and_importing(expected)
     add_steering(expected)
     add_object_storage(expected)
+    add_shuffle_window(expected)
     assert released.surface() == expected
 
 

@@ -141,6 +141,7 @@ class Curriculum:
         disjoint: bool = False,
         seed: int = 0,
         shuffle_block: int | None = None,
+        shuffle_window: int | None = None,
         carry_over: bool | None = None,
     ) -> None:
         self.stages = tuple(stages)
@@ -184,7 +185,12 @@ class Curriculum:
             # Stages of neighbouring seeds must not share an order.
             stage_seed = int(files.digest([seed, number])[:15], 16)
             mixed = mix(
-                members, weights, tokens=stage.tokens, seed=stage_seed, shuffle_block=shuffle_block
+                members,
+                weights,
+                tokens=stage.tokens,
+                seed=stage_seed,
+                shuffle_block=shuffle_block,
+                shuffle_window=shuffle_window,
             )
             self._rows[stage.name] = _going_on(mixed, cursors) if carry_over else mixed
             uses += _uses(stage, mixed)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from tokbale import _native
 from tokbale.format.identities import Identity
@@ -46,12 +47,23 @@ class Cursor(Strict, frozen=True):
     rows: int
     # The draws since `parts` were counted.
     drawn: int = 0
+    # How many blocks take turns. It comes last, so that a pickle can leave it out.
+    window: int | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cursor, astuple(self) if self.window else astuple(self)[:-1]
 
     @classmethod
     def at_start(
-        cls, rows: int, seed: int | None, number: int | None, block: int | None, passes: int = 0
+        cls,
+        rows: int,
+        seed: int | None,
+        number: int | None,
+        block: int | None,
+        window: int | None,
+        passes: int = 0,
     ) -> Cursor:
-        return cls(seed, number, block, passes, (Part(rows),), rows)
+        return cls(seed, number, block, passes, (Part(rows),), rows, window=window)
 
     def advanced(self, draws: int) -> Cursor:
         return replace(self, drawn=self.drawn + draws)
@@ -60,7 +72,7 @@ class Cursor(Strict, frozen=True):
         """After an append. Its documents have `rows_apart`, and the whole now has `rows`."""
         passes, taken = _native.progress(self)
         if not any(taken):
-            return Cursor.at_start(rows, self.seed, self.number, self.block, passes)
+            return Cursor.at_start(rows, self.seed, self.number, self.block, self.window, passes)
         sizes = [part.rows for part in self.parts] if passes == self.passes else [self.rows]
         parts = (*map(Part, sizes, taken), Part(rows_apart))
         return replace(self, passes=passes, parts=parts, rows=rows, drawn=0)

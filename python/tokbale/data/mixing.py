@@ -51,16 +51,17 @@ class ServableMixture(ServableRows):
         length: int,
         seed: int,
         block: int | None,
+        window: int | None,
         carried: Mapping[str, Cursor],
     ) -> None:
         """`parts` are the members' shares of the rows, in any unit.
 
         The members in `carried` go on from there, and the others start a shuffle of their own.
         """
-        self.members, self.parts, self.seed, self.block = members, parts, seed, block
-        self.carried = carried
+        self.members, self.parts, self.seed = members, parts, seed
+        self.block, self.window, self.carried = block, window, carried
         self._cursors = [
-            carried.get(name) or Cursor.at_start(len(rows), seed, number, block)
+            carried.get(name) or Cursor.at_start(len(rows), seed, number, block, window)
             for number, (name, rows) in enumerate(members.items())
         ]
         order = _native.Order(self._cursors, parts, 0)
@@ -119,6 +120,8 @@ class ServableMixture(ServableRows):
             "mixture seed": self.seed,
             "mixture shuffle_block": self.block,
         }
+        if self.window:
+            identity["mixture shuffle_window"] = self.window
         if self.carried:
             identity["carried over"] = {
                 str(number): [cursor.seed, cursor.number, cursor.drawn]
@@ -140,9 +143,10 @@ class Mixture(Rows):
         length: int,
         seed: int,
         block: int | None = None,
+        window: int | None = None,
     ) -> None:
         servables = _checked_members(members)
-        self._take(members, ServableMixture(servables, parts, length, seed, block, {}))
+        self._take(members, ServableMixture(servables, parts, length, seed, block, window, {}))
 
     def _take(self, members: Mapping[str, Rows], mixture: ServableMixture) -> None:
         self.members, self._mixture = dict(members), mixture
@@ -150,7 +154,15 @@ class Mixture(Rows):
 
     def __reduce__(self) -> tuple[Any, ...]:
         mixture = self._mixture
-        arguments = self.members, mixture.parts, len(self), mixture.seed, mixture.block
+        arguments: tuple[Any, ...] = (
+            self.members,
+            mixture.parts,
+            len(self),
+            mixture.seed,
+            mixture.block,
+        )
+        if mixture.window:
+            arguments += (mixture.window,)
         if mixture.carried:
             return carried_over, (Mixture(*arguments), mixture.carried)
         return Mixture, arguments
@@ -183,7 +195,9 @@ def servable_mixture_of(mixture: Mixture) -> ServableMixture:
 def carried_over(fresh: Mixture, carried: Mapping[str, Cursor]) -> Mixture:
     """The same mixture, with some members going on from where an earlier one left them."""
     old, mixture = fresh._mixture, Mixture.__new__(Mixture)
-    servable = ServableMixture(old.members, old.parts, len(old), old.seed, old.block, carried)
+    servable = ServableMixture(
+        old.members, old.parts, len(old), old.seed, old.block, old.window, carried
+    )
     mixture._take(fresh.members, servable)
     return mixture
 
@@ -195,12 +209,14 @@ def mix(
     tokens: int | None = None,
     seed: int = 0,
     shuffle_block: int | None = None,
+    shuffle_window: int | None = None,
 ) -> Mixture:
     """`ceil(tokens / seq_len)` rows of `members`, with `weights` as their shares of real tokens.
 
     A member that runs out is reshuffled and repeated. Without weights each has the share of its
     size, and without `tokens` the mixture has as many rows as the members together.
-    `shuffle_block` keeps the reads of each member within runs of that many rows.
+    `shuffle_block` keeps the reads of each member within runs of that many rows, and
+    `shuffle_window` of those runs give a row each in turn.
     """
     servables = _checked_members(members)
     check_ids_agree([(name, it.documents) for name in servables for it in servables[name].leaves])
@@ -215,10 +231,9 @@ def mix(
         if tokens is None
         else -(-checks.count("tokens", tokens) // seq_len)
     )
-    block = None if shuffle_block is None else checks.integer("shuffle_block", shuffle_block, 1)
-    return Mixture(
-        members, parts_of(shares), length, checks.integer("seed", seed, 0, 2**64 - 1), block
-    )
+    block, window = checks.block_and_window(shuffle_block, shuffle_window)
+    seed = checks.integer("seed", seed, 0, 2**64 - 1)
+    return Mixture(members, parts_of(shares), length, seed, block, window)
 
 
 def parts_of(shares: Sequence[Fraction]) -> list[int]:

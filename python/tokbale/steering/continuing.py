@@ -116,6 +116,7 @@ def _shape(mixture: Mapping[str, Any]) -> dict[str, Any]:
     while "members" in first:
         first = first["members"]["0"]
     own = {key: mixture[key] for key in ("mixture seed", "mixture shuffle_block")}
+    own["mixture shuffle_window"] = mixture.get("mixture shuffle_window")
     return {"seq_len": first["seq_len"], "shift": first["shift"], **own}
 
 

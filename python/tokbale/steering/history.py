@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from tokbale.format.values import Count, Positive, Strict
 
@@ -49,6 +49,11 @@ class Track(Strict, frozen=True, omit_defaults=True):
     seed: int | None
     block: Positive | None
     is_mixture: bool
+    # It comes last, so that a pickle can leave it out.
+    window: Positive | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Track, astuple(self) if self.window else astuple(self)[:-1]
 
 
 class Start(NamedTuple):

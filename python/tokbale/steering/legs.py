@@ -45,6 +45,11 @@ class Ordering(NamedTuple):
     shuffle: bool
     seed: int
     shuffle_block: int | None
+    # It comes last, so that a pickle can leave it out.
+    shuffle_window: int | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ordering, tuple(self) if self.shuffle_window else self[:-1]
 
 
 def legs_of(data: Any) -> list[Leg]:
@@ -88,10 +93,12 @@ def source_of(name: str, member: Servable) -> Source:
 
 
 def track_of(leg: Leg, members: dict[str, int], ordering: Ordering) -> Track:
-    if leg.mixture:
-        return Track(leg.stage, members, leg.mixture.seed, leg.mixture.block, is_mixture=True)
+    if mixture := leg.mixture:
+        block, window = mixture.block, mixture.window
+        return Track(leg.stage, members, mixture.seed, block, is_mixture=True, window=window)
     seed = ordering.seed if ordering.shuffle else None
-    return Track(leg.stage, members, seed, ordering.shuffle_block, is_mixture=False)
+    block, window = ordering.shuffle_block, ordering.shuffle_window
+    return Track(leg.stage, members, seed, block, is_mixture=False, window=window)
 
 
 def blend_of(leg: Leg, members: Mapping[str, int]) -> Blend:

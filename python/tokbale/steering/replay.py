@@ -78,13 +78,12 @@ def _first_cursor(
     track: Track, blend: Blend, source: int, rows: int, number: int, epoch: int
 ) -> Cursor:
     if not track.is_mixture:
-        return Cursor.at_start(rows, track.seed, None, track.block, passes=epoch)
+        return Cursor.at_start(rows, track.seed, None, track.block, track.window, passes=epoch)
     for start in blend.starts:
         if start.source == source:
-            return Cursor.at_start(rows, start.seed, start.number, track.block).advanced(
-                start.drawn
-            )
-    return Cursor.at_start(rows, track.seed, number, track.block)
+            cursor = Cursor.at_start(rows, start.seed, start.number, track.block, track.window)
+            return cursor.advanced(start.drawn)
+    return Cursor.at_start(rows, track.seed, number, track.block, track.window)
 
 
 def rows_served(history: History, place: Place) -> Counter[int]:

@@ -20,20 +20,33 @@ from tokbale.support import checks
 _VERSION = 2
 
 
-class _Saved(Strict, frozen=True):
+class _Saved(Strict, frozen=True, omit_defaults=True):
     """What a state of version 2 has under `history`."""
 
     history: History
     # The state's own copy may come back with only the keys that the present data has.
     data: dict[str, Any]
+    # The loader's own. It is here so that a state has the same keys with it and without.
+    shuffle_window: int | None = None
 
 
 def state_of(course: Course, place: Place, ordering: Ordering) -> dict[str, Any]:
     data = identity_of(course.legs)
+    arguments = ordering._asdict()
+    saved = _Saved(course.history, data, arguments.pop("shuffle_window"))
     # One value, since `torch.distributed.checkpoint` loads only the keys that a new loader has.
-    text = msgspec.json.encode(_Saved(course.history, data), order="deterministic").decode()
-    own = {"version": _VERSION, **place._asdict(), **ordering._asdict()}
-    return {**own, "data": data, "history": f"{_digest(text)} {text}"}
+    text = msgspec.json.encode(saved, order="deterministic").decode()
+    own = {"version": _VERSION, **place._asdict(), **arguments}
+    return {**own, "data": _without_windows(data), "history": f"{_digest(text)} {text}"}
+
+
+def _without_windows(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Only the history has a mixture's window, so that no key depends on whether there is one."""
+    return {
+        key: _without_windows(value) if isinstance(value, dict) else value
+        for key, value in data.items()
+        if key != "mixture shuffle_window"
+    }
 
 
 def _digest(text: str) -> str:
@@ -56,7 +69,7 @@ def resumed(
     what = "the state's version, for this tokbale to read it,"
     saved = _saved_in(state) if checks.integer(what, state["version"], 1, _VERSION) > 1 else None
     data = saved.data if saved else state["data"]
-    _check_ordering(state, ordering)
+    _check_ordering(state, saved, ordering)
     differences = checks.differences({"data": data}, {"data": identity_of(course.legs)})
     if differences and not may_change:
         raise ArgumentError(_refusal_of_change(differences))
@@ -76,8 +89,9 @@ def resumed(
     return loaded, place
 
 
-def _check_ordering(state: Mapping[str, Any], ordering: Ordering) -> None:
+def _check_ordering(state: Mapping[str, Any], saved: _Saved | None, ordering: Ordering) -> None:
     was = {key: state.get(key) for key in ordering._asdict()}
+    was["shuffle_window"] = saved.shuffle_window if saved else None
     if found := checks.differences(was, ordering._asdict()):
         raise ArgumentError(f"the state is of another loader: {'; '.join(found)}")
 

@@ -26,6 +26,16 @@ def integer(name: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int
     return number
 
 
+def block_and_window(shuffle_block: Any, shuffle_window: Any) -> tuple[int | None, int | None]:
+    block = None if shuffle_block is None else integer("shuffle_block", shuffle_block, 1)
+    window = None if shuffle_window is None else integer("shuffle_window", shuffle_window, 1)
+    if window and not block:
+        raise ArgumentError(
+            "shuffle_window counts blocks of rows, so give their size too, as in shuffle_block=256"
+        )
+    return block, window
+
+
 def count(name: str, value: Any, most: int = 2**63 - 1) -> int:
     """A positive integer, which may be written `1e9`, `"10M"` or `"1.5B"`."""
     if isinstance(value, str):

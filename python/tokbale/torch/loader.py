@@ -40,6 +40,8 @@ class Loader:
     or device mesh, and else to `torch.distributed`'s.
     Batches are made when asked for, `prefetch` of them ahead on a thread, or in `num_workers`
     processes. The order and the state are the same each way.
+    `shuffle_block` keeps reads within runs of that many rows, and `shuffle_window` of those runs
+    give a row each in turn.
     With `on_change="continue"`, a state loads over other weights, budget, members or stages, and
     after an append.
     """
@@ -69,15 +71,15 @@ class Loader:
         multiprocessing_context: Any = None,
         group: Any = None,
         on_change: str = "refuse",
+        shuffle_window: int | None = None,
     ) -> None:
         batch_size = checks.integer("batch_size", batch_size, 1)
         self._rank, self._world_size = ranks.rank_and_size(rank, world_size, group)
         self._is_made_before_group = world_size is None and not ranks.is_distributed()
         self._may_change = checks.choice("on_change", on_change, ("refuse", "continue")) != "refuse"
         seed = checks.integer("seed", seed, 0, 2**64 - 1)
-        if shuffle_block is not None:
-            shuffle_block = checks.integer("shuffle_block", shuffle_block, 1)
-        self._ordering = Ordering(bool(shuffle), seed, shuffle_block)
+        shuffle_block, shuffle_window = checks.block_and_window(shuffle_block, shuffle_window)
+        self._ordering = Ordering(bool(shuffle), seed, shuffle_block, shuffle_window)
         self._num_workers = checks.integer("num_workers", num_workers)
         self._prefetch = checks.integer("prefetch", prefetch)
         self._pin_memory, self._context = pin_memory, multiprocessing_context
@@ -90,7 +92,8 @@ class Loader:
         self._move_to(self._first_course(legs, batch_size, drop_last), Place(0, 0))
         self._last: Step | None = None
         if shuffle_block and legs[0].mixture:
-            warn("a mixture is already in its final order. Give shuffle_block to mix or Curriculum")
+            given = "shuffle_block and shuffle_window" if shuffle_window else "shuffle_block"
+            warn(f"a mixture is already in its final order. Give {given} to mix or Curriculum")
         self._warn_of_empty_legs()
 
     def _first_course(self, legs: Sequence[Leg], batch_size: int, drop_last: bool) -> Course:
