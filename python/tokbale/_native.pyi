@@ -22,6 +22,7 @@ _ForeignTokenizer: TypeAlias = Callable[[list[str], bool, bool], list[list[int] 
 _Sandbox: TypeAlias = Callable[[str], tuple[bool, str]]
 
 __all__ = [
+    "BEST_FIT_RUN",
     "DEFAULT_TEMPLATE_DATE",
     "HASH_BLOCK_BYTES",
     "MAX_RECORD_BYTES",
@@ -29,14 +30,17 @@ __all__ = [
     "RECEIPT_SUFFIX",
     "SIDE_FIELDS",
     "SKIPPED_EXAMPLES",
+    "Access",
     "Collation",
     "Columns",
     "Condition",
     "Control",
     "Documents",
+    "Download",
     "Encoding",
     "Import",
     "Lock",
+    "Lookahead",
     "Order",
     "Pipeline",
     "Query",
@@ -76,6 +80,7 @@ __all__ = [
 ]
 
 DEFAULT_TEMPLATE_DATE: str
+BEST_FIT_RUN: int
 HASH_BLOCK_BYTES: int
 SIDE_FIELDS: list[str]
 MAX_RECORD_BYTES: int
@@ -217,9 +222,39 @@ class Selector:
     def is_closed(self, holdout: int | None) -> bool: ...
 
 @final
+class Access:
+    @staticmethod
+    def local(folder: _Path, checks_reads: bool) -> Access: ...
+    @staticmethod
+    def remote(
+        url: str, cache: _Path, cache_bytes: int, complete: Callable[[list[Download]], None]
+    ) -> Access: ...
+
+@final
+class Download:
+    @property
+    def url(self) -> str: ...
+    @property
+    def size(self) -> int: ...
+    def claim(self, insists: bool) -> tuple[int, int] | None:
+        """The bytes to deliver next, (0, 0) once it is done, or None while another has them."""
+    def deliver(self, content: bytes) -> None: ...
+    def release(self) -> None: ...
+    def cache_failure(self) -> str | None: ...
+
+@final
+class Lookahead:
+    def __new__(cls, cache_bytes: int) -> Lookahead: ...
+    def survey(self, view: View, rows: _Ints, steps: list[int]) -> None: ...
+    def pass_to(self, step: int) -> None: ...
+    def wanted(self) -> int: ...
+    def next_due(self) -> int | None: ...
+    def take(self, stop: int, count: int, bytes: int) -> list[tuple[int, Download]]: ...
+
+@final
 class Documents:
     @staticmethod
-    def from_files(folder: _Path, shards: list[ListedShard], ids: IdFormat) -> Documents: ...
+    def from_files(access: Access, shards: list[ListedShard], ids: IdFormat) -> Documents: ...
     @staticmethod
     def from_arrays(tokens: _Bytes, offsets: _Bytes, ids: IdFormat) -> Documents: ...
     def stepped(self, start: int, step: int, len: int, cache: _Path | None) -> Documents: ...
@@ -241,11 +276,13 @@ class Documents:
 
 @final
 class Columns:
-    def __new__(cls, folder: _Path, shards: list[ListedShard]) -> Columns: ...
+    def __new__(cls, access: Access, shards: list[ListedShard]) -> Columns: ...
     def gather(
         self, name: str, wanted: ColumnType | None, numbers: _Ints
     ) -> tuple[NDArray[np.bool_], NDArray[np.uint64], _Bytes]:
         """The parts of a `Values`. Without a type, only the first."""
+    def origin(self, count: int, number: int) -> tuple[int, int]:
+        """The number of the document's source, which is below `count`, and its stored line."""
     def sources(self, count: int, numbers: _Ints) -> NDArray[np.uintp]: ...
 
 def texts(offsets: NDArray[np.uint64], text: _Bytes) -> list[str]: ...

@@ -35,6 +35,9 @@ class ServablePairs(ServableLayout):
         [rejected] = super().pieces(2 * index + 1)
         yield rejected._replace(tokens=rejected.end)
 
+    def rows_of_view(self, indices: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.where(indices == FILLER, FILLER, [2 * indices, 2 * indices + 1]).reshape(-1)
+
     def serve(
         self,
         indices: NDArray[np.int64],
@@ -46,8 +49,7 @@ class ServablePairs(ServableLayout):
         outside = indices[((indices < 0) | (indices >= len(self))) & ~is_filler]
         if len(outside):
             raise OutOfRangeError(f"pair {outside[0]} is out of range: there are {len(self)}")
-        rows = np.where(is_filler, FILLER, [2 * indices, 2 * indices + 1]).reshape(-1)
-        batch = super().serve(rows, fields, fillers, trim)
+        batch = super().serve(self.rows_of_view(indices), fields, fillers, trim)
         if "row_index" in batch:
             batch["row_index"] = np.tile(indices, 2)
         return batch

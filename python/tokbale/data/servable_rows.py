@@ -81,6 +81,10 @@ class ServableRows(Servable):
         other.view, other._length, other.leaves = view, view.rows(), leaves
         return other
 
+    def rows_of_view(self, indices: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Those that serving `indices` reads."""
+        return indices
+
     def to_numpy(self, indices: ArrayLike) -> Array:
         chosen = buffers.int64s("indices", indices)
         out = np.empty((len(chosen), self.width), self.dtype)

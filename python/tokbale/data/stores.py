@@ -150,15 +150,17 @@ class SplitStore(DocumentStore):
         return self.bale.documents(self.split)
 
     @cached_property
-    def native_columns(self) -> _native.Columns | None:
+    def native_columns(self) -> _native.Columns:
         return self.bale.columns(self.split)
 
     def documents_hash(self) -> str:
         return documents_hash(self._entry)
 
     def origin(self, index: int) -> tuple[str, int]:
-        number = bisect_right(self._starts, index) - 1
-        return self.bale.origin(self._entry.shards[number], index - self._starts[number])
+        sources = self.bale.manifest.sources
+        source, line = self.native_columns.origin(len(sources), index)
+        shard = self._entry.shards[bisect_right(self._starts, index) - 1]
+        return sources[source].name, line + shard.line_offset
 
     @cached_property
     def identity(self) -> Identity:

@@ -15,7 +15,6 @@ from tokbale.export.protocols import ExportedDocuments, ExportedLayout, Exported
 from tokbale.format.manifest import Manifest
 from tokbale.format.rows import RowSettings
 from tokbale.format.values import ID_BYTES
-from tokbale.storage.folder import Folder
 from tokbale.storage.readable import ReadableFolder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.buffers import Array
@@ -106,8 +105,8 @@ class ExportRequest(NamedTuple):
 
     def _is_as_stored(self, split: str) -> bool:
         """Whether the kernel can copy its tokens. Any others come through checked reads."""
-        is_mapped = isinstance(self.folder, Folder) and not self.folder.checks_reads
-        return is_mapped and self.splits[split].is_whole and not self.options.shuffle
+        is_in_order = self.splits[split].is_whole and not self.options.shuffle
+        return is_in_order and not self.folder.checks_reads
 
     def _spans(self, split: str, start: int, stop: int) -> Iterator[Span]:
         """Tokens `start` to `stop` of a split, as stretches of its shard files."""

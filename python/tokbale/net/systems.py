@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import fsspec
-
 from tokbale.errors import ArgumentError, MissingExtraError, require
 from tokbale.support.redaction import redacted
 
@@ -23,6 +21,8 @@ def scheme_of(url: str) -> str:
 
 def open_system(url: str, **options: Any) -> tuple[Any, str]:
     """The file system, and the URL's path in it."""
+    import fsspec
+
     name, scheme = redacted(url), scheme_of(url)
     if scheme in _PACKAGES:
         require(_PACKAGES[scheme], f"reading {scheme} URLs")

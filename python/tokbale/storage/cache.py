@@ -11,14 +11,25 @@ from tokbale.support.files import digest
 T = TypeVar("T")
 
 
-def path_for(topic: str, key: object) -> Path | None:
-    """None if there is nowhere to keep it."""
+def folder_for(topic: str) -> Path:
+    """It may not exist yet."""
     try:
         named = os.environ.get("TOKBALE_CACHE")
         root = named or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tokbale")
-        folder = Path(os.path.expanduser(root), topic)
+    except RuntimeError:
+        import tempfile
+
+        # A container's user may have no home.
+        root = Path(tempfile.gettempdir(), "tokbale-cache")
+    return Path(os.path.expanduser(root), topic).absolute()
+
+
+def path_for(topic: str, key: object) -> Path | None:
+    """None if there is nowhere to keep it."""
+    try:
+        folder = folder_for(topic)
         folder.mkdir(parents=True, exist_ok=True)
-    except (OSError, RuntimeError):
+    except OSError:
         return None
     return folder / digest(key)
 

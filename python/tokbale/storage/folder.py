@@ -23,11 +23,13 @@ class Folder(ReadableFolder):
     path: Path
 
     def __init__(self, path: StrPath, checks_reads: bool = False) -> None:
-        """With `checks_reads`, a bale here is read in checked blocks and not mapped."""
         self.path, self.checks_reads = Path(path), checks_reads
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Folder, (str(self.path), self.checks_reads)
+
+    def access(self, files: Mapping[str, FileEntry], has_block_hashes: bool) -> _native.Access:
+        return _native.Access.local(self.path, self.checks_reads)
 
     def absolute(self) -> "Folder":
         return Folder(self.path.absolute(), self.checks_reads)

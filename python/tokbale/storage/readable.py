@@ -17,6 +17,12 @@ class ReadableFolder(ABC):
 
     # What messages call it.
     path: Path | Url
+    # Whether a bale here is read in checked blocks, and not mapped.
+    checks_reads: bool
+
+    @abstractmethod
+    def access(self, files: Mapping[str, FileEntry], has_block_hashes: bool) -> _native.Access:
+        """The extension's way to those files."""
 
     @abstractmethod
     def absolute(self) -> "ReadableFolder":

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import struct
 from pathlib import Path
 from typing import NamedTuple
 
 from tokbale import _native
 from tokbale.errors import BaleError
 from tokbale.format import codec, consistency, names, versions
-from tokbale.format.consistency import ORIGIN_BYTES
-from tokbale.format.manifest import Manifest, ShardEntry
+from tokbale.format.manifest import Manifest
 from tokbale.storage.folder import Folder
 from tokbale.storage.readable import ReadableFolder
 from tokbale.support.files import Url
@@ -46,17 +44,24 @@ class StoredBale(NamedTuple):
 
     def documents(self, split: str) -> _native.Documents:
         """It opens no file until that is needed."""
-        kinds = ("tokens", "offsets", *self.manifest.side_kinds)
+        manifest = self.manifest
+        kinds = ("tokens", "offsets", *manifest.side_kinds)
+        # Where a block's hash lies depends on the sizes of all the shard's files.
+        lists_all = self.folder.checks_reads and manifest.format_version > 1
         shards = [
-            self.manifest.listed_shard(shard, kinds) for shard in self.manifest.splits[split].shards
+            manifest.listed_shard(shard, shard.files if lists_all else kinds)
+            for shard in manifest.splits[split].shards
         ]
-        return _native.Documents.from_files(self.folder.path, shards, self.manifest.ids)
+        return _native.Documents.from_files(self._access(), shards, manifest.ids)
+
+    def _access(self) -> _native.Access:
+        return self.folder.access(self.manifest.files, self.manifest.format_version > 1)
 
     def columns(self, split: str) -> _native.Columns:
         """It too opens no file until that is needed."""
         manifest = self.manifest
         shards = [manifest.listed_shard(each, each.files) for each in manifest.splits[split].shards]
-        return _native.Columns(self.folder.path, shards)
+        return _native.Columns(self._access(), shards)
 
     def read_checked(self, name: str) -> bytes:
         return self.folder.read_checked(self.manifest.listed_file(name))
@@ -64,19 +69,6 @@ class StoredBale(NamedTuple):
     def tokenizer_files(self) -> dict[str, bytes]:
         listed = [name for name in names.TOKENIZER_FILES if name in self.manifest.files]
         return {name: self.read_checked(name) for name in listed}
-
-    def origin(self, shard: ShardEntry, index: int) -> tuple[str, int]:
-        """The source of the shard's document `index`, and its line or row there."""
-        name = shard.files["origins"]
-        self.folder.check_size(name, self.manifest.files[name].bytes)
-        entry = self.folder.read(name, index * ORIGIN_BYTES, ORIGIN_BYTES)
-        source, line = struct.unpack("<QQ", entry)
-        source += shard.source_offset or 0
-        if source >= len(self.manifest.sources):
-            raise BaleError(
-                f"{self.folder.path / name}: entry {index} names a source that the bale lacks"
-            )
-        return self.manifest.sources[source].name, line + shard.line_offset
 
 
 def _earlier(manifest: Manifest, fingerprint: str, path: Path | Url) -> Manifest:

@@ -13,6 +13,12 @@ from tokbale.errors import Error
 T = TypeVar("T")
 
 _TICK_SECONDS = 0.1
+_supervised = threading.local()
+
+
+def control_of_this_thread() -> _native.Control | None:
+    """For the code that supervised work calls back, which Ctrl-C does not reach by itself."""
+    return getattr(_supervised, "control", None)
 
 
 class _Call(Generic[T]):
@@ -58,6 +64,7 @@ class Supervisor:
 
         def run_and_wake() -> None:
             if claim.acquire(blocking=False):
+                _supervised.control = self.control
                 call.run()
                 self._requests.put(None)
 

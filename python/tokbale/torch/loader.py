@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, cast
 
@@ -17,7 +17,7 @@ from tokbale.data.mixing import Summary
 from tokbale.data.pairs import Pairs
 from tokbale.data.rows import Rows
 from tokbale.errors import warn
-from tokbale.steering import exclusions, reports, states, version_1
+from tokbale.steering import exclusions, locality, reports, states, version_1
 from tokbale.steering.course import Course, paced
 from tokbale.steering.grid import Step
 from tokbale.steering.history import Place
@@ -26,6 +26,7 @@ from tokbale.steering.reports import Location
 from tokbale.support import checks
 from tokbale.torch import ranks
 from tokbale.torch.batch import Batch, can_pin
+from tokbale.torch.fetching import fetched_ahead
 from tokbale.torch.lightning import EpochSetter, Progress
 from tokbale.torch.steps import Steps
 
@@ -95,6 +96,7 @@ class Loader:
             given = "shuffle_block and shuffle_window" if shuffle_window else "shuffle_block"
             warn(f"a mixture is already in its final order. Give {given} to mix or Curriculum")
         self._warn_of_empty_legs()
+        locality.warn_of_repeated_downloads(self._course, self.world_size)
 
     def _first_course(self, legs: Sequence[Leg], batch_size: int, drop_last: bool) -> Course:
         history = first_history(legs, self._ordering, batch_size * self.world_size, drop_last)
@@ -225,7 +227,7 @@ class Loader:
     def _until_steered(self) -> Iterator[Batch]:
         course, turns, grid = self._course, self._turns, self._course.grid(self.epoch)
         first = grid.steps_before(self._place.position)
-        batches = self._batches(course, grid.steps_from(first))
+        batches = self._batches(course, partial(grid.steps_from, first))
         for step, batch in zip(grid.steps_from(first), batches, strict=True):
             self._move_to(course, grid.place_after(step))
             self._last = step
@@ -233,8 +235,10 @@ class Loader:
             if self._turns != turns:
                 return
 
-    def _batches(self, course: Course, steps: Iterator[Step]) -> Iterator[Batch]:
+    def _batches(self, course: Course, list_steps: Callable[[], Iterator[Step]]) -> Iterator[Batch]:
         batches = Steps(course, self._fields, self.rank, self.world_size)
+        in_the_making = self._num_workers * (self._prefetch or 2) or self._prefetch
+        steps = fetched_ahead(course.legs, batches, list_steps, in_the_making)
         if self._num_workers:
             loader = torch.utils.data.DataLoader(
                 cast(Any, batches),

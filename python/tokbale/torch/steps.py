@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tokbale.data.servable import FILLER
+from tokbale.data.servable import FILLER, Servable
 from tokbale.steering.course import Course
 from tokbale.steering.grid import Step
 from tokbale.torch.batch import Batch, batch_of
@@ -24,10 +25,14 @@ class Steps:
         self._batch_size = course.history.changes[-1].size // world_size
 
     def __getitem__(self, step: Step) -> Batch:
+        rows, indices = self.chosen(step)
+        return batch_of(rows.serve(indices, self._fields[step.leg]), rows.is_packed)
+
+    def chosen(self, step: Step) -> tuple[Servable, NDArray[np.int64]]:
+        """What serves this rank's rows, and their indices there."""
         span = self._course.span(step)
         start = min(step.start + self._rank * self._batch_size, step.stop)
         indices = span.order.at_each(start, min(start + self._batch_size, step.stop))
         if self._world_size > 1 and len(indices) < self._batch_size:
             indices = np.append(indices, [FILLER] * (self._batch_size - len(indices)))
-        rows = self._course.servable(span)
-        return batch_of(rows.serve(indices, self._fields[step.leg]), rows.is_packed)
+        return self._course.servable(span), indices

@@ -15,7 +15,7 @@ use tokbale_core::{Error, Result};
 use crate::columns::{PyColumn, column};
 use crate::errors::raised;
 
-fn attached<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T> {
+pub fn attached<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T> {
     Python::attach(call).map_err(|error| Error::Host(Box::new(error)))
 }
 

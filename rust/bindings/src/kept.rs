@@ -8,6 +8,7 @@ use tokbale_core::select::Condition;
 use tokbale_core::store::{self, ColumnType, ListedShard};
 use tokbale_core::subset::{self, Matcher, TestedField};
 
+use crate::access::Access;
 use crate::control::Control;
 use crate::errors::released;
 use crate::rows::Documents;
@@ -21,8 +22,8 @@ pub struct Columns(pub store::Columns);
 #[pymethods]
 impl Columns {
     #[new]
-    fn new(folder: PathBuf, #[pyo3(from_py_with = typed)] shards: Vec<ListedShard>) -> Self {
-        Self(store::Columns::new(&folder, shards))
+    fn new(access: &Access, #[pyo3(from_py_with = typed)] shards: Vec<ListedShard>) -> Self {
+        Self(store::Columns::new(access.0.clone(), shards))
     }
 
     fn gather<'py>(
@@ -38,6 +39,10 @@ impl Columns {
             found.words.into_pyarray(py),
             found.text.into_pyarray(py),
         ))
+    }
+
+    fn origin(&self, py: Python, count: usize, number: i64) -> PyResult<(usize, u64)> {
+        released(py, || self.0.origin(count, number))
     }
 
     fn sources<'py>(

@@ -1,5 +1,6 @@
 //! `tokbale._native`: converts arguments, releases the GIL, calls the core and maps its errors.
 
+mod access;
 mod arrays;
 mod columns;
 mod control;
@@ -19,6 +20,8 @@ mod typed;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use super::access::{Access, Download, Lookahead};
     #[pymodule_export]
     use super::columns::json_rows;
     #[pymodule_export]
@@ -52,6 +55,7 @@ mod _native {
     // Python aligns an object to two words, and PyO3 does not check what is put into one. Whatever
     // needs more, as AVX2 vectors do, must be boxed. This lists every class above.
     type Classes = (
+        (Access, Download, Lookahead),
         Control,
         (Encoding, Tokenizer, Vocabulary),
         (Import, TokenFiles),
@@ -65,6 +69,8 @@ mod _native {
     );
     const _: () = assert!(align_of::<Classes>() <= 2 * size_of::<usize>());
 
+    #[pymodule_export]
+    const BEST_FIT_RUN: u64 = tokbale_core::layout::BEST_FIT_RUN;
     #[pymodule_export]
     const DEFAULT_TEMPLATE_DATE: &str = tokbale_core::template::DEFAULT_DATE;
     #[pymodule_export]

@@ -16,6 +16,7 @@ use tokbale_core::layout::{RowSettings, Rows};
 use tokbale_core::store::{self, ListedShard};
 use tokbale_core::subset::Choice;
 
+use crate::access::Access;
 use crate::arrays::keep;
 use crate::control::Control;
 use crate::errors::released;
@@ -48,11 +49,11 @@ impl Documents {
     #[staticmethod]
     fn from_files(
         py: Python,
-        folder: PathBuf,
+        access: &Access,
         #[pyo3(from_py_with = typed)] shards: Vec<ListedShard>,
         #[pyo3(from_py_with = typed)] ids: IdFormat,
     ) -> PyResult<Self> {
-        let documents = released(py, || store::Documents::from_files(&folder, &shards, ids))?;
+        let documents = released(py, || store::Documents::from_files(&access.0, &shards, ids))?;
         Ok(Self(Arc::new(documents)))
     }
 
@@ -149,7 +150,7 @@ impl Documents {
 }
 
 #[pyclass(frozen)]
-pub struct View(Arc<batch::View>);
+pub struct View(pub Arc<batch::View>);
 
 /// A piece's document, its end in that, and its length.
 type PyPiece = (u64, u64, u64);
@@ -229,10 +230,9 @@ impl View {
     fn first_documents(&self, indices: PyReadonlyArray1<i64>) -> PyResult<Vec<PyDocument>> {
         let (py, indices) = (indices.py(), indices.as_slice()?);
         released(py, || {
-            indices
-                .iter()
-                .map(|&it| self.0.first_document(it))
-                .collect()
+            let first = |&index: &i64| self.0.first_document(index);
+            self.0
+                .with_rows(indices, || indices.iter().map(first).collect())
         })
     }
 
@@ -245,12 +245,18 @@ impl View {
     ) -> PyResult<()> {
         let (indices, out) = (indices.as_slice()?, out.as_slice_mut()?);
         let dtype = if wide { Dtype::Uint32 } else { Dtype::Uint16 };
-        released(py, || self.0.copy_rows(indices, dtype, out))
+        released(py, || {
+            self.0
+                .with_rows(indices, || self.0.copy_rows(indices, dtype, out))
+        })
     }
 
     fn batch_length(&self, py: Python, indices: PyReadonlyArray1<i64>) -> PyResult<usize> {
         let indices = indices.as_slice()?;
-        released(py, || batch::batch_length(&self.0, indices))
+        released(py, || {
+            self.0
+                .with_rows(indices, || batch::batch_length(&self.0, indices))
+        })
     }
 
     fn batch(
@@ -268,7 +274,9 @@ impl View {
                 .iter()
                 .map(|name| Field::named(name))
                 .collect::<Result<Vec<_>>>()?;
-            batch::fill_fields(Isa::best(), &self.0, indices, fillers, &fields, length, out)
+            self.0.with_rows(indices, || {
+                batch::fill_fields(Isa::best(), &self.0, indices, fillers, &fields, length, out)
+            })
         })?;
         Ok(summarise.then_some((
             summary.bounds,

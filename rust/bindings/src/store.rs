@@ -70,8 +70,12 @@ pub fn block_hashes(
     #[pyo3(from_py_with = typed)] file: ListedFile,
     control: &Control,
 ) -> PyResult<(String, Vec<u8>)> {
-    let (hash, blocks) = released(py, || file.block_hashes(&folder, &control.0))?;
-    Ok((hash, blocks.into_flattened()))
+    let path = folder.join(&file.name);
+    let blocks = released(py, || file.block_hashes(&path, &control.0))?;
+    Ok((
+        store::file_hash(&blocks).to_string(),
+        blocks.into_flattened(),
+    ))
 }
 
 #[pyfunction]

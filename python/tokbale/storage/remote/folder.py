@@ -10,31 +10,49 @@ from pathlib import Path
 from typing import Any
 
 from tokbale import _native
-from tokbale.errors import BaleError, file_errors
+from tokbale.errors import ArgumentError, BaleError, file_errors
 from tokbale.format import codec, names
 from tokbale.format.manifest import FileEntry
 from tokbale.format.values import ListedFile
 from tokbale.net import retrying
+from tokbale.storage import cache
 from tokbale.storage.readable import ReadableFolder, is_as_listed
 from tokbale.storage.remote import pickling
+from tokbale.storage.remote.downloads import TRIES_FOR_SOUND_BYTES, Downloader
 from tokbale.storage.remote.store import MissingFileError, Store
 from tokbale.support import background
 from tokbale.support.files import Url
 
-# Bytes that differ from their hash may have been damaged on the way.
-TRIES_FOR_SOUND_BYTES = 3
 _PIECE_BYTES = 8 << 20
 _PIECES_AT_ONCE = 4
 
 
 class RemoteFolder(ReadableFolder):
     path: Url
+    checks_reads = True
 
     def __init__(self, store: Store, cache_bytes: int) -> None:
         self.store, self.cache_bytes, self.path = store, cache_bytes, store.url
+        self.downloader = Downloader(self._read_range)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restored, (*pickling.kept_of(self.store), self.cache_bytes)
+
+    def access(self, files: Mapping[str, FileEntry], has_block_hashes: bool) -> _native.Access:
+        largest = 0 if has_block_hashes else max(file.bytes for file in files.values())
+        if 2 * largest > self.cache_bytes:
+            raise ArgumentError(
+                f"{self.path}: it has format 1, whose files are fetched whole, so cache_bytes must "
+                f"be at least {2 * largest:,}. Or give it format 2 with `tokbale merge`"
+            )
+        blocks, complete = cache.folder_for("blocks"), self.downloader.complete_all
+        return _native.Access.remote(self.path, blocks, self.cache_bytes, complete)
+
+    def _read_range(self, name: str, start: int, stop: int) -> bytes:
+        if start == 0 and stop > _PIECE_BYTES:
+            # Only a whole file is asked for in so large a part.
+            return b"".join(self.pieces(name, stop))
+        return self.store.read(name, start, stop)
 
     def absolute(self) -> RemoteFolder:
         return self

@@ -43,6 +43,9 @@ pub enum Error {
         column: usize,
         cause: String,
     },
+    /// It only ever reaches whoever has asked not to wait for downloads.
+    #[error("internal error, please report it: a block is not at hand")]
+    Absent,
     #[error("out of memory")]
     OutOfMemory,
     #[error("cancelled")]
@@ -72,6 +75,8 @@ pub enum Damage {
     Missing,
     #[error("the file has {found} bytes where the manifest says {expected}")]
     Size { found: u64, expected: u64 },
+    #[error("the file does not have the size that the manifest says")]
+    Length,
     #[error("the {0} differs from the manifest's")]
     Checksum(&'static str),
     #[error("{0}")]
@@ -114,6 +119,16 @@ pub enum Damage {
     Column,
     #[error("document {document}: its two sides have different prompts")]
     Prompts { document: u64 },
+}
+
+impl Damage {
+    pub fn block(number: u64) -> Self {
+        Self::Blocks(DamagedBlocks {
+            count: 1,
+            blocks: number as usize..=number as usize,
+            documents: None,
+        })
+    }
 }
 
 /// The blocks of one file that differ from their hashes.

@@ -6,7 +6,7 @@ pub mod cpu;
 pub mod error;
 pub(crate) mod hex_number;
 pub(crate) mod lanes;
-pub(crate) mod locking;
+pub mod locking;
 pub mod memory;
 pub mod settings;
 pub(crate) mod table;

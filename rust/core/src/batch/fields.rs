@@ -108,7 +108,7 @@ mod tests {
     use super::*;
     use crate::base::token::{Dtype, IdFormat};
     use crate::layout::{Layout, Overflow, RowSettings, Rows, Tail};
-    use crate::store::{Algorithm, Documents, ListedFile, ListedShard, kind};
+    use crate::store::{Access, Algorithm, Documents, ListedFile, ListedShard, kind};
 
     /// One shard of those files, each named for its kind.
     fn written(folder: &Path, files: &[(&str, &[u8])], offsets: &[u64]) -> ListedShard {
@@ -164,7 +164,8 @@ mod tests {
                 eos: None,
                 pad: 7,
             };
-            let documents = Documents::from_files(folder.path(), &[shard], ids).unwrap();
+            let access = Access::Mapped(folder.path().into());
+            let documents = Documents::from_files(&access, &[shard], ids).unwrap();
             let (seq_len, layout) = (
                 random.u64(1..300),
                 [Layout::Stream, Layout::Padded, Layout::BestFit][round % 3],

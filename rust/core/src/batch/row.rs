@@ -79,26 +79,28 @@ impl WholeRow {
                     self.ids[self.real] = bos;
                     self.real += 1;
                 }
-                if let Some(mask) = piece.mask {
+                let (stored, mask) = (piece.stored.ids()?, piece.stored.mask()?);
+                if let Some(mask) = &mask {
                     // A repeated BOS is not supervised.
                     self.mask.resize(self.real, 0);
                     self.mask.extend_from_slice(mask);
                 }
-                let room = &mut self.ids[self.real..][..piece.stored.len() / dtype.bytes()];
+                let room = &mut self.ids[self.real..][..piece.stored.count() as usize];
                 self.real += room.len();
                 isa.run(
                     #[inline(always)]
-                    || dtype.zip(piece.stored, room, |id, slot| *slot = id),
+                    || dtype.zip(&stored, room, |id, slot| *slot = id),
                 );
                 if let Some(eos) = piece.eos {
                     self.ids[self.real] = eos;
                     self.real += 1;
                     // An answer that was cut must not teach a model to stop there.
-                    self.mask.extend(piece.mask.map(|_| 0));
+                    self.mask.extend(mask.map(|_| 0));
                 }
                 if found.is_excluded(piece.number) {
                     self.blanks.push(start..self.real);
                 }
+                Ok(())
             })?;
         }
         self.ids[self.real..].fill(pad);
@@ -115,12 +117,16 @@ impl WholeRow {
     /// A fault is left for that row's own turn.
     pub fn expect(&mut self, next: Option<Located>) {
         self.upcoming.clear();
-        if let Some(Located { rows, row, .. }) = next {
+        if let Some(Located { rows, row, .. }) = next
+            && rows.documents.is_mapped()
+        {
             let _ = rows.for_each_piece(row, &mut |piece| {
-                for bytes in [piece.stored, piece.mask.unwrap_or_default()] {
+                let (stored, mask) = (piece.stored.ids()?, piece.stored.mask()?);
+                for bytes in [&stored, mask.as_deref().unwrap_or_default()] {
                     self.upcoming
                         .extend(bytes.chunks(CACHE_LINE).map(<[u8]>::as_ptr));
                 }
+                Ok(())
             });
         }
         self.upcoming.reverse();

@@ -6,6 +6,7 @@ use crate::base::error::check_index;
 use crate::base::token::Dtype;
 use crate::layout::Rows;
 use crate::order::DrawOrder;
+use crate::store::checked::with_blocks_at_hand;
 use crate::{Error, Result};
 
 /// The index of a row that is all padding.
@@ -180,6 +181,7 @@ impl View {
             let (found, mut first) = (self.locate(index)?, None);
             found.rows.for_each_piece(found.row, &mut |piece| {
                 first.get_or_insert((piece.number, piece.document));
+                Ok(())
             })?;
             let served = first.filter(|&(number, _)| !found.is_excluded(number));
             return Ok(served.map(|(_, document)| (0, document)));
@@ -188,6 +190,20 @@ impl View {
         let earlier: usize = views[..number].iter().map(|view| view.layouts()).sum();
         let found = views[number].first_document(index as i64)?;
         Ok(found.map(|(layout, document)| (earlier + layout, document)))
+    }
+
+    /// Tells a survey what serving a row will read.
+    pub fn expect(&self, index: i64) -> Result<()> {
+        let Located { rows, row, .. } = self.locate(index)?;
+        rows.for_each_piece(row, &mut |piece| {
+            piece.stored.expect_both();
+            Ok(())
+        })
+    }
+
+    /// Runs `read`, which reads those rows. What they lack from a store is fetched all at once.
+    pub fn with_rows<T>(&self, indices: &[i64], read: impl FnMut() -> Result<T>) -> Result<T> {
+        with_blocks_at_hand(indices.len(), |item| self.expect(indices[item]), read)
     }
 
     /// Writes whole rows, padding included, as `dtype`, which is at least as wide as the stored one.
@@ -206,15 +222,17 @@ impl View {
                     .is_some()
             };
             rows.for_each_piece(row, &mut |piece| {
+                let stored = piece.stored.ids()?;
                 piece.bos.map(|id| put(&id.to_le_bytes()[..dtype.bytes()]));
                 if rows.documents.dtype == dtype {
-                    put(piece.stored);
+                    put(&stored);
                 } else {
                     rows.documents
                         .dtype
-                        .zip(piece.stored, 0.., |id, _| _ = put(&id.to_le_bytes()));
+                        .zip(&stored, 0.., |id, _| _ = put(&id.to_le_bytes()));
                 }
                 piece.eos.map(|id| put(&id.to_le_bytes()[..dtype.bytes()]));
+                Ok(())
             })?;
             let pad = rows.documents.pad;
             match dtype {

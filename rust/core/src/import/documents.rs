@@ -28,15 +28,21 @@ impl Import<'_> {
         };
         let mut stored = Buffer::default();
         self.build(|builder| {
-            documents.visit(piece, |document| {
+            documents.visit_reading(piece, Some(|it| it.expect_both()), |document| {
+                let whole = document.whole();
                 stored.clear();
-                let outcome = id_type.store(document.stored, self.target, &mut stored);
+                let outcome = id_type.store(&whole.ids()?, self.target, &mut stored);
                 outcome.map_err(|(at, id)| {
                     let (index, cause) = (document.index, outside(id, self.target));
                     Error::Source(format!("{name}, document {index}, token {at}: {cause}"))
                 })?;
                 builder.account.lines += 1;
-                builder.push(stored.filled(), document.mask, known, builder.account.lines)
+                builder.push(
+                    stored.filled(),
+                    whole.mask()?.as_deref(),
+                    known,
+                    builder.account.lines,
+                )
             })
         })
     }

@@ -10,7 +10,7 @@ use super::{Piece, RowSettings, Stats};
 use crate::store::{Documents, TableWriter};
 use crate::{Error, Result};
 
-const RUN: u64 = 1 << 20;
+pub const RUN: u64 = 1 << 20;
 /// A piece is its document's number above its own number within the document.
 const NUMBER_BITS: u32 = 28;
 
@@ -126,13 +126,14 @@ pub fn plan(
         placed.clear();
         documents.visit(first..documents.len.min(first + RUN), |document| {
             let admitted = cutter.admit(&mut stats, settings.overflow, &document)?;
-            let (length, mask, document) = (document.len, document.mask, document.index);
+            let numbers = cutter.with_targets(admitted.among_first, &document)?;
+            let (length, document) = (document.len, document.index);
             if admitted.among_first >> NUMBER_BITS != 0 || document >> (64 - NUMBER_BITS) != 0 {
                 return Err(Error::Argument(
                     "best-fit takes up to 2^36 documents of up to 2^28 rows each".into(),
                 ));
             }
-            for number in cutter.with_targets(admitted.among_first, mask) {
+            for number in numbers {
                 let piece = document << NUMBER_BITS | number;
                 match length - number * width {
                     left if left < width => short.push((left as u32, piece)),
@@ -171,7 +172,7 @@ pub fn pieces(
     settings: &RowSettings,
     plan: &LayoutPlan,
     row: u64,
-    visit: &mut dyn FnMut(Piece),
+    visit: &mut dyn FnMut(Piece) -> Result<()>,
 ) -> Result<()> {
     let (pieces, ends) = plan
         .words()
@@ -188,8 +189,7 @@ pub fn pieces(
                 return Err(document.bad_offsets());
             }
             room -= end - start;
-            visit(Piece::of(&document, start..end));
-            Ok(())
+            visit(Piece::of(&document, start..end))
         })?;
     }
     Ok(())

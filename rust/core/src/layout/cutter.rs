@@ -61,16 +61,25 @@ impl Cutter {
     /// The numbers of those of the first `count` pieces that have a token to predict.
     /// A whole document always has one, so only the mask of one that is cut is read.
     #[inline]
-    pub fn with_targets(&self, count: u64, mask: Option<&[u8]>) -> impl Iterator<Item = u64> {
-        let mask = mask.filter(|mask| self.count(mask.len() as u64) > 1);
-        (0..count).filter(move |&number| {
-            mask.is_none_or(|mask| {
+    pub fn with_targets<'a>(
+        &self,
+        count: u64,
+        document: &DocumentView<'a>,
+    ) -> Result<impl Iterator<Item = u64> + use<'_, 'a>> {
+        let is_cut = count > 0 && self.count(document.len) > 1;
+        let mask = if is_cut {
+            document.whole().mask()?
+        } else {
+            None
+        };
+        Ok((0..count).filter(move |&number| {
+            mask.as_ref().is_none_or(|mask| {
                 let tokens = self.tokens(mask.len() as u64, number);
                 // Nothing predicts a piece's first token, which in later pieces may be a new BOS.
                 let first = tokens.start + u64::from(number == 0 || self.bos == 0);
                 mask[first as usize..tokens.end as usize].contains(&1)
             })
-        })
+        }))
     }
 
     /// Counts a document in `stats`, and says what is kept of it.
@@ -81,7 +90,7 @@ impl Cutter {
         overflow: Overflow,
         document: &DocumentView,
     ) -> Result<Admitted> {
-        let (length, mask) = (document.len, document.mask);
+        let length = document.len;
         let pieces = self.count(length);
         if pieces == 1 {
             stats.tokens += length;
@@ -103,8 +112,8 @@ impl Cutter {
             Overflow::Drop | Overflow::Error => 0,
         };
         let (mut kept, mut stored, mut repeated) = (0, 0, 0);
-        if mask.is_some() {
-            for number in self.with_targets(among_first, mask) {
+        if document.is_masked() {
+            for number in self.with_targets(among_first, document)? {
                 let tokens = self.tokens(length, number);
                 kept += 1;
                 stored += tokens.end - tokens.start;

@@ -25,7 +25,7 @@ pub fn piece(
     settings: &RowSettings,
     ends: &[[u8; 8]],
     row: u64,
-    visit: &mut dyn FnMut(Piece),
+    visit: &mut dyn FnMut(Piece) -> Result<()>,
 ) -> Result<()> {
     let cutter = Cutter::between(documents.markers, settings.width())?;
     let index = ends.partition_point(|&end| u64::from_le_bytes(end) <= row);
@@ -38,10 +38,10 @@ pub fn piece(
         if rows_before >= pieces {
             return Err(document.bad_offsets());
         }
-        let number = match document.mask {
-            None => rows_before,
-            mask => cutter
-                .with_targets(pieces, mask)
+        let number = match document.is_masked() {
+            false => rows_before,
+            true => cutter
+                .with_targets(pieces, &document)?
                 .nth(rows_before as usize)
                 .ok_or_else(|| document.bad_mask())?,
         };
@@ -50,7 +50,6 @@ pub fn piece(
             bos: documents.markers.bos.filter(|_| number > 0),
             eos: documents.markers.eos.filter(|_| is_closed_early),
             ..Piece::of(&document, cutter.tokens(document.len, number))
-        });
-        Ok(())
+        })
     })
 }

@@ -32,14 +32,13 @@ pub fn piece(
     settings: &RowSettings,
     kept: &[[u8; 8]],
     row: u64,
-    visit: &mut dyn FnMut(Piece),
+    visit: &mut dyn FnMut(Piece) -> Result<()>,
 ) -> Result<()> {
     documents.with_document(u64::from_le_bytes(kept[row as usize / 2]), |document| {
         let side = document.sides()?[row as usize % 2].clone();
         if side.end - side.start > settings.width() {
             return Err(document.bad_pair());
         }
-        visit(Piece::of(&document, side));
-        Ok(())
+        visit(Piece::of(&document, side))
     })
 }

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use crate::base::token::Dtype;
-use crate::store::DocumentView;
+use crate::store::{DocumentView, StoredTokens};
 
 /// A document's part within one row.
 pub struct Piece<'a> {
@@ -13,9 +12,7 @@ pub struct Piece<'a> {
     /// Markers that go before and after the stored tokens.
     pub bos: Option<u32>,
     pub eos: Option<u32>,
-    pub stored: &'a [u8],
-    /// A byte for each stored token, if the documents have a mask.
-    pub mask: Option<&'a [u8]>,
+    pub stored: StoredTokens<'a>,
     /// How many of the document's tokens come before the stored ones.
     pub offset: u64,
 }
@@ -33,21 +30,18 @@ impl<'a> Piece<'a> {
     /// Those tokens of a document, and no others.
     #[inline]
     pub fn of(document: &DocumentView<'a>, tokens: Range<u64>) -> Self {
-        let offset = tokens.start;
-        let (stored, mask) = document.part(tokens);
         Self {
             document: document.index,
             number: document.number,
             bos: None,
             eos: None,
-            stored,
-            mask,
-            offset,
+            offset: tokens.start,
+            stored: document.part(tokens),
         }
     }
 
-    pub fn extent(&self, dtype: Dtype) -> PieceExtent {
-        let stored = (self.stored.len() / dtype.bytes()) as u64;
+    pub fn extent(&self) -> PieceExtent {
+        let stored = self.stored.count();
         PieceExtent {
             document: self.document,
             end: self.offset + stored,

@@ -71,14 +71,19 @@ impl Rows {
     pub fn extents(&self, row: u64) -> Result<Vec<PieceExtent>> {
         let mut extents = Vec::new();
         self.for_each_piece(row, &mut |piece| {
-            extents.push(piece.extent(self.documents.dtype));
+            extents.push(piece.extent());
+            Ok(())
         })?;
         Ok(extents)
     }
 
     /// Visits the pieces of `row` from left to right. None is empty.
     #[inline(always)]
-    pub fn for_each_piece(&self, row: u64, visit: &mut dyn FnMut(Piece)) -> Result<()> {
+    pub fn for_each_piece(
+        &self,
+        row: u64,
+        visit: &mut dyn FnMut(Piece) -> Result<()>,
+    ) -> Result<()> {
         check_index("row", row, self.size().0)?;
         match &self.arrangement {
             Arrangement::Stream(stream) => stream.pieces(&self.documents, row, visit),

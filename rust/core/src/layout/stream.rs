@@ -80,7 +80,7 @@ impl Stream {
         &self,
         documents: &Documents,
         row: u64,
-        visit: &mut dyn FnMut(Piece),
+        visit: &mut dyn FnMut(Piece) -> Result<()>,
     ) -> Result<()> {
         let start = row * self.stride;
         let mut room = self.tokens.min(start + self.width) - start;
@@ -88,7 +88,7 @@ impl Stream {
         documents.visit_while(first..documents.len, |document| {
             let taken = room.min(document.len - offset);
             if taken > 0 {
-                visit(Piece::of(&document, offset..offset + taken));
+                visit(Piece::of(&document, offset..offset + taken))?;
             }
             (room, offset) = (room - taken, 0);
             Ok(match room {

@@ -3,9 +3,12 @@
 //! BLAKE3 is a tree, and a block's hash is that of its subtree. So each byte is hashed once, blocks
 //! can be hashed in any order, and their hashes join into the one that `b3sum` gives for the file.
 
+use std::ops::Range;
+
 use blake3::hazmat::{HasherExt, Mode, merge_subtrees_non_root, merge_subtrees_root};
 
 pub const HASH_BLOCK_BYTES: usize = 64 << 10;
+pub const BLOCK_BYTES: u64 = HASH_BLOCK_BYTES as u64;
 
 pub type BlockHash = [u8; 32];
 
@@ -53,6 +56,22 @@ pub fn block_hashes(first: usize, bytes: &[u8], ends_file: bool) -> Vec<BlockHas
     blocks
         .map(|(index, block)| block_hash(first + index, block, ends_file && index + 1 == count))
         .collect()
+}
+
+/// The blocks that hold some of `bytes`.
+pub fn blocks_in(bytes: Range<u64>) -> Range<u64> {
+    bytes.start / BLOCK_BYTES..bytes.end.div_ceil(BLOCK_BYTES)
+}
+
+/// The first block that differs from its hash. `content` and `hashes` start at block number `first`
+/// of a file that has `count`.
+pub fn first_unsound(content: &[u8], first: u64, count: u64, hashes: &[BlockHash]) -> Option<u64> {
+    let mut expected = hashes.iter();
+    let mut blocks = (first..).zip(content.chunks(HASH_BLOCK_BYTES));
+    let unsound = blocks.find(|&(index, block)| {
+        expected.next() != Some(&block_hash(index as usize, block, index + 1 == count))
+    });
+    unsound.map(|(index, _)| index)
 }
 
 #[cfg(test)]

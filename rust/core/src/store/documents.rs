@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use twox_hash::XxHash3_128;
 
-use super::shard::{Memory, Shard, ShardFiles};
-use super::stretch::{DocumentView, Stretch};
+use super::checked::fetch_for;
+use super::content::{Access, Memory};
+use super::shard::{Shard, ShardFiles};
+use super::stretch::{DocumentView, StoredTokens, Stretch};
 use super::{ListedShard, SharedTable, kind};
 use crate::Result;
 use crate::base::error::check_index;
@@ -15,6 +17,9 @@ use crate::base::token::{Dtype, IdFormat, Markers};
 
 /// A chosen document: how many tokens those before it have, and its place among the stretches.
 type Pick = [[u8; 8]; 2];
+
+/// The blocks of so many remote documents are fetched together.
+const FETCHED_TOGETHER: usize = 1 << 20;
 
 pub struct Documents {
     stretches: Vec<Stretch>,
@@ -70,10 +75,10 @@ impl Documents {
     }
 
     /// Opens no file.
-    pub fn from_files(folder: &Path, shards: &[ListedShard], ids: IdFormat) -> Result<Self> {
+    pub fn from_files(access: &Access, shards: &[ListedShard], ids: IdFormat) -> Result<Self> {
         let mut documents = Self::new(ids);
         for shard in shards {
-            documents.push_whole(Shard::on_disk(ShardFiles::listed(folder, shard)?));
+            documents.push_whole(Shard::stored(ShardFiles::listed(access, shard)?));
         }
         Ok(documents)
     }
@@ -83,6 +88,15 @@ impl Documents {
         let mut documents = Self::new(ids);
         documents.push_whole(Shard::in_memory(tokens, offsets, ids.dtype));
         documents
+    }
+
+    fn access(&self) -> Option<&Access> {
+        Some(&self.stretches.first()?.shard.files.access)
+    }
+
+    #[inline]
+    pub fn is_mapped(&self) -> bool {
+        self.access().is_none_or(Access::is_mapped)
     }
 
     /// Checks the files that bound documents, and the sides of pairs, against their hashes.
@@ -210,14 +224,55 @@ impl Documents {
         Ok(())
     }
 
+    /// For a `visit` that reads no more than offsets and pairs.
     #[inline]
     pub fn visit(
         &self,
         indices: impl Iterator<Item = u64>,
+        visit: impl FnMut(DocumentView) -> Result<()>,
+    ) -> Result<()> {
+        self.visit_reading(indices, None, visit)
+    }
+
+    /// `expect` says beforehand what `visit` will read of a document.
+    #[inline]
+    pub fn visit_reading(
+        &self,
+        mut indices: impl Iterator<Item = u64>,
+        expect: Option<fn(&StoredTokens)>,
         mut visit: impl FnMut(DocumentView) -> Result<()>,
     ) -> Result<()> {
-        self.visit_while(indices, |document| {
-            visit(document).map(ControlFlow::Continue)
+        let mut go_on = |document: DocumentView| visit(document).map(ControlFlow::Continue);
+        if !self.access().is_some_and(Access::is_remote) {
+            return self.visit_while(indices, go_on);
+        }
+        loop {
+            let group: Vec<u64> = indices.by_ref().take(FETCHED_TOGETHER).collect();
+            if group.is_empty() {
+                return Ok(());
+            }
+            self.fetch(&group, expect)?;
+            self.visit_while(group.into_iter(), &mut go_on)?;
+        }
+    }
+
+    fn fetch(&self, indices: &[u64], expect: Option<fn(&StoredTokens)>) -> Result<()> {
+        fetch_for(indices.len(), |item| {
+            let place = place_of(
+                self.picks(),
+                check_index("document", indices[item], self.len)?,
+            );
+            self.stretch_at(place).open(self.dtype, |open| {
+                open.expect_entries(place);
+                Ok(())
+            })
+        })?;
+        let Some(expect) = expect else { return Ok(()) };
+        fetch_for(indices.len(), |item| {
+            self.with_document(indices[item], |document| {
+                expect(&document.whole());
+                Ok(())
+            })
         })
     }
 
@@ -236,21 +291,18 @@ impl Documents {
     pub fn document_at(&self, token: u64) -> Result<(u64, u64)> {
         check_index("token", token, self.tokens)?;
         if let Some(picks) = self.picks() {
-            let start_of = |index: usize| u64::from_le_bytes(picks[index][0]);
-            let index = last_start_up_to(token, picks.len() - 1, self.tokens, start_of);
-            return Ok((index as u64, token - start_of(index)));
+            let start_of = |index: u64| Ok(u64::from_le_bytes(picks[index as usize][0]));
+            let index = last_start_up_to(token, self.len, 0..self.tokens, start_of)?;
+            return Ok((index, token - start_of(index)?));
         }
         let stretches = &self.stretches;
         let stretch = &stretches[stretches.partition_point(|it| it.first_token <= token) - 1];
         stretch.open(self.dtype, |open| {
             let in_shard = token - stretch.first_token + stretch.tokens.start;
-            let start_of = |index: usize| u64::from_le_bytes(open.offsets[index]);
-            let (count, tokens) = (
-                open.offsets.len() - 1,
-                stretch.tokens.end - stretch.tokens.start,
-            );
-            let place =
-                stretch.first_place + last_start_up_to(in_shard, count, tokens, start_of) as u64;
+            let start_of = |index: u64| open.start(stretch.first_place + index);
+            let count = stretch.documents.end - stretch.documents.start;
+            let index = last_start_up_to(in_shard, count, stretch.tokens.clone(), start_of)?;
+            let place = stretch.first_place + index;
             let span = open.span(place)?;
             if !span.contains(&in_shard) {
                 return Err(open.document(place, place)?.bad_offsets());
@@ -295,33 +347,34 @@ fn length_in(picks: &[Pick], index: u64) -> u64 {
     start_of(index + 1) - start_of(index)
 }
 
-/// The last of `count` documents, with so many `tokens` in all, that starts at `token` or before.
-/// `start_of(count)` is where the last one ends.
+/// The last of `count` documents, which have `tokens`, that starts at `token` or before.
+#[inline]
 fn last_start_up_to(
     token: u64,
-    count: usize,
-    tokens: u64,
-    start_of: impl Fn(usize) -> u64,
-) -> usize {
+    count: u64,
+    tokens: Range<u64>,
+    start_of: impl Fn(u64) -> Result<u64>,
+) -> Result<u64> {
     // Two guesses by the mean length come close, in far fewer cache misses than halving takes.
-    let density = count as f64 / tokens as f64;
-    let guess = |from: usize| {
-        let further = (token as f64 - start_of(from) as f64) * density;
-        ((from as f64 + further) as usize).min(count)
+    let density = count as f64 / (tokens.end - tokens.start) as f64;
+    let guess = |from: u64, its_start: u64| {
+        let further = (token as f64 - its_start as f64) * density;
+        ((from as f64 + further) as u64).min(count)
     };
-    let (near, mut reach) = (guess(guess(0)), 8);
+    let first = guess(0, tokens.start);
+    let (near, mut reach) = (guess(first, start_of(first)?), 8);
     let (mut low, mut high) = loop {
         let (low, high) = (near.saturating_sub(reach), count.min(near + reach));
-        if (low == 0 || start_of(low) <= token) && (high == count || token < start_of(high)) {
+        if (low == 0 || start_of(low)? <= token) && (high == count || token < start_of(high)?) {
             break (low, high);
         }
         reach *= 4;
     };
     while high - low > 1 {
         let middle = low.midpoint(high);
-        let has_started = start_of(middle) <= token;
+        let has_started = start_of(middle)? <= token;
         low = std::hint::select_unpredictable(has_started, middle, low);
         high = std::hint::select_unpredictable(has_started, high, middle);
     }
-    low
+    Ok(low)
 }

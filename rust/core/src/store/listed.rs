@@ -1,13 +1,17 @@
 //! Files and shards as a receipt or a manifest lists them, and the check of a file against that.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 use serde::{Deserialize, Serialize};
 
-use super::blocks::{BlockHash, HASH_BLOCK_BYTES, block_hash, file_hash};
+use super::blocks::{
+    BLOCK_BYTES, BlockHash, HASH_BLOCK_BYTES, block_hash, blocks_in, file_hash, first_unsound,
+};
+use super::mapped::open_sized;
 use super::{DocumentsHash, ListedColumn};
 use crate::base::control::Control;
 use crate::base::error::Damage;
@@ -37,6 +41,13 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Blake3 => "BLAKE3",
+            Self::Sha256 => "SHA-256",
+        }
+    }
+
     /// As hex digits.
     pub fn hash_of(self, content: &[u8]) -> String {
         match self {
@@ -84,7 +95,7 @@ impl ListedShard {
         folder: &Path,
         kind: &str,
         content: &[u8],
-        bytes: Range<usize>,
+        bytes: Range<u64>,
     ) -> Result<()> {
         let (file, control) = (self.file(kind)?, Control::default());
         let Some(hashes_file) = self.files.get(kind::HASHES) else {
@@ -94,26 +105,53 @@ impl ListedShard {
         hashes.hash_up_to(usize::MAX, &control)?;
         hashes.verdict()?;
 
-        let blocks_of = |file: &ListedFile| (file.bytes as usize).div_ceil(HASH_BLOCK_BYTES);
-        let earlier = self.files.iter().take_while(|(other, _)| *other != kind);
-        let first_hash: usize = earlier
-            .filter(|(other, _)| *other != kind::HASHES)
-            .map(|(_, file)| blocks_of(file))
-            .sum();
-        let expected = hashes.content.as_chunks().0.iter().skip(first_hash);
-        let blocks = content.chunks(HASH_BLOCK_BYTES).zip(expected).enumerate();
-        let wanted = bytes.start / HASH_BLOCK_BYTES..bytes.end.div_ceil(HASH_BLOCK_BYTES);
-        for (index, (block, hash)) in blocks.take(wanted.end).skip(wanted.start) {
-            if block_hash(index, block, index + 1 == blocks_of(file)) != *hash {
-                let path = folder.join(&file.name);
-                return Err(Error::damaged(&path, Damage::Checksum("BLAKE3")));
-            }
+        let wanted = blocks_in(bytes);
+        let first_hash = self.first_hash_of(kind) + wanted.start;
+        let expected = hashes.content.as_chunks().0.get(first_hash as usize..);
+        let bytes = file.bytes_of(wanted.clone());
+        let content = &content[bytes.start as usize..bytes.end as usize];
+        match first_unsound(
+            content,
+            wanted.start,
+            file.blocks(),
+            expected.unwrap_or_default(),
+        ) {
+            Some(_) => Err(Error::damaged(
+                &folder.join(&file.name),
+                Damage::Checksum("BLAKE3"),
+            )),
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    /// How many of its block hashes come before those of the file of that kind.
+    pub(super) fn first_hash_of(&self, kind: &str) -> u64 {
+        let earlier = self.files.iter().take_while(|(other, _)| *other != kind);
+        let hashed = earlier.filter(|(other, _)| *other != kind::HASHES);
+        hashed.map(|(_, file)| file.blocks()).sum()
     }
 }
 
 impl ListedFile {
+    /// Enough of its hash to tell it from any other.
+    pub(super) fn key(&self) -> u128 {
+        u128::from_be_bytes(self.hash.as_chunks().0[0])
+    }
+
+    pub(super) fn blocks(&self) -> u64 {
+        self.bytes.div_ceil(BLOCK_BYTES)
+    }
+
+    pub(super) fn bytes_of(&self, blocks: Range<u64>) -> Range<u64> {
+        blocks.start * BLOCK_BYTES..self.bytes.min(blocks.end * BLOCK_BYTES)
+    }
+
+    /// `content` is meant to be all of it.
+    pub(super) fn damage_in(&self, content: &[u8]) -> Option<Damage> {
+        let is_sound = self.algorithm.hash_of(content) == hex::encode(self.hash);
+        (!is_sound).then_some(Damage::Checksum(self.algorithm.name()))
+    }
+
     /// Reads all of the file.
     pub fn check(&self, folder: &Path, control: &Control) -> Result<()> {
         let mut check = FileCheck::open(folder, self)?;
@@ -121,26 +159,41 @@ impl ListedFile {
         check.verdict()
     }
 
-    /// Checks the file as `check` does, and in the same reading works out what format 2 lists of
-    /// it: its BLAKE3 hash as hex digits, and those of its blocks.
-    pub fn block_hashes(
-        &self,
-        folder: &Path,
-        control: &Control,
-    ) -> Result<(String, Vec<BlockHash>)> {
-        let (mut check, mut blocks) = (FileCheck::open(folder, self)?, Vec::new());
-        let length = check.content.len();
-        for start in (0..length).step_by(HASH_BLOCK_BYTES) {
-            let end = length.min(start + HASH_BLOCK_BYTES);
-            check.hash_up_to(end, control)?;
-            blocks.push(block_hash(
-                blocks.len(),
-                &check.content[start..end],
-                end == length,
+    /// Checks the file at `path` without mapping it, and in the same reading works out the hashes
+    /// that format 2 lists for its blocks.
+    pub fn block_hashes(&self, path: &Path, control: &Control) -> Result<Vec<BlockHash>> {
+        let mut file = open_sized(path, self.bytes)?;
+        let mut sha256 = ring::digest::Context::new(&ring::digest::SHA256);
+        let (mut hashes, mut block) = (Vec::new(), Vec::new());
+        for index in 0..self.blocks() {
+            control.check()?;
+            block.clear();
+            let outcome = file.by_ref().take(BLOCK_BYTES).read_to_end(&mut block);
+            control.advance(outcome.map_err(Error::io(path))? as u64, 0);
+            hashes.push(block_hash(
+                index as usize,
+                &block,
+                index + 1 == self.blocks(),
             ));
+            if self.algorithm == Algorithm::Sha256 {
+                sha256.update(&block);
+            }
         }
-        check.verdict()?;
-        Ok((file_hash(&blocks).to_string(), blocks))
+        let is_sound = match self.algorithm {
+            Algorithm::Blake3 => file_hash(&hashes) == self.hash,
+            Algorithm::Sha256 => sha256.finish().as_ref() == self.hash,
+        };
+        self.verdict(is_sound, path).map(|()| hashes)
+    }
+
+    fn verdict(&self, is_sound: bool, path: &Path) -> Result<()> {
+        match is_sound {
+            true => Ok(()),
+            false => Err(Error::damaged(
+                path,
+                Damage::Checksum(self.algorithm.name()),
+            )),
+        }
     }
 }
 
@@ -206,15 +259,11 @@ impl<'a> FileCheck<'a> {
     /// Whether the bytes hashed so far are the listed file.
     pub fn verdict(&self) -> Result<()> {
         let expected = &self.listed.hash;
-        let (is_sound, name) = match &self.hashes {
-            Hashes::Blocks(hashes) => (file_hash(hashes) == *expected, "BLAKE3"),
-            Hashes::Sha256(context) => (context.clone().finish().as_ref() == expected, "SHA-256"),
+        let is_sound = match &self.hashes {
+            Hashes::Blocks(hashes) => file_hash(hashes) == *expected,
+            Hashes::Sha256(context) => context.clone().finish().as_ref() == expected,
         };
-        if is_sound {
-            Ok(())
-        } else {
-            Err(Error::damaged(&self.path, Damage::Checksum(name)))
-        }
+        self.listed.verdict(is_sound, &self.path)
     }
 }
 

@@ -56,7 +56,8 @@ impl Lock {
     pub fn release(self) {
         // A file that stays does no harm: the next holder takes it over.
         let _ = std::fs::remove_file(&self.path);
-        drop(self.file);
+        // Closing is not enough, since a process that was forked meanwhile has it open too.
+        let _ = self.file.as_file().unlock();
     }
 }
 

@@ -9,7 +9,7 @@ use memmap2::Mmap;
 use crate::base::error::Damage;
 use crate::{Error, Result};
 
-fn open_sized(path: &Path, expected: u64) -> Result<File> {
+pub fn open_sized(path: &Path, expected: u64) -> Result<File> {
     let file = File::open(path).map_err(|error| match error.kind() {
         ErrorKind::NotFound => Error::damaged(path, Damage::Missing),
         _ => Error::io(path)(error),

@@ -1,8 +1,10 @@
 //! Shards on disk: writing them, and reading documents back. `docs/format.md` has the format.
 
 mod blocks;
+pub mod checked;
 mod chunk_file;
 mod columns;
+mod content;
 mod disk;
 mod documents;
 mod fingerprint;
@@ -18,10 +20,11 @@ mod shared_table;
 mod staged;
 mod stretch;
 
-pub use blocks::{BlockHash, HASH_BLOCK_BYTES};
+pub use blocks::{BlockHash, HASH_BLOCK_BYTES, file_hash};
 pub use columns::{
     ColumnSection, ColumnType, ColumnWriter, Columns, Gathered, KeptValue, ListedColumn, Types,
 };
+pub use content::{Access, Bytes, Memory};
 pub use disk::Disk;
 pub use documents::Documents;
 pub use fingerprint::DocumentsHash;
@@ -29,8 +32,7 @@ pub use hashed_file::{HashedFile, Span};
 pub use listed::{Algorithm, FileCheck, ListedFile, ListedShard, ORIGIN_BYTES, kind};
 pub use lock::Lock;
 pub use mapped::map;
-pub use shard::Memory;
 pub use shard_writer::{Run, RunPlace, ShardWriter, SideFiles};
 pub use shared_table::{SharedTable, TableWriter};
 pub use staged::{Durability, PARTIAL_SUFFIX, Staged, write_whole};
-pub use stretch::DocumentView;
+pub use stretch::{DocumentView, StoredTokens};

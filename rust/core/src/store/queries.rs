@@ -4,22 +4,23 @@ use std::collections::HashSet;
 
 use twox_hash::XxHash3_128;
 
-use super::{DocumentView, Documents, DocumentsHash};
+use super::{DocumentView, Documents, DocumentsHash, StoredTokens};
 use crate::Result;
 use crate::base::control::Control;
 use crate::base::error::check_index;
 
 impl Documents {
-    /// As `visit`, for a caller's indices, which may be negative.
+    /// As `visit_reading`, for a caller's indices, which may be negative.
     fn visit_listed(
         &self,
         indices: &[i64],
+        expect: Option<fn(&StoredTokens)>,
         visit: impl FnMut(DocumentView) -> Result<()>,
     ) -> Result<()> {
         for &index in indices {
             check_index("document", index, self.len)?;
         }
-        self.visit(indices.iter().map(|&index| index as u64), visit)
+        self.visit_reading(indices.iter().map(|&index| index as u64), expect, visit)
     }
 
     fn measure(
@@ -28,7 +29,7 @@ impl Documents {
         measure: impl Fn(DocumentView) -> Result<u64>,
     ) -> Result<Vec<i64>> {
         let mut out = Vec::with_capacity(indices.len());
-        self.visit_listed(indices, |document| {
+        self.visit_listed(indices, None, |document| {
             out.push(measure(document)? as i64);
             Ok(())
         })?;
@@ -53,8 +54,8 @@ impl Documents {
     /// The stored bytes of the documents at `indices`, end to end.
     pub fn gather(&self, indices: &[i64]) -> Result<Vec<u8>> {
         let mut tokens = Vec::new();
-        self.visit_listed(indices, |document| {
-            tokens.extend_from_slice(document.stored);
+        self.visit_listed(indices, Some(|it| it.expect_ids()), |document| {
+            tokens.extend_from_slice(&document.whole().ids()?);
             Ok(())
         })?;
         Ok(tokens)
@@ -64,7 +65,7 @@ impl Documents {
     pub fn mask(&self, index: u64) -> Result<Vec<u8>> {
         let mut out = Vec::new();
         self.with_document(index, |document| {
-            match document.mask {
+            match document.whole().mask()? {
                 Some(mask) => out.extend(mask.iter().map(|&byte| byte.min(1))),
                 None => out.resize(document.len as usize, 1),
             }
@@ -76,8 +77,9 @@ impl Documents {
     /// How many of all tokens are supervised.
     pub fn supervised(&self) -> Result<u64> {
         let mut total = 0;
-        self.visit(0..self.len, |document| {
-            total += (document.mask).map_or(document.len, |it| Self::count_supervised(it) as u64);
+        self.visit_reading(0..self.len, Some(|it| it.expect_mask()), |document| {
+            let mask = document.whole().mask()?;
+            total += mask.map_or(document.len, |it| Self::count_supervised(&it) as u64);
             Ok(())
         })?;
         Ok(total)
@@ -99,8 +101,8 @@ impl Documents {
     /// What the fingerprint would take from a split of these documents.
     pub fn documents_hash(&self) -> Result<DocumentsHash> {
         let mut hash = DocumentsHash::default();
-        self.visit(0..self.len, |document| {
-            hash.push(document.hash());
+        self.visit_reading(0..self.len, Some(|it| it.expect_both()), |document| {
+            hash.push(document.hash()?);
             Ok(())
         })?;
         Ok(hash)
@@ -122,13 +124,13 @@ impl Documents {
     fn hash_texts(&self, control: &Control, mut visit: impl FnMut(u64, u128)) -> Result<()> {
         let bos_tokens = u64::from(self.markers.bos.is_some());
         let eos_tokens = u64::from(self.markers.eos.is_some());
-        self.visit(0..self.len, |document| {
+        self.visit_reading(0..self.len, Some(|it| it.expect_ids()), |document| {
             // Documents made from arrays may be too short to hold their markers.
             let start = document.len.min(bos_tokens);
             let end = start.max(document.len.saturating_sub(eos_tokens));
             visit(
                 document.index,
-                XxHash3_128::oneshot(document.part(start..end).0),
+                XxHash3_128::oneshot(&document.part(start..end).ids()?),
             );
             control.check()
         })

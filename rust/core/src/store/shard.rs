@@ -1,17 +1,15 @@
-//! The files that documents are served from, for one shard. They are mapped when first used.
+//! The files that documents are served from, for one shard. They are opened when first used.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
+use super::content::{Access, Content, ContentRef, Memory};
 use super::{ListedShard, kind};
 use crate::Result;
 use crate::base::control::Control;
 use crate::base::token::Dtype;
-
-/// Bytes that someone keeps alive: a memory map, or a numpy array.
-pub type Memory = Box<dyn AsRef<[u8]> + Send + Sync>;
 
 /// Linux allows a process 65,530 maps. Past this many, shards are mapped anew for each use.
 const MOST_KEPT_MAPS: usize = 24_000;
@@ -20,19 +18,19 @@ static KEPT_MAPS: AtomicUsize = AtomicUsize::new(0);
 pub struct ShardFiles {
     pub documents: u64,
     pub tokens: u64,
-    folder: PathBuf,
+    pub access: Access,
     /// It lists no files for a caller's arrays.
     listed: ListedShard,
 }
 
 impl ShardFiles {
-    pub fn listed(folder: &Path, shard: &ListedShard) -> Result<Self> {
+    pub fn listed(access: &Access, shard: &ListedShard) -> Result<Self> {
         shard.file(kind::TOKENS)?;
         shard.file(kind::OFFSETS)?;
         Ok(Self {
             documents: shard.documents,
             tokens: shard.tokens,
-            folder: folder.into(),
+            access: access.clone(),
             listed: shard.clone(),
         })
     }
@@ -40,55 +38,55 @@ impl ShardFiles {
     /// The path of the file of that kind, or for a caller's arrays the kind itself.
     pub fn path(&self, kind: &str) -> PathBuf {
         let file = self.listed.files.get(kind);
-        self.folder.join(file.map_or(kind, |file| &file.name))
+        self.access.path(file.map_or(kind, |file| &file.name))
     }
 
-    /// Checks the file of that kind against its hash, if there is one.
+    /// Checks any mapped file of that kind against its hash. Others are checked as they are read.
     pub fn check(&self, kind: &str) -> Result<()> {
-        match self.listed.files.get(kind) {
-            Some(file) => file.check(&self.folder, &Control::default()),
-            None => Ok(()),
+        match (self.listed.files.get(kind), &self.access) {
+            (Some(file), Access::Mapped(folder)) => file.check(folder, &Control::default()),
+            _ => Ok(()),
         }
     }
 
-    fn map(&self, dtype: Dtype) -> Result<Box<Contents>> {
-        let mapped = |kind: &str, bytes: u64| -> Result<Memory> {
-            Ok(Box::new(super::map(&self.path(kind), bytes)?))
-        };
-        let if_listed = |kind: &str, bytes: u64| {
+    fn open(&self) -> Result<Box<Contents>> {
+        let open = |kind: &str| self.access.open(&self.listed, kind);
+        let if_listed = |kind: &str| {
             let is_listed = self.listed.files.contains_key(kind);
-            is_listed.then(|| mapped(kind, bytes)).transpose()
+            is_listed.then(|| open(kind)).transpose()
         };
         Ok(Contents::new(
-            mapped(kind::TOKENS, self.tokens * dtype.bytes() as u64)?,
-            mapped(kind::OFFSETS, (self.documents + 1) * 8)?,
-            if_listed(kind::MASK, self.tokens)?,
-            if_listed(kind::PAIRS, self.documents * 8)?,
+            open(kind::TOKENS)?,
+            open(kind::OFFSETS)?,
+            if_listed(kind::MASK)?,
+            if_listed(kind::PAIRS)?,
         ))
     }
 }
 
 struct Contents {
-    tokens: Memory,
-    offsets: Memory,
-    mask: Option<Memory>,
-    pairs: Option<Memory>,
+    tokens: Content,
+    offsets: Content,
+    mask: Option<Content>,
+    pairs: Option<Content>,
 }
 
 /// The content of each of a shard's files.
 pub struct ShardBytes<'a> {
-    pub tokens: &'a [u8],
-    pub offsets: &'a [u8],
-    pub mask: Option<&'a [u8]>,
-    pub pairs: Option<&'a [u8]>,
+    pub tokens: ContentRef<'a>,
+    pub offsets: ContentRef<'a>,
+    pub mask: Option<ContentRef<'a>>,
+    pub pairs: Option<ContentRef<'a>>,
+    pub dtype: Dtype,
+    pub files: &'a ShardFiles,
 }
 
 impl Contents {
     fn new(
-        tokens: Memory,
-        offsets: Memory,
-        mask: Option<Memory>,
-        pairs: Option<Memory>,
+        tokens: Content,
+        offsets: Content,
+        mask: Option<Content>,
+        pairs: Option<Content>,
     ) -> Box<Self> {
         let contents = Self {
             tokens,
@@ -101,16 +99,11 @@ impl Contents {
     }
 
     fn maps(&self) -> usize {
-        2 + usize::from(self.mask.is_some()) + usize::from(self.pairs.is_some())
-    }
-
-    #[inline]
-    fn bytes(&self) -> ShardBytes<'_> {
-        ShardBytes {
-            tokens: (*self.tokens).as_ref(),
-            offsets: (*self.offsets).as_ref(),
-            mask: self.mask.as_deref().map(AsRef::as_ref),
-            pairs: self.pairs.as_deref().map(AsRef::as_ref),
+        match self.tokens {
+            Content::Checked(_) => 0,
+            Content::Mapped(_) => {
+                2 + usize::from(self.mask.is_some()) + usize::from(self.pairs.is_some())
+            }
         }
     }
 }
@@ -128,7 +121,7 @@ pub struct Shard {
 }
 
 impl Shard {
-    pub fn on_disk(files: ShardFiles) -> Self {
+    pub fn stored(files: ShardFiles) -> Self {
         Self {
             files,
             contents: OnceBox::new(),
@@ -139,12 +132,18 @@ impl Shard {
         let files = ShardFiles {
             documents: ((*offsets).as_ref().len() as u64 / 8).saturating_sub(1),
             tokens: ((*tokens).as_ref().len() / dtype.bytes()) as u64,
-            folder: PathBuf::new(),
+            access: Access::Mapped(PathBuf::new()),
             listed: ListedShard::default(),
         };
+        let contents = Contents::new(
+            Content::Mapped(tokens),
+            Content::Mapped(offsets),
+            None,
+            None,
+        );
         Self {
             files,
-            contents: OnceBox::with_value(Contents::new(tokens, offsets, None, None)),
+            contents: OnceBox::with_value(contents),
         }
     }
 
@@ -156,12 +155,19 @@ impl Shard {
     ) -> Result<R> {
         let passing;
         let contents = match self.contents.get() {
-            None if KEPT_MAPS.load(Relaxed) >= MOST_KEPT_MAPS => {
-                passing = self.files.map(dtype)?;
+            None if KEPT_MAPS.load(Relaxed) >= MOST_KEPT_MAPS && self.files.access.is_mapped() => {
+                passing = self.files.open()?;
                 &*passing
             }
-            _ => self.contents.get_or_try_init(|| self.files.map(dtype))?,
+            _ => self.contents.get_or_try_init(|| self.files.open())?,
         };
-        read(contents.bytes())
+        read(ShardBytes {
+            tokens: contents.tokens.borrowed(),
+            offsets: contents.offsets.borrowed(),
+            mask: contents.mask.as_ref().map(Content::borrowed),
+            pairs: contents.pairs.as_ref().map(Content::borrowed),
+            dtype,
+            files: &self.files,
+        })
     }
 }

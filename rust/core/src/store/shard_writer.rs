@@ -225,7 +225,12 @@ mod tests {
             eos: None,
             pad: 0,
         };
-        let read = Documents::from_files(folder.path(), &[shard], ids).unwrap();
+        let read = Documents::from_files(
+            &crate::store::Access::Mapped(folder.path().into()),
+            &[shard],
+            ids,
+        )
+        .unwrap();
         read.check_offsets().unwrap();
         for (index, stored) in (0..).zip(&documents) {
             assert_eq!(&read.gather(&[index]).unwrap(), stored);

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::shard::{Shard, ShardBytes, ShardFiles};
+use super::content::Bytes;
+use super::shard::{Shard, ShardBytes};
 use super::{DocumentsHash, kind};
 use crate::base::error::Damage;
 use crate::base::token::Dtype;
@@ -28,22 +29,24 @@ pub(super) struct Stretch {
 pub(super) struct OpenStretch<'a> {
     stretch: &'a Stretch,
     bytes: ShardBytes<'a>,
-    /// Only the stretch's own, and the end of the last.
-    pub offsets: &'a [[u8; 8]],
-    dtype: Dtype,
 }
 
+/// Nothing but its offsets has been read.
 pub struct DocumentView<'a> {
     /// Among the documents that were asked, and in its whole split.
     pub index: u64,
     pub number: u64,
     /// In tokens.
     pub len: u64,
-    pub stored: &'a [u8],
-    pub mask: Option<&'a [u8]>,
-    pair: Option<&'a [u8; 8]>,
-    dtype: Dtype,
-    files: &'a ShardFiles,
+    in_shard: u64,
+    first_token: u64,
+    bytes: &'a ShardBytes<'a>,
+}
+
+/// Neighbouring tokens of a shard.
+pub struct StoredTokens<'a> {
+    tokens: Range<u64>,
+    bytes: &'a ShardBytes<'a>,
 }
 
 impl Stretch {
@@ -59,78 +62,146 @@ impl Stretch {
     #[inline]
     pub fn open<R>(&self, dtype: Dtype, read: impl FnOnce(&OpenStretch) -> Result<R>) -> Result<R> {
         self.shard.with_contents(dtype, |bytes| {
-            let own = self.documents.start as usize..=self.documents.end as usize;
             read(&OpenStretch {
                 stretch: self,
-                offsets: &bytes.offsets.as_chunks().0[own],
                 bytes,
-                dtype,
             })
         })
     }
 }
 
 impl OpenStretch<'_> {
+    #[inline(always)]
+    fn in_shard(&self, place: u64) -> u64 {
+        self.stretch.documents.start + (place - self.stretch.first_place)
+    }
+
+    /// Where in the shard the document at `place` starts, or the one before it ends. Unchecked.
+    #[inline(always)]
+    pub fn start(&self, place: u64) -> Result<u64> {
+        self.bytes.offsets.word(self.in_shard(place))
+    }
+
+    /// Tells a survey that the entries of the document at `place` will be read.
+    pub fn expect_entries(&self, place: u64) {
+        let start = 8 * self.in_shard(place);
+        self.bytes.offsets.expect(start..start + 16);
+        if let Some(pairs) = self.bytes.pairs {
+            pairs.expect(start..start + 8);
+        }
+    }
+
     /// The tokens in the shard of the document at `place`, checked to lie in this stretch.
-    #[inline]
+    #[inline(always)]
     pub fn span(&self, place: u64) -> Result<Range<u64>> {
-        let (stretch, all) = (self.stretch, &self.stretch.tokens);
-        let within = (place - stretch.first_place) as usize;
+        let (stretch, all, in_shard) = (self.stretch, &self.stretch.tokens, self.in_shard(place));
+        let (start, end) = (self.start(place)?, self.start(place + 1)?);
         // It lies within the stretch's tokens, and the first and last documents reach their ends.
-        if let Some(&[start, end]) = self.offsets.get(within..within + 2)
-            && let (start, end) = (u64::from_le_bytes(start), u64::from_le_bytes(end))
-            && [all.start, start, end, all.end].is_sorted()
-            && (within > 0 || start == all.start)
-            && (within + 2 < self.offsets.len() || end == all.end)
+        if [all.start, start, end, all.end].is_sorted()
+            && (in_shard > stretch.documents.start || start == all.start)
+            && (in_shard + 1 < stretch.documents.end || end == all.end)
         {
             return Ok(start..end);
         }
-        let document = stretch.numbers().start + within as u64;
+        let document = stretch.shard_start + in_shard;
         let path = stretch.shard.files.path(kind::OFFSETS);
         Err(Error::damaged(&path, Damage::Offsets { document }))
     }
 
     #[inline(always)]
     pub fn document(&self, place: u64, index: u64) -> Result<DocumentView<'_>> {
-        let (stretch, span) = (self.stretch, self.span(place)?);
-        let (start, end, id_bytes) = (span.start as usize, span.end as usize, self.dtype.bytes());
-        let in_shard = stretch.documents.start + (place - stretch.first_place);
+        let (span, in_shard) = (self.span(place)?, self.in_shard(place));
         Ok(DocumentView {
             index,
-            number: stretch.shard_start + in_shard,
+            number: self.stretch.shard_start + in_shard,
             len: span.end - span.start,
-            stored: &self.bytes.tokens[start * id_bytes..end * id_bytes],
-            mask: self.bytes.mask.map(|mask| &mask[start..end]),
-            pair: (self.bytes.pairs).and_then(|all| all.as_chunks().0.get(in_shard as usize)),
-            dtype: self.dtype,
-            files: &stretch.shard.files,
+            in_shard,
+            first_token: span.start,
+            bytes: &self.bytes,
         })
     }
 }
 
+impl<'a> StoredTokens<'a> {
+    #[inline(always)]
+    pub fn count(&self) -> u64 {
+        self.tokens.end - self.tokens.start
+    }
+
+    #[inline(always)]
+    fn id_bytes(&self) -> Range<u64> {
+        let each = self.bytes.dtype.bytes() as u64;
+        self.tokens.start * each..self.tokens.end * each
+    }
+
+    /// As they are stored.
+    #[inline(always)]
+    pub fn ids(&self) -> Result<Bytes<'a>> {
+        self.bytes.tokens.bytes(self.id_bytes())
+    }
+
+    /// A byte for each, if the shard has a mask.
+    #[inline(always)]
+    pub fn mask(&self) -> Result<Option<Bytes<'a>>> {
+        (self.bytes.mask.map(|mask| mask.bytes(self.tokens.clone()))).transpose()
+    }
+
+    /// These three tell a survey what will be read.
+    pub fn expect_ids(&self) {
+        self.bytes.tokens.expect(self.id_bytes());
+    }
+
+    pub fn expect_mask(&self) {
+        if let Some(mask) = self.bytes.mask {
+            mask.expect(self.tokens.clone());
+        }
+    }
+
+    pub fn expect_both(&self) {
+        self.expect_ids();
+        self.expect_mask();
+    }
+}
+
 impl<'a> DocumentView<'a> {
-    /// The stored bytes of some of its tokens, and their mask if it has one.
-    #[inline]
-    pub fn part(&self, tokens: Range<u64>) -> (&'a [u8], Option<&'a [u8]>) {
-        let (start, end, id_bytes) = (
-            tokens.start as usize,
-            tokens.end as usize,
-            self.dtype.bytes(),
-        );
-        let mask = self.mask.map(|mask| &mask[start..end]);
-        (&self.stored[start * id_bytes..end * id_bytes], mask)
+    /// Some of its tokens, counted from its first.
+    #[inline(always)]
+    pub fn part(&self, tokens: Range<u64>) -> StoredTokens<'a> {
+        StoredTokens {
+            tokens: self.first_token + tokens.start..self.first_token + tokens.end,
+            bytes: self.bytes,
+        }
+    }
+
+    #[inline(always)]
+    pub fn whole(&self) -> StoredTokens<'a> {
+        self.part(0..self.len)
+    }
+
+    #[inline(always)]
+    pub fn is_masked(&self) -> bool {
+        self.bytes.mask.is_some()
+    }
+
+    fn pair(&self) -> Result<Option<u64>> {
+        (self.bytes.pairs.map(|pairs| pairs.word(self.in_shard))).transpose()
     }
 
     /// The tokens of a pair's chosen side and of its rejected one. Neither is empty.
     pub fn sides(&self) -> Result<[Range<u64>; 2]> {
-        match self.pair.map(|&chosen| u64::from_le_bytes(chosen)) {
+        match self.pair()? {
             Some(chosen) if (1..self.len).contains(&chosen) => Ok([0..chosen, chosen..self.len]),
             _ => Err(self.bad_pair()),
         }
     }
 
-    pub fn hash(&self) -> DocumentsHash {
-        DocumentsHash::of_entries(self.stored, self.mask, self.pair)
+    pub fn hash(&self) -> Result<DocumentsHash> {
+        let (whole, pair) = (self.whole(), self.pair()?.map(u64::to_le_bytes));
+        Ok(DocumentsHash::of_entries(
+            &whole.ids()?,
+            whole.mask()?.as_deref(),
+            pair.as_ref(),
+        ))
     }
 
     pub fn bad_offsets(&self) -> Error {
@@ -149,6 +220,6 @@ impl<'a> DocumentView<'a> {
     }
 
     fn damaged(&self, kind: &str, damage: Damage) -> Error {
-        Error::damaged(&self.files.path(kind), damage)
+        Error::damaged(&self.bytes.files.path(kind), damage)
     }
 }

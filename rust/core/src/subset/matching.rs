@@ -51,12 +51,8 @@ impl Matcher<'_> {
             None => std::iter::once(0..self.documents.len).collect(),
         };
         SharedTable::new(cache, |words| {
-            if self
-                .fields
-                .iter()
-                .any(|it| matches!(it, TestedField::Tokens))
-            {
-                self.documents.check_offsets()?;
+            for field in self.fields {
+                self.prepare(field)?;
             }
             let mut pending = Vec::new();
             for (number, documents) in ranges.into_iter().enumerate() {
@@ -71,15 +67,22 @@ impl Matcher<'_> {
         })
     }
 
+    fn prepare(&self, field: &TestedField) -> Result<()> {
+        match (field, self.columns) {
+            (TestedField::Tokens, _) => self.documents.check_offsets(),
+            (TestedField::Source, Some(columns)) => columns.fetch_whole(None),
+            (TestedField::Column(name, _), Some(columns)) => columns.fetch_whole(Some(name)),
+            _ => Ok(()),
+        }
+    }
+
     fn matches(&self, shard: &TestedShard) -> Result<Vec<bool>> {
         let mut matches = self.holds(&self.condition.expression, shard)?;
         if let Some(lone) = &self.condition.lone
             && let Some(section) = self.section(lone, shard)?
         {
-            let answers = self
-                .compare(lone, shard)?
-                .into_iter()
-                .zip(section.present());
+            let present = section.present()?;
+            let answers = self.compare(lone, shard)?.into_iter().zip(present.iter());
             for (matched, (answer, &present)) in matches.iter_mut().zip(answers) {
                 *matched = if present == 0 { *matched } else { answer };
             }
@@ -159,46 +162,44 @@ fn compare_section(
     let stored = section
         .stored_type()
         .filter(|_| column_type != ColumnType::Text);
-    let present = section.present();
+    let (present, numbers) = (section.present()?, section.numbers()?);
+    let numbers = numbers.as_chunks().0;
     let as_float = column_type == ColumnType::Float64;
     let answers = match stored {
         // A shard of integers in a column of floats is compared as it is read.
         Some(ColumnType::Int64) if as_float => {
-            compare_numbers(test, section, |bits| Number::Float(bits as i64 as f64))
+            compare_numbers(test, numbers, |bits| Number::Float(bits as i64 as f64))
         }
         Some(ColumnType::Uint64) if as_float => {
-            compare_numbers(test, section, |bits| Number::Float(bits as f64))
+            compare_numbers(test, numbers, |bits| Number::Float(bits as f64))
         }
         Some(ColumnType::Int64) => {
-            compare_numbers(test, section, |bits| Number::Whole((bits as i64).into()))
+            compare_numbers(test, numbers, |bits| Number::Whole((bits as i64).into()))
         }
         Some(ColumnType::Uint64) => {
-            compare_numbers(test, section, |bits| Number::Whole(bits.into()))
+            compare_numbers(test, numbers, |bits| Number::Whole(bits.into()))
         }
         Some(ColumnType::Float64) => {
-            compare_numbers(test, section, |bits| Number::Float(f64::from_bits(bits)))
+            compare_numbers(test, numbers, |bits| Number::Float(f64::from_bits(bits)))
         }
         Some(ColumnType::Bool) => {
             let answers = [test.holds(b"false"), test.holds(b"true")];
-            let numbers = section.numbers().iter();
-            numbers.map(|it| answers[usize::from(it[0] != 0)]).collect()
+            numbers
+                .iter()
+                .map(|it| answers[usize::from(it[0] != 0)])
+                .collect()
         }
-        Some(ColumnType::Text) | None => (0..present.len())
-            .map(|document| Ok(test.holds(section.text(document)?)))
+        Some(ColumnType::Text) | None => (0..present.len() as u64)
+            .map(|document| Ok(test.holds(&section.text(document)?)))
             .collect::<Result<_>>()?,
     };
-    let answers = answers.into_iter().zip(present);
+    let answers = answers.into_iter().zip(present.iter());
     Ok(answers.map(|(answer, &it)| answer & (it != 0)).collect())
 }
 
 #[inline]
-fn compare_numbers(
-    test: &Test,
-    section: &ColumnSection,
-    number: impl Fn(u64) -> Number,
-) -> Vec<bool> {
-    let numbers = section.numbers().iter();
-    test.holds_for_numbers(numbers.map(|&bits| number(u64::from_le_bytes(bits))))
+fn compare_numbers(test: &Test, numbers: &[[u8; 8]], number: impl Fn(u64) -> Number) -> Vec<bool> {
+    test.holds_for_numbers(numbers.iter().map(|&bits| number(u64::from_le_bytes(bits))))
 }
 
 /// Of up to 64 flags, with the first as the lowest bit.

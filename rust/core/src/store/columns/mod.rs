@@ -1,10 +1,12 @@
 //! The fields that a bale keeps for each document. `docs/format.md` has the file's layout.
 
 mod reader;
+mod section;
 mod spool;
 mod types;
 mod writer;
 
-pub use reader::{ColumnSection, Columns, Gathered};
+pub use reader::{Columns, Gathered};
+pub use section::ColumnSection;
 pub use types::{ColumnType, KeptValue, ListedColumn, Types};
 pub use writer::ColumnWriter;

@@ -1,18 +1,22 @@
 //! Reads what a split knows of its documents besides their tokens: columns and sources.
 //!
-//! Files are mapped for one call. What is read of them is first checked against its block hashes,
+//! A mapped file is kept for one call. What is read is first checked against its block hashes,
 //! once, since a damaged column would choose the wrong documents or give the wrong labels.
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use memmap2::Mmap;
+use once_cell::race::OnceBox;
 
-use super::{ColumnType, Types};
+use super::ColumnType;
+use super::section::ColumnSection;
 use crate::base::error::{Damage, check_index};
-use crate::store::{ListedShard, ORIGIN_BYTES, kind, map};
+use crate::store::checked::{CheckedFile, fetch_for, with_blocks_at_hand};
+use crate::store::content::{Content, ContentRef};
+use crate::store::{Access, ListedShard, ORIGIN_BYTES, kind};
 use crate::{Error, Result};
 
 struct ColumnShard {
@@ -20,28 +24,19 @@ struct ColumnShard {
     first_document: u64,
     /// For each of its columns, and last for its origins.
     is_checked: Vec<AtomicBool>,
+    /// Its columns and its origins, where those are not mapped.
+    opened: [OnceBox<Arc<CheckedFile>>; 2],
 }
 
 pub struct Columns {
-    folder: PathBuf,
+    access: Access,
     shards: Vec<ColumnShard>,
     len: u64,
 }
 
-/// One column of one shard. Documents are numbered within the shard.
-pub struct ColumnSection {
-    file: Mmap,
-    path: PathBuf,
-    types: Types,
-    numbers: Range<usize>,
-    text_offsets: Range<usize>,
-    present: Range<usize>,
-    text: Range<usize>,
-}
-
 /// The origins of one shard. Documents are numbered within the shard.
 struct ShardOrigins<'a> {
-    file: Mmap,
+    file: Content,
     path: PathBuf,
     shard: &'a ColumnShard,
 }
@@ -57,7 +52,7 @@ pub struct Gathered {
 
 impl Columns {
     /// Opens no file.
-    pub fn new(folder: &Path, listed: Vec<ListedShard>) -> Self {
+    pub fn new(access: Access, listed: Vec<ListedShard>) -> Self {
         let (mut shards, mut len) = (Vec::new(), 0);
         for listed in listed {
             let first_document = len;
@@ -67,11 +62,11 @@ impl Columns {
                 listed,
                 first_document,
                 is_checked,
+                opened: Default::default(),
             });
         }
-        let folder = folder.into();
         Self {
-            folder,
+            access,
             shards,
             len,
         }
@@ -86,72 +81,102 @@ impl Columns {
 
     /// None if no document of the shard has a value there.
     pub fn section(&self, shard: usize, name: &str) -> Result<Option<ColumnSection>> {
-        let ColumnShard {
-            listed, is_checked, ..
-        } = &self.shards[shard];
-        let Some(number) = listed.columns.iter().position(|it| it.name == name) else {
+        let shard = &self.shards[shard];
+        let columns = &shard.listed.columns;
+        let Some(number) = columns.iter().position(|it| it.name == name) else {
             return Ok(None);
         };
-        let start: u64 = listed.columns[..number].iter().map(|it| it.bytes).sum();
-        let column = &listed.columns[number];
-        let bytes = start as usize..(start + column.bytes) as usize;
-        let (file, path) =
-            self.checked(listed, kind::COLUMNS, bytes.clone(), &is_checked[number])?;
-        ColumnSection::new(file, path, bytes, column.types, listed.documents as usize).map(Some)
+        let start: u64 = columns[..number].iter().map(|it| it.bytes).sum();
+        let bytes = start..start + columns[number].bytes;
+        let (file, path) = self.open(shard, kind::COLUMNS, bytes.clone(), number)?;
+        let types = columns[number].types;
+        ColumnSection::new(file, path, bytes, types, shard.listed.documents).map(Some)
+    }
+
+    /// Fetches together, from all shards of a remote bale, a column or without one the origins.
+    pub fn fetch_whole(&self, name: Option<&str>) -> Result<()> {
+        if !self.access.is_remote() {
+            return Ok(());
+        }
+        fetch_for(self.shards.len(), |shard| {
+            match name {
+                None => (self.origins(shard)?.file.borrowed()).expect(self.shards[shard].origins()),
+                Some(name) => self
+                    .section(shard, name)?
+                    .iter()
+                    .for_each(ColumnSection::expect),
+            }
+            Ok(())
+        })
     }
 
     /// For each document of the shard, its source's number, which is below `sources`.
     pub fn sources(&self, shard: usize, sources: usize) -> Result<Vec<usize>> {
         let origins = self.origins(shard)?;
-        let documents = 0..origins.shard.listed.documents as usize;
+        let documents = 0..origins.shard.listed.documents;
         documents.map(|it| origins.source(it, sources)).collect()
     }
 
     fn origins(&self, shard: usize) -> Result<ShardOrigins<'_>> {
         let shard = &self.shards[shard];
-        let all = 0..(shard.listed.documents * ORIGIN_BYTES) as usize;
-        let is_checked = &shard.is_checked[shard.listed.columns.len()];
-        let (file, path) = self.checked(&shard.listed, kind::ORIGINS, all, is_checked)?;
+        let part = shard.listed.columns.len();
+        let (file, path) = self.open(shard, kind::ORIGINS, shard.origins(), part)?;
         Ok(ShardOrigins { file, path, shard })
     }
 
-    fn checked(
+    /// A file of which `bytes` will be read. `part` is their place in `is_checked`.
+    fn open(
         &self,
-        shard: &ListedShard,
+        shard: &ColumnShard,
         kind: &str,
-        bytes: Range<usize>,
-        is_checked: &AtomicBool,
-    ) -> Result<(Mmap, PathBuf)> {
-        let listed = shard.file(kind)?;
-        let path = self.folder.join(&listed.name);
-        let file = map(&path, listed.bytes)?;
-        if !is_checked.load(Relaxed) {
-            shard.check_range(&self.folder, kind, &file, bytes)?;
-            is_checked.store(true, Relaxed);
+        bytes: Range<u64>,
+        part: usize,
+    ) -> Result<(Content, PathBuf)> {
+        let path = self.access.path(&shard.listed.file(kind)?.name);
+        let opened = &shard.opened[usize::from(kind == kind::ORIGINS)];
+        if let Some(file) = opened.get() {
+            return Ok((Content::Checked(file.clone()), path));
         }
-        Ok((file, path))
+        let (content, is_checked) = (
+            self.access.open(&shard.listed, kind)?,
+            &shard.is_checked[part],
+        );
+        match (content.borrowed(), &self.access) {
+            (ContentRef::Mapped(all), Access::Mapped(folder)) if !is_checked.load(Relaxed) => {
+                shard.listed.check_range(folder, kind, all, bytes)?;
+                is_checked.store(true, Relaxed);
+            }
+            (ContentRef::Checked(file), _) => _ = opened.set(Box::new(file.clone())),
+            _ => {}
+        }
+        Ok((content, path))
     }
 
-    /// Calls `visit` for each of `documents`, with its number within its shard and with what
-    /// `open` has made of that shard.
-    fn visit<T>(
+    /// What `read` makes of each of `documents`. It is given what `open` has made of the
+    /// document's shard, and its number within that.
+    fn collect<S, T: Default>(
         &self,
         documents: &[i64],
-        open: impl Fn(usize) -> Result<T>,
-        mut visit: impl FnMut(&T, usize) -> Result<()>,
-    ) -> Result<()> {
-        let mut opened = BTreeMap::new();
-        documents.iter().try_for_each(|&document| {
+        open: impl Fn(usize) -> Result<S>,
+        read: impl Fn(&S, u64, &mut T) -> Result<()>,
+    ) -> Result<T> {
+        let read_one = |document: i64, opened: &mut BTreeMap<usize, S>, out: &mut T| {
             let document = check_index("document", document, self.len)?;
             let shard = (self.shards).partition_point(|it| it.first_document <= document) - 1;
             let content = match opened.entry(shard) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(slot) => slot.insert(open(shard)?),
             };
-            visit(
-                content,
-                (document - self.shards[shard].first_document) as usize,
-            )
+            read(content, document - self.shards[shard].first_document, out)
+        };
+        let mut surveyed = BTreeMap::new();
+        let look = |item: usize| read_one(documents[item], &mut surveyed, &mut T::default());
+        with_blocks_at_hand(documents.len(), look, || {
+            let (mut opened, mut out) = (BTreeMap::new(), T::default());
+            for &document in documents {
+                read_one(document, &mut opened, &mut out)?;
+            }
+            Ok(out)
         })
     }
 
@@ -163,113 +188,69 @@ impl Columns {
         wanted: Option<ColumnType>,
         documents: &[i64],
     ) -> Result<Gathered> {
-        let mut out = Gathered::default();
-        out.words
-            .extend((wanted == Some(ColumnType::Text)).then_some(0));
-        let open = |shard| self.section(shard, name);
-        self.visit(documents, open, |section, document| {
-            let section = section.as_ref().filter(|it| it.present()[document] != 0);
+        let read = |section: &Option<ColumnSection>, document, out: &mut Gathered| {
+            let section = match section {
+                Some(section) if section.has_value(document)? => Some(section),
+                _ => None,
+            };
             out.present.push(section.is_some());
-            match wanted {
-                Some(ColumnType::Text) => {
-                    out.text
-                        .extend(section.map_or(Ok(&[][..]), |it| it.text(document))?);
+            match (wanted, section) {
+                (None, _) => {}
+                (Some(ColumnType::Text), _) => {
+                    if let Some(section) = section {
+                        out.text.extend_from_slice(&section.text(document)?);
+                    }
                     out.words.push(out.text.len() as u64);
                 }
-                Some(wanted) => out
-                    .words
-                    .push(section.map_or(0, |it| it.number_as(wanted, document))),
-                None => {}
+                (Some(wanted), Some(section)) => {
+                    out.words.push(section.number_as(wanted, document)?)
+                }
+                (Some(_), None) => out.words.push(0),
             }
             Ok(())
-        })?;
-        Ok(out)
+        };
+        let mut gathered = self.collect(documents, |shard| self.section(shard, name), read)?;
+        if wanted == Some(ColumnType::Text) {
+            gathered.words.insert(0, 0);
+        }
+        Ok(gathered)
     }
 
     /// The number of the source of each of `documents`.
     pub fn gather_sources(&self, sources: usize, documents: &[i64]) -> Result<Vec<usize>> {
-        let mut out = Vec::new();
         let open = |shard| self.origins(shard);
-        self.visit(documents, open, |origins, document| {
+        self.collect(documents, open, |origins, document, out: &mut Vec<_>| {
             out.push(origins.source(document, sources)?);
             Ok(())
-        })?;
-        Ok(out)
+        })
+    }
+
+    /// The number of a document's source, and its line as its shard stores it.
+    pub fn origin(&self, sources: usize, document: i64) -> Result<(usize, u64)> {
+        let open = |shard| self.origins(shard);
+        self.collect(&[document], open, |origins, document, out| {
+            let line = origins.file.borrowed().word(2 * document + 1)?;
+            *out = (origins.source(document, sources)?, line);
+            Ok(())
+        })
+    }
+}
+
+impl ColumnShard {
+    fn origins(&self) -> Range<u64> {
+        0..self.listed.documents * ORIGIN_BYTES
     }
 }
 
 impl ShardOrigins<'_> {
     #[inline]
-    fn source(&self, document: usize, sources: usize) -> Result<usize> {
-        let origin = self.file[document * ORIGIN_BYTES as usize..].as_chunks().0;
-        let source = u64::from_le_bytes(origin[0]).saturating_add(self.shard.listed.source_offset);
+    fn source(&self, document: u64, sources: usize) -> Result<usize> {
+        let stored = self.file.borrowed().word(2 * document)?;
+        let source = stored.saturating_add(self.shard.listed.source_offset);
         if source >= sources as u64 {
-            let document = self.shard.first_document + document as u64;
+            let document = self.shard.first_document + document;
             return Err(Error::damaged(&self.path, Damage::Origin { document }));
         }
         Ok(source as usize)
-    }
-}
-
-impl ColumnSection {
-    fn new(
-        file: Mmap,
-        path: PathBuf,
-        bytes: Range<usize>,
-        types: Types,
-        documents: usize,
-    ) -> Result<Self> {
-        let mut end = bytes.start;
-        let mut next = |is_there: bool, length: usize| {
-            let start = end;
-            end += if is_there { length } else { 0 };
-            start..end
-        };
-        let numbers = next(types.preferred() != Some(ColumnType::Text), documents * 8);
-        let text_offsets = next(types.has(ColumnType::Text), (documents + 1) * 8);
-        let present = next(true, documents);
-        if end > bytes.end || bytes.end > file.len() {
-            return Err(Error::damaged(&path, Damage::Column));
-        }
-        Ok(Self {
-            file,
-            path,
-            types,
-            numbers,
-            text_offsets,
-            present,
-            text: end..bytes.end,
-        })
-    }
-
-    /// A byte for each document: 0 where it has no value.
-    pub fn present(&self) -> &[u8] {
-        &self.file[self.present.clone()]
-    }
-
-    /// The type of `numbers`.
-    pub fn stored_type(&self) -> Option<ColumnType> {
-        self.types.preferred()
-    }
-
-    pub fn numbers(&self) -> &[[u8; 8]] {
-        self.file[self.numbers.clone()].as_chunks().0
-    }
-
-    /// Other shards may have made floats of a column in which this one has integers.
-    fn number_as(&self, wanted: ColumnType, document: usize) -> u64 {
-        let bits = u64::from_le_bytes(self.numbers()[document]);
-        match (self.stored_type(), wanted) {
-            (Some(ColumnType::Int64), ColumnType::Float64) => (bits as i64 as f64).to_bits(),
-            (Some(ColumnType::Uint64), ColumnType::Float64) => (bits as f64).to_bits(),
-            _ => bits,
-        }
-    }
-
-    pub fn text(&self, document: usize) -> Result<&[u8]> {
-        let offsets: &[[u8; 8]] = self.file[self.text_offsets.clone()].as_chunks().0;
-        let offset = |index: usize| Some(u64::from_le_bytes(*offsets.get(index)?) as usize);
-        let text = || self.file[self.text.clone()].get(offset(document)?..offset(document + 1)?);
-        text().ok_or_else(|| Error::damaged(&self.path, Damage::Column))
     }
 }

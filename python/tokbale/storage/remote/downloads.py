@@ -1,0 +1,69 @@
+"""Makes the requests for the blocks that the extension wants in this machine's cache."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from tokbale import _native
+from tokbale.errors import BaleError, warn
+from tokbale.storage.remote.store import MissingFileError
+from tokbale.support import background, supervisor
+
+# Bytes that differ from their hash may have been damaged on the way.
+TRIES_FOR_SOUND_BYTES = 3
+MOST_AT_ONCE = 32
+# Only the whole shards of format 1 come near this.
+MOST_BYTES_AT_ONCE = 128 << 20
+# A process that has claimed blocks for longer may be suspended.
+_PATIENCE_WITH_OTHERS = 30
+_POLL_SECONDS = 0.005
+
+
+def ranks_on_this_machine() -> int:
+    """They share its cache. This is as torchrun or Slurm tells."""
+    for name in ("LOCAL_WORLD_SIZE", "SLURM_NTASKS_PER_NODE"):
+        if os.environ.get(name, "").isdecimal():
+            return max(int(os.environ[name]), 1)
+    return 1
+
+
+class Downloader:
+    def __init__(self, read: Callable[[str, int, int], bytes]) -> None:
+        """`read` gives the bytes of a named file from a start to a stop."""
+        self._read, self._has_warned = read, False
+
+    def complete_all(self, downloads: Sequence[_native.Download]) -> None:
+        largest = max(download.size for download in downloads)
+        at_once = min(max(MOST_BYTES_AT_ONCE // largest, 1), MOST_AT_ONCE)
+        tasks = [partial(self.complete, download) for download in downloads]
+        for _ in background.results(tasks, at_once, supervisor.control_of_this_thread()):
+            pass
+
+    def complete(self, download: _native.Download) -> None:
+        insists_from = time.monotonic() + _PATIENCE_WITH_OTHERS
+        try:
+            while (claimed := download.claim(time.monotonic() > insists_from)) != (0, 0):
+                if claimed is None:
+                    time.sleep(_POLL_SECONDS)
+                else:
+                    self._deliver(download, *claimed)
+        finally:
+            download.release()
+        if (failure := download.cache_failure()) and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"the cache cannot be written ({failure}), so blocks are downloaded one by one "
+                "whenever they are read. Make room there, or set TOKBALE_CACHE"
+            )
+
+    def _deliver(self, download: _native.Download, start: int, stop: int) -> None:
+        name = download.url.rpartition("/")[2]
+        for tries in range(1, TRIES_FOR_SOUND_BYTES + 1):
+            try:
+                return download.deliver(self._read(name, start, stop))
+            except MissingFileError:
+                raise
+            except BaleError as error:
+                if tries == TRIES_FOR_SOUND_BYTES:
+                    raise BaleError(f"{error}, in each of {tries} downloads") from None

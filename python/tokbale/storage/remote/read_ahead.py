@@ -1,0 +1,143 @@
+"""Fills this machine's cache for the steps to come, on a thread of its own.
+
+It only ever saves waiting: a step fetches what it still lacks, and meets any error itself.
+"""
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokbale import _native
+from tokbale.errors import Error
+from tokbale.storage.remote import downloads
+from tokbale.storage.remote.folder import RemoteFolder
+from tokbale.support import background
+
+# Blocks are fetched half as far ahead, which for rows of 2,048 tokens is some 130 MB.
+_ROWS_SURVEYED_AHEAD = 1 << 16
+_ROWS_SURVEYED_AT_ONCE = 1 << 9
+_ROWS_PASSED_AT_ONCE = 1 << 10
+# In a full shuffle each row wants a block of its own, and the survey need not go so far.
+_MOST_WANTED_BLOCKS = 1 << 14
+# The rest of the cache is for offsets, and for the room that it frees at a time.
+_SHARE_OF_CACHE = 0.8
+_TICK_SECONDS = 0.02
+
+
+class StepRows(NamedTuple):
+    view: _native.View
+    rows: NDArray[np.int64]
+
+
+class ReadAhead:
+    """Steps are counted from 0, in the order in which they are given."""
+
+    def __init__(self, steps: Iterator[StepRows], folders: Sequence[RemoteFolder]) -> None:
+        self._steps, self._folders = enumerate(steps), {str(it.path): it for it in folders}
+        cache_bytes = min(folder.cache_bytes for folder in folders) * _SHARE_OF_CACHE
+        self._lookahead = _native.Lookahead(int(cache_bytes / downloads.ranks_on_this_machine()))
+        # Each with the first step that needs it, and its size.
+        self._running: dict[Future[None], tuple[int, int]] = {}
+        # How many steps have been served, are known to `_lookahead` as served, and are surveyed.
+        self._served = self._passed = self._surveyed = 0
+        self._rows_in_a_step = 1
+        self._has_surveyed_all = self._is_closed = False
+        # The first step whose blocks are on their way.
+        self._first_awaited = math.inf
+        self._has_moved = threading.Event()
+        # Anything in it ends the thread's rest.
+        self._news: SimpleQueue[object] = SimpleQueue()
+        threading.Thread(target=self._run, name="tokbale-read-ahead", daemon=True).start()
+
+    def wait_for(self, step: int, served: int) -> None:
+        """A step that overtook its downloads would fetch their blocks singly, in many requests."""
+        self._served = served
+        while step >= self._first_awaited:
+            self._has_moved.wait(_TICK_SECONDS)
+            self._has_moved.clear()
+
+    def close(self) -> None:
+        """It takes no lock, since a forked worker may come to call it."""
+        self._is_closed = True
+
+    def _run(self) -> None:
+        with suppress(Exception):
+            while not self._is_closed:
+                self._take_turn()
+        self._first_awaited = math.inf
+
+    def _take_turn(self) -> None:
+        served = self._served
+        if served - self._passed >= self._steps_in(_ROWS_PASSED_AT_ONCE):
+            self._lookahead.pass_to(served)
+            self._passed = served
+        may_survey = (
+            not self._has_surveyed_all
+            and self._surveyed - served < self._steps_in(_ROWS_SURVEYED_AHEAD)
+            and self._lookahead.wanted() < _MOST_WANTED_BLOCKS
+        )
+        if self._has_surveyed_all:
+            self._download_up_to(self._surveyed)
+        elif may_survey:
+            self._download_up_to(self._surveyed - self._steps_in(_ROWS_SURVEYED_AHEAD // 2))
+        else:
+            self._download_up_to((served + self._surveyed + 1) // 2)
+        if may_survey:
+            self._survey()
+        else:
+            self._rest()
+
+    def _steps_in(self, rows: int) -> int:
+        return -(-rows // self._rows_in_a_step)
+
+    def _rest(self) -> None:
+        with suppress(Empty):
+            self._news.get(timeout=_TICK_SECONDS)
+            while True:
+                self._news.get_nowait()
+
+    def _survey(self) -> None:
+        group = []
+        for number, step in self._steps:
+            self._surveyed, self._rows_in_a_step = number + 1, max(len(step.rows), 1)
+            if number >= self._served:
+                group.append((number, step))
+            if len(group) >= self._steps_in(_ROWS_SURVEYED_AT_ONCE):
+                break
+        else:
+            self._has_surveyed_all = True
+        for view, of_view in groupby(group, key=lambda numbered: numbered[1].view):
+            numbers, rows = [], []
+            for number, step in of_view:
+                numbers += [number] * len(step.rows)
+                rows.append(step.rows)
+            with suppress(Error):
+                self._lookahead.survey(view, np.concatenate(rows), numbers)
+
+    def _download_up_to(self, stop: int) -> None:
+        self._running = {it: facts for it, facts in self._running.items() if not it.done()}
+        with suppress(Error):
+            self._start_downloads(stop)
+        awaited = [step for step, _ in self._running.values()]
+        if (due := self._lookahead.next_due()) is not None and due < stop:
+            awaited.append(due)
+        self._first_awaited = min(awaited, default=math.inf)
+        self._has_moved.set()
+
+    def _start_downloads(self, stop: int) -> None:
+        free = downloads.MOST_AT_ONCE - len(self._running)
+        free_bytes = downloads.MOST_BYTES_AT_ONCE - sum(size for _, size in self._running.values())
+        for step, download in self._lookahead.take(max(stop, 0), free, max(free_bytes, 0)):
+            downloader = self._folders[download.url.rpartition("/")[0]].downloader
+            future = background.started(partial(downloader.complete, download))
+            future.add_done_callback(self._news.put)
+            self._running[future] = step, download.size

@@ -1,0 +1,128 @@
+//! Chooses the downloads for the steps to come.
+//!
+//! Steps are surveyed twice as far ahead as they are fetched. So when a block is due, it is known
+//! which of its neighbours will be needed too, and they share its request.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+
+use super::cache::{CHUNK_BLOCKS, chunks_in};
+use super::download::Download;
+use super::needs::{BlockKey, Need, Wanted};
+use super::reading::{downloads_of, is_kept};
+use crate::Result;
+use crate::store::blocks::BLOCK_BYTES;
+
+/// A chunk of the cache that a step to come will read.
+struct Upcoming {
+    last_step: u64,
+    /// A bit for each of its blocks that has been looked for.
+    seen: u8,
+    takes_room: bool,
+}
+
+pub struct Lookahead {
+    /// How many chunks the steps to come may take in the cache.
+    most_chunks: usize,
+    chunks_taken: usize,
+    upcoming: HashMap<(u128, u64), Upcoming>,
+    wanted: Wanted,
+    /// The wanted blocks, each with the first step that reads it, in that order.
+    due: VecDeque<(u64, BlockKey)>,
+}
+
+impl Lookahead {
+    pub fn new(cache_bytes: u64) -> Self {
+        Self {
+            most_chunks: chunks_in(cache_bytes),
+            chunks_taken: 0,
+            upcoming: HashMap::default(),
+            wanted: Wanted::default(),
+            due: VecDeque::new(),
+        }
+    }
+
+    /// `steps` has the step of each item. They come after all that were added before.
+    pub fn add(&mut self, needs: &[Need], steps: &[u64]) {
+        for Need { item, file, blocks } in needs {
+            let (step, content) = (steps[*item], file.listed.key());
+            for block in blocks.clone() {
+                let chunk = self.upcoming.entry((content, block / CHUNK_BLOCKS));
+                let chunk = chunk.or_insert(Upcoming {
+                    last_step: step,
+                    seen: 0,
+                    takes_room: false,
+                });
+                let bit = 1 << (block % CHUNK_BLOCKS);
+                let is_new = chunk.seen & bit == 0;
+                (chunk.last_step, chunk.seen) = (step, chunk.seen | bit);
+                if is_new && is_kept(file, block) {
+                    self.take_room((content, block));
+                } else if is_new {
+                    self.wanted.insert(file, block);
+                    self.due.push_back((step, (content, block)));
+                }
+            }
+        }
+    }
+
+    fn take_room(&mut self, (content, block): BlockKey) {
+        if let Some(chunk) = self.upcoming.get_mut(&(content, block / CHUNK_BLOCKS)) {
+            self.chunks_taken += usize::from(!chunk.takes_room);
+            chunk.takes_room = true;
+        }
+    }
+
+    /// The steps before `step` have been served, and have fetched for themselves what they lacked.
+    pub fn pass_to(&mut self, step: u64) {
+        while let Some((_, key)) = self.due.pop_front_if(|(first, _)| *first < step) {
+            if self.wanted.remove(key) {
+                self.take_room(key);
+            }
+        }
+        self.upcoming.retain(|_, chunk| chunk.last_step >= step);
+        self.chunks_taken = self.upcoming.values().filter(|it| it.takes_room).count();
+    }
+
+    /// How many blocks are yet to be fetched.
+    pub fn wanted(&self) -> usize {
+        self.wanted.len()
+    }
+
+    /// The first step that lacks a block, if the cache has room to fetch more.
+    pub fn next_due(&mut self) -> Option<u64> {
+        // Those that went with a neighbour.
+        while (self
+            .due
+            .pop_front_if(|(_, key)| !self.wanted.contains(*key)))
+        .is_some()
+        {}
+        let has_room = self.chunks_taken < self.most_chunks;
+        self.due.front().filter(|_| has_room).map(|(step, _)| *step)
+    }
+
+    /// Downloads for the steps before `stop`, each with the first step that needs it. They end with
+    /// number `count`, or with the one that reaches `bytes`.
+    pub fn take(
+        &mut self,
+        stop: u64,
+        count: usize,
+        mut bytes: u64,
+    ) -> Result<Vec<(u64, Download)>> {
+        let (mut steps, mut runs) = (Vec::new(), Vec::new());
+        while runs.len() < count
+            && bytes > 0
+            && self.next_due().is_some_and(|step| step < stop)
+            && let Some((step, key)) = self.due.pop_front()
+            && let Some((file, blocks)) = self.wanted.take_around(key)
+        {
+            (blocks.clone()).for_each(|block| self.take_room((key.0, block)));
+            bytes = bytes.saturating_sub((blocks.end - blocks.start) * BLOCK_BYTES);
+            steps.push(step);
+            runs.push((file, blocks));
+        }
+        let downloads = steps.into_iter().zip(downloads_of(&runs)?);
+        Ok(downloads.map(|(step, (_, it))| (step, it)).collect())
+    }
+}
