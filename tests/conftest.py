@@ -1,5 +1,6 @@
 import os
 import signal
+import uuid
 from pathlib import Path
 
 import pytest
@@ -60,3 +61,32 @@ def hub():
     with Hub() as server:
         yield server
         server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    from buckets import session_server
+
+    with session_server() as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server, tmp_path_factory, monkeypatch):
+    """An empty place on the S3 server, behind a proxy of its own, and an empty cache."""
+    from buckets import Bucket
+    from proxy import Proxy
+    from s3fs import S3FileSystem
+
+    cache = tmp_path_factory.mktemp("bucket-cache")
+    monkeypatch.setenv("TOKBALE_CACHE", str(cache))
+    with Proxy(s3_server.url) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        # A developer's own setting would win over the one above.
+        monkeypatch.delenv("AWS_ENDPOINT_URL_S3", raising=False)
+        # fsspec keeps file systems, and each keeps the endpoint that it first saw.
+        S3FileSystem.clear_instance_cache()
+        bucket = Bucket(s3_server, uuid.uuid4().hex[:12], proxy, cache)
+        yield bucket
+    S3FileSystem.clear_instance_cache()
+    bucket.empty()
