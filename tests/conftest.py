@@ -90,3 +90,16 @@ def bucket(s3_server, tmp_path_factory, monkeypatch):
         yield bucket
     S3FileSystem.clear_instance_cache()
     bucket.empty()
+
+
+@pytest.fixture(scope="session")
+def large(tmp_path_factory):
+    """A bale of many blocks. Tests must not change it."""
+    from large_bale import pack_large
+
+    return pack_large(tmp_path_factory.mktemp("large"))
+
+
+@pytest.fixture
+def large_url(large, bucket):
+    return bucket.upload(large.path, "large")

@@ -30,6 +30,8 @@ class Hub(ThreadingHTTPServer):
         self.connections = set()
         # The Hub parses a data set's card for its clients. A mirror may not.
         self.parses_cards = True
+        # With a list, files are sent from elsewhere, and it gains each path that is asked for.
+        self.redirects = None
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def commit(self, repo, files):
@@ -121,6 +123,10 @@ class Handler(BaseHTTPRequestHandler):
             return self.refuse("GatedRepo", 403)
         if path not in files:
             return self.refuse("EntryNotFound")
+        if hub.redirects is not None:
+            hub.redirects.append(path)
+            hub.plain[f"/files/{path}"] = files[path]
+            return self.reply({}, 302, Location=f"{hub.url}/files/{path}?signature=dummysecret")
         etag = f'"{entry(path, files[path])["oid"]}"'
         return self.send_content(files[path], {"ETag": etag, "X-Repo-Commit": sha})
 

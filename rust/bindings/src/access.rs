@@ -121,8 +121,12 @@ impl Lookahead {
         self.0.pass_to(step);
     }
 
-    fn wanted(&self) -> usize {
-        self.0.wanted()
+    fn is_full(&self) -> bool {
+        self.0.is_full()
+    }
+
+    fn has_room(&self) -> bool {
+        self.0.has_room()
     }
 
     fn next_due(&mut self) -> Option<u64> {

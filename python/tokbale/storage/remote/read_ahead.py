@@ -5,7 +5,7 @@ It only ever saves waiting: a step fetches what it still lacks, and meets any er
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -26,8 +26,6 @@ from tokbale.support import background
 _ROWS_SURVEYED_AHEAD = 1 << 16
 _ROWS_SURVEYED_AT_ONCE = 1 << 9
 _ROWS_PASSED_AT_ONCE = 1 << 10
-# In a full shuffle each row wants a block of its own, and the survey need not go so far.
-_MOST_WANTED_BLOCKS = 1 << 14
 # The rest of the cache is for offsets, and for the room that it frees at a time.
 _SHARE_OF_CACHE = 0.8
 _TICK_SECONDS = 0.02
@@ -51,17 +49,25 @@ class ReadAhead:
         self._served = self._passed = self._surveyed = 0
         self._rows_in_a_step = 1
         self._has_surveyed_all = self._is_closed = False
-        # The first step whose blocks are on their way.
-        self._first_awaited = math.inf
+        # The first step whose blocks are on their way, and the first whose blocks do not fit.
+        self._first_awaited = self._first_without_room = math.inf
         self._has_moved = threading.Event()
         # Anything in it ends the thread's rest.
         self._news: SimpleQueue[object] = SimpleQueue()
-        threading.Thread(target=self._run, name="tokbale-read-ahead", daemon=True).start()
+        self._thread = threading.Thread(target=self._run, name="tokbale-read-ahead", daemon=True)
+        self._thread.start()
 
     def wait_for(self, step: int, served: int) -> None:
         """A step that overtook its downloads would fetch their blocks singly, in many requests."""
         self._served = served
-        while step >= self._first_awaited:
+        if step >= self._first_without_room:
+            # The steps that have been served since may have left room.
+            self._news.put(None)
+            self._wait_while(lambda: step >= self._first_without_room and self._passed < served)
+        self._wait_while(lambda: step >= self._first_awaited)
+
+    def _wait_while(self, is_waiting: Callable[[], bool]) -> None:
+        while is_waiting() and self._thread.is_alive():
             self._has_moved.wait(_TICK_SECONDS)
             self._has_moved.clear()
 
@@ -73,17 +79,18 @@ class ReadAhead:
         with suppress(Exception):
             while not self._is_closed:
                 self._take_turn()
-        self._first_awaited = math.inf
 
     def _take_turn(self) -> None:
         served = self._served
-        if served - self._passed >= self._steps_in(_ROWS_PASSED_AT_ONCE):
+        # Passing goes through all that is known, so it is done at every step only to make room.
+        least = self._steps_in(_ROWS_PASSED_AT_ONCE) if self._lookahead.has_room() else 1
+        is_passing = served - self._passed >= least
+        if is_passing:
             self._lookahead.pass_to(served)
-            self._passed = served
         may_survey = (
             not self._has_surveyed_all
             and self._surveyed - served < self._steps_in(_ROWS_SURVEYED_AHEAD)
-            and self._lookahead.wanted() < _MOST_WANTED_BLOCKS
+            and not self._lookahead.is_full()
         )
         if self._has_surveyed_all:
             self._download_up_to(self._surveyed)
@@ -91,6 +98,9 @@ class ReadAhead:
             self._download_up_to(self._surveyed - self._steps_in(_ROWS_SURVEYED_AHEAD // 2))
         else:
             self._download_up_to((served + self._surveyed + 1) // 2)
+        if is_passing:
+            self._passed = served
+        self._has_moved.set()
         if may_survey:
             self._survey()
         else:
@@ -128,10 +138,10 @@ class ReadAhead:
         with suppress(Error):
             self._start_downloads(stop)
         awaited = [step for step, _ in self._running.values()]
-        if (due := self._lookahead.next_due()) is not None and due < stop:
-            awaited.append(due)
-        self._first_awaited = min(awaited, default=math.inf)
-        self._has_moved.set()
+        due, has_room = self._lookahead.next_due(), self._lookahead.has_room()
+        first_due = due if due is not None and due < stop else math.inf
+        self._first_awaited = min([*awaited, first_due if has_room else math.inf])
+        self._first_without_room = math.inf if has_room else first_due
 
     def _start_downloads(self, stop: int) -> None:
         free = downloads.MOST_AT_ONCE - len(self._running)

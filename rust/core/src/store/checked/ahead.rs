@@ -4,18 +4,26 @@
 //! which of its neighbours will be needed too, and they share its request.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::cache::{CHUNK_BLOCKS, chunks_in};
 use super::download::Download;
-use super::needs::{BlockKey, Need, Wanted};
+use super::file::CheckedFile;
+use super::needs::{BlockKey, MOST_JOINED_BLOCKS, Need, Wanted};
 use super::reading::{downloads_of, is_kept};
 use crate::Result;
 use crate::store::blocks::BLOCK_BYTES;
 
+/// How often the chunks in use are renewed while as many again are fetched.
+const RENEWALS: usize = 8;
+/// In a full shuffle each row wants a block of its own, and a survey need not go far.
+const MOST_WANTED_BLOCKS: usize = 1 << 14;
+
 /// A chunk of the cache that a step to come will read.
 struct Upcoming {
+    file: Arc<CheckedFile>,
     last_step: u64,
     /// A bit for each of its blocks that has been looked for.
     seen: u8,
@@ -26,6 +34,7 @@ pub struct Lookahead {
     /// How many chunks the steps to come may take in the cache.
     most_chunks: usize,
     chunks_taken: usize,
+    taken_since_renewal: usize,
     upcoming: HashMap<(u128, u64), Upcoming>,
     wanted: Wanted,
     /// The wanted blocks, each with the first step that reads it, in that order.
@@ -37,6 +46,7 @@ impl Lookahead {
         Self {
             most_chunks: chunks_in(cache_bytes),
             chunks_taken: 0,
+            taken_since_renewal: 0,
             upcoming: HashMap::default(),
             wanted: Wanted::default(),
             due: VecDeque::new(),
@@ -49,7 +59,8 @@ impl Lookahead {
             let (step, content) = (steps[*item], file.listed.key());
             for block in blocks.clone() {
                 let chunk = self.upcoming.entry((content, block / CHUNK_BLOCKS));
-                let chunk = chunk.or_insert(Upcoming {
+                let chunk = chunk.or_insert_with(|| Upcoming {
+                    file: file.clone(),
                     last_step: step,
                     seen: 0,
                     takes_room: false,
@@ -69,8 +80,22 @@ impl Lookahead {
 
     fn take_room(&mut self, (content, block): BlockKey) {
         if let Some(chunk) = self.upcoming.get_mut(&(content, block / CHUNK_BLOCKS)) {
-            self.chunks_taken += usize::from(!chunk.takes_room);
-            chunk.takes_room = true;
+            let is_new = !std::mem::replace(&mut chunk.takes_room, true);
+            self.chunks_taken += usize::from(is_new);
+            self.taken_since_renewal += usize::from(is_new);
+        }
+    }
+
+    /// The cache drops its oldest chunks, so those that are still to be read must not grow old.
+    fn renew_if_due(&mut self) {
+        if self.taken_since_renewal <= self.most_chunks / RENEWALS {
+            return;
+        }
+        self.taken_since_renewal = 0;
+        for (&(_, number), chunk) in self.upcoming.iter().filter(|(_, it)| it.takes_room) {
+            if let Some(remote) = &chunk.file.remote {
+                remote.cache.renew(&chunk.file.listed, number);
+            }
         }
     }
 
@@ -85,12 +110,23 @@ impl Lookahead {
         self.chunks_taken = self.upcoming.values().filter(|it| it.takes_room).count();
     }
 
-    /// How many blocks are yet to be fetched.
-    pub fn wanted(&self) -> usize {
-        self.wanted.len()
+    /// Whether it knows enough for now. A neighbour that is needed only after the cache has been
+    /// filled anew would just be in the way.
+    pub fn is_full(&self) -> bool {
+        self.wanted.len() >= MOST_WANTED_BLOCKS || self.upcoming.len() >= self.most_chunks * 3 / 2
     }
 
-    /// The first step that lacks a block, if the cache has room to fetch more.
+    /// In a small cache, a request must be small too.
+    fn most_joined(&self) -> u64 {
+        (self.most_chunks as u64 * CHUNK_BLOCKS / 6).clamp(1, MOST_JOINED_BLOCKS)
+    }
+
+    /// For one more request.
+    pub fn has_room(&self) -> bool {
+        self.chunks_taken + (self.most_joined() / CHUNK_BLOCKS) as usize <= self.most_chunks
+    }
+
+    /// The first step that lacks a block.
     pub fn next_due(&mut self) -> Option<u64> {
         // Those that went with a neighbour.
         while (self
@@ -98,8 +134,7 @@ impl Lookahead {
             .pop_front_if(|(_, key)| !self.wanted.contains(*key)))
         .is_some()
         {}
-        let has_room = self.chunks_taken < self.most_chunks;
-        self.due.front().filter(|_| has_room).map(|(step, _)| *step)
+        self.due.front().map(|(step, _)| *step)
     }
 
     /// Downloads for the steps before `stop`, each with the first step that needs it. They end with
@@ -110,12 +145,14 @@ impl Lookahead {
         count: usize,
         mut bytes: u64,
     ) -> Result<Vec<(u64, Download)>> {
+        self.renew_if_due();
         let (mut steps, mut runs) = (Vec::new(), Vec::new());
         while runs.len() < count
             && bytes > 0
+            && self.has_room()
             && self.next_due().is_some_and(|step| step < stop)
             && let Some((step, key)) = self.due.pop_front()
-            && let Some((file, blocks)) = self.wanted.take_around(key)
+            && let Some((file, blocks)) = self.wanted.take_around(key, self.most_joined())
         {
             (blocks.clone()).for_each(|block| self.take_room((key.0, block)));
             bytes = bytes.saturating_sub((blocks.end - blocks.start) * BLOCK_BYTES);

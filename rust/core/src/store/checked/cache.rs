@@ -83,6 +83,12 @@ impl BlockCache {
         is_here
     }
 
+    /// Has the chunk count as new.
+    pub(super) fn renew(&self, file: &ListedFile, chunk: u64) {
+        let _ =
+            File::open(self.path(file, chunk)).and_then(|it| it.set_modified(SystemTime::now()));
+    }
+
     /// The chunk's file, which is made if need be.
     pub(super) fn open(&self, file: &ListedFile, chunk: u64) -> io::Result<File> {
         let bytes = CHUNK_BYTES.min(file.bytes - chunk * CHUNK_BYTES);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::file::CheckedFile;
 
 /// A request costs about as much as a megabyte does, and several short ones share a line better.
-const MOST_JOINED_BLOCKS: u64 = 32;
+pub const MOST_JOINED_BLOCKS: u64 = 32;
 
 pub struct Need {
     /// The number of the row or document that it is for.
@@ -94,8 +94,12 @@ impl Wanted {
         self.0.remove(&key).is_some()
     }
 
-    /// Takes out a block together with its wanted neighbours, as many as make one request.
-    pub fn take_around(&mut self, key: BlockKey) -> Option<(Arc<CheckedFile>, Range<u64>)> {
+    /// Takes out a block together with its wanted neighbours, up to `most` in all.
+    pub fn take_around(
+        &mut self,
+        key: BlockKey,
+        most: u64,
+    ) -> Option<(Arc<CheckedFile>, Range<u64>)> {
         let (file, (content, block)) = (self.0.remove(&key)?, key);
         if file.hashes.is_none() {
             let of_file = (content, 0)..=(content, u64::MAX);
@@ -104,7 +108,7 @@ impl Wanted {
             return Some((file, all));
         }
         let mut run = block..block + 1;
-        while run.end - run.start < MOST_JOINED_BLOCKS {
+        while run.end - run.start < most {
             if run.start > 0 && self.remove((content, run.start - 1)) {
                 run.start -= 1;
             } else if self.remove((content, run.end)) {
@@ -117,6 +121,6 @@ impl Wanted {
     }
 
     pub fn take_first(&mut self) -> Option<(Arc<CheckedFile>, Range<u64>)> {
-        self.take_around(*self.0.first_key_value()?.0)
+        self.take_around(*self.0.first_key_value()?.0, MOST_JOINED_BLOCKS)
     }
 }
