@@ -37,10 +37,10 @@ def pack_command(paths, out, tokenizer, *options):
     return tokbale_command("pack", *paths, "-o", out, "--tokenizer", tokenizer, "--quiet", *options)
 
 
-def peers_python():
-    """The fastest peers have an environment of their own, which this makes if need be."""
+def peers_python(environment="peers"):
+    """Some peers have an environment of their own, which this makes if need be."""
     script = Path(__file__).resolve().parent.parent / "scripts/environment.py"
-    made = subprocess.check_output([sys.executable, script, "peers"], text=True)
+    made = subprocess.check_output([sys.executable, script, environment], text=True)
     return Path(made.strip(), "bin/python")
 
 

@@ -22,6 +22,7 @@ REQUIREMENTS = {
     "fuzz": [*PROJECT, "--group", "fuzz"],
     "wheel": ["--group", "wheel"],
     "peers": ["--group", "peers"],
+    "mosaic": ["--group", "mosaic"],
 }
 
 
