@@ -76,9 +76,9 @@ def seaweed_server(weed):
             *(f"-{option}={port}" for option, port in ports.items()),
             "-s3.port.iceberg=0",
             "-master.telemetry=false",
-            # Volumes take no room until they are written to. These hold 16 GB at most.
+            # Volumes take no room until they are written to. These hold 32 GB at most.
             "-master.volumeSizeLimitMB=256",
-            "-volume.max=64",
+            "-volume.max=128",
             # A lone master need not wait for an election.
             "-master.peers=none",
             f"-dir={folder}",
