@@ -27,7 +27,7 @@ WORKERS = (0, 2)
 BLOCK_ROWS = 256
 WIDE_WINDOW = data.scaled(512)
 # Half of a cache that holds a quarter of the bale.
-NARROW_WINDOW = data.scaled(128)
+NARROW_WINDOW = 128
 ROOMY_CACHE = 100 * 10**9
 LONGEST_WARM_UP_SECONDS = 8
 LONGEST_STRETCH_SECONDS = 20
@@ -156,7 +156,12 @@ def test_steady_state(read, report, best_rates, contender, workers):
 
 
 def quarter_cache(folders):
-    return {"cache_bytes": sum(map(data.size_of, folders)) // 4, "window": NARROW_WINDOW}
+    return {
+        "cache_bytes": sum(map(data.size_of, folders)) // 4,
+        "window": NARROW_WINDOW,
+        # A smoke run shrinks the blocks, since the ranks' global batch must divide the window.
+        "block_rows": data.scaled(BLOCK_ROWS),
+    }
 
 
 @pytest.mark.parametrize("contender", SCRIPTS)
