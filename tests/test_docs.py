@@ -15,6 +15,7 @@ PAGES_WITH_BALES = (
     "frameworks",
     "export",
     "format",
+    "storage",
     "importing",
 )
 GPT2 = "openai-community/gpt2"
