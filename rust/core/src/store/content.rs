@@ -97,7 +97,7 @@ impl<'a> ContentRef<'a> {
     pub fn word(self, index: u64) -> Result<u64> {
         match self {
             Self::Mapped(all) => Ok(u64::from_le_bytes(all.as_chunks().0[index as usize])),
-            Self::Checked(file) => checked_word(file, index),
+            Self::Checked(file) => file.word(index),
         }
     }
 
@@ -107,12 +107,6 @@ impl<'a> ContentRef<'a> {
             file.expect(range);
         }
     }
-}
-
-#[inline(never)]
-fn checked_word(file: &Arc<CheckedFile>, index: u64) -> Result<u64> {
-    let bytes = file.read(8 * index..8 * (index + 1))?;
-    Ok(u64::from_le_bytes(bytes.as_chunks().0[0]))
 }
 
 impl Deref for Bytes<'_> {

@@ -111,7 +111,8 @@ impl Download {
     fn first_absent(&self, cache: &BlockCache, blocks: Range<u64>) -> Range<u64> {
         let is_here = |&block: &u64| {
             let bytes = self.file.bytes_of(block..block + 1);
-            cache.read(&self.file, bytes).is_some()
+            // The first test is the quicker, and the second finds a torn block.
+            cache.keeps(&self.file, block) && cache.read(&self.file, bytes).is_some()
         };
         match blocks.clone().find(|block| !is_here(block)) {
             None => blocks.end..blocks.end,

@@ -39,6 +39,16 @@ impl CheckedFile {
         }
     }
 
+    /// Number `index` of its little-endian `u64`.
+    #[inline(never)]
+    pub fn word(self: &Arc<Self>, index: u64) -> Result<u64> {
+        if let Some(word) = held::word_at_hand(self.id, 8 * index) {
+            return Ok(word);
+        }
+        let bytes = self.read(8 * index..8 * (index + 1))?;
+        Ok(u64::from_le_bytes(bytes.as_chunks().0[0]))
+    }
+
     /// Tells a survey that `bytes` will be read.
     pub fn expect(self: &Arc<Self>, bytes: Range<u64>) {
         if self.remote.is_some() && !bytes.is_empty() {
