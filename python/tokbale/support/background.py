@@ -41,3 +41,8 @@ def results(
         result = running.popleft().result()
         running.extend(map(started, islice(coming, 1)))
         yield result
+
+
+def result(task: Callable[[], T], control: _native.Control) -> T:
+    """It raises `KeyboardInterrupt` once `control` is cancelled, and leaves the task running."""
+    return next(results([task], 1, control))

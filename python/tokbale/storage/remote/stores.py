@@ -1,11 +1,15 @@
 """The kind of store that a URL needs."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokbale.errors import ArgumentError
 from tokbale.net.systems import scheme_of
 from tokbale.storage.remote.store import Store
+from tokbale.support.files import Url
+
+if TYPE_CHECKING:
+    from tokbale.storage.remote.writing import BucketWriter
 
 
 def store_at(url: str, options: Mapping[str, Any] | None = None) -> Store:
@@ -24,3 +28,27 @@ def store_at(url: str, options: Mapping[str, Any] | None = None) -> Store:
     from tokbale.storage.remote.bucket import Bucket
 
     return Bucket(url, options)
+
+
+def writer_at(url: str) -> "BucketWriter":
+    """Refuses a URL that cannot be written to."""
+    scheme = scheme_of(url)
+    if scheme in ("http", "https"):
+        raise ArgumentError(
+            f"{Url.shown(url)}: a web server cannot be written to. "
+            "Choose a local folder, or a store such as s3://"
+        )
+    if scheme == "hf":
+        raise ArgumentError(
+            f"{Url.shown(url)}: only `tokbale copy` writes to the Hub. "
+            "Make the bale somewhere else, and copy it there"
+        )
+    from tokbale.storage.remote.bucket import Bucket
+    from tokbale.storage.remote.writing import BucketWriter
+
+    bucket = Bucket(url, {})
+    if bucket.is_s3:
+        from tokbale.storage.remote.writing_s3 import S3Writer
+
+        return S3Writer(bucket)
+    return BucketWriter(bucket)
