@@ -76,20 +76,35 @@ def test_a_file_url_is_local():
     "url",
     ["s3://b/x", Path("s3://b/x"), "gs://b", "hf://datasets/a/b", "new+kind://b", "a::s3://b"],
 )
-def test_a_url_is_refused_as_a_folder(bale, url):
+def test_a_url_is_refused_as_a_folder_of_arrays(url):
+    with pytest.raises(ArgumentError, match="it is a URL"):
+        tokbale.load_arrays(url)
+    assert os.listdir() == []
+
+
+@pytest.mark.parametrize(
+    ("url", "advice"),
+    [
+        ("new+kind://b", "not known"),
+        ("http://me:secret@127.0.0.1:1/b", r"^http://127\.0\.0\.1:1/b: a web server cannot be"),
+        ("hf://datasets/a/b", "only `tokbale copy` writes to the Hub"),
+    ],
+)
+def test_a_url_that_takes_no_bale_is_refused(bale, url, advice, hub, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", hub.url)
     for use in (
         lambda: pack(Texts(["a"]), url),
-        lambda: bale.export(url, "megatron"),
-        lambda: tokbale.open(url),
-        lambda: tokbale.load_arrays(url),
+        lambda: pack(Texts(["a"]), url, append=True),
+        lambda: tokbale.merge([bale], url),
+        lambda: tokbale.import_tokens(bale["train"], url),
     ):
-        with pytest.raises(ArgumentError, match="it is a URL"):
+        with pytest.raises(ArgumentError, match=advice):
             use()
     assert os.listdir() == []
 
 
 def test_a_local_folder_named_like_a_url_is_not_taken_for_it(bale):
-    shutil.copytree(bale.path, "s3:/b/x")
-    assert "it is a URL" in cli("verify", "s3://b/x", status=2).stderr
-    refused = run(pack_command(write("a.txt", "a"), "-o", "s3://me:secret@b/y"), status=2)
-    assert "s3://b/y: it is a URL" in refused.stderr
+    shutil.copytree(bale.path, "memory:/b/x")
+    assert "there is no bale" in cli("info", "memory://b/x", status=1).stderr
+    run(pack_command(write("a.txt", "a"), "-o", "memory://b/y"))
+    assert os.listdir("memory:/b") == ["x"]

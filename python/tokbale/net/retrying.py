@@ -49,7 +49,8 @@ def is_passing(error: BaseException) -> bool:
         return cause is not None and status_of(cause) is not None and is_passing(cause)
     if isinstance(error, PermissionError | ValueError | ImportError | TypeError | Error):
         return False
-    return not any(word in type(error).__name__ for word in ("Credentials", "Offline", "Redirects"))
+    lasting = ("Credentials", "Offline", "Redirects", "ParamValidation")
+    return not any(word in type(error).__name__ for word in lasting)
 
 
 def _is_passing_status(status: int) -> bool:

@@ -19,8 +19,9 @@ from tokbale.packing.plan import Plan
 from tokbale.packing.run import Packer
 from tokbale.packing.work import Work
 from tokbale.sources.finding import Finder
-from tokbale.storage.bale_folder import BaleFolder
+from tokbale.storage.output import output_at
 from tokbale.storage.stored_bale import StoredBale
+from tokbale.storage.writable import WritableFolder
 from tokbale.support import files
 from tokbale.support.options import checked
 from tokbale.support.terminal import Reporter
@@ -101,7 +102,7 @@ def pack(
     overwrite: bool = False,
     quiet: bool = False,
 ) -> Bale:
-    """Tokenize `sources` into a bale in the folder `out`, or finish or reuse the one there.
+    """Tokenize `sources` into a bale in the folder or URL `out`, or finish or reuse the one there.
 
     A source is a file, folder, glob, `-`, URL, `Texts` or `datasets` data set; `sources` is one or
     a list. `docs/packing.md` and `docs/conversations.md` describe every option. With
@@ -113,8 +114,8 @@ def pack(
     settings, options = checked_settings(keywords), checked(RunOptions, keywords)
     chosen_executor = _executor(options)
 
-    folder, reporter = BaleFolder(files.local_path(out)), Reporter(options.quiet)
-    with file_errors(out):
+    folder, reporter = output_at(out), Reporter(options.quiet)
+    with file_errors(folder.path):
         # A folder that is not ours is refused before anything is fetched.
         folder.bale_files()
         work = Work(folder, reporter)
@@ -157,7 +158,7 @@ def _executor(options: RunOptions) -> Executor:
     return RayExecutor(options.threads)
 
 
-def _packed_sources(folder: BaleFolder) -> Sequence[SourceEntry]:
+def _packed_sources(folder: WritableFolder) -> Sequence[SourceEntry]:
     try:
         return StoredBale.open(folder).manifest.sources
     except BaleError:

@@ -5,27 +5,26 @@ from tokbale.format import codec, names
 from tokbale.packing.fresh import FreshBale
 from tokbale.packing.originals import copy_files, opened
 from tokbale.packing.writer import Draft
-from tokbale.storage.bale_folder import BaleFolder
+from tokbale.storage.output import output_at
 from tokbale.storage.staging import Move
 from tokbale.storage.stored_bale import StoredBale
-from tokbale.support.files import StrPath, local_path
+from tokbale.support.files import StrPath
 from tokbale.support.terminal import Reporter
 
 
 def copy(
     bale: Bale | StrPath, out: StrPath, *, overwrite: bool = False, quiet: bool = False
 ) -> Bale:
-    """Copy a bale to the folder `out`, where it appears whole and with every file checked."""
+    """Copy a bale to the folder or URL `out`, where it appears whole and with each file checked."""
     source = opened(bale)
-    fresh = FreshBale(BaleFolder(local_path(out)), overwrite, Reporter(quiet), rereads=True)
+    fresh = FreshBale(output_at(out), overwrite, Reporter(quiet), rereads=True)
     fresh.check_apart_from(source)
     text = _manifest_text(source)
     manifest = codec.decode_bale(text, source.folder.path / names.MANIFEST)
     copied = StoredBale(fresh.folder, manifest)
 
-    def stage() -> Draft:
-        # A bale that is still there by now is this very one.
-        if not overwrite and fresh.folder.bale_files():
+    def stage(needs_files: bool) -> Draft:
+        if not needs_files:
             return Draft(text, copied, [], {})
         files = [name for name in manifest.files if name not in names.TOKENIZER_FILES]
         moves = [Move(f"{number:06}.copy", name) for number, name in enumerate(files)]

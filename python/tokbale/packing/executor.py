@@ -1,6 +1,7 @@
 """The contract of whatever runs a pack's units, and the executor that does so in this process."""
 
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 from tokbale import _native
@@ -9,6 +10,8 @@ from tokbale.format.values import IdFormat
 from tokbale.packing.host import Host, Tick, Transform
 from tokbale.packing.job import Job, Progress, Unit
 from tokbale.packing.plan import Plan
+from tokbale.packing.receipts import files_listed_in
+from tokbale.storage.work_folder import WorkFolder
 from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.engine import Engine
 
@@ -19,7 +22,7 @@ class Assignment(NamedTuple):
     plan: Plan
     units: list[Unit]
     progress: Progress
-    work: Path
+    work: WorkFolder
     engine: Engine
     template: ChatTemplate | None
     ids: IdFormat
@@ -47,6 +50,14 @@ def encoding_for(
     return _native.Encoding.masked(tokenizer, ids, engine.vocabulary, templates)
 
 
+@contextmanager
+def parts_kept(host: Host, work: WorkFolder) -> Iterator[None]:
+    """Has `work` keep each part as soon as the host's pipeline has written it."""
+    with work.keeping(host.control) as keep:
+        host.take_part = lambda receipt: keep(files_listed_in(work.path / receipt), receipt)
+        yield
+
+
 class Executor(Protocol):
     # Whether it can go on from the middle of a unit where selection is ordered.
     resumes_ordered_units: bool
@@ -66,10 +77,13 @@ class LocalExecutor:
         self._threads = threads or _native.usable_cores()
 
     def run(self, assignment: Assignment, tick: Tick) -> None:
-        plan = assignment.plan
-        Host(plan.sources, plan.recipe, assignment.transform).run(
-            assignment.job(self._threads),
-            encoding_for(plan.settings, assignment.engine, assignment.template, assignment.ids),
-            lambda pipeline: pipeline.pack(assignment.work, assignment.progress),
-            tick,
-        )
+        plan, work = assignment.plan, assignment.work
+        host = Host(plan.sources, plan.recipe, assignment.transform)
+
+        def pack(pipeline: _native.Pipeline) -> None:
+            with parts_kept(host, work):
+                pipeline.pack(work.path, assignment.progress)
+
+        engine, template, ids = assignment.engine, assignment.template, assignment.ids
+        encoding = encoding_for(plan.settings, engine, template, ids)
+        host.run(assignment.job(self._threads), encoding, pack, tick)

@@ -8,8 +8,8 @@ from tokbale.packing import rereading, reuse
 from tokbale.packing.plan import Plan
 from tokbale.packing.reuse import PackRequest
 from tokbale.storage import verification
-from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.stored_bale import StoredBale
+from tokbale.storage.writable import WritableFolder
 from tokbale.support.supervisor import Supervisor
 from tokbale.tokenizer import stored
 from tokbale.tokenizer.chat_template import ChatTemplate
@@ -19,7 +19,7 @@ from tokbale.tokenizer.engine import Engine
 class ExistingBale:
     def __init__(
         self,
-        folder: BaleFolder,
+        folder: WritableFolder,
         request: PackRequest,
         plan: Plan,
         engine: Engine | None,
@@ -37,7 +37,7 @@ class ExistingBale:
         `is_just_committed` says that it was put in place from a work folder that had lain idle.
         """
         files = self._folder.bale_files()
-        is_half_committed = names.MANIFEST not in files and self._folder.work.path.exists()
+        is_half_committed = names.MANIFEST not in files and self._folder.work.exists()
         if not files or is_half_committed:
             return None
         hint = ""

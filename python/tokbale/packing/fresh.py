@@ -1,6 +1,6 @@
 """Puts a bale in place that is made in one go: a merge, a copy or an import.
 
-These are quick, so what a killed one has left is cleared, and not resumed.
+These are quick, so a killed one is not resumed. Only what it has uploaded is used again.
 """
 
 from collections.abc import Callable
@@ -11,13 +11,16 @@ from tokbale.format.manifest import Manifest
 from tokbale.packing import existing, summary
 from tokbale.packing.work import Work
 from tokbale.packing.writer import Draft
-from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.stored_bale import StoredBale
+from tokbale.storage.writable import WritableFolder
 from tokbale.support.terminal import Reporter
+
+# It is told whether the draft's files are needed. If not, its manifest is only to be compared.
+Stage = Callable[[bool], Draft]
 
 
 class FreshBale(NamedTuple):
-    folder: BaleFolder
+    folder: WritableFolder
     overwrite: bool
     reporter: Reporter
     # Whether a bale that is there already is read in full, before it is called up to date.
@@ -29,28 +32,28 @@ class FreshBale(NamedTuple):
                 f"{self.folder.path}: it is, or lies in, {bale.folder.path}. Choose another folder"
             )
 
-    def make(
-        self, done: str, stage: Callable[[], Draft], may_be_same: Callable[[Manifest], bool]
-    ) -> StoredBale:
+    def make(self, done: str, stage: Stage, may_be_same: Callable[[Manifest], bool]) -> StoredBale:
         """`stage` fills the work folder, and `done` is the word for that. A bale that is there
         already is refused at once unless it `may_be_same`, and kept if it turns out to be.
         """
-        folder, staging = self.folder, self.folder.staging
+        folder = self.folder
         with file_errors(folder.path):
             folder.bale_files()
-            with staging.locked(f"{folder.path}: another job is writing to it"):
+            with folder.claimed(f"{folder.path}: another job is writing to it"):
                 folder.finish_commit()
                 old = self._bale_to_keep()
                 if old and not may_be_same(old.manifest):
                     raise self._refusal("it holds a bale of something else")
-                staging.clear()
-                folder.work.path.mkdir()
+                folder.work.start_afresh()
                 try:
-                    return self._put_in_place(done, stage(), old)
+                    bale = self._put_in_place(done, stage(old is None), old)
+                except BaseException as error:
+                    folder.work.abandon(error)
+                    raise
                 finally:
                     self.reporter.clear()
-                    if not staging.has_pending_commit():
-                        staging.clear()
+                folder.work.discard()
+                return bale
 
     def _bale_to_keep(self) -> StoredBale | None:
         if self.overwrite:

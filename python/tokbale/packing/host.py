@@ -34,6 +34,8 @@ class Host:
         self._sources, self._recipe, self._transform = sources, recipe, transform
         self._supervisor, self._footers = Supervisor(), Footers()
         self._open: set[Generator[Any, None, None]] = set()
+        # It is told each receipt's name once that is written, and the pack waits for it.
+        self.take_part: Callable[[str], None] = lambda receipt: None
 
     def run(
         self,

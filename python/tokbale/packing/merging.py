@@ -1,6 +1,5 @@
 """`tokbale.merge`."""
 
-import os
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import count
@@ -17,10 +16,10 @@ from tokbale.packing import upgrading
 from tokbale.packing.fresh import FreshBale
 from tokbale.packing.originals import copy_files, opened
 from tokbale.packing.writer import Account, BaleWriter, Draft, Tokenization
-from tokbale.storage.bale_folder import BaleFolder
+from tokbale.storage.output import output_at
 from tokbale.storage.staging import Move
 from tokbale.storage.stored_bale import StoredBale
-from tokbale.support.files import StrPath, local_path
+from tokbale.support.files import StrPath
 from tokbale.support.terminal import Reporter
 from tokbale.tokenizer.comparing import Compared, difference
 
@@ -28,14 +27,14 @@ from tokbale.tokenizer.comparing import Compared, difference
 def merge(
     bales: Sequence[Bale | StrPath], out: StrPath, *, overwrite: bool = False, quiet: bool = False
 ) -> Bale:
-    """Join bales split by split, in the order given, into a new one in the folder `out`.
+    """Join bales split by split, in the order given, into a new one in the folder or URL `out`.
 
     Shards are linked or cloned where the file system can. Nothing is deduplicated.
     """
     if not isinstance(bales, list | tuple) or not bales:
         raise ArgumentError(f"merge takes a list of bales or their folders, not {bales!r:.60}")
     parts = [opened(bale) for bale in bales]
-    fresh = FreshBale(BaleFolder(local_path(out)), overwrite, Reporter(quiet))
+    fresh = FreshBale(output_at(out), overwrite, Reporter(quiet))
     for number, part in enumerate(parts):
         fresh.check_apart_from(part)
         _check_agrees(part, parts[:number])
@@ -97,11 +96,13 @@ class _Merger:
         )
         self._staged_names = (f"{number:06}.merged" for number in count())
 
-    def stage(self) -> Draft:
+    def stage(self, needs_files: bool) -> Draft:
         writer = BaleWriter(self._folder, Tokenization.of(self._parts[0]), self._split_names)
         source_offset = 0
         for number, part in enumerate(self._parts):
-            self._add(part, number, source_offset, writer)
+            moves = self._add(part, number, source_offset, writer)
+            if needs_files:
+                self._link_or_copy(part, moves)
             source_offset += len(part.manifest.sources)
         manifest = writer.manifest(self._account())
         merged = replace(
@@ -113,23 +114,19 @@ class _Merger:
         )
         return writer.draft(merged)
 
-    def _add(self, part: StoredBale, number: int, source_offset: int, writer: BaleWriter) -> None:
+    def _add(
+        self, part: StoredBale, number: int, source_offset: int, writer: BaleWriter
+    ) -> list[Move]:
+        """Gives the part's files that the work folder is to take."""
         manifest = part.manifest
-        # Those that cannot be linked.
-        to_copy: list[Move] = []
+        moves: list[Move] = []
 
         def staged(file: ListedFile) -> ListedFile:
             if file.name not in manifest.files:
                 # These are the block hashes of a format 1 shard, which lie in the work folder.
                 return file
             move = Move(next(self._staged_names), file.name)
-            part.folder.check_size(file.name, file.bytes)
-            try:
-                os.link(
-                    (part.folder.path / file.name).resolve(), self._folder.work.path / move.staged
-                )
-            except OSError:
-                to_copy.append(move)
+            moves.append(move)
             return replace(file, name=move.staged)
 
         listed = self._listed_shards(part, number)
@@ -143,7 +140,13 @@ class _Merger:
                 writer.add_shard(name, moved, entry.line_offset)
         for keys in (manifest.keys or ()) if self._has_keys else ():
             writer.add_keys(staged(manifest.listed_file(keys.name)), keys.holdout)
-        copy_files(part, to_copy, self._folder.work, self._reporter)
+        return moves
+
+    def _link_or_copy(self, part: StoredBale, moves: list[Move]) -> None:
+        work = self._folder.work
+        part.check_sizes()
+        to_copy = [move for move in moves if not work.link(part.folder, move.name, move.staged)]
+        copy_files(part, to_copy, work, self._reporter)
 
     def _listed_shards(self, part: StoredBale, number: int) -> Iterator[ListedShard]:
         manifest = part.manifest

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+import pickle
 import signal
-import tempfile
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -15,14 +15,18 @@ from typing import Any, Literal, NamedTuple
 
 import ray
 from msgspec.structs import replace
+from ray import cloudpickle
 
 from tokbale import _native
 from tokbale.errors import ArgumentError, Error, FileError
 from tokbale.format.values import IdFormat
-from tokbale.packing.executor import Assignment, encoding_for
+from tokbale.packing.executor import Assignment, encoding_for, parts_kept
 from tokbale.packing.host import Host, Tick, Transform
 from tokbale.packing.job import Job, Progress, Unit
-from tokbale.sources.base import Source
+from tokbale.packing.ray_settings import DriverSettings
+from tokbale.sources.base import LocalFile, Source
+from tokbale.storage.work_folder import Opener, WorkFolder
+from tokbale.support.files import Url
 from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import TokenizerFile
@@ -38,62 +42,78 @@ class _Shared(NamedTuple):
 
     # Without its units.
     job: Job
-    work: Path
-    # A sealed copy that the driver has just made, so a like-named folder on another disk lacks it.
-    tokenizer: Path
+    open_work: Opener
+    out: Path | Url
+    # One that the driver has just made, so a like-named folder on another disk lacks it.
+    mark: str
+    tokenizer: bytes
     template: ChatTemplate | None
     ids: IdFormat
     transform: Transform | None
     version: str
 
 
-def _survey_path(work: Path, unit: Unit) -> Path:
-    return work / f"{unit.index:06}.survey"
+def _survey_of(unit: Unit) -> str:
+    return f"{unit.index:06}.survey"
+
+
+def _verdicts_of(unit: Unit) -> str:
+    return f"{unit.index:06}.verdicts"
 
 
 @lru_cache(maxsize=1)
-def _engine(path: Path, parse_special: bool) -> Engine:
-    content = _native.read_sealed(path)
-    if content is None:
-        raise FileError(f"{path}: it is damaged. Run the same pack again")
-    return Engine(TokenizerFile(path.name, content), parse_special)
+def _engine(content: bytes, parse_special: bool) -> Engine:
+    return Engine(TokenizerFile("the driver's tokenizer", content), parse_special)
 
 
 def run_unit(
-    shared: _Shared, step: Step, unit: Unit, sources: dict[int, Source]
+    shared: _Shared, settings: DriverSettings | None, step: Step, unit: Unit, sources: bytes
 ) -> Done | Exception:
-    """An error is returned, so that it arrives as it is.
+    """An error is returned, so that it arrives as it is. `sources` are unpickled only once the
+    settings are in force, since that loads the libraries which read them.
 
-    Ray may run a task twice, even at once: each attempt writes the same files beside and renames.
+    Ray may run a task twice, even at once: each attempt writes the same files, and each whole.
     """
-    work, node = shared.work, ray.util.get_node_ip_address()
-    if not shared.tokenizer.exists():
-        return FileError(
-            f"{work.parent}: the Ray worker on {node} cannot see it. "
-            "The output must be on a file system that all nodes share"
-        )
+    node = ray.util.get_node_ip_address()
     if shared.version != _native.version:
         return FileError(
             f"the Ray worker on {node} has tokbale {_native.version}, "
             f"and the driver {shared.version}"
         )
+    try:
+        if settings:
+            settings.adopt()
+        with shared.open_work() as work:
+            if not work.sees(shared.mark):
+                raise FileError(
+                    f"{shared.out}: the Ray worker on {node} cannot see it. "
+                    "The output must be in a store or on a file system that all nodes share"
+                )
+            return _run_step(shared, step, unit, pickle.loads(sources), work)
+    except Exception as error:
+        return error
+
+
+def _run_step(
+    shared: _Shared, step: Step, unit: Unit, sources: dict[int, Source], work: WorkFolder
+) -> Done:
+    settings, survey = shared.job.settings, _survey_of(unit)
+    host = Host(sources, _native.Recipe(settings), shared.transform)
 
     def act(pipeline: _native.Pipeline) -> None:
         if step == "survey":
-            pipeline.survey(_survey_path(work, unit))
+            pipeline.survey(work.path / survey)
+            work.share(survey)
         elif step == "decided":
-            pipeline.pack_decided(work, _survey_path(work, unit))
+            with work.borrowed(survey, _verdicts_of(unit)), parts_kept(host, work):
+                pipeline.pack_decided(work.path, work.path / survey)
         else:
-            pipeline.pack(work, Progress())
+            with parts_kept(host, work):
+                pipeline.pack(work.path, Progress())
 
-    try:
-        settings = shared.job.settings
-        engine = _engine(shared.tokenizer, settings.parses_special)
-        encoding = encoding_for(settings, engine, shared.template, shared.ids)
-        host = Host(sources, _native.Recipe(settings), shared.transform)
-        host.run(replace(shared.job, units=[unit]), encoding, act)
-    except Exception as error:
-        return error
+    engine = _engine(shared.tokenizer, settings.parses_special)
+    encoding = encoding_for(settings, engine, shared.template, shared.ids)
+    host.run(replace(shared.job, units=[unit]), encoding, act)
     return host.progress()
 
 
@@ -138,20 +158,26 @@ class RayExecutor:
 
 
 def _shared_by_tasks(assignment: Assignment, threads: int) -> _Shared:
-    work = assignment.work.absolute()
-    descriptor, name = tempfile.mkstemp(_native.PARTIAL_SUFFIX, dir=work)
-    os.close(descriptor)
-    _native.write_sealed(name, assignment.engine.file.content, True)
-    job = replace(assignment.job(threads), units=[])
+    work, mark = assignment.work, f"{os.urandom(8).hex()}{_native.PARTIAL_SUFFIX}"
+    work.mark(mark)
     return _Shared(
-        job,
-        work,
-        Path(name),
-        assignment.template,
-        assignment.ids,
-        assignment.transform,
-        _native.version,
+        job=replace(assignment.job(threads), units=[]),
+        open_work=work.for_workers(),
+        out=work.shown.parent,
+        mark=mark,
+        tokenizer=assignment.engine.file.content,
+        template=assignment.template,
+        ids=assignment.ids,
+        transform=assignment.transform,
+        version=_native.version,
     )
+
+
+def _settings_for(assignment: Assignment) -> DriverSettings | None:
+    """None where everything is on a file system."""
+    has_local_sources = all(isinstance(source, LocalFile) for source in assignment.plan.sources)
+    is_all_local = has_local_sources and isinstance(assignment.work.shown, Path)
+    return None if is_all_local else DriverSettings.here()
 
 
 class RayRun:
@@ -159,7 +185,10 @@ class RayRun:
 
     def __init__(self, assignment: Assignment, threads: int, tick: Tick) -> None:
         self._assignment, self._threads, self._tick = assignment, threads, tick
-        self._task = ray.remote(num_cpus=threads)(run_unit)
+        settings = _settings_for(assignment)
+        own_workers = {"runtime_env": settings.runtime_env()} if settings else {}
+        self._task = ray.remote(num_cpus=threads, **own_workers)(run_unit)
+        self._settings = settings and ray.put(settings)
         self._shared = ray.put(_shared_by_tasks(assignment, threads))
         self._surveys: deque[tuple[Unit, Any]] = deque()
         # Each task that is packing, with its unit's index.
@@ -188,12 +217,14 @@ class RayRun:
     def _submit(self, step: Step, unit: Unit) -> Any:
         all_sources = self._assignment.plan.sources
         sources = {segment.source: all_sources[segment.source] for segment in unit.segments}
-        return self._task.remote(self._shared, step, unit, sources)
+        return self._task.remote(
+            self._shared, self._settings, step, unit, cloudpickle.dumps(sources)
+        )
 
     def _decided_units(self) -> Iterator[Unit]:
         """Survey units ahead, and take the ordered step for each in turn."""
         work, recipe = self._assignment.work, self._assignment.plan.recipe
-        selector = _native.Selector(recipe, work, self._assignment.progress)
+        selector = _native.Selector(recipe, work.path, self._assignment.progress)
         waiting, decided = deque(self._assignment.units), 0
         while waiting or self._surveys:
             # A limit may be near, so surveys run ahead only as the run proves to be long.
@@ -208,7 +239,9 @@ class RayRun:
             if selector.is_closed(unit.holdout):
                 self._stop([task])
             elif self._outcome(self._wait([task]), unit.index):
-                selector.decide(unit.holdout, _survey_path(work, unit))
+                with work.borrowed(_survey_of(unit)):
+                    selector.decide(unit.holdout, work.path / _survey_of(unit))
+                work.share(_verdicts_of(unit))
                 decided += 1
                 yield unit
             else:

@@ -2,6 +2,9 @@
 
 import os
 from functools import partial
+from typing import TYPE_CHECKING, cast
+
+from msgspec.structs import replace
 
 from tokbale import _native
 from tokbale.data.bale import Bale, stored_of
@@ -10,12 +13,17 @@ from tokbale.export.output import Span, write_file
 from tokbale.format.values import ListedFile
 from tokbale.storage.folder import Folder
 from tokbale.storage.opening import folder_at
+from tokbale.storage.readable import ReadableFolder
 from tokbale.storage.staging import Move
 from tokbale.storage.stored_bale import StoredBale
+from tokbale.storage.work_folder import Keep, WorkFolder
 from tokbale.support import threads
 from tokbale.support.files import StrPath
 from tokbale.support.supervisor import Supervisor
 from tokbale.support.terminal import Reporter
+
+if TYPE_CHECKING:
+    from tokbale.storage.remote.folder import RemoteFolder
 
 
 def opened(bale: Bale | StrPath) -> StoredBale:
@@ -29,24 +37,46 @@ def opened(bale: Bale | StrPath) -> StoredBale:
     return StoredBale.open(folder_at(bale).absolute())
 
 
-def copy_files(bale: StoredBale, moves: list[Move], work: Folder, reporter: Reporter) -> None:
-    """Copies each of the bale's files into `work` under its staged name, and checks the copy."""
+def copy_files(bale: StoredBale, moves: list[Move], work: WorkFolder, reporter: Reporter) -> None:
+    """Has `work` keep each of the bale's files under its staged name, and checks the copy."""
     supervisor = Supervisor()
-    tasks = [partial(_copy_file, bale, move, work, supervisor.control) for move in moves]
+    control = supervisor.control
+
+    def copy(move: Move, keep: Keep) -> None:
+        file = bale.manifest.listed_file(move.name)
+        if not work.take_directly(bale.folder, file, control):
+            staged = replace(file, name=move.staged)
+            _copy_file(bale.folder, file, Folder(work.path), staged, control)
+            keep([staged])
+
+    def copy_all() -> None:
+        with work.keeping(control) as keep:
+            tasks = [partial(copy, move, keep) for move in moves]
+            threads.run_all(tasks, control, work.files_at_once or bale.folder.files_at_once)
+
     reporter.begin("copying", sum(bale.manifest.files[move.name].bytes for move in moves))
-    supervisor.run(lambda: threads.run_all(tasks, supervisor.control), reporter.tick)
+    supervisor.run(copy_all, reporter.tick)
 
 
-def _copy_file(bale: StoredBale, move: Move, work: Folder, control: _native.Control) -> None:
-    file = bale.manifest.listed_file(move.name)
-    if not isinstance(bale.folder, Folder):
-        bale.folder.download(file, work.path / move.staged, control)
+def _copy_file(
+    source: ReadableFolder,
+    file: ListedFile,
+    target: Folder,
+    staged: ListedFile,
+    control: _native.Control,
+) -> None:
+    path = target.path / staged.name
+    if isinstance(source, Folder):
+        source.check_size(file.name, file.bytes)
+        write_file(path, [Span(source.path / file.name, 0, file.bytes)])
+        try:
+            target.check(staged, control)
+        except BaleError:
+            # The original is far more likely to be at fault, and is then the one to name.
+            source.check(file, control)
+            raise
         return
-    bale.folder.check_size(file.name, file.bytes)
-    write_file(work.path / move.staged, [Span(bale.folder.path / file.name, 0, file.bytes)])
-    try:
-        work.check(ListedFile(move.staged, file.bytes, file.algorithm, file.hash), control)
-    except BaleError:
-        # The original is far more likely to be at fault, and is then the one to name.
-        bale.folder.check(file, control)
-        raise
+    cast("RemoteFolder", source).download(file, path, control)
+    with path.open("r+b") as written:
+        os.fsync(written.fileno())
+    control.advance(file.bytes, 0)

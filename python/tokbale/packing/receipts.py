@@ -1,6 +1,5 @@
 """The receipts of finished parts: what is done, and all that a resume or a manifest needs of it."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -14,7 +13,7 @@ from tokbale.packing.bad_records import BadRecord
 from tokbale.packing.job import Extent, Kept, Progress, Resume, SeenFile, Unit
 from tokbale.packing.plan import Plan
 from tokbale.storage import sealed
-from tokbale.storage.folder import Folder
+from tokbale.storage.work_folder import WorkFolder
 from tokbale.support import threads
 
 # A segment, by its source's number and the byte or row at which it starts.
@@ -78,6 +77,14 @@ class Receipt(Strict, frozen=True):
             yield self.seen
 
 
+def files_listed_in(receipt_path: Path) -> Iterator[ListedFile]:
+    """It reads the receipt only when the first is asked for."""
+    receipt = sealed.read(receipt_path, Receipt)
+    if receipt is None:
+        raise FileError(f"{receipt_path}: it has gone missing. Run the same pack again")
+    yield from receipt.files()
+
+
 def inputs_of(receipts: Iterable[Receipt]) -> dict[SegmentKey, SegmentRead]:
     """How far each segment was read."""
     return {(read.source, read.start): read for receipt in receipts for read in receipt.inputs}
@@ -90,26 +97,19 @@ def count_of(sign: str, receipts: Iterable[Receipt]) -> int:
 class Receipts:
     """For each unit, its parts from the first up to any that is missing or not whole."""
 
-    def __init__(self, work: Path) -> None:
-        self._folder = Folder(work)
+    def __init__(self, work: WorkFolder) -> None:
+        self._folder = work
         self.by_unit: dict[int, list[Receipt]] = {}
         self._names: dict[tuple[int, int], str] = {}
-        with os.scandir(work) as scan:
-            sizes = {
-                entry.name: entry.stat().st_size
-                for entry in scan
-                if not entry.name.endswith(_native.PARTIAL_SUFFIX)
-            }
+        names = [name for name in work.records() if name.endswith(_native.RECEIPT_SUFFIX)]
         found = []
-        for name in sizes:
-            if name.endswith(_native.RECEIPT_SUFFIX) and (
-                receipt := sealed.read(work / name, Receipt)
-            ):
+        for name, receipt in zip(names, work.read_all(names, Receipt), strict=True):
+            if receipt:
                 self._names[receipt.unit, receipt.part] = name
                 found.append(receipt)
         for receipt in sorted(found, key=lambda receipt: receipt.part):
             is_next = receipt.part == len(self.by_unit.get(receipt.unit, ()))
-            if is_next and all(sizes.get(file.name) == file.bytes for file in receipt.files()):
+            if is_next and all(map(work.has_whole, receipt.files())):
                 self.by_unit.setdefault(receipt.unit, []).append(receipt)
 
     def __iter__(self) -> Iterator[Receipt]:
@@ -170,7 +170,7 @@ class Receipts:
     def check_complete(self, plan: Plan) -> None:
         if (gap := self._first_gap(plan)) < len(plan):
             raise FileError(
-                f"{self._folder.path}: the files of unit {gap} have gone missing. "
+                f"{self._folder.shown}: the files of unit {gap} have gone missing. "
                 "Run the same pack again"
             )
 
@@ -190,7 +190,8 @@ class Receipts:
             return parts
 
         before = list(self.by_unit.values())
-        after = threads.run_all([partial(sound_parts, parts) for parts in before], control)
+        checks = [partial(sound_parts, parts) for parts in before]
+        after = threads.run_all(checks, control, self._folder.files_at_once)
         self.by_unit = {parts[0].unit: parts for parts in after if parts}
         return sum(len(sound) < len(parts) for sound, parts in zip(after, before, strict=True))
 
@@ -201,9 +202,8 @@ class Receipts:
         gap = self._first_gap(plan)
         self.keep_units(set(range(gap + 1 if keeps_begun_unit else gap)))
 
-    def remove_forgotten(self) -> None:
-        """Removes from the disk each receipt that has been dropped, and each partial file."""
+    def forgotten(self) -> list[str]:
+        """The name of each receipt that has been dropped, and of each partial file."""
         kept = {self._names[receipt.unit, receipt.part] for receipt in self}
-        for name in self._folder.names():
-            if name.endswith((_native.RECEIPT_SUFFIX, _native.PARTIAL_SUFFIX)) and name not in kept:
-                (self._folder.path / name).unlink(missing_ok=True)
+        suffixes = _native.RECEIPT_SUFFIX, _native.PARTIAL_SUFFIX
+        return [it for it in self._folder.records() if it.endswith(suffixes) and it not in kept]

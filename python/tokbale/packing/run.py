@@ -19,8 +19,8 @@ from tokbale.packing.reuse import PackRequest, TrainsAlike, WorkRecord
 from tokbale.packing.sampling import Resampler
 from tokbale.packing.work import Work
 from tokbale.packing.writer import Account, BaleWriter, Tokenization
-from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.stored_bale import StoredBale
+from tokbale.storage.writable import WritableFolder
 from tokbale.support.terminal import Reporter
 from tokbale.tokenizer import markers, stored
 from tokbale.tokenizer.chat_template import ChatTemplate
@@ -32,7 +32,7 @@ Finish = Callable[[Receipts, Tokenization, float], StoredBale]
 
 class Packer(NamedTuple):
     plan: Plan
-    folder: BaleFolder
+    folder: WritableFolder
     work: Work
     # Without one, a tokenizer is trained.
     engine: Engine | None
@@ -53,11 +53,10 @@ class Packer(NamedTuple):
         existing = ExistingBale(
             self.folder, request, self.plan, self.engine, self.template, self.options.overwrite
         )
-        staging = self.folder.staging
         # The first look takes no lock, so a finished bale may be read-only, or asked for by many.
-        bale = existing.up_to_date() if staging.is_at_rest() else None
+        bale = existing.up_to_date() if self.folder.is_at_rest() else None
         if bale is None:
-            with staging.locked(f"{self.folder.path}: another pack is writing to it"):
+            with self.folder.claimed(f"{self.folder.path}: another pack is writing to it"):
                 is_just_committed = self.folder.finish_commit()
                 bale = existing.up_to_date(is_just_committed)
                 if bale is None:
@@ -106,7 +105,7 @@ class Packer(NamedTuple):
             return self.engine, None
         trained = self.work.trained()
         if trained is None:
-            training.spool_one_shot_sources(self.plan, self.work.path, spools)
+            training.spool_one_shot_sources(self.plan, self.folder.work.path, spools)
             trained = training.train(self.plan, self.transform, self.options.threads, self.reporter)
             self.work.keep_trained(trained)
         return training.engine_for(trained.content, self.plan.settings), trained.documents
@@ -124,7 +123,7 @@ class Packer(NamedTuple):
             plan=self.plan,
             units=receipts.units_left(self.plan),
             progress=receipts.progress(self.plan),
-            work=self.work.path,
+            work=self.folder.work,
             engine=engine,
             template=self.template,
             ids=tokenization.ids,
@@ -135,7 +134,7 @@ class Packer(NamedTuple):
         self.executor.run(assignment, self.reporter.tick)
 
     def _finished_receipts(self) -> Receipts:
-        receipts = Receipts(self.work.path)
+        receipts = Receipts(self.folder.work)
         receipts.check_complete(self.plan)
         if changed := reuse.changed_while_packed(self.plan, receipts, self._trains_alike()):
             self.work.mark_outdated()

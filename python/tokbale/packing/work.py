@@ -10,9 +10,8 @@ from tokbale.packing import reuse
 from tokbale.packing.plan import Plan
 from tokbale.packing.receipts import Receipts
 from tokbale.packing.reuse import TrainsAlike, WorkRecord
-from tokbale.storage import sealed
-from tokbale.storage.bale_folder import BaleFolder
-from tokbale.support import files
+from tokbale.storage.work_folder import REQUEST
+from tokbale.storage.writable import WritableFolder
 from tokbale.support.supervisor import Supervisor
 from tokbale.support.terminal import Reporter, plural
 
@@ -26,26 +25,27 @@ class Trained(Strict, frozen=True):
     texts: str
 
 
+_TRAINED = "trained"
+# A mark that bad data stopped the last run.
+_STOPPED = "stopped"
+# A mark that an input changed under the last run, which therefore nobody can finish.
+_OUTDATED = "outdated"
+
+
 class Work:
-    def __init__(self, folder: BaleFolder, reporter: Reporter) -> None:
-        self._staging, self._reporter = folder.staging, reporter
-        self.path = folder.work.path
-        self._record_path, self._trained_path = self.path / "request", self.path / "trained"
-        # A mark that bad data stopped the last run.
-        self._stopped_path = self.path / "stopped"
-        # A mark that an input changed under the last run, which therefore nobody can finish.
-        self._outdated_path = self.path / "outdated"
+    def __init__(self, folder: WritableFolder, reporter: Reporter) -> None:
+        self._folder, self._out, self._reporter = folder.work, folder.path, reporter
 
     def hub_commits(self) -> dict[str, str]:
         """An unfinished pack goes on at its Hub commits, unless bad data there stopped it."""
-        record = None if self._stopped_path.exists() else sealed.read(self._record_path, WorkRecord)
+        record = None if self._folder.has(_STOPPED) else self._folder.read(REQUEST, WorkRecord)
         return dict(record.hub_commits) if record else {}
 
     def trained(self) -> Trained | None:
-        return sealed.read(self._trained_path, Trained)
+        return self._folder.read(_TRAINED, Trained)
 
     def keep_trained(self, trained: Trained) -> None:
-        sealed.write(self._trained_path, trained)
+        self._folder.write(_TRAINED, trained)
 
     def take_over(
         self,
@@ -56,24 +56,20 @@ class Work:
         resumes_ordered_units: bool,
     ) -> Receipts:
         """Keep what an earlier run has finished of this same pack, and clear away the rest."""
-        self.path.mkdir(exist_ok=True)
-        receipts = Receipts(self.path)
+        receipts = Receipts(self._folder)
         if self._can_resume(record, plan, receipts, trains_alike, overwrite):
             self._drop_damaged(receipts)
             receipts.drop_after_gap(plan, keeps_begun_unit=resumes_ordered_units)
-            receipts.remove_forgotten()
-            files.sync_folder(self.path)
+            self._folder.resume(forgotten=[*receipts.forgotten(), _STOPPED, _OUTDATED])
+            self._folder.bring(receipt.seen for receipt in receipts if receipt.seen)
             finished = sum(map(receipts.is_finished, receipts.by_unit))
             self._reporter.say(
                 f"resuming with {finished:,} of {plural(len(plan), 'unit')} finished"
             )
         else:
-            self._staging.clear()
-            self.path.mkdir(exist_ok=True)
-            receipts = Receipts(self.path)
-        self._stopped_path.unlink(missing_ok=True)
-        self._outdated_path.unlink(missing_ok=True)
-        sealed.write(self._record_path, record)
+            self._folder.start_afresh()
+            receipts = Receipts(self._folder)
+        self._folder.write(REQUEST, record)
         return receipts
 
     def _can_resume(
@@ -87,10 +83,10 @@ class Work:
         """Forgets the receipts that mended data has outdated, and refuses another pack's work."""
         if not self.has_results():
             return False
-        old = sealed.read(self._record_path, WorkRecord)
+        old = self._folder.read(REQUEST, WorkRecord)
         if old is None or (old.request.settings.train_tokenizer and not self.trained()):
             self._reporter.say(
-                f"starting again: the unfinished work in {self.path} is damaged, "
+                f"starting again: the unfinished work in {self._folder.shown} is damaged, "
                 "or was begun by an earlier tokbale"
             )
             return False
@@ -99,27 +95,28 @@ class Work:
         difference = reuse.work_difference(old, new.request, plan, receipts, trains_alike)
         if difference is None:
             return True
-        if self._stopped_path.exists():
+        if self._folder.has(_STOPPED):
             sound = reuse.units_still_sound(old, new.request, plan, receipts, trains_alike)
             if sound is not None:
                 receipts.keep_units(sound)
                 return bool(receipts.by_unit)
         # An append cannot say `--overwrite`, so another one's work gives way to it.
         are_appends = old.request.appends_to and new.request.appends_to
-        if overwrite or are_appends or self._outdated_path.exists():
+        if overwrite or are_appends or self._folder.has(_OUTDATED):
             return False
         if new.request.appends_to:
             raise FolderError(
-                f"{self.path.parent}: it holds an unfinished pack that is to replace its bale. "
-                f"Finish that first, or give it up by removing {self.path}"
+                f"{self._out}: it holds an unfinished pack that is to replace its bale. "
+                f"Finish that first, or give it up by removing {self._folder.shown}"
             )
         raise FolderError(
-            f"{self.path.parent}: it holds an unfinished pack of something else: {difference}. "
+            f"{self._out}: it holds an unfinished pack of something else: {difference}. "
             "Start again with --overwrite, or choose another folder"
         )
 
     def has_results(self) -> bool:
-        return self._trained_path.exists() or any(self.path.glob(f"*{_native.RECEIPT_SUFFIX}"))
+        records = self._folder.records()
+        return any(name == _TRAINED or name.endswith(_native.RECEIPT_SUFFIX) for name in records)
 
     def _drop_damaged(self, receipts: Receipts) -> None:
         supervisor = Supervisor()
@@ -133,16 +130,16 @@ class Work:
 
     def mark_outdated(self) -> None:
         """The next pack here takes what it can use of this work, and needs no `--overwrite`."""
-        self._outdated_path.touch()
+        self._folder.mark(_OUTDATED)
 
     def discard(self) -> None:
-        self._staging.clear()
+        self._folder.discard()
 
     def leave(self, error: BaseException, is_repeatable: bool) -> None:
         """After a run has failed: keep what the next one can use."""
-        if not self.path.exists() or self._staging.has_pending_commit():
+        if not self._folder.exists() or self._folder.has_pending_commit():
             return
         if not (is_repeatable and self.has_results()):
             self.discard()
         elif isinstance(error, DataError):
-            self._stopped_path.touch()
+            self._folder.mark(_STOPPED)

@@ -23,9 +23,9 @@ from tokbale.format.manifest import (
 )
 from tokbale.format.settings import PackSettings
 from tokbale.format.values import IdFormat, ListedFile, ListedShard
-from tokbale.storage.bale_folder import BaleFolder
 from tokbale.storage.staging import Move
 from tokbale.storage.stored_bale import StoredBale
+from tokbale.storage.writable import WritableFolder
 from tokbale.tokenizer import stored
 
 
@@ -79,7 +79,7 @@ def _sum_if_known(one: int | None, other: int | None) -> int | None:
 
 
 class Draft(NamedTuple):
-    """A bale whose new files lie synced in the work folder."""
+    """A bale whose new files the work folder has kept."""
 
     manifest_text: bytes
     # As a reader will find it.
@@ -89,13 +89,13 @@ class Draft(NamedTuple):
     # The files of the bale that is there now which it keeps.
     staying: frozenset[str] = frozenset()
 
-    def commit(self, folder: BaleFolder) -> None:
+    def commit(self, folder: WritableFolder) -> None:
         folder.commit(self.manifest_text, self.moves, self.tokenizer_files, self.staying)
 
 
 class BaleWriter:
     def __init__(
-        self, folder: BaleFolder, tokenization: Tokenization, split_names: Iterable[str]
+        self, folder: WritableFolder, tokenization: Tokenization, split_names: Iterable[str]
     ) -> None:
         self._folder, self._tokenization = folder, tokenization
         self._shards: dict[str, list[ShardEntry]] = {split: [] for split in split_names}

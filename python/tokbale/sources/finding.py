@@ -14,6 +14,7 @@ from tokbale.sources import base, listing, on_disk, surprises
 from tokbale.sources.base import Source
 from tokbale.sources.objects import DatasetItems, DatasetRows, Items, Texts
 from tokbale.sources.walking import Walker
+from tokbale.support.files import Url
 from tokbale.support.redaction import redacted
 from tokbale.support.terminal import Notify
 
@@ -29,12 +30,13 @@ class Finder:
         self,
         fields: list[str],
         notify: Notify,
-        output: Path | None,
+        output: Path | Url | None,
         commits: dict[str, str],
         packed: Callable[[], Sequence[SourceEntry]] = tuple,
         takes_splits: bool = False,
     ) -> None:
         self._packed = cache(packed)
+        self._output_url = output if isinstance(output, Url) else None
         self._fields, self._notify, self.commits = fields, notify, commits
         self._walker, self._takes_splits = Walker(output), takes_splits
         # What each argument gave that gave several files.
@@ -80,7 +82,7 @@ class Finder:
             if "://" in name and not name.startswith("file://"):
                 from tokbale.sources import urls
 
-                return urls.find(name, self._notify)
+                return urls.find(name, self._notify, self._output_url)
             with file_errors(name):
                 return self._local(os.path.expanduser(name.removeprefix("file://")))
         if isinstance(given, Texts):

@@ -4,12 +4,12 @@ import posixpath
 from collections.abc import Mapping
 from typing import Any
 
-from tokbale.errors import FileError
+from tokbale.errors import ArgumentError, FileError
 from tokbale.net import retrying, systems
 from tokbale.sources import globs, listing, remote
 from tokbale.sources.base import CHUNK_BYTES, Source
 from tokbale.support import files
-from tokbale.support.files import is_glob
+from tokbale.support.files import Url, is_glob
 from tokbale.support.redaction import redacted
 from tokbale.support.terminal import Notify
 
@@ -98,7 +98,8 @@ class StoredFile(remote.RemoteFile):
             raise self.changed(f"its {key} was {self._versions[key]} and is {now[key]}")
 
 
-def find(url: str, notify: Notify) -> list[Source]:
+def find(url: str, notify: Notify, output: Url | None = None) -> list[Source]:
+    """It stays out of the folder `output`."""
     name, scheme = redacted(url), systems.scheme_of(url)
     if scheme in ("http", "https"):
         from tokbale.sources import web
@@ -106,12 +107,17 @@ def find(url: str, notify: Notify) -> list[Source]:
         return [web.find(url, notify)]
     try:
         system, path = systems.open_system(url)
-        return retrying.retried(lambda: _stored(name, system, path, notify), name, notify)
+        return retrying.retried(lambda: _stored(name, system, path, notify, output), name, notify)
     except Exception as error:
         raise retrying.explained(name, error) from None
 
 
-def _stored(name: str, system: Any, path: str, notify: Notify) -> list[Source]:
+def _stored(name: str, system: Any, path: str, notify: Notify, output: Url | None) -> list[Source]:
+    def is_output(url: str) -> bool:
+        return output is not None and f"{url}/".startswith(f"{output}/")
+
+    if is_output(name):
+        raise ArgumentError(f"{name}: it lies in the output folder. Pack into another")
     if is_glob(path) and not system.exists(path):
         root, shown = listing.fixed_part(path), listing.fixed_part(name)
         found = _matched(system, path.rstrip("/"), only_folders=name.endswith("/"))
@@ -123,7 +129,9 @@ def _stored(name: str, system: Any, path: str, notify: Notify) -> list[Source]:
     relative = [
         key[len(root) :]
         for key, info in found.items()
-        if info["type"] != "directory" and key[-1] != "/"
+        if info["type"] != "directory"
+        and key[-1] != "/"
+        and not is_output(shown + key[len(root) :])
     ]
 
     def located(key: str) -> str:

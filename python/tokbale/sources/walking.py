@@ -7,14 +7,14 @@ from pathlib import Path
 
 from tokbale.sources import listing
 from tokbale.sources.folders import leftovers
-from tokbale.support.files import is_glob
+from tokbale.support.files import Url, is_glob
 
 
 class Walker:
     """It stays out of the folder `output`."""
 
-    def __init__(self, output: Path | None) -> None:
-        self._output = output and os.path.realpath(output)
+    def __init__(self, output: Path | Url | None) -> None:
+        self._output = os.path.realpath(output) if isinstance(output, Path) else None
 
     def listed(self, name: str) -> tuple[str, list[str]] | None:
         """A root and the paths from it, as `Tree` takes them. None if `name` is one file's."""

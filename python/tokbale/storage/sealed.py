@@ -12,13 +12,40 @@ T = TypeVar("T")
 
 
 def write(path: Path, value: object, *, sync: bool = True) -> None:
-    # msgspec's own JSON has no place for the lone surrogates that a file's name may hold.
-    _native.write_sealed(path, json.dumps(msgspec.to_builtins(value)).encode(), sync)
+    _native.write_sealed(path, _content_of(value), sync)
 
 
 def read(path: Path, kind: type[T]) -> T | None:
     """None if the file is absent, torn, damaged or not of that kind."""
-    content = _native.read_sealed(path)
+    return _value_in(_native.read_sealed(path), kind)
+
+
+def encode(value: object) -> bytes:
+    """The bytes that `write` gives a file."""
+    content = _content_of(value)
+    return f"{_native.blake3(content)}\n".encode() + content
+
+
+def decode(file: bytes, kind: type[T]) -> T | None:
+    return _value_in(unsealed(file), kind)
+
+
+def unsealed(file: bytes) -> bytes | None:
+    """None if the seal is broken."""
+    seal, _, content = file.partition(b"\n")
+    return content if seal == _native.blake3(content).encode() else None
+
+
+def is_sound(file: bytes) -> bool:
+    return unsealed(file) is not None
+
+
+def _content_of(value: object) -> bytes:
+    # msgspec's own JSON has no place for the lone surrogates that a file's name may hold.
+    return json.dumps(msgspec.to_builtins(value)).encode()
+
+
+def _value_in(content: bytes | None, kind: type[T]) -> T | None:
     if content is None:
         return None
     try:

@@ -15,7 +15,7 @@ from tokbale import _native
 from tokbale.errors import FolderError, warn
 from tokbale.format.values import Strict
 from tokbale.storage import sealed
-from tokbale.support.files import is_system_file, sync_folder
+from tokbale.support.files import Url, is_system_file, sync_folder
 
 _JOURNAL = "commit"
 # What a commit has taken away lies in the work folder, with this before its name.
@@ -58,23 +58,27 @@ class Staging:
         """`work` and `lock` lie in `target`. `is_staged` knows what its user puts into `work`."""
         self.target, self.work, self._lock, self._is_staged = target, work, lock, is_staged
 
+    def absolute(self) -> "Staging":
+        target, work, lock = (path.absolute() for path in (self.target, self.work, self._lock))
+        return Staging(target, work, lock, self._is_staged)
+
     def check(self) -> None:
         """Refuses a work folder or lock that tokbale did not make, since both get removed."""
         for path in (self.work, self._lock):
             if path.is_symlink():
-                raise _not_ours(path, "it is a link")
+                raise not_ours(path, "it is a link")
         # Another job may end, and take both away, at any moment.
         with suppress(FileNotFoundError):
             status = self._lock.stat()
             if status.st_size or not stat.S_ISREG(status.st_mode):
-                raise _not_ours(self._lock, "it is no empty file")
+                raise not_ours(self._lock, "it is no empty file")
         with suppress(FileNotFoundError):
             if not stat.S_ISDIR(self.work.stat().st_mode):
-                raise _not_ours(self.work, "it is no folder")
+                raise not_ours(self.work, "it is no folder")
             with os.scandir(self.work) as entries:
                 for entry in entries:
                     if not self._is_own(entry) and os.path.lexists(entry.path):
-                        raise _not_ours(self.work, f"it holds {entry.name}")
+                        raise not_ours(self.work, f"it holds {entry.name}")
 
     def _is_own(self, entry: os.DirEntry[str]) -> bool:
         if entry.is_symlink():
@@ -184,7 +188,7 @@ class Staging:
         shutil.rmtree(self.work, ignore_errors=True)
 
 
-def _not_ours(path: Path, why: str) -> FolderError:
+def not_ours(path: Path | Url, why: str) -> FolderError:
     return FolderError(f"{path}: {why}, and so is not tokbale's to clear. Move it away")
 
 

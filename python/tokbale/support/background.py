@@ -36,7 +36,7 @@ def results(
     running = deque(map(started, islice(coming, at_once)))
     while running:
         while not wait([running[0]], TICK_SECONDS).done:
-            if control and control.done_reading():
+            if control and control.is_cancelled():
                 raise KeyboardInterrupt
         result = running.popleft().result()
         running.extend(map(started, islice(coming, 1)))
@@ -46,3 +46,11 @@ def results(
 def result(task: Callable[[], T], control: _native.Control) -> T:
     """It raises `KeyboardInterrupt` once `control` is cancelled, and leaves the task running."""
     return next(results([task], 1, control))
+
+
+def briefly(task: Callable[[], T], seconds: float) -> T | None:
+    """For clearing up after a failure. None if the task fails too, or has not ended by then."""
+    future = started(task)
+    if wait([future], seconds).done and future.exception() is None:
+        return future.result()
+    return None

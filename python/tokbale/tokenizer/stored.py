@@ -1,5 +1,6 @@
 """The files in which a bale keeps its tokenizer."""
 
+from pathlib import Path
 from typing import Any
 
 from tokbale.format import names
@@ -8,9 +9,15 @@ from tokbale.storage.stored_bale import StoredBale
 from tokbale.tokenizer import amending, chat_template, declared, roles
 from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.engine import Engine
-from tokbale.tokenizer.finding import GENERIC_CLASS, TokenizerFile, config_text, templates_listed
+from tokbale.tokenizer.finding import (
+    GENERIC_CLASS,
+    TokenizerFile,
+    config_text,
+    find,
+    templates_listed,
+)
 from tokbale.tokenizer.markers import is_own
-from tokbale.tokenizer.side_files import Config
+from tokbale.tokenizer.side_files import Config, SideFiles
 
 _OWN_ROLES = {
     "pad_token": names.PAD,
@@ -68,6 +75,15 @@ def files_in(bale: StoredBale) -> dict[str, bytes]:
 def file_of(bale: StoredBale) -> TokenizerFile:
     """The bale's `tokenizer.json` as it is. No config adds tokens to it."""
     return TokenizerFile(bale.manifest.tokenizer.source, bale.read_checked(names.TOKENIZER))
+
+
+def found_in(bale: StoredBale) -> TokenizerFile:
+    """What `--tokenizer` finds when it is given the bale's folder, also at a URL."""
+    path = bale.folder.path
+    if isinstance(path, Path):
+        return find(path)
+    files = bale.tokenizer_files()
+    return TokenizerFile(path.name, files[names.TOKENIZER], SideFiles(path.name, files.get))
 
 
 def engine_of(bale: StoredBale) -> Engine:

@@ -15,6 +15,10 @@ impl Control {
         self.0.cancel();
     }
 
+    fn is_cancelled(&self) -> bool {
+        self.0.check().is_err()
+    }
+
     fn done_reading(&self) -> bool {
         self.0.done_reading()
     }

@@ -61,6 +61,10 @@ impl Host for PyHost {
             Ok(Transformed { results, failure })
         })
     }
+
+    fn take_part(&self, receipt: &str) -> Result<()> {
+        attached(|py| self.0.call_method1(py, "take_part", (receipt,)).map(drop))
+    }
 }
 
 /// A function from texts to the ids of each, or to the reason why it has none.

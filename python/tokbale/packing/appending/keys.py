@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 from msgspec import UNSET
 
@@ -19,7 +18,7 @@ from tokbale.packing.receipts import Receipt
 from tokbale.sources.base import Source
 from tokbale.sources.finding import Finder
 from tokbale.storage.stored_bale import StoredBale
-from tokbale.support import threads
+from tokbale.storage.writable import WritableFolder
 
 
 def lacks_keys(manifest: Manifest) -> bool:
@@ -35,14 +34,16 @@ def _remade_splits(manifest: Manifest) -> list[str]:
 
 
 def plan_after(
-    bale: StoredBale, settings: PackSettings, own: Sequence[Source], new: Sequence[Source]
+    folder: WritableFolder,
+    manifest: Manifest,
+    settings: PackSettings,
+    own: Sequence[Source],
+    new: Sequence[Source],
 ) -> Plan:
     """`own` are the bale's sources that are to be read again."""
-    manifest, control = bale.manifest, _native.Control()
     keys = manifest.keys or []
     # A damaged file would let repeats through, or drop sound documents.
-    checks = [partial(bale.folder.check, manifest.listed_file(it.name), control) for it in keys]
-    threads.run_all(checks, control)
+    folder.bring_above_work([manifest.listed_file(it.name) for it in keys], _native.Control())
     # They are sought from the work folder.
     seen = tuple(SeenFile(it.holdout, os.path.join(os.pardir, it.name)) for it in keys)
     kept = _kept(manifest, settings, without=_remade_splits(manifest))
@@ -57,7 +58,8 @@ def _kept(manifest: Manifest, settings: PackSettings, without: Sequence[str]) ->
 
 def check_has_room(bale: StoredBale, settings: PackSettings) -> None:
     progress = Progress(_kept(bale.manifest, settings, without=()))
-    if _native.Selector(_native.Recipe(settings), bale.folder.path, progress).is_closed(None):
+    # The progress names no file, so the folder is not looked at.
+    if _native.Selector(_native.Recipe(settings), os.curdir, progress).is_closed(None):
         raise refusal(
             bale,
             "it has reached its --max-docs or --max-tokens. Pack the new sources into a bale of "

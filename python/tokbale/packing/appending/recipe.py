@@ -12,7 +12,7 @@ from tokbale.packing import rereading
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import checks
 from tokbale.support.options import options_of
-from tokbale.tokenizer import chat_template
+from tokbale.tokenizer import chat_template, stored
 from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.comparing import Compared, difference
 from tokbale.tokenizer.engine import Engine
@@ -117,7 +117,7 @@ def template_for(bale: StoredBale, given: Given, engine: Engine | None) -> ChatT
         if file is not None:
             raise refusal(bale, "--chat-template is for a bale that was packed with --chat")
         return None
-    for each in filter(None, [Engine(find(bale.folder.path), parse_special=True), engine]):
+    for each in filter(None, [Engine(stored.found_in(bale), parse_special=True), engine]):
         try:
             template = chat_template.find(each, file, settings.template_var)
         except TokenizerError:

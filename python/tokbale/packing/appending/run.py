@@ -27,9 +27,9 @@ from tokbale.packing.work import Work
 from tokbale.packing.writer import Account, BaleWriter, Draft, Tokenization
 from tokbale.sources.base import Source
 from tokbale.sources.finding import Finder
-from tokbale.storage.bale_folder import BaleFolder
+from tokbale.storage.output import output_at
 from tokbale.storage.stored_bale import StoredBale
-from tokbale.support.files import local_path
+from tokbale.storage.writable import WritableFolder
 from tokbale.support.options import checked
 from tokbale.support.terminal import Reporter, plural
 from tokbale.tokenizer import stored
@@ -57,7 +57,7 @@ def append(given: Given, executor_for: Callable[[RunOptions], Executor]) -> Stor
     options = checked(RunOptions, given)
     if options.overwrite:
         raise ArgumentError("choose one of --append and --overwrite")
-    folder, reporter = BaleFolder(local_path(given["out"])), Reporter(options.quiet)
+    folder, reporter = output_at(given["out"]), Reporter(options.quiet)
     with file_errors(folder.path):
         if names.MANIFEST in folder.bale_files():
             return _Appender(given, options, executor_for(options), folder, reporter).complete()
@@ -73,15 +73,14 @@ class _Appender(NamedTuple):
     given: Given
     options: RunOptions
     executor: Executor
-    folder: BaleFolder
+    folder: WritableFolder
     reporter: Reporter
 
     def complete(self) -> StoredBale:
-        staging = self.folder.staging
         # The first look takes no lock, so a bale with nothing new may be read-only.
-        request = self._examine() if staging.is_at_rest() else None
+        request = self._examine() if self.folder.is_at_rest() else None
         if request is None or request.new:
-            with staging.locked(f"{self.folder.path}: another pack is writing to it"):
+            with self.folder.claimed(f"{self.folder.path}: another pack is writing to it"):
                 if self.folder.finish_commit():
                     existing.check(StoredBale.open(self.folder), thoroughly=True)
                 checksum = StoredBale.open(self.folder).manifest.checksum
@@ -141,7 +140,7 @@ class _Appender(NamedTuple):
                 f"reading {plural(len(own), 'source')} again, for keys that the bale lacks"
             )
         packer = Packer(
-            plan=keys.plan_after(bale, request.settings, own, request.new),
+            plan=keys.plan_after(self.folder, manifest, request.settings, own, request.new),
             folder=self.folder,
             work=Work(self.folder, self.reporter),
             engine=stored.engine_of(bale),

@@ -20,8 +20,8 @@ from tokbale.packing.options import checked_settings
 from tokbale.packing.writer import Tokenization
 from tokbale.sources.finding import Finder
 from tokbale.sources.walking import Walker
-from tokbale.storage.bale_folder import BaleFolder
-from tokbale.support.files import StrPath, local_path
+from tokbale.storage.output import output_at
+from tokbale.support.files import StrPath
 from tokbale.support.options import checked
 from tokbale.support.terminal import Reporter, plural
 from tokbale.tokenizer import markers, stored
@@ -46,7 +46,7 @@ def import_tokens(
     overwrite: bool = False,
     quiet: bool = False,
 ) -> Bale:
-    """Make a bale in the folder `out` of ids that `tokenizer` has made.
+    """Make a bale in the folder or URL `out` of ids that `tokenizer` has made.
 
     A source is a file, folder or glob of tokens or of records with ids, a `datasets` data set, or
     a `Documents`; `sources` is one or a list. `docs/importing.md` describes each.
@@ -55,8 +55,8 @@ def import_tokens(
     given = list(sources) if isinstance(sources, list | tuple) else [sources]
     if not given:
         raise ArgumentError("there are no sources")
-    fresh = FreshBale(BaleFolder(local_path(out)), options.overwrite, Reporter(options.quiet))
-    with file_errors(out):
+    fresh = FreshBale(output_at(out), options.overwrite, Reporter(options.quiet))
+    with file_errors(fresh.folder.path):
         fresh.folder.bale_files()
         documents = [each for each in given if isinstance(each, Documents)]
         tokenization = _tokenization(options, documents, fresh)
@@ -94,7 +94,9 @@ def _tokenization(
     bales = [store.bale for store in stores if store.bale]
     if options.tokenizer is None and not bales:
         raise ArgumentError("give the --tokenizer that made the ids")
-    engine = Engine(find(bales[0].folder.path if options.tokenizer is None else options.tokenizer))
+    engine = Engine(
+        stored.found_in(bales[0]) if options.tokenizer is None else find(options.tokenizer)
+    )
     for bale in bales:
         fresh.check_apart_from(bale)
         if found := difference(Compared.of_bale(bale), Compared.of_engine(engine)):

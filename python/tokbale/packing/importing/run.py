@@ -38,8 +38,8 @@ class Importer(NamedTuple):
     threads: int
     fresh: FreshBale
 
-    def stage(self) -> Draft:
-        done = self._run()
+    def stage(self, needs_files: bool) -> Draft:
+        done = self._run(needs_files)
         self._check(done)
         split_names = dict.fromkeys([TRAIN, *(each.split for each in done)])
         writer = BaleWriter(self.fresh.folder, self.tokenization, split_names)
@@ -70,9 +70,10 @@ class Importer(NamedTuple):
             warn(doubt)
         return writer.draft(manifest)
 
-    def _run(self) -> list[_Done]:
+    def _run(self, needs_files: bool) -> list[_Done]:
         sources = [incoming.source for _, incoming in self.sources]
         host, reporter = Host(sources, _native.Recipe(self.settings)), self.fresh.reporter
+        work = self.fresh.folder.work
 
         def run(source: int, number: int, piece: Piece) -> Imported:
             target = {
@@ -81,8 +82,16 @@ class Importer(NamedTuple):
                 "source": source,
                 "stem": f"{source:06}-{number:06}",
             }
-            into = _native.Import(self.fresh.folder.work.path, target, host.control)
-            return msgspec.convert(piece(into, host), Imported)
+            into = _native.Import(work.path, target, host.control)
+            imported = msgspec.convert(piece(into, host), Imported)
+            files = list(imported.shard.files.values()) if imported.shard else []
+            if needs_files:
+                with work.keeping(host.control) as keep:
+                    keep(files)
+            else:
+                for file in files:
+                    (work.path / file.name).unlink()
+            return imported
 
         tasks = [
             partial(run, source, *numbered)
@@ -92,8 +101,9 @@ class Importer(NamedTuple):
         sizes = [source.size for source in sources]
         reporter.begin("importing", None if None in sizes else sum(filter(None, sizes)))
         with bad_records.placed_in(sources):
-            # One more than the cores, since a piece ends by waiting for the disk.
-            results = iter(host.on_each(tasks, list, self.threads + 1, reporter.tick))
+            # More than the cores, since a piece ends by waiting for the disk or the store.
+            at_once = self.threads + (work.files_at_once or 2) // 2
+            results = iter(host.on_each(tasks, list, at_once, reporter.tick))
         for source in sources:
             if source.has_changed():
                 raise DataError(f"{source.name}: it changed while it was being imported")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -22,14 +21,19 @@ from tokbale.storage.remote.downloads import TRIES_FOR_SOUND_BYTES, Downloader
 from tokbale.storage.remote.store import MissingFileError, Store
 from tokbale.support import background
 from tokbale.support.files import Url
+from tokbale.support.scratch import scratch_folder
 
 _PIECE_BYTES = 8 << 20
 _PIECES_AT_ONCE = 4
+# How the note starts that stands in a manifest's place while a commit replaces the tokenizer.
+WITHDRAWN_START = b'{"withdrawn": '
 
 
 class RemoteFolder(ReadableFolder):
     path: Url
     checks_reads = True
+    # Each takes its size of the local disk.
+    files_at_once = 8
 
     def __init__(self, store: Store, cache_bytes: int) -> None:
         self.store, self.cache_bytes, self.path = store, cache_bytes, store.url
@@ -65,13 +69,18 @@ class RemoteFolder(ReadableFolder):
             try:
                 text = self.store.read(names.MANIFEST, most_waits=retrying.FEW_WAITS)
             except MissingFileError:
-                raise BaleError(
-                    f"{self.path}: there is no bale, or its pack is unfinished "
-                    f"({names.MANIFEST} is missing)"
-                ) from None
+                raise self.no_bale() from None
+            if text.startswith(WITHDRAWN_START):
+                raise self.no_bale()
             if codec.has_sound_checksum(text):
                 break
         return text
+
+    def no_bale(self) -> BaleError:
+        return BaleError(
+            f"{self.path}: there is no bale, or its pack is unfinished "
+            f"({names.MANIFEST} is missing)"
+        )
 
     def read_checked(self, file: ListedFile) -> bytes:
         for _ in range(TRIES_FOR_SOUND_BYTES):
@@ -115,8 +124,8 @@ class RemoteFolder(ReadableFolder):
 
     @contextmanager
     def on_disk(self, files: Iterable[ListedFile], control: _native.Control) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="tokbale-", ignore_cleanup_errors=True) as name:
-            folder, listed = Path(name), list(files)
+        with scratch_folder() as folder:
+            listed = list(files)
             downloads = [
                 partial(self._arrives_sound, it, folder / it.name, control) for it in listed
             ]
@@ -125,7 +134,7 @@ class RemoteFolder(ReadableFolder):
                 yield folder
             except BaleError as error:
                 # It is the stored file that is at fault.
-                raise BaleError(str(error).replace(name, self.path)) from None
+                raise BaleError(str(error).replace(str(folder), self.path)) from None
 
 
 def restored(address: str, options: dict[str, Any], cache_bytes: int) -> RemoteFolder:

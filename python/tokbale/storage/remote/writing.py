@@ -23,6 +23,7 @@ from tokbale.support import background
 T = TypeVar("T")
 
 REQUESTS_AT_ONCE = 32
+_TRIES_FOR_EQUAL_BYTES = 4
 # A request may take its patience once more for each so many bytes that it moves.
 _BYTES_PER_PATIENCE = 2 << 20
 # The size of a file that is fetched whole is not known beforehand.
@@ -84,9 +85,23 @@ class BucketWriter:
     def _checksum_in(self, entry: dict[str, Any]) -> str | None:
         return None
 
-    def get(self, name: str) -> Versioned | None:
-        """The whole of a small file, as it is at this moment. None if there is none."""
+    def get(
+        self, name: str, is_sound: Callable[[bytes], bool] = lambda content: True
+    ) -> Versioned | None:
+        """The whole of a small file, as it is at this moment. None if there is none.
 
+        Content that is not sound may have been damaged on the way, so it must arrive twice alike.
+        """
+        found = self._get_once(name)
+        for _ in range(_TRIES_FOR_EQUAL_BYTES):
+            if found is None or is_sound(found.content):
+                break
+            before, found = found, self._get_once(name)
+            if found == before:
+                break
+        return found
+
+    def _get_once(self, name: str) -> Versioned | None:
         def request(patience: float) -> Versioned:
             return self._get(name, seconds_for(_USUAL_WHOLE_BYTES, patience))
 
@@ -105,13 +120,13 @@ class BucketWriter:
         self._write("pipe_file", name, len(content), self.bucket.key(name), content)
 
     def swap(self, name: str, content: bytes, old: Versioned | None) -> bool:
-        """Writes only if the file is still `old`, or with None absent. Whether it has `content` now.
+        """Writes only if the file is still `old`, or for None absent. Whether it has `content`.
 
         A try whose answer is lost makes the next one fail, so a refusal alone proves nothing.
         """
         if self._put_if(name, content, old):
             return True
-        found = self.get(name)
+        found = self.get(name, content.__eq__)
         return found is not None and found.content == content
 
     def _put_if(self, name: str, content: bytes, old: Versioned | None) -> bool:
@@ -134,7 +149,7 @@ class BucketWriter:
         self._write("put_file", name, file.size, str(file.path), self.bucket.key(name))
 
     def copy(self, source: str, name: str, size: int) -> None:
-        """Within the store where that can be done. `MissingFileError` says that `source` is gone."""
+        """Within the store, if that can. It raises `MissingFileError` if `source` is gone."""
         system, paths = self.bucket.system, (self.bucket.key(source), self.bucket.key(name))
 
         def request(patience: float) -> None:

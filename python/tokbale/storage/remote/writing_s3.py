@@ -138,7 +138,7 @@ class S3Writer(BucketWriter):
 
         def send(method: str, index: int, **more: Any) -> str:
             with self._room_for_parts:
-                if control.done_reading():
+                if control.is_cancelled():
                     raise KeyboardInterrupt
                 body = _read(file.path, parts[index])
                 return str(self._send(method, name, body, file.digests[index], **more)["ETag"])

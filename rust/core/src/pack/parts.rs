@@ -124,7 +124,8 @@ impl Pipeline<'_> {
         if let Some(seen) = part.seen {
             receipt.seen = Some(seen.close()?.finish(format!("{stem}.seen"))?);
         }
-        receipt.write(folder)
+        receipt.write(folder)?;
+        self.host.take_part(&receipt.file_name())
     }
 }
 

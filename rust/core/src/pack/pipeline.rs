@@ -19,6 +19,9 @@ pub struct Transformed {
 /// What the embedding program does for the pipeline, a block at a time.
 pub trait Host: Opener {
     fn transform(&self, texts: &[&str]) -> Result<Transformed>;
+
+    /// Is told the name of each receipt once it is written. While this waits, so does the pack.
+    fn take_part(&self, receipt: &str) -> Result<()>;
 }
 
 #[derive(Clone, Copy)]

@@ -59,6 +59,10 @@ impl Receipt {
         format!("{:06}-{:06}", self.unit, self.part)
     }
 
+    pub fn file_name(&self) -> String {
+        self.stem() + RECEIPT_SUFFIX
+    }
+
     /// Counts a block that `tally` has just entered.
     pub fn account(&mut self, block: &Prepared, tally: &Tally) {
         let so_far = tally.so_far();
@@ -92,7 +96,7 @@ impl Receipt {
     /// The files that it lists must be synced by now.
     pub fn write(&self, folder: &Path) -> Result<()> {
         let json = serde_json::to_vec(self).map_err(|error| Error::Internal(error.to_string()))?;
-        let path = folder.join(self.stem() + RECEIPT_SUFFIX);
+        let path = folder.join(self.file_name());
         sealed::write(&path, &json, Durability::Expendable)
     }
 }

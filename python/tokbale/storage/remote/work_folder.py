@@ -1,0 +1,326 @@
+"""The work of an unfinished bale at a URL. Files pass through a local scratch folder on their way.
+
+A file is kept under its hash, so no two runs can mix up theirs, and any run can use one that is
+there. Its name also has the checksum that the store should list for it, which shows it to be sound
+without a download.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from tokbale import _native
+from tokbale.errors import Error, FileError, file_errors
+from tokbale.format import names
+from tokbale.format.values import ListedFile
+from tokbale.storage import sealed
+from tokbale.storage.folder import Folder
+from tokbale.storage.readable import ReadableFolder
+from tokbale.storage.remote.folder import RemoteFolder
+from tokbale.storage.remote.outbox import Outbox
+from tokbale.storage.remote.place import WorkFile, new_tag, split_listing
+from tokbale.storage.remote.store import MissingFileError
+from tokbale.storage.remote.stores import writer_at
+from tokbale.storage.remote.writing import (
+    REQUESTS_AT_ONCE,
+    BucketWriter,
+    Listed,
+    Outgoing,
+    side_by_side,
+)
+from tokbale.storage.work_folder import REQUEST, Keep, Opener, WorkFolder
+from tokbale.support import background, threads
+from tokbale.support.scratch import scratch_folder
+
+T = TypeVar("T")
+
+# After a failure the store may be out of reach, and the user is waiting for the error.
+CLEARING_SECONDS = 10.0
+_FILE_SUFFIX = ".file"
+
+
+class _Kept(NamedTuple):
+    key: str
+    size: int
+    is_known_sound: bool
+
+
+class RemoteWorkFolder(WorkFolder):
+    # Each may take its size of the local disk.
+    files_at_once = 8
+
+    def __init__(self, writer: BucketWriter, base: str, run: str) -> None:
+        self._writer, self._base, self._run = writer, base, run
+        self.shown = writer.url / names.WORK_FOLDER
+        # By their hashes, whichever run they are of.
+        self._files: dict[str, _Kept] = {}
+        # This run's, with the content of those that have been read or written.
+        self._records: dict[str, bytes | None] = {}
+        # All records that were there before, of any run.
+        self._found: list[WorkFile] = []
+        self._has_begun = self._has_unseen_work = False
+
+    @classmethod
+    def among(
+        cls, writer: BucketWriter, base: str, found: dict[WorkFile, Listed]
+    ) -> RemoteWorkFolder:
+        """It stands for the run that has come furthest, until one is started afresh."""
+        records = [file for file in found if file.base == base and _is_record(file)]
+        counts = Counter(file.run for file in records)
+        with_request = {file.run for file in records if file.name == REQUEST}
+        run = max(counts, key=lambda it: (it in with_request, counts[it], it), default=new_tag())
+        work = cls(writer, base, run)
+        work._found = records
+        work._take_in(found)
+        return work
+
+    def _take_in(self, listing: dict[WorkFile, Listed]) -> None:
+        for file, listed in listing.items():
+            if file.base != self._base:
+                continue
+            if file.name.endswith(_FILE_SUFFIX):
+                self._take_in_file(file, listed)
+            elif _is_record(file) and file.run == self._run:
+                self._records.setdefault(file.name, None)
+
+    def _take_in_file(self, file: WorkFile, listed: Listed) -> None:
+        hash, _, checksum = file.name.removesuffix(_FILE_SUFFIX).partition(".")
+        known, is_sound = self._files.get(hash), checksum == listed.checksum
+        # What this run's workers have written is surer than what has lain there.
+        is_better = is_sound or (self._has_begun and file.run == self._run)
+        if known is None or (is_better and not known.is_known_sound):
+            self._files[hash] = _Kept(file.key, listed.size, is_sound)
+
+    def forget(self, removed: list[WorkFile]) -> None:
+        keys = {file.key for file in removed}
+        self._files = {hash: kept for hash, kept in self._files.items() if kept.key not in keys}
+        self._records = {it: self._records[it] for it in self._records if self.key(it) not in keys}
+
+    @contextmanager
+    def with_scratch(self) -> Iterator[RemoteWorkFolder]:
+        """`path` exists only in this."""
+        with scratch_folder() as scratch:
+            self.path = scratch / names.WORK_FOLDER
+            self.path.mkdir()
+            yield self
+
+    def key(self, name: str) -> str:
+        return WorkFile(self._base, self._run, name).key
+
+    def key_of(self, file: ListedFile) -> str:
+        kept = self._files.get(file.hash)
+        if kept is None:
+            raise MissingFileError(f"{self.shown}: {file.name} has gone missing")
+        return kept.key
+
+    def exists(self) -> bool:
+        return bool(self._has_begun or self._records or self._files)
+
+    def start_afresh(self) -> None:
+        # The others' files stay until a commit, so a run that is still alive may yet win.
+        self._writer.delete(file.key for file in self._found)
+        self._run, self._records, self._found = new_tag(), {}, []
+        self._has_begun = True
+
+    def resume(self, forgotten: Iterable[str]) -> None:
+        gone = [name for name in forgotten if name in self._records]
+        self._writer.delete(map(self.key, gone))
+        for name in gone:
+            del self._records[name]
+        self._has_begun = True
+
+    def discard(self) -> None:
+        """Only this run's work, since nothing shows whether another is still alive."""
+        if self._has_begun:
+            background.briefly(self._remove_own, CLEARING_SECONDS)
+            self._records, self._has_begun = {}, False
+
+    def _remove_own(self) -> None:
+        self.abort_uploads()
+        self._writer.delete(file.key for file in self._own_now() if not file.is_journal)
+        self._writer.remove_if_empty(names.WORK_FOLDER)
+
+    def _own_now(self) -> list[WorkFile]:
+        _, work = split_listing(self._writer.listing())
+        return [file for file in work if (file.base, file.run) == (self._base, self._run)]
+
+    def abort_uploads(self) -> None:
+        if self._has_begun:
+            uploads = self._writer.unfinished_uploads()
+            self._writer.abort(each for each in uploads if each.name.startswith(self.key("")))
+
+    def give_way(self) -> None:
+        """After losing: the winner may be killed yet, and must then find its own work to resume."""
+        if self._has_begun:
+            self._writer.delete(file.key for file in self._own_now() if _is_record(file))
+
+    def was_taken_over(self, work: dict[WorkFile, Listed]) -> bool:
+        """Whether a listing shows that another run has started afresh in this one's stead."""
+        has_request = self._has_begun and REQUEST in self._records
+        return has_request and WorkFile(self._base, self._run, REQUEST) not in work
+
+    def end(self) -> None:
+        """The commit has removed the work."""
+        self._records, self._files, self._has_begun = {}, {}, False
+
+    def abandon(self, error: BaseException) -> None:
+        # The same command gets past these, and then need not upload everything again.
+        if not isinstance(error, FileError | KeyboardInterrupt):
+            self.discard()
+
+    def has_pending_commit(self) -> bool:
+        return False
+
+    def records(self) -> list[str]:
+        if self._has_unseen_work:
+            self._take_in(split_listing(self._writer.listing())[1])
+        return list(self._records)
+
+    def has(self, record: str) -> bool:
+        return record in self._records
+
+    def read(self, record: str, kind: type[T]) -> T | None:
+        if record not in self._records:
+            return None
+        content = self._records[record]
+        if content is None:
+            content = self._records[record] = self._fetch(record) or b""
+        return sealed.decode(content, kind)
+
+    def _fetch(self, record: str) -> bytes | None:
+        found = self._writer.get(self.key(record), sealed.is_sound)
+        return found.content if found else None
+
+    def read_all(self, records: Iterable[str], kind: type[T]) -> list[T | None]:
+        return side_by_side(partial(self.read, record, kind) for record in records)
+
+    def write(self, record: str, value: object) -> None:
+        self._put(record, sealed.encode(value))
+
+    def _put(self, record: str, content: bytes) -> None:
+        self._writer.put(self.key(record), content)
+        self._records[record] = content
+
+    def mark(self, record: str) -> None:
+        self.write(record, None)
+
+    @contextmanager
+    def keeping(self, control: _native.Control) -> Iterator[Keep]:
+        outbox = Outbox(control)
+
+        def keep(files: Iterable[ListedFile], record: str | None = None) -> None:
+            listed = list(files)
+            upload = partial(self._keep, listed, record, control)
+            outbox.add(upload, sum(file.bytes for file in listed))
+
+        try:
+            yield keep
+        except BaseException:
+            # What was finished before bad data was met is of use to the next run.
+            with suppress(Error, KeyboardInterrupt):
+                outbox.close()
+            raise
+        outbox.close()
+
+    def _keep(self, files: list[ListedFile], record: str | None, control: _native.Control) -> None:
+        def move(file: ListedFile) -> None:
+            if not self._is_known_sound(file):
+                self._upload(file, self._writer.prepare(self.path / file.name), control)
+            (self.path / file.name).unlink()
+
+        with file_errors(self.path):
+            list(background.results((partial(move, it) for it in files), REQUESTS_AT_ONCE, control))
+            if record:
+                self._put(record, (self.path / record).read_bytes())
+                (self.path / record).unlink()
+
+    def _upload(self, file: ListedFile, outgoing: Outgoing, control: _native.Control) -> None:
+        key = self.key(f"{file.hash}.{outgoing.checksum or 'none'}{_FILE_SUFFIX}")
+        self._writer.upload(key, outgoing, control)
+        self._files[file.hash] = _Kept(key, file.bytes, is_known_sound=True)
+
+    def _is_known_sound(self, file: ListedFile) -> bool:
+        kept = self._files.get(file.hash)
+        return kept is not None and kept.size == file.bytes and kept.is_known_sound
+
+    def has_whole(self, file: ListedFile) -> bool:
+        kept = self._files.get(file.hash)
+        return kept is not None and kept.size == file.bytes
+
+    def check(self, file: ListedFile, control: _native.Control) -> None:
+        if not self._is_known_sound(file):
+            try:
+                self._download(file, control)
+            finally:
+                (self.path / file.name).unlink(missing_ok=True)
+            self._files[file.hash] = self._files[file.hash]._replace(is_known_sound=True)
+        control.advance(file.bytes, 0)
+
+    def _download(self, file: ListedFile, control: _native.Control) -> None:
+        stored = ListedFile(self.key_of(file), file.bytes, file.algorithm, file.hash)
+        RemoteFolder(self._writer.bucket, cache_bytes=0).download(
+            stored, self.path / file.name, control
+        )
+
+    def bring(self, files: Iterable[ListedFile]) -> None:
+        control = _native.Control()
+        threads.run_all(
+            [partial(self._download, it, control) for it in files], control, self.files_at_once
+        )
+
+    def take_directly(
+        self, folder: ReadableFolder, file: ListedFile, control: _native.Control
+    ) -> bool:
+        if self._is_known_sound(file):
+            control.advance(file.bytes, 0)
+            return True
+        if not isinstance(folder, Folder):
+            return False
+        folder.check_size(file.name, file.bytes)
+        # Its digests are taken before the check, so the store refuses any later change.
+        outgoing = self._writer.prepare(folder.path / file.name)
+        folder.check(file, control)
+        self._upload(file, outgoing, control)
+        return True
+
+    def for_workers(self) -> Opener:
+        self._has_unseen_work = True
+        return partial(_opened_by_worker, self._writer.bucket.address, self._base, self._run)
+
+    def share(self, record: str) -> None:
+        self._writer.upload(self.key(record), self.path / record, _native.Control())
+        (self.path / record).unlink()
+
+    @contextmanager
+    def borrowed(self, *records: str) -> Iterator[None]:
+        contents = side_by_side(partial(self._fetch, record) for record in records)
+        try:
+            for record, content in zip(records, contents, strict=True):
+                if content is None or not sealed.is_sound(content):
+                    raise FileError(
+                        f"{self._writer.url / self.key(record)}: it is missing or damaged. "
+                        "Run the same pack again"
+                    )
+                with file_errors(self.path):
+                    (self.path / record).write_bytes(content)
+            yield
+        finally:
+            for record in records:
+                (self.path / record).unlink(missing_ok=True)
+
+    def sees(self, record: str) -> bool:
+        return self._fetch(record) is not None
+
+
+def _is_record(file: WorkFile) -> bool:
+    return not file.is_journal and not file.name.endswith(_FILE_SUFFIX)
+
+
+@contextmanager
+def _opened_by_worker(address: str, base: str, run: str) -> Iterator[WorkFolder]:
+    with RemoteWorkFolder(writer_at(address), base, run).with_scratch() as work:
+        yield work
