@@ -19,6 +19,7 @@ from tokbale.storage.remote.stores import writer_at
 from urls import files_in, memory_with, other_tokenizer
 
 FORMAT_1 = ROOT / "tests/fixtures/bale-v1"
+WORK = "bale/.packing/"
 ORDERED = {"dedup": True, "holdout": {"test": "held.jsonl"}, "unit_bytes": 8000}
 
 
@@ -98,7 +99,8 @@ def test_conversations_and_format_1_can_be_appended_to():
     for text in ("one", "two"):
         turns = [{"role": role, "content": text} for role in ("user", "assistant")]
         write_jsonl(f"{text}.jsonl", [{"messages": turns}])
-    pack("one.jsonl", "chats", chat=True, chat_template=template, train_on="all")
+    options = {"chat": True, "chat_template": template, "train_on": "all"}
+    pack("one.jsonl", "chats", tokenizer=other_tokenizer(), **options)
     shutil.copytree(FORMAT_1, "old")
     for folder, source in (("chats", "two.jsonl"), ("old", "b.jsonl")):
         with memory_with(files_in(folder)) as memory:
@@ -256,18 +258,18 @@ def test_a_killed_pack_is_resumed_elsewhere_without_its_damaged_work(bucket, mon
     kill_at(
         bucket,
         ["pack", "a.jsonl", "-o", url, "--train-tokenizer=300", *flags],
-        lambda request: sum(key.endswith(".receipt") for key in bucket.keys()) >= 3,
+        lambda request: sum(key.endswith(".receipt") for key in bucket.keys(WORK)) >= 3,
     )
     with pytest.raises(BaleError, match="unfinished"):
         tokbale.open(url)
     assert os.listdir(tempfile.gettempdir())
     # The store has an upload of it that was never completed, and a file that has gone bad.
-    [request] = [key for key in bucket.keys() if key.endswith(".request")]
+    [request] = [key for key in bucket.keys(WORK) if key.endswith(".request")]
     unfinished = bucket.root + request.replace("request", "large.file")
     bucket.server.client.create_multipart_upload(Bucket="tokbale", Key=unfinished)
     options = {**ORDERED, "train_tokenizer": 300, "max_docs": 240}
     tokens = next(pack("a.jsonl", "local", **options).path.glob("train-000001-*.bin")).read_bytes()
-    [damaged] = [key for key in bucket.keys() if _native.blake3(tokens) in key]
+    [damaged] = [key for key in bucket.keys(WORK) if _native.blake3(tokens) in key]
     bucket.put(damaged, tokens[::-1])
 
     monkeypatch.setenv("TOKBALE_CACHE", "another-cache")
@@ -299,7 +301,7 @@ def test_a_pack_that_is_killed_in_its_commit_uploads_nothing_again(bucket):
 def test_a_killed_copy_uploads_only_what_is_not_soundly_there(bucket):
     url = f"{bucket.url}/bale"
     kill_at(bucket, ["copy", pack("a.jsonl", "local").path, url], is_the_manifests)
-    damaged = next(key for key in bucket.keys() if key.endswith(".file"))
+    damaged = next(key for key in bucket.keys(WORK) if key.endswith(".file"))
     bucket.put(damaged, bucket.get(damaged)[::-1])
     tokbale.copy("local", url, quiet=True)
     assert len(uploads_in(bucket.proxy)) == 1

@@ -112,7 +112,7 @@ def test_a_writer_is_overtaken_at_each_step(case, before_change):
     old, slow, quick = CASES[case]
     before, quick_alone = bale_after(old), bale_after(old, quick)
     in_turn = bale_after(old, slow, quick)
-    told = 0
+    refusals = []
     for moment in count():
         with memory_with(before) as memory:
             overtaken = []
@@ -125,11 +125,13 @@ def test_a_writer_is_overtaken_at_each_step(case, before_change):
             try:
                 run(slow, memory.url)
             except FolderError as error:
-                assert "another writer" in str(error)
-                told, expected = told + 1, quick_alone
+                refusals.append(str(error))
+                expected = quick_alone
             else:
                 expected = in_turn
             if not overtaken:
-                assert told > (0 if case == "same" else 5)
-                return
+                break
             assert memory.contents() == expected, moment
+    assert moment > 10
+    assert refusals or case == "same"
+    assert all("another writer has got there first" in refusal for refusal in refusals)

@@ -28,7 +28,8 @@ def copy(
             return Draft(text, copied, [], {})
         files = [name for name in manifest.files if name not in names.TOKENIZER_FILES]
         moves = [Move(f"{number:06}.copy", name) for number, name in enumerate(files)]
-        copy_files(source, moves, fresh.folder.work, fresh.reporter)
+        originals = {move.staged: manifest.listed_file(move.name) for move in moves}
+        copy_files(source, originals, fresh.folder.work, fresh.reporter)
         return Draft(text, copied, moves, source.tokenizer_files())
 
     return bale_of(fresh.make("copied to", stage, lambda old: old.checksum == manifest.checksum))

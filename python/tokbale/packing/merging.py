@@ -17,7 +17,6 @@ from tokbale.packing.fresh import FreshBale
 from tokbale.packing.originals import copy_files, opened
 from tokbale.packing.writer import Account, BaleWriter, Draft, Tokenization
 from tokbale.storage.output import output_at
-from tokbale.storage.staging import Move
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.files import StrPath
 from tokbale.support.terminal import Reporter
@@ -100,9 +99,9 @@ class _Merger:
         writer = BaleWriter(self._folder, Tokenization.of(self._parts[0]), self._split_names)
         source_offset = 0
         for number, part in enumerate(self._parts):
-            moves = self._add(part, number, source_offset, writer)
+            files = self._add(part, number, source_offset, writer)
             if needs_files:
-                self._link_or_copy(part, moves)
+                self._link_or_copy(part, files)
             source_offset += len(part.manifest.sources)
         manifest = writer.manifest(self._account())
         merged = replace(
@@ -116,18 +115,18 @@ class _Merger:
 
     def _add(
         self, part: StoredBale, number: int, source_offset: int, writer: BaleWriter
-    ) -> list[Move]:
-        """Gives the part's files that the work folder is to take."""
+    ) -> dict[str, ListedFile]:
+        """Gives the part's files that the work folder is to take, by their names there."""
         manifest = part.manifest
-        moves: list[Move] = []
+        originals: dict[str, ListedFile] = {}
 
         def staged(file: ListedFile) -> ListedFile:
             if file.name not in manifest.files:
                 # These are the block hashes of a format 1 shard, which lie in the work folder.
                 return file
-            move = Move(next(self._staged_names), file.name)
-            moves.append(move)
-            return replace(file, name=move.staged)
+            name = next(self._staged_names)
+            originals[name] = file
+            return replace(file, name=name)
 
         listed = self._listed_shards(part, number)
         for name, split in manifest.splits.items():
@@ -140,12 +139,16 @@ class _Merger:
                 writer.add_shard(name, moved, entry.line_offset)
         for keys in (manifest.keys or ()) if self._has_keys else ():
             writer.add_keys(staged(manifest.listed_file(keys.name)), keys.holdout)
-        return moves
+        return originals
 
-    def _link_or_copy(self, part: StoredBale, moves: list[Move]) -> None:
+    def _link_or_copy(self, part: StoredBale, files: dict[str, ListedFile]) -> None:
         work = self._folder.work
         part.check_sizes()
-        to_copy = [move for move in moves if not work.link(part.folder, move.name, move.staged)]
+        to_copy = {
+            name: file
+            for name, file in files.items()
+            if not work.link(part.folder, file.name, name)
+        }
         copy_files(part, to_copy, work, self._reporter)
 
     def _listed_shards(self, part: StoredBale, number: int) -> Iterator[ListedShard]:

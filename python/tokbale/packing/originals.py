@@ -1,6 +1,7 @@
 """The bales that a merge or a copy starts from."""
 
 import os
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
@@ -14,7 +15,6 @@ from tokbale.format.values import ListedFile
 from tokbale.storage.folder import Folder
 from tokbale.storage.opening import folder_at
 from tokbale.storage.readable import ReadableFolder
-from tokbale.storage.staging import Move
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.storage.work_folder import Keep, WorkFolder
 from tokbale.support import threads
@@ -37,24 +37,25 @@ def opened(bale: Bale | StrPath) -> StoredBale:
     return StoredBale.open(folder_at(bale).absolute())
 
 
-def copy_files(bale: StoredBale, moves: list[Move], work: WorkFolder, reporter: Reporter) -> None:
-    """Has `work` keep each of the bale's files under its staged name, and checks the copy."""
+def copy_files(
+    bale: StoredBale, files: Mapping[str, ListedFile], work: WorkFolder, reporter: Reporter
+) -> None:
+    """Has `work` keep those of the bale's files, each under its key, and checks the copies."""
     supervisor = Supervisor()
     control = supervisor.control
 
-    def copy(move: Move, keep: Keep) -> None:
-        file = bale.manifest.listed_file(move.name)
+    def copy(staged_name: str, file: ListedFile, keep: Keep) -> None:
         if not work.take_directly(bale.folder, file, control):
-            staged = replace(file, name=move.staged)
+            staged = replace(file, name=staged_name)
             _copy_file(bale.folder, file, Folder(work.path), staged, control)
             keep([staged])
 
     def copy_all() -> None:
         with work.keeping(control) as keep:
-            tasks = [partial(copy, move, keep) for move in moves]
+            tasks = [partial(copy, name, file, keep) for name, file in files.items()]
             threads.run_all(tasks, control, work.files_at_once or bale.folder.files_at_once)
 
-    reporter.begin("copying", sum(bale.manifest.files[move.name].bytes for move in moves))
+    reporter.begin("copying", sum(file.bytes for file in files.values()))
     supervisor.run(copy_all, reporter.tick)
 
 

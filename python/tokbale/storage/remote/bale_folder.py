@@ -33,8 +33,8 @@ class RemoteBaleFolder(RemoteFolder, WritableFolder):
         # The manifest that this run is to put in place, once it has one.
         self._new_text: bytes | None = None
         self._look()
-        if self._others():
-            # A commit may have removed them, and its journal, since they were listed.
+        if self._others() or not self._vouched_for() <= self._own:
+            # A look takes several requests, and a commit may have come between them.
             self._look()
         self.work = RemoteWorkFolder.among(writer, self._place.base, self._place.work)
 
@@ -44,6 +44,11 @@ class RemoteBaleFolder(RemoteFolder, WritableFolder):
         self._own = self._own_among(found) | (place.journaled() & found)
         if place.is_withdrawn:
             self._own.add(names.MANIFEST)
+
+    def _vouched_for(self) -> set[str]:
+        """The files that the manifest lists, whether or not the listing has them."""
+        listed = names_in(self._place.manifest_text)
+        return {it for it in listed if names.is_shard_file(it) or it in names.TOKENIZER_FILES}
 
     def _others(self) -> set[str]:
         return {it for it in self._place.files if it not in self._own and not is_system_file(it)}
@@ -142,5 +147,5 @@ class RemoteBaleFolder(RemoteFolder, WritableFolder):
         commit = RemoteCommit(
             self._writer, self._place, self.work, manifest_text, added, tokenizer_files
         )
-        commit.run(old_files=self._own - {names.MANIFEST, *staying})
+        commit.run(old_files=(self._own | self._vouched_for()) - {names.MANIFEST, *staying})
         self.work.end()

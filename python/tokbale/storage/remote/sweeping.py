@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+from tokbale.errors import warn
 from tokbale.format import codec, names
-from tokbale.storage.remote.place import Place, WorkFile, journal_for
+from tokbale.storage.remote.place import Place, WorkFile, journal_for, read_manifest
 from tokbale.storage.remote.writing import BucketWriter
 from tokbale.storage.writable import names_in
 from tokbale.support import background
@@ -30,24 +31,50 @@ def sweep(
             return file.base != base or file.name == ended
         return file.base != base or is_mended
 
-    strays, needed = set[str](), {names.MANIFEST, *names_in(text)}
-    for journal, listed in place.journals.items():
-        (strays if is_dead(journal) else needed).update(listed)
-    strays -= needed
+    listed_by_dead = {
+        name for journal, listed in place.journals.items() if is_dead(journal) for name in listed
+    }
 
     def is_abandoned(key: str) -> bool:
         file = WorkFile.parse(key)
-        if file:
-            return is_dead(file)
-        return any(is_dead(it) and key in listed for it, listed in place.journals.items())
+        return is_dead(file) if file else key in listed_by_dead
 
     dead = list(filter(is_dead, place.work))
     # Nothing would lead the next run to these, once the work is gone.
     writer.abort(upload for upload in unfinished.result() if is_abandoned(upload.name))
     # A loser that is still copying its files in must run out of them before the strays go.
     writer.delete(file.key for file in dead if not file.is_journal)
-    writer.delete(sorted(strays))
+    strays = listed_by_dead - {names.MANIFEST, *names_in(text)}
+    if strays and not _remove_strays(writer, strays, base, is_dead):
+        return [file for file in dead if not file.is_journal]
     # These go last, since they are what proves the strays to be ours.
     writer.delete(file.key for file in dead if file.is_journal)
     writer.remove_if_empty(names.WORK_FOLDER)
     return dead
+
+
+def _remove_strays(
+    writer: BucketWriter, strays: set[str], base: str, is_dead: Callable[[WorkFile], bool]
+) -> bool:
+    """A later bale may have files of these names, and no store can delete on a condition about the
+    manifest. So it looks again just before and after. False if it leaves them to a later writer.
+    """
+    place = Place.look(writer)
+    if place.base != base or place.is_withdrawn:
+        return False
+    for journal, listed in place.journals.items():
+        if not is_dead(journal):
+            strays = strays.difference(listed)
+    small = {name: writer.get(name) for name in strays.intersection(names.TOKENIZER_FILES)}
+    writer.delete(sorted(strays))
+
+    standing = read_manifest(writer)
+    for name in sorted(strays & names_in(standing.content if standing else b"")):
+        if was := small.get(name):
+            writer.swap(name, was.content, None)
+        elif name not in writer.listing():
+            warn(
+                f"{writer.url / name}: it was cleared away just as another writer put a bale there "
+                "that needs it. Run that one again with --overwrite"
+            )
+    return True
