@@ -94,6 +94,7 @@ def test_a_merge_a_copy_and_an_import_between_any_places(bucket):
     assert_holds(bucket, "imported", "imported")
 
 
+@pytest.mark.filterwarnings("ignore:skipped 1 bad record")
 def test_conversations_and_format_1_can_be_appended_to():
     template = write("t.jinja", "{% for m in messages %}{{ m.content }}[EOS]{% endfor %}")
     for text in ("one", "two"):
@@ -102,6 +103,7 @@ def test_conversations_and_format_1_can_be_appended_to():
     options = {"chat": True, "chat_template": template, "train_on": "all"}
     pack("one.jsonl", "chats", tokenizer=other_tokenizer(), **options)
     shutil.copytree(FORMAT_1, "old")
+    shutil.copy(FORMAT_1.parent / "tiny.jsonl", ".")
     for folder, source in (("chats", "two.jsonl"), ("old", "b.jsonl")):
         with memory_with(files_in(folder)) as memory:
             for out in (folder, memory.url):

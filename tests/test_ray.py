@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import fsspec.config
 import pytest
 import tokbale
 from support import (
@@ -24,6 +25,7 @@ from support import (
 from test_safety import numbered, receipts, wait_for
 from tokbale import Texts
 from tokbale.packing import on_ray
+from urls import files_in, memory_with
 
 LOOPBACK = "127.0.0.1"
 ORDERED = {
@@ -45,6 +47,8 @@ def cluster(tmp_path_factory):
         # Without this file a head node asks cloud metadata services where it is, reports or not.
         home = write(tmp_path_factory.mktemp("home") / "ray_bootstrap_config.yaml", "{}").parent
         patch.setenv("HOME", str(home))
+        # Nothing listens there. Only the driver's own setting leads a worker to a test's bucket.
+        patch.setenv("AWS_ENDPOINT_URL", f"http://{LOOPBACK}:1")
         node = {"num_cpus": 1, "node_ip_address": LOOPBACK, "object_store_memory": 100 << 20}
         nodes = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
         try:
@@ -206,3 +210,25 @@ def test_the_manuals_example():
     [(_, script)] = code_blocks(ROOT / "docs/scaling.md")
     run_shell(script.replace("openai-community/gpt2", str(TOKENIZER)))
     assert tokbale.open("bale", verify=True).info()["dropped"] == {"duplicate": 500}
+
+
+def test_a_bucket_needs_no_shared_folder_and_no_settings_on_the_workers(bucket, monkeypatch):
+    import ray
+
+    monkeypatch.setitem(fsspec.config.conf, "unused", {"option": 1})
+    monkeypatch.setenv("HF_TOKEN", "hf_dummysecret")
+    bucket.put("b.jsonl", Path("b.jsonl").read_bytes())
+
+    def check_settings(text):
+        assert os.environ["HF_TOKEN"] == "hf_dummysecret"
+        assert sys.modules["fsspec.config"].conf["unused"] == {"option": 1}
+        assert "hf_dummysecret" not in str(ray.get_runtime_context().runtime_env)
+        return text
+
+    options = {"dedup": True, "unit_bytes": 40_000, "cache_key": "same"}
+    sources = ["a.jsonl.gz", f"{bucket.url}/b.jsonl"]
+    pack(sources, f"{bucket.url}/bale", executor="ray", transform=check_settings, **options)
+    local = pack(sources, transform=lambda text: text, **options)
+    assert bucket.contents("bale") == files_in(local.path)
+    with pytest.raises(tokbale.FileError, match="cannot see it"), memory_with() as memory:
+        pack("a.jsonl.gz", memory.url, executor="ray")

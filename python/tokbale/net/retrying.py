@@ -26,6 +26,8 @@ _SPENT_LIMIT = re.compile(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)")
 def status_of(error: BaseException) -> int | None:
     response = getattr(error, "response", None)
     status = getattr(response, "status_code", None) or getattr(error, "status", None)
+    if type(error).__module__.startswith("gcsfs"):
+        status = getattr(error, "code", None)
     return status if isinstance(status, int) else None
 
 
@@ -48,6 +50,9 @@ def is_passing(error: BaseException) -> bool:
         cause = error.__cause__
         return cause is not None and status_of(cause) is not None and is_passing(cause)
     if isinstance(error, PermissionError | ValueError | ImportError | TypeError | Error):
+        return False
+    # So gcsfs words a 403.
+    if type(error) is OSError and str(error).startswith("Forbidden"):
         return False
     lasting = ("Credentials", "Offline", "Redirects", "ParamValidation")
     return not any(word in type(error).__name__ for word in lasting)

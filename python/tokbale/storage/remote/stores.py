@@ -51,4 +51,8 @@ def writer_at(url: str) -> "BucketWriter":
         from tokbale.storage.remote.writing_s3 import S3Writer
 
         return S3Writer(bucket)
+    if scheme in ("gs", "gcs"):
+        from tokbale.storage.remote.writing_gcs import GcsWriter
+
+        return GcsWriter(bucket)
     return BucketWriter(bucket)
