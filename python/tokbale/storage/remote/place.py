@@ -19,6 +19,7 @@ from tokbale.format import codec, names
 from tokbale.storage import sealed
 from tokbale.storage.remote.folder import WITHDRAWN_START
 from tokbale.storage.remote.writing import BucketWriter, Listed, Versioned, side_by_side
+from tokbale.support import background
 
 _TAG_DIGITS = 12
 _TAG = f"[0-9a-f]{{{_TAG_DIGITS}}}"
@@ -78,13 +79,13 @@ class Place(NamedTuple):
 
     @classmethod
     def look(cls, writer: BucketWriter, after: Callable[[], object] = tuple) -> Place:
-        """The manifest is read last, and `after` that call, so no work has a later base."""
+        """The manifest is read after the listing and `after`, so no work has a later base."""
         files, work = split_listing(writer.listing())
         journals = [file for file in work if file.is_journal]
-        reads = [partial(_read_journal, writer, file) for file in journals]
-        listed = dict(zip(journals, side_by_side(reads), strict=True))
         after()
-        return cls(files, work, read_manifest(writer), listed)
+        manifest = background.started(partial(read_manifest, writer))
+        listed = side_by_side(partial(_read_journal, writer, file) for file in journals)
+        return cls(files, work, manifest.result(), dict(zip(journals, listed, strict=True)))
 
     @property
     def manifest_text(self) -> bytes:

@@ -48,9 +48,9 @@ def writer_at(url: str) -> "BucketWriter":
 
     bucket = Bucket(url, {})
     if bucket.is_s3:
-        from tokbale.storage.remote.writing_s3 import S3Writer
+        from tokbale.storage.remote.writing_s3 import S3Writer, client_options
 
-        return S3Writer(bucket)
+        return S3Writer(Bucket(url, client_options()))
     if scheme in ("gs", "gcs"):
         from tokbale.storage.remote.writing_gcs import GcsWriter
 

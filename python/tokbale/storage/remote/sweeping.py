@@ -42,13 +42,16 @@ def sweep(
     dead = list(filter(is_dead, place.work))
     # Nothing would lead the next run to these, once the work is gone.
     writer.abort(upload for upload in unfinished.result() if is_abandoned(upload.name))
-    # A loser that is still copying its files in must run out of them before the strays go.
-    writer.delete(file.key for file in dead if not file.is_journal)
-    strays = listed_by_dead - {names.MANIFEST, *names_in(text)}
-    if strays and not _remove_strays(writer, strays, base, is_dead):
-        return [file for file in dead if not file.is_journal]
-    # These go last, since they are what proves the strays to be ours.
-    writer.delete(file.key for file in dead if file.is_journal)
+    left = dead
+    if strays := listed_by_dead - {names.MANIFEST, *names_in(text)}:
+        # A loser that is still copying its files in must run out of them before the strays go.
+        others = [file for file in dead if not file.is_journal]
+        writer.delete(file.key for file in others)
+        if not _remove_strays(writer, strays, base, is_dead):
+            return others
+        # These go last, since they are what proves the strays to be ours.
+        left = [file for file in dead if file.is_journal]
+    writer.delete(file.key for file in left)
     writer.remove_if_empty(names.WORK_FOLDER)
     return dead
 

@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from fsspec.asyn import sync
+from fsspec.config import conf
 
 from tokbale import _native
 from tokbale.errors import Error, FileError, MissingExtraError, file_errors
 from tokbale.net import retrying
 from tokbale.storage.remote.bucket import Bucket
+from tokbale.storage.remote.folder import TRIES_FOR_SOUND_BYTES
 from tokbale.storage.remote.store import MissingFileError
 from tokbale.storage.remote.writing import (
     BucketWriter,
@@ -44,10 +46,22 @@ _TRIES_IN_PARTS = 3
 Answer = dict[str, Any]
 
 
+def client_options() -> dict[str, Any]:
+    """A body's MD5 is signed, so neither side need hash it twice more. A user's settings win."""
+    from botocore.config import Config
+
+    config: dict[str, Any] = {"s3": {"payload_signing_enabled": False}}
+    if "request_checksum_calculation" in Config.OPTION_DEFAULTS:
+        config["request_checksum_calculation"] = "when_required"
+    return {"config_kwargs": {**config, **conf.get("s3", {}).get("config_kwargs", {})}}
+
+
 class S3Writer(BucketWriter):
     def __init__(self, bucket: Bucket) -> None:
         super().__init__(bucket)
         self._bucket_name, _, self._prefix = bucket.key("").partition("/")
+        # Until its answers show otherwise.
+        self._tags_are_digests = True
         self._room_for_parts = threading.Semaphore(_PARTS_AT_ONCE)
 
     def _call(
@@ -122,9 +136,18 @@ class S3Writer(BucketWriter):
         return bool(answer) or super()._put_if(name, content, old)
 
     def _send(self, method: str, name: str, body: bytes, digest: bytes, **more: Any) -> Answer:
-        """The store refuses a body that has lost its `digest` on the way."""
+        """S3 refuses a body that has lost its `digest`. In other stores the ETag shows it."""
         md5, key = base64.b64encode(digest).decode(), self._prefix + name
-        return self._call(method, name, len(body), Key=key, Body=body, ContentMD5=md5, **more)
+        for _ in range(TRIES_FOR_SOUND_BYTES):
+            answer = self._call(method, name, len(body), Key=key, Body=body, ContentMD5=md5, **more)
+            if not (answer and self._tags_are_digests) or digest.hex() in answer["ETag"].lower():
+                return answer
+            # The next try replaces what this one has written.
+            if more.pop("IfNoneMatch", None) or "IfMatch" in more:
+                more["IfMatch"] = answer["ETag"]
+        # So it is with encryption by KMS, among others.
+        self._tags_are_digests = False
+        return answer
 
     def prepare(self, path: Path) -> Outgoing:
         size = super().prepare(path).size
