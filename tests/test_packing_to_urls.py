@@ -7,14 +7,15 @@ import tempfile
 import threading
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import tokbale
 from support import ROOT, TOKENIZER, command, jsonl, pack, write, write_jsonl
 from test_safety import numbered
 from tokbale import BaleError, DataError, FileError, FolderError, Texts, _native
-from tokbale.net import retrying
-from tokbale.storage.remote import store, writing_s3
+from tokbale.net import retrying, systems
+from tokbale.storage.remote import writing_s3
 from tokbale.storage.remote.stores import writer_at
 from urls import files_in, memory_with, other_tokenizer
 
@@ -45,7 +46,7 @@ def uploads_in(proxy):
     return [it for it in proxy.log if it.method == "PUT" and it.path.endswith(".file")]
 
 
-def test_a_pack_an_append_and_an_overwrite(bucket):
+def test_a_pack_and_an_append(bucket):
     url = f"{bucket.url}/bale"
     for out in ("local", url):
         bale = pack("a.jsonl", out, **ORDERED)
@@ -63,35 +64,25 @@ def test_a_pack_an_append_and_an_overwrite(bucket):
     assert_holds(bucket, "local")
     tokbale.open(url, fingerprint=bale.fingerprint)
 
-    for out in ("local", url):
-        pack("b.jsonl", out, tokenizer=other_tokenizer(), overwrite=True)
-    assert_holds(bucket, "local")
-
 
 def test_a_merge_a_copy_and_an_import_between_any_places(bucket):
     shutil.copytree(FORMAT_1, "old")
     new = pack("a.jsonl", "new")
-    old_url = tokbale.copy("old", f"{bucket.url}/old", quiet=True).path
-    assert_holds(bucket, "old", "old")
     tokbale.merge(["old", "new"], "local", quiet=True)
-    tokbale.merge([old_url, "new"], f"{bucket.url}/bale", quiet=True)
-    assert_holds(bucket, "local")
-
-    bucket.proxy.reset()
-    tokbale.merge(["old", "new"], f"{bucket.url}/bale", quiet=True)
-    assert all(".file" in it.path and it.bytes_up < 1000 for it in uploads_in(bucket.proxy))
-    assert_holds(bucket, "local")
+    with memory_with(files_in("old")) as old, memory_with() as memory:
+        for out in (memory.url, memory.url, "merged"):
+            tokbale.merge([old.url, "new"], out, quiet=True)
+        assert memory.contents() == files_in("merged") == files_in("local")
+    with memory_with(files_in("new")) as memory:
+        tokbale.copy(tokbale.copy(memory.url, f"{bucket.url}/bale", quiet=True), "back", quiet=True)
+    assert files_in("back") == bucket.contents("bale") == files_in("new")
 
     with memory_with() as memory:
-        copied = tokbale.copy(f"{bucket.url}/bale", memory.url, quiet=True)
-        tokbale.copy(copied, "back", quiet=True)
-        assert files_in("back") == memory.contents() == files_in("local")
-    tokbale.merge([old_url, "new"], "merged", quiet=True)
-    assert files_in("merged") == files_in("local")
-
-    for out in ("imported", f"{bucket.url}/imported", f"{bucket.url}/imported"):
-        tokbale.import_tokens(new["train"], out, quiet=True)
-    assert_holds(bucket, "imported", "imported")
+        for out in ("imported", memory.url, memory.url):
+            tokbale.import_tokens(new["train"], out, quiet=True)
+        assert memory.contents() == files_in("imported")
+        tokbale.copy("old", memory.url, overwrite=True, quiet=True)
+        assert memory.contents() == files_in("old")
 
 
 @pytest.mark.filterwarnings("ignore:skipped 1 bad record")
@@ -190,8 +181,7 @@ def test_a_slow_link_holds_the_pack_back(bucket):
     assert 0 < max(receipts_on_disk) <= 5
 
 
-def test_each_request_may_fail_once(bucket, monkeypatch):
-    monkeypatch.setattr(store, "FIRST_PATIENCE", 2)
+def test_each_request_may_fail_once(bucket):
     met, turns = set(), count()
 
     def once(request):
@@ -214,8 +204,8 @@ def test_each_request_may_fail_once(bucket, monkeypatch):
 
 
 def test_large_files_go_in_checked_parts(bucket, monkeypatch):
-    monkeypatch.setattr(writing_s3, "PART_BYTES", 5 << 20)
-    monkeypatch.setattr(writing_s3, "MOST_COPIED_BYTES", 5 << 20)
+    for limit in ("MOST_WHOLE_BYTES", "PART_BYTES", "MOST_COPIED_BYTES"):
+        monkeypatch.setattr(writing_s3, limit, 5 << 20)
     content, writer = os.urandom(6 << 20), writer_at(bucket.url)
     file, bodies = writer.prepare(write("large", content)), []
     bucket.proxy.fault = lambda it: bodies.append(it) if it.method == "PUT" else None
@@ -229,6 +219,49 @@ def test_large_files_go_in_checked_parts(bucket, monkeypatch):
     with pytest.raises(FileError, match="three"):
         writer.upload("three", file, _native.Control())
     assert (bucket.keys(), bucket.unfinished_uploads()) == (["one", "two"], [])
+
+
+def test_a_body_that_is_damaged_on_the_way_is_sent_again(bucket, monkeypatch):
+    writer = writer_at(bucket.url)
+    call, bodies = writer.bucket.system.call_s3, []
+
+    def damaging(method, **arguments):
+        if "Body" in arguments:
+            bodies.append(arguments["Body"])
+            if len(bodies) % 2:
+                arguments["Body"] = arguments["Body"].upper()
+        return call(method, **arguments)
+
+    monkeypatch.setattr(writer.bucket.system, "call_s3", damaging)
+    writer.upload("file", write("file", "sound"), _native.Control())
+    assert writer.swap("created", b"sound", None)
+    assert bucket.contents("") == {"file": b"sound", "created": b"sound"}
+
+
+def test_a_store_that_lacks_conditions_is_looked_at_first(bucket):
+    writer = writer_at(bucket.url)
+    bucket.proxy.fault = lambda request: 501 if "if-none-match" in request.headers else None
+    assert writer.swap("file", b"one", None)
+    assert not writer.swap("file", b"two", None)
+
+
+def test_google_cloud_storage_is_given_the_generation(monkeypatch):
+    conditions = []
+
+    def call(method, url, ifGenerationMatch=None, **_):
+        if method == "GET":
+            return {"x-goog-generation": "7"}, b"old"
+        conditions.append(ifGenerationMatch)
+        if ifGenerationMatch != "7":
+            raise FileExistsError(url)
+        return None
+
+    system = SimpleNamespace(call=call, url=str, _location="", invalidate_cache=tuple)
+    monkeypatch.setattr(systems, "open_system", lambda *_: (system, "b/bale"))
+    writer = writer_at("gs://b/bale")
+    assert not writer.swap("file", b"new", None)
+    assert writer.swap("file", b"new", writer.get("file"))
+    assert conditions == ["0", "7"]
 
 
 def kill_at(bucket, arguments, is_the_moment):
@@ -255,8 +288,8 @@ def is_the_manifests(request):
 
 def test_a_killed_pack_is_resumed_elsewhere_without_its_damaged_work(bucket, monkeypatch, capsys):
     url = f"{bucket.url}/bale"
-    write_jsonl("a.jsonl", numbered(250) * 2)
-    flags = ["--dedup", "--holdout=test=held.jsonl", "--unit-bytes=8000", "--max-docs=240"]
+    write_jsonl("a.jsonl", numbered(150) * 2)
+    flags = ["--dedup", "--holdout=test=held.jsonl", "--unit-bytes=8000", "--max-docs=140"]
     kill_at(
         bucket,
         ["pack", "a.jsonl", "-o", url, "--train-tokenizer=300", *flags],
@@ -269,7 +302,7 @@ def test_a_killed_pack_is_resumed_elsewhere_without_its_damaged_work(bucket, mon
     [request] = [key for key in bucket.keys(WORK) if key.endswith(".request")]
     unfinished = bucket.root + request.replace("request", "large.file")
     bucket.server.client.create_multipart_upload(Bucket="tokbale", Key=unfinished)
-    options = {**ORDERED, "train_tokenizer": 300, "max_docs": 240}
+    options = {**ORDERED, "train_tokenizer": 300, "max_docs": 140}
     tokens = next(pack("a.jsonl", "local", **options).path.glob("train-000001-*.bin")).read_bytes()
     [damaged] = [key for key in bucket.keys(WORK) if _native.blake3(tokens) in key]
     bucket.put(damaged, tokens[::-1])

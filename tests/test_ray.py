@@ -225,7 +225,7 @@ def test_a_bucket_needs_no_shared_folder_and_no_settings_on_the_workers(bucket, 
         assert "hf_dummysecret" not in str(ray.get_runtime_context().runtime_env)
         return text
 
-    options = {"dedup": True, "unit_bytes": 40_000, "cache_key": "same"}
+    options = {"dedup": True, "cache_key": "same", "unit_bytes": 150_000}
     sources = ["a.jsonl.gz", f"{bucket.url}/b.jsonl"]
     pack(sources, f"{bucket.url}/bale", executor="ray", transform=check_settings, **options)
     local = pack(sources, transform=lambda text: text, **options)

@@ -9,7 +9,7 @@ from tokbale.support import background
 
 # While so much is on its way, whoever brings more waits.
 _MOST_BATCHES = 4
-_MOST_BYTES = 256 << 20
+_MOST_BYTES = 128 << 20
 # A request that was under way at Ctrl-C has so long to end.
 _LAST_SECONDS = 1.0
 

@@ -25,7 +25,7 @@ T = TypeVar("T")
 REQUESTS_AT_ONCE = 32
 _TRIES_FOR_EQUAL_BYTES = 4
 # A request may take its patience once more for each so many bytes that it moves.
-_BYTES_PER_PATIENCE = 2 << 20
+_BYTES_PER_PATIENCE = 4 << 20
 # The size of a file that is fetched whole is not known beforehand.
 _USUAL_WHOLE_BYTES = 4 << 20
 

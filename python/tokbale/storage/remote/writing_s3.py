@@ -6,7 +6,7 @@ import base64
 import hashlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,8 @@ from tokbale.storage.remote.writing import (
 )
 from tokbale.support import background
 
+# A file up to this size goes in one request, which costs a store least.
+MOST_WHOLE_BYTES = 128 << 20
 PART_BYTES = 16 << 20
 # S3's limits.
 MOST_COPIED_BYTES = 5 << 30
@@ -38,19 +40,27 @@ _MOST_PARTS = 10_000
 _MOST_DELETED = 1000
 
 _COPIED_PART_BYTES = 1 << 30
-# Of all files together, since each part is in memory while it is sent.
 _PARTS_AT_ONCE = 16
+# Of all files together, since a body is in memory while it is sent.
+_MOST_BYTES_AT_ONCE = 256 << 20
 # Another writer that clears up may abort an upload, which is then begun again.
 _TRIES_IN_PARTS = 3
 
 Answer = dict[str, Any]
 
 
+class _NotOfferedError(FileError):
+    pass
+
+
 def client_options() -> dict[str, Any]:
-    """A body's MD5 is signed, so neither side need hash it twice more. A user's settings win."""
+    """For a bucket that is written to. A user's own settings win."""
     from botocore.config import Config
 
-    config: dict[str, Any] = {"s3": {"payload_signing_enabled": False}}
+    # Each request has a deadline by its size, and a store may be silent all through a large copy.
+    config: dict[str, Any] = {"read_timeout": 3600}
+    # A body's MD5 is signed, so neither side need hash it twice more.
+    config["s3"] = {"payload_signing_enabled": False}
     if "request_checksum_calculation" in Config.OPTION_DEFAULTS:
         config["request_checksum_calculation"] = "when_required"
     return {"config_kwargs": {**config, **conf.get("s3", {}).get("config_kwargs", {})}}
@@ -62,7 +72,7 @@ class S3Writer(BucketWriter):
         self._bucket_name, _, self._prefix = bucket.key("").partition("/")
         # Until its answers show otherwise.
         self._tags_are_digests = True
-        self._room_for_parts = threading.Semaphore(_PARTS_AT_ONCE)
+        self._bytes_on_the_way, self._room = 0, threading.Condition()
 
     def _call(
         self,
@@ -85,6 +95,10 @@ class S3Writer(BucketWriter):
                     raise FileError(f"{self.url}: its bucket does not exist") from None
                 if status in refusals:
                     return {}
+                if status == 501:
+                    raise _NotOfferedError(
+                        f"{self.url / name}: the store does not offer this request ({method})"
+                    ) from None
                 if "Unknown parameter" in str(error):
                     raise MissingExtraError(
                         f"{self.url}: writing needs a newer s3fs: pip install -U s3fs aiobotocore"
@@ -129,38 +143,40 @@ class S3Writer(BucketWriter):
 
     def _put_if(self, name: str, content: bytes, old: Versioned | None) -> bool:
         condition = {"IfMatch": old.version} if old else {"IfNoneMatch": "*"}
-        answer = self._send(
-            "put_object", name, content, _md5(content), refusals=(404, 412, 501), **condition
-        )
-        # Some stores lack conditional writes, or one kind of them. Then the file is as it was.
-        return bool(answer) or super()._put_if(name, content, old)
+        send = partial(self._send, "put_object", name, content, _md5(content), refusals=(404, 412))
+        try:
+            return bool(send(**condition))
+        except _NotOfferedError:
+            return super()._put_if(name, content, old)
 
     def _send(self, method: str, name: str, body: bytes, digest: bytes, **more: Any) -> Answer:
         """S3 refuses a body that has lost its `digest`. In other stores the ETag shows it."""
         md5, key = base64.b64encode(digest).decode(), self._prefix + name
         for _ in range(TRIES_FOR_SOUND_BYTES):
             answer = self._call(method, name, len(body), Key=key, Body=body, ContentMD5=md5, **more)
+            if "kms" in answer.get("ServerSideEncryption", ""):
+                self._tags_are_digests = False
             if not (answer and self._tags_are_digests) or digest.hex() in answer["ETag"].lower():
                 return answer
             # The next try replaces what this one has written.
             if more.pop("IfNoneMatch", None) or "IfMatch" in more:
                 more["IfMatch"] = answer["ETag"]
-        # So it is with encryption by KMS, among others.
+        # Damage would not come each time.
         self._tags_are_digests = False
         return answer
 
     def prepare(self, path: Path) -> Outgoing:
         size = super().prepare(path).size
-        digests = tuple(_md5(_read(path, part)) for part in _parts(size, PART_BYTES))
+        digests = tuple(_md5(_read(path, part)) for part in _uploaded_parts(size))
         if len(digests) == 1:
             return Outgoing(path, size, digests, digests[0].hex())
         return Outgoing(path, size, digests, f"{_md5(b''.join(digests)).hex()}-{len(digests)}")
 
     def _upload(self, name: str, file: Outgoing, control: _native.Control) -> None:
-        parts = _parts(file.size, PART_BYTES)
+        parts = _uploaded_parts(file.size)
 
         def send(method: str, index: int, **more: Any) -> str:
-            with self._room_for_parts:
+            with self._room_for(len(parts[index])):
                 if control.is_cancelled():
                     raise KeyboardInterrupt
                 body = _read(file.path, parts[index])
@@ -170,6 +186,19 @@ class S3Writer(BucketWriter):
             send("put_object", 0)
         else:
             self._in_parts(name, len(parts), partial(send, "upload_part"))
+
+    @contextmanager
+    def _room_for(self, size: int) -> Iterator[None]:
+        with self._room:
+            while self._bytes_on_the_way and self._bytes_on_the_way + size > _MOST_BYTES_AT_ONCE:
+                self._room.wait()
+            self._bytes_on_the_way += size
+        try:
+            yield
+        finally:
+            with self._room:
+                self._bytes_on_the_way -= size
+                self._room.notify_all()
 
     def copy(self, source: str, name: str, size: int) -> None:
         original = {"Bucket": self._bucket_name, "Key": self._prefix + source}
@@ -221,7 +250,7 @@ class S3Writer(BucketWriter):
         side_by_side(partial(delete_some, keys[at : at + _MOST_DELETED]) for at in starts)
 
     def unfinished_uploads(self) -> list[Unfinished]:
-        """None for a writer without the right to list them."""
+        """There are none for a writer without the right to list them."""
         return list(self._unfinished_uploads())
 
     def _unfinished_uploads(self) -> Iterator[Unfinished]:
@@ -246,6 +275,10 @@ class S3Writer(BucketWriter):
     def _abort(self, upload: Unfinished, most_waits: int | None = None) -> None:
         place = {"Key": self._prefix + upload.name, "UploadId": upload.id}
         self._call("abort_multipart_upload", upload.name, 0, (403, 404), most_waits, **place)
+
+
+def _uploaded_parts(size: int) -> list[range]:
+    return _parts(size, MOST_WHOLE_BYTES if size <= MOST_WHOLE_BYTES else PART_BYTES)
 
 
 def _parts(size: int, usual_bytes: int) -> list[range]:
