@@ -84,12 +84,12 @@ def parser() -> argparse.ArgumentParser:
         add_flags=_add_export_flags,
     )
     add = command("merge", "join bales, split by split", "web code -o both").add_argument
-    add("bales", nargs="+", metavar="DIR", help="the bales, in order")
-    add("-o", "--out", required=True, metavar="DIR", help="the new bale's folder")
+    add("bales", nargs="+", metavar="DIR", help="their folders or URLs, in order")
+    add("-o", "--out", required=True, metavar="DIR", help="the new bale's folder or URL")
     _add_overwrite_and_quiet(add)
 
     add = command("copy", "copy a bale, and check the copy", "bale /scratch/bale").add_argument
-    add("out", metavar="OUT", help="the new folder")
+    add("out", metavar="OUT", help="the new folder or URL")
     _add_overwrite_and_quiet(add)
 
     command(
@@ -132,14 +132,14 @@ def _add_pack_flags(pack: argparse.ArgumentParser) -> None:
     from tokbale.format.settings import GROUPS
     from tokbale.packing.options import pack_options
 
-    _add_sources(pack, "the bale's folder")
+    _add_sources(pack, "the bale's folder or URL")
     _add_options(pack, pack_options(), GROUPS)
 
 
 def _add_import_flags(command: argparse.ArgumentParser) -> None:
     from tokbale.packing.importing.options import ImportOptions
 
-    _add_sources(command, "the bale's folder")
+    _add_sources(command, "the bale's folder or URL")
     _add_options(command, options_of(ImportOptions))
 
 
