@@ -63,13 +63,13 @@ class BaleFolder(Folder, WritableFolder):
         self.staging.check()
         with os.scandir(self.path) as scan:
             entries = [entry for entry in scan if not is_system_file(entry.name)]
-        own = self._own_among({entry.name for entry in entries if not entry.is_dir()})
+        own = self.own_among({entry.name for entry in entries if not entry.is_dir()})
         others = {entry.name for entry in entries} - {*own, names.LOCK, names.WORK_FOLDER}
         # Without the lock, a commit may have removed some since they were listed.
-        self._refuse_any(name for name in others if os.path.lexists(self.path / name))
+        self.refuse_any(name for name in others if os.path.lexists(self.path / name))
         return sorted(own)
 
-    def _listed(self) -> set[str]:
+    def listed_names(self) -> set[str]:
         """By the manifests, in the order in which a commit moves them, and by its journal."""
         listed = _names_in(self.work.path / names.MANIFEST)
         listed |= _names_in(self.path / names.MANIFEST)
@@ -80,14 +80,14 @@ class BaleFolder(Folder, WritableFolder):
             )
         return listed
 
-    def _was_committing(self) -> bool:
+    def was_committing(self) -> bool:
         has_traces = any(
             (self.work.path / name).exists() for name in (names.MANIFEST, _OLD_JOURNAL)
         )
         return has_traces or self.staging.has_pending_commit()
 
     def finish_commit(self) -> bool:
-        if self._was_committing() and self.staging.journal() is None:
+        if self.was_committing() and self.staging.journal() is None:
             # It cannot be finished, and only its work folder still proves the stray files ours.
             strays = set(self.bale_files())
             if standing := _names_in(self.path / names.MANIFEST):

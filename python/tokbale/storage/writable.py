@@ -76,25 +76,25 @@ class WritableFolder(ReadableFolder):
         """What the manifest here calls itself, with no check."""
 
     @abstractmethod
-    def _listed(self) -> set[str]:
+    def listed_names(self) -> set[str]:
         """The names that a manifest or a commit's journal has."""
 
     @abstractmethod
-    def _was_committing(self) -> bool: ...
+    def was_committing(self) -> bool: ...
 
-    def _refuse_any(self, others: Iterable[str]) -> None:
+    def refuse_any(self, others: Iterable[str]) -> None:
         if left := sorted(others):
             listed = some(left, 3)
             raise FolderError(
                 f"{self.path}: it holds other things than a bale ({listed}). Choose another folder"
             )
 
-    def _own_among(self, found: set[str]) -> set[str]:
+    def own_among(self, found: set[str]) -> set[str]:
         """A name proves nothing: a manifest or journal must list the file, or its hash fit."""
-        listed = self._listed()
+        listed = self.listed_names()
         alike = set(filter(names.is_shard_file, found))
         shards = alike & listed
-        if alike - listed and (self._was_committing() or not self._has_sound_manifest()):
+        if alike - listed and (self.was_committing() or not self._has_sound_manifest()):
             shards.update(self._named_by_their_hashes(alike - listed))
         if not shards and self.format() != manifest.FORMAT:
             return set()

@@ -41,7 +41,7 @@ class RemoteBaleFolder(RemoteFolder, WritableFolder):
     def _look(self) -> None:
         self._place = place = Place.look(self._writer)
         found = {name for name in place.files if "/" not in name}
-        self._own = self._own_among(found) | (place.journaled() & found)
+        self._own = self.own_among(found) | (place.journaled() & found)
         if place.is_withdrawn:
             self._own.add(names.MANIFEST)
 
@@ -65,7 +65,7 @@ class RemoteBaleFolder(RemoteFolder, WritableFolder):
             folder, _, inner = name.partition("/")
             if folder == names.WORK_FOLDER and inner:
                 raise not_ours(self.work.shown, f"it holds {inner}")
-        self._refuse_any({name.partition("/")[0] for name in others})
+        self.refuse_any({name.partition("/")[0] for name in others})
         # What a commit had brought in before it was cut short is no bale yet.
         if place.is_withdrawn or (not place.manifest and self._own <= place.journaled()):
             return []
@@ -86,10 +86,10 @@ class RemoteBaleFolder(RemoteFolder, WritableFolder):
     def format(self) -> str | None:
         return codec.format_in(self._place.manifest_text)
 
-    def _listed(self) -> set[str]:
+    def listed_names(self) -> set[str]:
         return names_in(self._place.manifest_text) | self._place.journaled()
 
-    def _was_committing(self) -> bool:
+    def was_committing(self) -> bool:
         return bool(self._place.journals)
 
     def is_at_rest(self) -> bool:

@@ -18,7 +18,6 @@ from tokbale import _native
 from tokbale.errors import Error, FileError, MissingExtraError, file_errors
 from tokbale.net import retrying
 from tokbale.storage.remote.bucket import Bucket
-from tokbale.storage.remote.folder import TRIES_FOR_SOUND_BYTES
 from tokbale.storage.remote.store import MissingFileError
 from tokbale.storage.remote.writing import (
     BucketWriter,
@@ -45,6 +44,7 @@ _PARTS_AT_ONCE = 16
 _MOST_BYTES_AT_ONCE = 256 << 20
 # Another writer that clears up may abort an upload, which is then begun again.
 _TRIES_IN_PARTS = 3
+_TRIES_FOR_A_SOUND_BODY = 3
 
 Answer = dict[str, Any]
 
@@ -152,7 +152,7 @@ class S3Writer(BucketWriter):
     def _send(self, method: str, name: str, body: bytes, digest: bytes, **more: Any) -> Answer:
         """S3 refuses a body that has lost its `digest`. In other stores the ETag shows it."""
         md5, key = base64.b64encode(digest).decode(), self._prefix + name
-        for _ in range(TRIES_FOR_SOUND_BYTES):
+        for _ in range(_TRIES_FOR_A_SOUND_BODY):
             answer = self._call(method, name, len(body), Key=key, Body=body, ContentMD5=md5, **more)
             if "kms" in answer.get("ServerSideEncryption", ""):
                 self._tags_are_digests = False
