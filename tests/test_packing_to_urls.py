@@ -256,7 +256,7 @@ def test_google_cloud_storage_is_given_the_generation(monkeypatch):
             raise FileExistsError(url)
         return None
 
-    system = SimpleNamespace(call=call, url=str, _location="", invalidate_cache=tuple)
+    system = SimpleNamespace(call=call, url=str, base="", invalidate_cache=tuple)
     monkeypatch.setattr(systems, "open_system", lambda *_: (system, "b/bale"))
     writer = writer_at("gs://b/bale")
     assert not writer.swap("file", b"new", None)

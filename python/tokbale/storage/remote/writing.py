@@ -117,7 +117,7 @@ class BucketWriter:
         return Versioned(bytes(content))
 
     def put(self, name: str, content: bytes) -> None:
-        self._write("pipe_file", name, len(content), self.bucket.key(name), content)
+        self.write_with("pipe_file", name, len(content), self.bucket.key(name), content)
 
     def swap(self, name: str, content: bytes, old: Versioned | None) -> bool:
         """Writes only if the file is still `old`, or for None absent. Whether it has `content`.
@@ -146,7 +146,7 @@ class BucketWriter:
         background.result(partial(self._upload, name, outgoing, control), control)
 
     def _upload(self, name: str, file: Outgoing, control: _native.Control) -> None:
-        self._write("put_file", name, file.size, str(file.path), self.bucket.key(name))
+        self.write_with("put_file", name, file.size, str(file.path), self.bucket.key(name))
 
     def copy(self, source: str, name: str, size: int) -> None:
         """Within the store, if that can. It raises `MissingFileError` if `source` is gone."""
@@ -161,7 +161,9 @@ class BucketWriter:
 
         self.bucket.retried(source, request)
 
-    def _write(self, method: str, name: str, size: int, *arguments: object, **options: Any) -> None:
+    def write_with(
+        self, method: str, name: str, size: int, *arguments: object, **options: Any
+    ) -> None:
         system = self.bucket.system
 
         def request(patience: float) -> None:

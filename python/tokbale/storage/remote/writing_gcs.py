@@ -45,10 +45,11 @@ class GcsWriter(BucketWriter):
 
         def request(patience: float) -> bool:
             system = self.bucket.system
+            server = system.base.removesuffix("/storage/v1/")
             try:
                 system.call(
                     "POST",
-                    f"{system._location}/upload/storage/v1/b/{bucket_name}/o",
+                    f"{server}/upload/storage/v1/b/{bucket_name}/o",
                     uploadType="multipart",
                     ifGenerationMatch=generation,
                     headers={"Content-Type": f"multipart/related; boundary={boundary}"},
@@ -72,4 +73,4 @@ class GcsWriter(BucketWriter):
 
     def _upload(self, name: str, file: Outgoing, control: _native.Control) -> None:
         paths = str(file.path), self.bucket.key(name)
-        self._write("put_file", name, file.size, *paths, consistency="md5")
+        self.write_with("put_file", name, file.size, *paths, consistency="md5")

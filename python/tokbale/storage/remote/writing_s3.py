@@ -123,20 +123,20 @@ class S3Writer(BucketWriter):
             place = {"ContinuationToken": page["NextContinuationToken"]}
 
     def _get(self, name: str, seconds: float) -> Versioned:
-        system = self.bucket.system
+        system, place = (
+            self.bucket.system,
+            {"Bucket": self._bucket_name, "Key": self._prefix + name},
+        )
+        # One request gives both, so the version is certain to be that of the content.
+        answer = system.call_s3("get_object", timeout=seconds, **place, **system.req_kw)
 
-        async def get() -> Versioned:
-            # One request gives both, so the version is certain to be that of the content.
-            answer = await system._call_s3(
-                "get_object", Bucket=self._bucket_name, Key=self._prefix + name, **system.req_kw
-            )
+        async def body() -> bytes:
             try:
-                return Versioned(await answer["Body"].read(), answer["ETag"])
+                return bytes(await answer["Body"].read())
             finally:
                 answer["Body"].close()
 
-        found: Versioned = sync(system.loop, get, timeout=seconds)
-        return found
+        return Versioned(sync(system.loop, body, timeout=seconds), answer["ETag"])
 
     def put(self, name: str, content: bytes) -> None:
         self._send("put_object", name, content, _md5(content))
