@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import yaml
+from hub_uploads import Uploads, entry
 
 PAGE = 2
 
@@ -32,6 +33,7 @@ class Hub(ThreadingHTTPServer):
         self.parses_cards = True
         # With a list, files are sent from elsewhere, and it gains each path that is asked for.
         self.redirects = None
+        self.uploads = Uploads(self)
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def commit(self, repo, files):
@@ -42,12 +44,14 @@ class Hub(ThreadingHTTPServer):
         self.commits[sha], self.branches[repo] = files, sha
         return sha
 
+    def head(self, repo, revision):
+        """In `branches`, a repository's name stands for its main branch."""
+        if revision in (None, "main"):
+            return self.branches[repo]
+        return self.branches.get(f"{repo}@{revision}", revision)
+
     def handle_error(self, *_):
         """Clients hang up on purpose."""
-
-
-def entry(name, data):
-    return {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -87,13 +91,15 @@ class Handler(BaseHTTPRequestHandler):
             return served(self) if callable(served) else self.send_content(served)
         if address.path.startswith("/api/") and hub.api_mishaps:
             return self.fail(hub.api_mishaps.pop(0))
+        if hub.uploads.answer(self, address.path, body):
+            return None
         found = re.fullmatch(
             r"(?:/api)?/datasets/([^/]+/[^/]+)(?:/([\w-]+)/([^/]+)/?(.*))?", unquote(address.path)
         )
         if not found or found[1] not in hub.branches:
             return self.refuse("RepoNotFound")
         repo, route, revision, path = found.groups()
-        sha = hub.branches[repo] if revision in (None, "main") else revision
+        sha = hub.head(repo, revision)
         if sha not in hub.commits:
             return self.refuse("RevisionNotFound")
         files = hub.commits[sha]
@@ -130,7 +136,7 @@ class Handler(BaseHTTPRequestHandler):
         etag = f'"{entry(path, files[path])["oid"]}"'
         return self.send_content(files[path], {"ETag": etag, "X-Repo-Commit": sha})
 
-    do_HEAD = do_POST = do_GET
+    do_HEAD = do_POST = do_PUT = do_GET
 
     def send_content(self, data, headers=None, shift=0):
         """A range starts `shift` bytes from where it was asked to."""

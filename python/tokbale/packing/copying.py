@@ -8,7 +8,7 @@ from tokbale.packing.writer import Draft
 from tokbale.storage.output import output_at
 from tokbale.storage.staging import Move
 from tokbale.storage.stored_bale import StoredBale
-from tokbale.support.files import StrPath
+from tokbale.support.files import StrPath, url_in
 from tokbale.support.terminal import Reporter
 
 
@@ -17,6 +17,11 @@ def copy(
 ) -> Bale:
     """Copy a bale to the folder or URL `out`, where it appears whole and with each file checked."""
     source = opened(bale)
+    if (url := url_in(out)) and url.startswith("hf://"):
+        from tokbale.packing.to_hub import copy_to_hub
+
+        text = _manifest_text(source)
+        return bale_of(copy_to_hub(source.folder, text, url, overwrite, Reporter(quiet)))
     fresh = FreshBale(output_at(out), overwrite, Reporter(quiet), rereads=True)
     fresh.check_apart_from(source)
     text = _manifest_text(source)
