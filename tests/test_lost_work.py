@@ -183,7 +183,7 @@ def test_mending_what_training_never_read_keeps_the_tokenizer(monkeypatch):
 SIGNALLED_EXPORT = """
 import os, signal, sys
 from tokbale import cli
-from tokbale.export import run
+from tokbale.export import target
 from tokbale.storage.staging import Staging
 
 def signalled(function):
@@ -193,7 +193,7 @@ def signalled(function):
         return function(*arguments)
     return call
 
-run.file_sizes, Staging.clear = signalled(run.file_sizes), signalled(Staging.clear)
+target.file_sizes, Staging.clear = signalled(target.file_sizes), signalled(Staging.clear)
 {setup}
 sys.argv[1:] = ["export", {bale!r}, "-o", "out", "--format=megatron", "--overwrite"]
 sys.exit(cli.main({arguments}))

@@ -193,7 +193,7 @@ def _add_show_flags(show: argparse.ArgumentParser) -> None:
 def _add_export_flags(export: argparse.ArgumentParser) -> None:
     from tokbale.export.options import FORMATS, ExportOptions
 
-    export.add_argument("-o", "--out", required=True, help="the folder to make")
+    export.add_argument("-o", "--out", required=True, help="the folder or URL to make")
     export.add_argument("--format", required=True, choices=FORMATS)
     _add_options(export, options_of(ExportOptions))
 

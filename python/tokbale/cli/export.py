@@ -3,16 +3,16 @@ from typing import Any
 
 from tokbale.data.bale import Bale
 from tokbale.export import flat, ownership
+from tokbale.export.target import sizes_at
 from tokbale.format.names import TRAIN
 from tokbale.format.values import ID_BYTES
-from tokbale.storage.whole_folder import file_sizes
 from tokbale.support.terminal import Reporter, plural, short, table
 
 
 def run(folder: str, format: str, **options: Any) -> None:
     bale, reporter = Bale(folder), Reporter(quiet=False)
     out = bale.export(format=format, **options)
-    sizes = file_sizes(out)
+    sizes = sizes_at(options["out"])
     sizes.pop(ownership.RECORD, None)
     written = [(name, short(size, "B")) for name, size in sizes.items()]
     reporter.say([f"exported {out}:", *table(written, "  ").splitlines()])
@@ -20,7 +20,7 @@ def run(folder: str, format: str, **options: Any) -> None:
         reporter.say(advice)
 
 
-def _advice(bale: Bale, format: str, out: Path, sizes: dict[str, int]) -> str | None:
+def _advice(bale: Bale, format: str, out: Path | str, sizes: dict[str, int]) -> str | None:
     """What the format's trainer must be told, and cannot read from the files."""
     # A larger vocabulary has had its warning.
     if format == "bin" and bale.vocab_size <= flat.NANOGPT_VOCAB_SIZE:
@@ -34,6 +34,7 @@ def _advice(bale: Bale, format: str, out: Path, sizes: dict[str, int]) -> str | 
     # So has one of several splits.
     if format == "datatrove" and sum(name.endswith(".ds") for name in sizes) == 1:
         return "for nanotron, export with --format nanotron"
-    if format == "nanotron" and (out / TRAIN).is_dir():
-        return f"give nanotron dataset_folder: {(out / TRAIN).absolute()}"
+    if format == "nanotron" and f"{TRAIN}/{TRAIN}.ds" in sizes:
+        train = (out / TRAIN).absolute() if isinstance(out, Path) else f"{out}/{TRAIN}"
+        return f"give nanotron dataset_folder: {train}"
     return None

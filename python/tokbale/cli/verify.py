@@ -1,4 +1,4 @@
-from tokbale.format import arrays
+from tokbale.format import arrays, codec
 from tokbale.printable import inert
 from tokbale.storage import verification
 from tokbale.storage.folder import Folder
@@ -12,18 +12,22 @@ from tokbale.support.terminal import Reporter, plural, short
 
 def run(folder: str) -> None:
     found = folder_at(folder)
-    is_export = isinstance(found, Folder) and found.format() == arrays.FORMAT
-    content = _verified_export(folder) if is_export else _verified_bale(found)
+    if isinstance(found, Folder):
+        is_export = found.format() == arrays.FORMAT
+    else:
+        is_export = codec.format_in(found.manifest_text()) == arrays.FORMAT
+    content = _verified_export(found) if is_export else _verified_bale(found)
     print(inert(f"{redacted(folder)}: ok, {content}"))
 
 
-def _verified_export(folder: str) -> str:
-    from tokbale.export.arrays import load_arrays
+def _verified_export(folder: ReadableFolder) -> str:
+    from tokbale.export.arrays import verify
 
-    loaded, manifest = load_arrays(folder)
-    splits = manifest["splits"]
-    rows = plural(sum(len(loaded[name]) for name in splits), "row")
-    return f"{rows} in {', '.join(splits)}{', with masks' if len(loaded) > len(splits) else ''}"
+    manifest = verify(folder)
+    splits = manifest.splits
+    rows = plural(sum(split.windows for split in splits.values()), "row")
+    masks = ", with masks" if len(manifest.hashes) > len(splits) else ""
+    return f"{rows} in {', '.join(splits)}{masks}"
 
 
 def _verified_bale(folder: ReadableFolder) -> str:

@@ -121,8 +121,11 @@ class Bale(Mapping[str, "Documents"]):
         seed: int | None = None,
         drop_mask: bool = False,
         overwrite: bool = False,
-    ) -> Path:
-        """Write it to `out` as `npy`, `bin`, `megatron`, `llmc`, `datatrove` or `nanotron`."""
+    ) -> Path | str:
+        """Write it to `out` as `npy`, `bin`, `megatron`, `llmc`, `datatrove` or `nanotron`.
+
+        `out` is a folder or a URL. It returns that, a URL as text and without any credential.
+        """
         keywords = locals()
         from tokbale.data.documents import store_of
         from tokbale.data.exporting import export_splits

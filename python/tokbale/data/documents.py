@@ -146,7 +146,7 @@ class Documents:
         """All of them, in an order that follows from `seed` and their count."""
         return self._view(choices.Shuffled(checks.integer("seed", seed, 0, 2**64 - 1)))
 
-    def export(self, out: StrPath, format: str, **options: Any) -> Path:
+    def export(self, out: StrPath, format: str, **options: Any) -> Path | str:
         """As `Bale.export`, for these documents alone. Their files have their split's name."""
         from tokbale.data.exporting import export_splits
         from tokbale.export.options import ExportOptions

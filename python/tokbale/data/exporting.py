@@ -12,8 +12,9 @@ from tokbale.export.mixture import MixtureRequest
 from tokbale.export.options import ExportOptions
 from tokbale.export.request import ExportRequest
 from tokbale.export.run import export, export_rows
+from tokbale.export.target import place_of
 from tokbale.storage.stored_bale import StoredBale
-from tokbale.support.files import StrPath, local_path
+from tokbale.support.files import StrPath, Url
 
 
 def export_splits(
@@ -23,7 +24,7 @@ def export_splits(
     format: str,
     options: ExportOptions,
     vocab_size: int,
-) -> Path:
+) -> Path | Url:
     if options.where:
         stores = dict(zip(stores, matching(list(stores.values()), options.where), strict=True))
     if not any(map(len, stores.values())):
@@ -34,25 +35,24 @@ def export_splits(
         splits=stores,
         lay_out=lambda split, settings: ServableLayout(stores[split], settings),
         options=options,
-        out=local_path(out),
+        out=place_of(out),
     )
-    export(request, format)
+    export(request, out, format)
     return request.out
 
 
 def export_mixture(
     rows: ServableRows, out: StrPath, format: str, drop_mask: bool, overwrite: bool
-) -> Path:
+) -> Path | Url:
     request = MixtureRequest(
         rows,
         members=[(leaf.documents, leaf.settings.layout) for leaf in rows.leaves],
         vocab_size=_vocab_size(rows.leaves),
         drop_mask=bool(drop_mask),
         overwrite=bool(overwrite),
-        out=local_path(out),
     )
-    export_rows(request, format)
-    return request.out
+    export_rows(request, out, format)
+    return place_of(out)
 
 
 def _vocab_size(leaves: Sequence[Leaf]) -> int:

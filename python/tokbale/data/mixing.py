@@ -181,7 +181,7 @@ class Mixture(Rows):
 
     def export(
         self, out: files.StrPath, format: str, *, drop_mask: bool = False, overwrite: bool = False
-    ) -> Path:
+    ) -> Path | str:
         """Write the rows, in their order, to `out` as the train split of `npy`, `bin` or `llmc`."""
         from tokbale.data.exporting import export_mixture
 

@@ -12,16 +12,17 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 
 from tokbale import _native, kernels
-from tokbale.errors import BaleError, ValidationError
+from tokbale.errors import ArgumentError, BaleError, ValidationError
 from tokbale.export import pieces
-from tokbale.export.output import created, write_file
+from tokbale.export.output import NewFolder
 from tokbale.export.protocols import ExportedRows
 from tokbale.export.request import ExportRequest
 from tokbale.format import arrays, codec, identities, names
 from tokbale.format.arrays import MASK_SUFFIX, ArrayEntry, ArrayRules, ArraysManifest
 from tokbale.format.manifest import Manifest
-from tokbale.format.values import ListedFile
+from tokbale.format.values import ID_BYTES, ListedFile
 from tokbale.storage.folder import Folder
+from tokbale.storage.readable import ReadableFolder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import files
 from tokbale.support.buffers import Array, as_bytes
@@ -45,7 +46,7 @@ class WrittenRows(NamedTuple):
     mask_sha256: str | UnsetType
 
 
-def write(request: ExportRequest, folder: Path) -> None:
+def write(request: ExportRequest, folder: NewFolder) -> None:
     bale, options = request.manifest, request.options
     describe(
         folder,
@@ -78,9 +79,11 @@ def origin_of(bale: Manifest) -> Origin:
     )
 
 
-def describe(folder: Path, bale: StoredBale, splits: dict[str, ArrayEntry], **keys: Any) -> None:
+def describe(
+    folder: NewFolder, bale: StoredBale, splits: dict[str, ArrayEntry], **keys: Any
+) -> None:
     """Writes the tokenizer of `bale`, and the manifest. `keys` are the rest of that."""
-    write_file(folder / names.TOKENIZER, [bale.read_checked(names.TOKENIZER)])
+    folder.write(names.TOKENIZER, [bale.read_checked(names.TOKENIZER)])
     tokenizer = bale.manifest.tokenizer
     has_masks = any(split.mask_sha256 is not UNSET for split in splits.values())
     described = ArraysManifest(
@@ -93,10 +96,10 @@ def describe(folder: Path, bale: StoredBale, splits: dict[str, ArrayEntry], **ke
         splits=splits,
         **keys,
     )
-    write_file(folder / names.MANIFEST, [codec.encode(described)])
+    folder.write(names.MANIFEST, [codec.encode(described)])
 
 
-def _write_split(request: ExportRequest, split: str, folder: Path) -> ArrayEntry:
+def _write_split(request: ExportRequest, split: str, folder: NewFolder) -> ArrayEntry:
     bale, rows, seed = request.manifest, request.rows(split), request.options.shuffle_seed
     rows.warn_if_empty()
     is_padded = request.row_settings.layout == "padded"
@@ -116,7 +119,7 @@ def _write_split(request: ExportRequest, split: str, folder: Path) -> ArrayEntry
 
 
 def write_rows(
-    folder: Path,
+    folder: NewFolder,
     split: str,
     rows: ExportedRows,
     seed: int | None,
@@ -138,23 +141,28 @@ def write_rows(
             yield array
 
     shape = len(rows), rows.width
-    array_sha256 = _write_array(folder / f"{split}.npy", rows.dtype, shape, watched_ids())
+    array_sha256 = _write_array(folder, f"{split}.npy", rows.dtype, shape, watched_ids())
     mask_sha256: str | UnsetType = UNSET
     if with_mask:
-        path = folder / f"{split}{MASK_SUFFIX}.npy"
-        mask_sha256 = _write_array(path, np.dtype(bool), shape, pieces.row_masks(rows, seed))
+        name, masks = f"{split}{MASK_SUFFIX}.npy", pieces.row_masks(rows, seed)
+        mask_sha256 = _write_array(folder, name, np.dtype(bool), shape, masks)
     return WrittenRows(array_sha256, ArrayRules(bos, pad), mask_sha256)
 
 
 def _write_array(
-    path: Path, dtype: np.dtype[Any], shape: tuple[int, int], parts: Iterable[Array]
+    folder: NewFolder,
+    name: str,
+    dtype: np.dtype[Any],
+    shape: tuple[int, int],
+    parts: Iterable[Array],
 ) -> str:
     """Returns the file's SHA-256."""
     header = io.BytesIO()
     described = {"descr": dtype.str, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(header, described)  # type: ignore[no-untyped-call,unused-ignore]
     hasher = hashlib.sha256(header.getvalue())
-    with created(path) as output, ThreadPoolExecutor(1) as pool:
+    size = header.tell() + shape[0] * shape[1] * dtype.itemsize
+    with folder.created(name, size) as output, ThreadPoolExecutor(1) as pool:
         output.write(header.getvalue())
         for array in parts:
             hashed = pool.submit(hasher.update, as_bytes(array).data)
@@ -177,6 +185,11 @@ def load_arrays(folder: files.StrPath) -> tuple[dict[str, Array], dict[str, Any]
     A split's mask, if it has one, is the array `SPLIT.mask`.
     Checks the hashes, shapes and dtypes, BOS in column 0, the ids' range and the padding first.
     """
+    if url := files.url_in(folder):
+        raise ArgumentError(
+            f"{files.Url.shown(url)}: it is a URL, and load_arrays maps local files. Download the "
+            "export first, or train from the bale, which tokbale.open reads at a URL"
+        )
     export = Folder(files.local_path(folder))
     text = export.manifest_text()
     manifest = codec.decode_arrays(text, export.path / names.MANIFEST)
@@ -190,6 +203,27 @@ def load_arrays(folder: files.StrPath) -> tuple[dict[str, Array], dict[str, Any]
             loaded[name] = _load(path, "bool", (split.windows, manifest.max_length))
         _check_hash(export, path.name, sha256)
     return loaded, json.loads(text)
+
+
+def verify(export: ReadableFolder) -> ArraysManifest:
+    """At a URL it checks only the hashes. The other rules held when those were taken."""
+    manifest = codec.decode_arrays(export.manifest_text(), export.path / names.MANIFEST)
+    if isinstance(export, Folder):
+        load_arrays(export.path.absolute())
+        return manifest
+    from tokbale.storage.remote.folder import RemoteFolder
+    from tokbale.storage.remote.hashing import has_sha256
+
+    assert isinstance(export, RemoteFolder)
+    listed = [ListedFile(names.TOKENIZER, 0, "sha256", manifest.tokenizer_sha256)]
+    for name, sha256 in manifest.hashes.items():
+        cells = manifest.splits[name.removesuffix(MASK_SUFFIX)].windows * manifest.max_length
+        least_bytes = cells * ID_BYTES[manifest.dtype] if name in manifest.splits else cells
+        listed.append(ListedFile(f"{name}.npy", least_bytes, "sha256", sha256))
+    for file in listed:
+        if not has_sha256(export.store, file.name, file.bytes, file.hash):
+            raise export.differs(file)
+    return manifest
 
 
 def _check_hash(export: Folder, name: str, sha256: str) -> None:

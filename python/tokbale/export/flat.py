@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from tokbale.errors import ArgumentError, DataError, warn
-from tokbale.export.output import Span, created, cut, size_of, write_file
+from tokbale.export.output import NewFolder, Span, cut, size_of
 from tokbale.export.request import ExportRequest
 from tokbale.format.values import ID_BYTES, IdFormat
 from tokbale.support.buffers import Array
@@ -73,7 +73,7 @@ def warn_for_nanogpt(dtype: str, vocab_size: int) -> None:
         warn(f"ids may pass what nanoGPT can embed. {nanogpt_advice(vocab_size)}")
 
 
-def write_bin(request: ExportRequest, folder: Path) -> None:
+def write_bin(request: ExportRequest, folder: NewFolder) -> None:
     manifest, stems = request.manifest, file_stems(request.splits)
     seq_len, val_tail = request.options.seq_len, request.options.val_tail
     warn_for_nanogpt(manifest.dtype, request.vocab_size)
@@ -92,7 +92,7 @@ def write_bin(request: ExportRequest, folder: Path) -> None:
     tokens = {}
     for split, stem in stems.items():
         if seq_len is None:
-            write_file(folder / f"{stem}.bin", request.document_tokens(split))
+            request.write_tokens(split, folder, f"{stem}.bin")
             tokens[stem] = request.splits[split].tokens
             continue
         rows = request.rows(split)
@@ -107,11 +107,12 @@ def write_bin(request: ExportRequest, folder: Path) -> None:
             )
         rows.warn_if_empty()
         for name, chosen in parts.items():
-            write_file(folder / f"{name}.bin", request.row_tokens(split, rows, chosen))
             tokens[name] = len(chosen) * rows.width
+            size = tokens[name] * ID_BYTES[manifest.dtype]
+            folder.write(f"{name}.bin", request.row_tokens(split, rows, chosen), size=size)
     documents = sum(len(request.splits[split]) for split in stems)
     meta = meta_text(tokens, manifest.dtype, request.vocab_size, seq_len, documents)
-    write_file(folder / META, [meta])
+    folder.write(META, [meta])
 
 
 def _llmc_shard_sizes(total: int) -> list[int]:
@@ -140,12 +141,12 @@ def check_for_llmc(dtype: str, vocab_size: int, all_ids: Iterable[IdFormat]) -> 
 
 
 def write_llmc_shards(
-    folder: Path, stem: str, dtype: str, pieces: Iterator[Array | Span], total: int
+    folder: NewFolder, stem: str, dtype: str, pieces: Iterator[Array | Span], total: int
 ) -> None:
     """`pieces` hold `total` tokens."""
     rest = None
     for number, tokens in enumerate(_llmc_shard_sizes(total)):
-        with created(folder / f"{stem}_{number:06}.bin") as output:
+        with folder.created(f"{stem}_{number:06}.bin") as output:
             output.write(LLMC_HEADER.pack(*LLMC_KINDS[dtype], tokens))
             room = tokens * ID_BYTES[dtype]
             while room:
@@ -156,11 +157,20 @@ def write_llmc_shards(
                 room -= size_of(piece)
 
 
-def write_llmc(request: ExportRequest, folder: Path) -> None:
+def first_of_several_shards(names: Collection[str]) -> list[str]:
+    """Among an export's files, the first of each run of llm.c's shards that has a second."""
+    seconds = [name for name in names if name.endswith("_000001.bin")]
+    firsts = [name.removesuffix("1.bin") + "0.bin" for name in seconds]
+    return [name for name in firsts if name in names]
+
+
+def write_llmc(request: ExportRequest, folder: NewFolder) -> None:
     manifest, stems = request.manifest, file_stems(request.splits)
     check_for_llmc(manifest.dtype, request.vocab_size, [manifest.ids])
     path = request.folder.path
-    name = re.sub(r"[^\w.-]", "-", (path.resolve() if isinstance(path, Path) else path).name)
+    # The name of a data set on the Hub has its commit after it.
+    name = path.resolve().name if isinstance(path, Path) else path.name.partition("@")[0]
+    name = re.sub(r"[^\w.-]", "-", name)
     for split in request.filled_splits():
         pieces, total = request.document_tokens(split), request.splits[split].tokens
         write_llmc_shards(folder, f"{name}_{stems[split]}", manifest.dtype, pieces, total)

@@ -2,12 +2,11 @@
 
 import struct
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 from tokbale.errors import ArgumentError, warn
-from tokbale.export.output import write_file
+from tokbale.export.output import NewFolder
 from tokbale.export.request import ExportRequest
 from tokbale.format.names import TOKENIZER
 from tokbale.format.values import ID_BYTES
@@ -43,7 +42,7 @@ def _int32(lengths: Array) -> Array:
     return lengths.astype(np.int32)
 
 
-def write_megatron(request: ExportRequest, folder: Path) -> None:
+def write_megatron(request: ExportRequest, folder: NewFolder) -> None:
     manifest, size = request.manifest, ID_BYTES[request.manifest.dtype]
     if request.vocab_size > 2**31:
         raise ArgumentError(
@@ -51,9 +50,9 @@ def write_megatron(request: ExportRequest, folder: Path) -> None:
         )
     for split in request.filled_splits():
         count, (tokens_file, index_file) = len(request.splits[split]), megatron_files(split)
-        write_file(folder / tokens_file, request.document_tokens(split))
-        write_file(
-            folder / index_file,
+        request.write_tokens(split, folder, tokens_file)
+        folder.write(
+            index_file,
             [
                 MEGATRON_HEADER.pack(
                     MEGATRON_MAGIC, 1, _MEGATRON_CODES[manifest.dtype], count, count + 1
@@ -68,6 +67,7 @@ def write_megatron(request: ExportRequest, folder: Path) -> None:
                 np.arange(start, min(start + 2**16, count + 1), dtype=np.int64)
                 for start in range(0, count + 1, 2**16)
             ),
+            size=MEGATRON_HEADER.size + count * 4 + count * 8 + (count + 1) * 8,
         )
 
 
@@ -77,7 +77,7 @@ def hub_name(request: ExportRequest) -> str | None:
     return source if "/" in source and "@" not in source else None
 
 
-def write_datatrove(request: ExportRequest, folder: Path) -> None:
+def write_datatrove(request: ExportRequest, folder: NewFolder) -> None:
     splits = request.filled_splits()
     if len(splits) > 1:
         warn(
@@ -91,11 +91,12 @@ def write_datatrove(request: ExportRequest, folder: Path) -> None:
 
 
 def write_datatrove_split(
-    request: ExportRequest, split: str, folder: Path, tokenizer_name: str
+    request: ExportRequest, split: str, folder: NewFolder, tokenizer_name: str, within: str = ""
 ) -> None:
-    tokens_file, index_file, metadata_file = datatrove_files(split)
+    """`within` is put before the files' names."""
+    tokens_file, index_file, metadata_file = (within + name for name in datatrove_files(split))
     tokens, size = request.splits[split].tokens, ID_BYTES[request.manifest.dtype]
-    write_file(folder / tokens_file, request.document_tokens(split))
-    write_file(folder / index_file, _ends(request, split))
+    request.write_tokens(split, folder, tokens_file)
+    folder.write(index_file, _ends(request, split), size=len(request.splits[split]) * 8)
     metadata = f"{tokenizer_name}|{size}\n{tokens}\n{short(tokens, 'T')}"
-    write_file(folder / metadata_file, [metadata.encode(errors="surrogateescape")])
+    folder.write(metadata_file, [metadata.encode(errors="surrogateescape")])

@@ -1,13 +1,12 @@
 """A mixture's rows in their own order, as the split `train` of `npy`, `bin` or `llmc`."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from tokbale.errors import ArgumentError, warn
 from tokbale.export import arrays, flat, pieces
 from tokbale.export.options import FORMATS
-from tokbale.export.output import write_file
+from tokbale.export.output import NewFolder
 from tokbale.export.protocols import ExportedMember, ExportedRows
 from tokbale.export.request import lost_mask
 from tokbale.format.arrays import MIXTURE_LAYOUT, ArrayEntry, ArrayRules, MemberEntry
@@ -27,8 +26,6 @@ class MixtureRequest(NamedTuple):
     vocab_size: int
     drop_mask: bool
     overwrite: bool
-    # Where the export will lie once it is whole.
-    out: Path
 
     @property
     def documents(self) -> list[ExportedMember]:
@@ -66,7 +63,7 @@ class MixtureRequest(NamedTuple):
             raise lost_mask(self.masked[0].label, format, "as npy, or with drop_mask=True")
 
 
-def _write_npy(request: MixtureRequest, folder: Path) -> None:
+def _write_npy(request: MixtureRequest, folder: NewFolder) -> None:
     rows, all_ids = request.rows, [documents.ids for documents in request.documents]
     bos = _shared(ids.bos for ids in all_ids)
     pad = _shared(ids.pad for ids in all_ids)
@@ -119,17 +116,18 @@ def _member_entry(documents: ExportedMember, layout: str) -> MemberEntry:
     )
 
 
-def _write_bin(request: MixtureRequest, folder: Path) -> None:
+def _write_bin(request: MixtureRequest, folder: NewFolder) -> None:
     rows = request.rows
     flat.warn_for_nanogpt(request.dtype, request.vocab_size)
     _warn_of_padding(rows, "bin")
-    write_file(folder / f"{TRAIN}.bin", pieces.row_arrays(rows, range(len(rows))))
     tokens = {TRAIN: len(rows) * rows.width}
+    size = tokens[TRAIN] * rows.dtype.itemsize
+    folder.write(f"{TRAIN}.bin", pieces.row_arrays(rows, range(len(rows))), size=size)
     meta = flat.meta_text(tokens, request.dtype, request.vocab_size, rows.width, None)
-    write_file(folder / flat.META, [meta])
+    folder.write(flat.META, [meta])
 
 
-def _write_llmc(request: MixtureRequest, folder: Path) -> None:
+def _write_llmc(request: MixtureRequest, folder: NewFolder) -> None:
     rows = request.rows
     flat.check_for_llmc(request.dtype, request.vocab_size, [it.ids for it in request.documents])
     _warn_of_padding(rows, "llmc")

@@ -1,10 +1,13 @@
 """Writes exported files, leaving the copying to the kernel where the bytes are a shard's own."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, Protocol
 
 from tokbale.errors import BaleError
 from tokbale.support.buffers import Array, as_bytes
@@ -57,7 +60,52 @@ def _bytes_of(piece: Array | Span) -> bytes:
         return file.read(size_of(piece))
 
 
-class Output:
+def contents(piece: Piece) -> Iterator[memoryview]:
+    """Its bytes, with a shard's read a step at a time."""
+    if not isinstance(piece, Span):
+        yield memoryview(piece) if isinstance(piece, bytes) else as_bytes(piece).data
+        return
+    for start in range(piece.start, piece.stop, _STEP_BYTES):
+        step = Span(piece.path, start, min(start + _STEP_BYTES, piece.stop))
+        content = _bytes_of(step)
+        if len(content) != size_of(step):
+            raise _too_short(piece)
+        yield memoryview(content)
+
+
+def _too_short(span: Span) -> BaleError:
+    return BaleError(f"{span.path}: the file is shorter than the manifest says")
+
+
+class Output(Protocol):
+    """A file that is written once, from its start to its end."""
+
+    def write(self, piece: Piece) -> None: ...
+
+
+class NewFolder(ABC):
+    """Where the writers put an export's files, on a disk or in a store. A name may have a slash."""
+
+    @abstractmethod
+    def created(self, name: str, size: int = 0) -> AbstractContextManager[Output]:
+        """Give the `size` of a file that may be huge, since a store takes only so many parts."""
+
+    @abstractmethod
+    def write_record(self) -> None:
+        """Adds the file that proves the others tokbale's."""
+
+    def fill(self, write: Callable[[NewFolder], None]) -> None:
+        """`write` makes the files. It may be called again, and must then make the same."""
+        write(self)
+
+    def write(self, name: str, *parts: Iterable[Piece], size: int = 0) -> None:
+        with self.created(name, size) as output:
+            for pieces in parts:
+                for piece in pieces:
+                    output.write(piece)
+
+
+class _LocalFile:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
@@ -84,13 +132,13 @@ class Output:
             while chunk := source.read(min(span.stop - position, _STEP_BYTES)):
                 position += self._file.write(chunk)
         if position != span.stop:
-            raise BaleError(f"{span.path}: the file is shorter than the manifest says")
+            raise _too_short(span)
 
 
 @contextmanager
 def created(path: Path) -> Iterator[Output]:
     with path.open("xb") as file:
-        yield Output(file)
+        yield _LocalFile(file)
         file.flush()
         os.fsync(file.fileno())
 

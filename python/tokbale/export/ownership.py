@@ -1,7 +1,10 @@
 """Which files of a folder an export has written. A name proves nothing: trainers use the same."""
 
+from __future__ import annotations
+
 import json
 import re
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -20,75 +23,118 @@ from tokbale.format.values import ID_BYTES, ListedFile, Strict
 from tokbale.storage import sealed
 from tokbale.storage.folder import Folder
 from tokbale.storage.stored_bale import StoredBale
+from tokbale.support.files import Url
 
 RECORD = ".tokbale-export"
 # These have a file that lists the others already.
 SELF_DESCRIBING = ("npy", "bin")
 
-_END_BYTES = 1 << 16
+END_BYTES = 1 << 16
 _MOST_META_BYTES = 1 << 16
+# A mixture's manifest has a line for each member.
+_MOST_MANIFEST_BYTES = 1 << 26
 
 # The size of each regular file, by its path from the export's folder.
 Sizes = Mapping[str, int]
 
 
-class _Written(Strict, frozen=True):
+class Written(Strict, frozen=True):
     size: int
     # Of its first and last bytes only, since the kernel copies the rest without our reading it.
     blake3: str
 
     @classmethod
-    def of(cls, folder: Folder, name: str, size: int) -> "_Written":
-        head = folder.read(name, 0, _END_BYTES)
-        tail = folder.read(name, max(size - _END_BYTES, 0), _END_BYTES)
+    def of(cls, folder: Files, name: str, size: int) -> Written:
+        head = folder.read(name, 0, min(size, END_BYTES))
+        tail = head if size <= END_BYTES else folder.read(name, size - END_BYTES, size)
+        return cls.of_ends(size, head, tail)
+
+    @classmethod
+    def of_ends(cls, size: int, head: bytes, tail: bytes) -> Written:
         return cls(size, _native.blake3(head + tail))
 
 
+class Files(ABC):
+    """A folder that may hold an export, on a disk or in a store."""
+
+    path: Path | Url
+
+    @abstractmethod
+    def read(self, name: str, start: int, stop: int) -> bytes: ...
+
+    @abstractmethod
+    def record(self, size: int) -> dict[str, Written] | None:
+        """None if the file of that name and `size` is none."""
+
+    @abstractmethod
+    def has_sha256(self, name: str, size: int, sha256: str) -> bool: ...
+
+
+class LocalFiles(Files):
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._folder = path, Folder(path)
+
+    def read(self, name: str, start: int, stop: int) -> bytes:
+        return self._folder.read(name, start, stop - start)
+
+    def record(self, size: int) -> dict[str, Written] | None:
+        return sealed.read(self.path / RECORD, dict[str, Written])
+
+    def has_sha256(self, name: str, size: int, sha256: str) -> bool:
+        try:
+            self._folder.check(ListedFile(name, size, "sha256", sha256), _native.Control())
+        except BaleError:
+            return False
+        return True
+
+
 def write_record(path: Path, sizes: Sizes) -> None:
-    written = {name: _Written.of(Folder(path), name, sizes[name]) for name in sorted(sizes)}
+    written = {name: Written.of(LocalFiles(path), name, sizes[name]) for name in sorted(sizes)}
     sealed.write(path / RECORD, written)
 
 
-def own_files(path: Path, sizes: Sizes, request: ExportRequest | None) -> set[str]:
-    folder = Folder(path)
-    if RECORD in sizes and (record := sealed.read(path / RECORD, dict[str, _Written])) is not None:
+def own_files(folder: Files, sizes: Sizes, request: ExportRequest | None = None) -> set[str]:
+    """`request` is only for a local folder."""
+    if RECORD in sizes and (record := folder.record(sizes[RECORD])) is not None:
         return {RECORD, *_still_as_written(folder, sizes, record)}
-    if names.MANIFEST in sizes and folder.format() == arrays.FORMAT:
-        return set(_of_npy(folder, sizes))
+    if names.MANIFEST in sizes:
+        text = folder.read(names.MANIFEST, 0, min(sizes[names.MANIFEST], _MOST_MANIFEST_BYTES))
+        if codec.format_in(text) == arrays.FORMAT:
+            return set(_of_npy(folder, sizes, text))
     if flat.META in sizes:
         return set(_of_bin(folder, sizes))
     # The first release kept no record, so only the content can tell.
     own = set(_of_datatrove(folder, sizes))
     if request:
-        own.update(_holding_the_bales_tokens(path, sizes, request))
-    return own
+        own.update(_holding_the_bales_tokens(Path(folder.path), sizes, request))
+    return own & sizes.keys()
 
 
-def _still_as_written(folder: Folder, sizes: Sizes, record: Mapping[str, _Written]) -> list[str]:
+def _still_as_written(folder: Files, sizes: Sizes, record: Mapping[str, Written]) -> list[str]:
     return [
         name
         for name in record
-        if name in sizes and _Written.of(folder, name, sizes[name]) == record[name]
+        if name in sizes and Written.of(folder, name, sizes[name]) == record[name]
     ]
 
 
-def _of_npy(folder: Folder, sizes: Sizes) -> Iterator[str]:
+def _of_npy(folder: Files, sizes: Sizes, manifest_text: bytes) -> Iterator[str]:
     try:
-        manifest = codec.decode_arrays(folder.manifest_text(), folder.path / names.MANIFEST)
+        manifest = codec.decode_arrays(manifest_text, folder.path / names.MANIFEST)
     except BaleError:
         return
     yield names.MANIFEST
     hashes = {f"{array}.npy": sha256 for array, sha256 in manifest.hashes.items()}
     for name, sha256 in {names.TOKENIZER: manifest.tokenizer_sha256, **hashes}.items():
-        if name in sizes:
-            with suppress(BaleError):
-                folder.check(ListedFile(name, sizes[name], "sha256", sha256), _native.Control())
-                yield name
+        if name in sizes and folder.has_sha256(name, sizes[name], sha256):
+            yield name
 
 
-def _of_bin(folder: Folder, sizes: Sizes) -> Iterator[str]:
+def _of_bin(folder: Files, sizes: Sizes) -> Iterator[str]:
     """Its `meta.json` must be the very bytes that we would write for those numbers."""
-    text = folder.read(flat.META, size=_MOST_META_BYTES)
+    text = folder.read(flat.META, 0, _MOST_META_BYTES)
     try:
         meta = json.loads(text)
         tokens = {key.removesuffix("_tokens"): meta[key] for key in meta if key.endswith("_tokens")}
@@ -103,13 +149,13 @@ def _of_bin(folder: Folder, sizes: Sizes) -> Iterator[str]:
         yield from (name for name, size in expected.items() if sizes.get(name) == size)
 
 
-def _of_datatrove(folder: Folder, sizes: Sizes) -> Iterator[str]:
+def _of_datatrove(folder: Files, sizes: Sizes) -> Iterator[str]:
     """Files that are named for a split of the bale whose tokenizer their metadata names."""
     for name in sizes:
         if not name.endswith(".ds.metadata"):
             continue
         split = name.removesuffix(".ds.metadata")
-        text = folder.read(name, size=_MOST_META_BYTES).decode(errors="surrogateescape")
+        text = folder.read(name, 0, _MOST_META_BYTES).decode(errors="surrogateescape")
         found = re.match(rf"(.+)[/\\]{re.escape(names.TOKENIZER)}\|([24])\n(\d{{1,20}})\n", text)
         if not found or sizes.get(f"{split}.ds") != int(found[2]) * int(found[3]):
             continue

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tokbale.errors import ArgumentError, warn
 from tokbale.export import pieces
 from tokbale.export.options import ExportOptions
-from tokbale.export.output import Span
+from tokbale.export.output import NewFolder, Span
 from tokbale.export.protocols import ExportedDocuments, ExportedLayout, ExportedRows, LayOut
 from tokbale.format.manifest import Manifest
 from tokbale.format.rows import RowSettings
@@ -18,6 +18,7 @@ from tokbale.format.values import ID_BYTES
 from tokbale.storage.readable import ReadableFolder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.buffers import Array
+from tokbale.support.files import Url
 
 _PIECE_DOCUMENTS = 1 << 16
 
@@ -37,7 +38,7 @@ class ExportRequest(NamedTuple):
     lay_out: LayOut
     options: ExportOptions
     # Where the export will lie once it is whole.
-    out: Path
+    out: Path | Url
 
     @property
     def bale(self) -> StoredBale:
@@ -102,6 +103,11 @@ class ExportRequest(NamedTuple):
             piece_of = np.cumsum(documents.lengths(indices)) // pieces.PIECE_TOKENS
             piece_starts = np.flatnonzero(np.diff(piece_of)) + 1
             yield from map(documents.gather, np.split(indices, piece_starts))
+
+    def write_tokens(self, split: str, folder: NewFolder, name: str) -> None:
+        """Makes a file of the split's documents, end to end."""
+        size = self.splits[split].tokens * ID_BYTES[self.manifest.dtype]
+        folder.write(name, self.document_tokens(split), size=size)
 
     def _is_as_stored(self, split: str) -> bool:
         """Whether the kernel can copy its tokens. Any others come through checked reads."""

@@ -1,0 +1,78 @@
+"""The file that says which export is at work under a URL, and what it may have left there.
+
+A store has no lock that ends with its holder. So a later export takes the claim over, and the
+earlier one, if it still runs, learns that the next time it writes to it.
+"""
+
+import secrets
+from contextlib import suppress
+
+import msgspec
+
+from tokbale import _native
+from tokbale.errors import FolderError
+from tokbale.export.ownership import Written
+from tokbale.storage.remote.folder import TRIES_FOR_SOUND_BYTES
+from tokbale.storage.remote.writing import BucketWriter, Versioned
+
+NAME = ".tokbale-exporting"
+
+
+class Notes(msgspec.Struct, forbid_unknown_fields=True):
+    holder: str
+    # The files whose uploads have been begun.
+    begun: list[str] = []
+    # What tokbale may have put under each name, while one export gives way to the next.
+    placed: dict[str, list[Written]] = {}
+
+
+class Claim:
+    def __init__(self, writer: BucketWriter) -> None:
+        """Reads any claim that is there, and keeps its notes."""
+        self._writer = writer
+        self._found, earlier = self._read()
+        self.notes = msgspec.structs.replace(earlier, holder=secrets.token_hex(8))
+
+    def _read(self) -> tuple[Versioned | None, Notes]:
+        for _ in range(TRIES_FOR_SOUND_BYTES):
+            found = self._writer.get(NAME)
+            if found is None:
+                return None, Notes("")
+            text = found.content.partition(b"\n")[2]
+            if found.content == _with_hash(text):
+                with suppress(msgspec.DecodeError):
+                    return found, msgspec.json.decode(text, type=Notes)
+        raise FolderError(
+            f"{self._writer.url / NAME}: it is damaged, or not tokbale's. Remove it yourself"
+        )
+
+    def take(self) -> None:
+        self._swap(self._found)
+
+    def save(self) -> None:
+        """Writes the notes, unless the claim is lost."""
+        self._swap(self.check())
+
+    def check(self) -> Versioned | None:
+        """Raises `FolderError` if another export has taken it. It returns the file."""
+        found, notes = self._read()
+        if notes.holder != self.notes.holder:
+            raise self._lost()
+        return found
+
+    def release(self) -> None:
+        self.check()
+        self._writer.delete([NAME])
+
+    def _swap(self, old: Versioned | None) -> None:
+        if not self._writer.swap(NAME, _with_hash(msgspec.json.encode(self.notes)), old):
+            raise self._lost()
+
+    def _lost(self) -> FolderError:
+        return FolderError(
+            f"{self._writer.url}: another export has taken it over, so this one has stopped"
+        )
+
+
+def _with_hash(text: bytes) -> bytes:
+    return _native.blake3(text).encode() + b"\n" + text
