@@ -12,7 +12,7 @@ import msgspec
 from tokbale import _native
 from tokbale.errors import FolderError
 from tokbale.export.ownership import Written
-from tokbale.storage.remote.folder import TRIES_FOR_SOUND_BYTES
+from tokbale.storage.remote.downloads import TRIES_FOR_SOUND_BYTES
 from tokbale.storage.remote.writing import BucketWriter, Versioned
 
 NAME = ".tokbale-exporting"

@@ -23,6 +23,7 @@ class ReadableFolder(ABC):
     @abstractmethod
     def access(self, files: Mapping[str, FileEntry], has_block_hashes: bool) -> _native.Access:
         """The extension's way to those files."""
+
     # How many files to read whole at a time, where the cores are not what counts.
     files_at_once: int | None = None
 

@@ -2,7 +2,8 @@
 
 import hashlib
 
-from tokbale.storage.remote.folder import TRIES_FOR_SOUND_BYTES, RemoteFolder
+from tokbale.storage.remote.downloads import TRIES_FOR_SOUND_BYTES
+from tokbale.storage.remote.folder import RemoteFolder
 from tokbale.storage.remote.store import Store
 
 
