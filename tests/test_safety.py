@@ -198,7 +198,7 @@ def test_ctrl_c_while_the_working_thread_starts_leaves_nothing_running(monkeypat
 def test_ctrl_c_while_an_export_starts_verifying_cancels_that(bale, monkeypatch):
     controls = []
 
-    def interrupted_submit(pool, verify, path, control, fingerprint):
+    def interrupted_submit(pool, verify, stored, control):
         controls.append(control)
         raise KeyboardInterrupt
 

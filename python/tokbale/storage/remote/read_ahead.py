@@ -22,8 +22,12 @@ from tokbale.storage.remote import downloads
 from tokbale.storage.remote.folder import RemoteFolder
 from tokbale.support import background
 
-# Blocks are fetched half as far ahead, which for rows of 2,048 tokens is some 130 MB.
-_ROWS_SURVEYED_AHEAD = 1 << 16
+# A wide shuffle window has this many rows, and all of its blocks are needed at its start.
+_MOST_ROWS_AHEAD = 1 << 17
+# It grows from this with each row that is served, so a short look at a loader costs less.
+_LEAST_ROWS_AHEAD = 1 << 14
+# The survey goes so much further, to know which neighbours can share a block's request.
+_ROWS_SURVEYED_BEYOND = 1 << 15
 _ROWS_SURVEYED_AT_ONCE = 1 << 9
 _ROWS_PASSED_AT_ONCE = 1 << 10
 # The rest of the cache is for offsets, and for the room that it frees at a time.
@@ -87,17 +91,22 @@ class ReadAhead:
         is_passing = served - self._passed >= least
         if is_passing:
             self._lookahead.pass_to(served)
+        beyond = self._steps_in(_ROWS_SURVEYED_BEYOND)
+        ahead = min(
+            self._steps_in(_LEAST_ROWS_AHEAD) + 4 * served, self._steps_in(_MOST_ROWS_AHEAD)
+        )
         may_survey = (
             not self._has_surveyed_all
-            and self._surveyed - served < self._steps_in(_ROWS_SURVEYED_AHEAD)
+            and self._surveyed - served < ahead + beyond
             and not self._lookahead.is_full()
         )
         if self._has_surveyed_all:
             self._download_up_to(self._surveyed)
         elif may_survey:
-            self._download_up_to(self._surveyed - self._steps_in(_ROWS_SURVEYED_AHEAD // 2))
+            self._download_up_to(self._surveyed - beyond)
         else:
-            self._download_up_to((served + self._surveyed + 1) // 2)
+            # A small cache may have stopped the survey short.
+            self._download_up_to(max(self._surveyed - beyond, (served + self._surveyed + 1) // 2))
         if is_passing:
             self._passed = served
         self._has_moved.set()

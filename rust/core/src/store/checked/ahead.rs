@@ -1,6 +1,6 @@
 //! Chooses the downloads for the steps to come.
 //!
-//! Steps are surveyed twice as far ahead as they are fetched. So when a block is due, it is known
+//! Steps are surveyed further ahead than they are fetched. So when a block is due, it is known
 //! which of its neighbours will be needed too, and they share its request.
 
 use std::collections::VecDeque;
