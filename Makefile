@@ -11,7 +11,7 @@ built = $(call within,$(1)) && $(ENVIRONMENT) $(1) --build $(2)
 # zig links against an old glibc, so that the wheel runs on more than the machine that built it.
 WHEEL_FLAGS = $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux_2_28)
 # The tests that need no other trainer, whose own requirements would lift the lower bounds.
-OLDEST_TESTS = $(addprefix tests/test_,$(addsuffix .py,bale cli kernels layouts loader mixing ray reading remote selection small_datasets sources))
+OLDEST_TESTS = $(addprefix tests/test_,$(addsuffix .py,bale cli kernels layouts loader mixing packing_to_urls ray reading remote remote_bales selection small_datasets sources))
 # What `make fuzz` runs, one after another, and for how long each.
 TARGETS = json csv wet conditions templates manifest
 SECONDS = 600
