@@ -19,8 +19,8 @@ from tokbale.export import run as exporting
 from tokbale.net import retrying
 from tokbale.storage import verification
 from tokbale.storage.opening import folder_at
-from tokbale.storage.remote import streams
-from tokbale.storage.remote.stores import writer_at
+from tokbale.storage.remote.writers import streams
+from tokbale.storage.remote.writers.choosing import writer_at
 from tokbale.storage.stored_bale import StoredBale
 
 pytestmark = pytest.mark.filterwarnings("ignore::tokbale.TokbaleWarning")

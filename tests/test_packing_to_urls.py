@@ -15,8 +15,8 @@ from support import ROOT, TOKENIZER, command, jsonl, pack, write, write_jsonl
 from test_safety import numbered
 from tokbale import BaleError, DataError, FileError, FolderError, Texts, _native
 from tokbale.net import retrying, systems
-from tokbale.storage.remote import writing_s3
-from tokbale.storage.remote.stores import writer_at
+from tokbale.storage.remote.writers import s3
+from tokbale.storage.remote.writers.choosing import writer_at
 from urls import files_in, memory_with, other_tokenizer
 
 FORMAT_1 = ROOT / "tests/fixtures/bale-v1"
@@ -205,7 +205,7 @@ def test_each_request_may_fail_once(bucket):
 
 def test_large_files_go_in_checked_parts(bucket, monkeypatch):
     for limit in ("MOST_WHOLE_BYTES", "PART_BYTES", "MOST_COPIED_BYTES"):
-        monkeypatch.setattr(writing_s3, limit, 5 << 20)
+        monkeypatch.setattr(s3, limit, 5 << 20)
     content, writer = os.urandom(6 << 20), writer_at(bucket.url)
     file, bodies = writer.prepare(write("large", content)), []
     bucket.proxy.fault = lambda it: bodies.append(it) if it.method == "PUT" else None

@@ -8,8 +8,8 @@ import pytest
 import tokbale
 from support import pack, write_jsonl
 from tokbale import BaleError, FolderError
-from tokbale.storage.remote import writing
-from tokbale.storage.remote.writing import BucketWriter
+from tokbale.storage.remote.writers import plain
+from tokbale.storage.remote.writers.plain import BucketWriter
 from urls import files_in, memory_with, other_tokenizer
 
 # What is there at first, and the two writers. Each is a source, and `pack`'s options.
@@ -60,7 +60,7 @@ def before_change(monkeypatch):
     inside = threading.local()
     for name in ("put", "swap", "copy", "delete"):
         monkeypatch.setattr(BucketWriter, name, watched(getattr(BucketWriter, name)))
-    monkeypatch.setattr(writing, "REQUESTS_AT_ONCE", 1)
+    monkeypatch.setattr(plain, "REQUESTS_AT_ONCE", 1)
     return arrange
 
 

@@ -13,7 +13,7 @@ from tokbale import _native
 from tokbale.errors import FolderError
 from tokbale.export.ownership import Written
 from tokbale.storage.remote.downloads import TRIES_FOR_SOUND_BYTES
-from tokbale.storage.remote.writing import BucketWriter, Versioned
+from tokbale.storage.remote.writers.plain import BucketWriter, Versioned
 
 NAME = ".tokbale-exporting"
 

@@ -12,8 +12,8 @@ from tokbale.export.ownership import END_BYTES, Written
 from tokbale.storage import sealed
 from tokbale.storage.remote.hashing import has_sha256
 from tokbale.storage.remote.store import Store
-from tokbale.storage.remote.streams import BrokenStreamError, Stream, stream_to
-from tokbale.storage.remote.writing import BucketWriter, side_by_side
+from tokbale.storage.remote.writers.plain import BucketWriter, side_by_side
+from tokbale.storage.remote.writers.streams import BrokenStreamError, Stream, stream_to
 
 # A hidden name has this, the claim's holder and a number. No trainer's pattern matches one.
 HIDDEN = f"{claim.NAME}-"

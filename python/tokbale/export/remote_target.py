@@ -17,7 +17,7 @@ from tokbale.export.ownership import Written
 from tokbale.export.remote_folder import HIDDEN, StoredFiles, UploadedFolder
 from tokbale.format import names
 from tokbale.storage.remote.store import MissingFileError
-from tokbale.storage.remote.writing import BucketWriter, Listed, side_by_side
+from tokbale.storage.remote.writers.plain import BucketWriter, Listed, side_by_side
 
 # Each of these lists an export's files, and so says that it is whole.
 _LISTS = (names.MANIFEST, flat.META, ownership.RECORD)

@@ -32,7 +32,7 @@ def sizes_at(given: StrPath) -> dict[str, int]:
     url = url_in(given)
     if url is None:
         return file_sizes(local_path(given))
-    from tokbale.storage.remote.stores import writer_at
+    from tokbale.storage.remote.writers.choosing import writer_at
 
     return {name: file.size for name, file in sorted(writer_at(url).listing().items())}
 
@@ -74,7 +74,7 @@ class Target(NamedTuple):
         if url is None:
             return self._staged_locally()
         from tokbale.export.remote_target import RemoteTarget
-        from tokbale.storage.remote.stores import writer_at
+        from tokbale.storage.remote.writers.choosing import writer_at
 
         return RemoteTarget(writer_at(url), self.overwrite, self._check_replaceable).staged()
 

@@ -25,7 +25,7 @@ from tokbale.storage.folder import Folder
 from tokbale.storage.opening import DEFAULT_CACHE_BYTES
 from tokbale.storage.readable import ReadableFolder
 from tokbale.storage.remote.folder import RemoteFolder
-from tokbale.storage.remote.hub_branch import HubBranch, Upload
+from tokbale.storage.remote.writers.hub_branch import HubBranch, Upload
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import threads
 from tokbale.support.terminal import Reporter, plural, short

@@ -10,7 +10,7 @@ def output_at(given: StrPath) -> WritableFolder:
     url = url_in(given)
     if url is None:
         return BaleFolder(local_path(given))
-    from tokbale.storage.remote.bale_folder import RemoteBaleFolder
-    from tokbale.storage.remote.stores import writer_at
+    from tokbale.storage.remote.bale_output.bale_folder import RemoteBaleFolder
+    from tokbale.storage.remote.writers.choosing import writer_at
 
     return RemoteBaleFolder(writer_at(url), DEFAULT_CACHE_BYTES)

@@ -18,7 +18,7 @@ from tokbale import _native
 from tokbale.format import codec, names
 from tokbale.storage import sealed
 from tokbale.storage.remote.folder import WITHDRAWN_START
-from tokbale.storage.remote.writing import BucketWriter, Listed, Versioned, side_by_side
+from tokbale.storage.remote.writers.plain import BucketWriter, Listed, Versioned, side_by_side
 from tokbale.support import background
 
 _TAG_DIGITS = 12

@@ -12,12 +12,12 @@ from tokbale import _native
 from tokbale.errors import BaleError, FileError, FolderError
 from tokbale.format import codec, names
 from tokbale.format.values import ListedFile
-from tokbale.storage.remote.commit import LostError, RemoteCommit
+from tokbale.storage.remote.bale_output.commit import LostError, RemoteCommit
+from tokbale.storage.remote.bale_output.place import Place
+from tokbale.storage.remote.bale_output.sweeping import sweep
+from tokbale.storage.remote.bale_output.work_folder import CLEARING_SECONDS, RemoteWorkFolder
 from tokbale.storage.remote.folder import RemoteFolder
-from tokbale.storage.remote.place import Place
-from tokbale.storage.remote.sweeping import sweep
-from tokbale.storage.remote.work_folder import CLEARING_SECONDS, RemoteWorkFolder
-from tokbale.storage.remote.writing import BucketWriter
+from tokbale.storage.remote.writers.plain import BucketWriter
 from tokbale.storage.staging import Move, not_ours
 from tokbale.storage.writable import WritableFolder, names_in
 from tokbale.support import background, threads

@@ -9,7 +9,7 @@ from typing import Any
 
 from tokbale import _native
 from tokbale.errors import file_errors
-from tokbale.storage.remote.writing import BucketWriter, Outgoing, Versioned, seconds_for
+from tokbale.storage.remote.writers.plain import BucketWriter, Outgoing, Versioned, seconds_for
 
 _READ_BYTES = 1 << 20
 # As a condition, it says that there must be no such file.

@@ -19,7 +19,7 @@ from tokbale.errors import Error, FileError, MissingExtraError, file_errors
 from tokbale.net import retrying
 from tokbale.storage.remote.bucket import Bucket
 from tokbale.storage.remote.store import MissingFileError
-from tokbale.storage.remote.writing import (
+from tokbale.storage.remote.writers.plain import (
     BucketWriter,
     Listed,
     Outgoing,

@@ -14,11 +14,16 @@ from tokbale.format import codec, names
 from tokbale.format.manifest import Manifest
 from tokbale.storage import sealed
 from tokbale.storage.readable import is_as_listed
-from tokbale.storage.remote.place import Place, journal_for, read_manifest, withdrawal_note
+from tokbale.storage.remote.bale_output.place import (
+    Place,
+    journal_for,
+    read_manifest,
+    withdrawal_note,
+)
+from tokbale.storage.remote.bale_output.sweeping import sweep
+from tokbale.storage.remote.bale_output.work_folder import RemoteWorkFolder
 from tokbale.storage.remote.store import MissingFileError
-from tokbale.storage.remote.sweeping import sweep
-from tokbale.storage.remote.work_folder import RemoteWorkFolder
-from tokbale.storage.remote.writing import BucketWriter, Versioned, side_by_side
+from tokbale.storage.remote.writers.plain import BucketWriter, Versioned, side_by_side
 from tokbale.support import background
 from tokbale.support.files import Url
 

@@ -20,12 +20,12 @@ from tokbale.format.values import ListedFile
 from tokbale.storage import sealed
 from tokbale.storage.folder import Folder
 from tokbale.storage.readable import ReadableFolder
+from tokbale.storage.remote.bale_output.outbox import Outbox
+from tokbale.storage.remote.bale_output.place import WorkFile, new_tag, split_listing
 from tokbale.storage.remote.folder import RemoteFolder
-from tokbale.storage.remote.outbox import Outbox
-from tokbale.storage.remote.place import WorkFile, new_tag, split_listing
 from tokbale.storage.remote.store import MissingFileError
-from tokbale.storage.remote.stores import writer_at
-from tokbale.storage.remote.writing import (
+from tokbale.storage.remote.writers.choosing import writer_at
+from tokbale.storage.remote.writers.plain import (
     REQUESTS_AT_ONCE,
     BucketWriter,
     Listed,

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from tokbale.errors import warn
 from tokbale.format import codec, names
-from tokbale.storage.remote.place import Place, WorkFile, journal_for, read_manifest
-from tokbale.storage.remote.writing import BucketWriter
+from tokbale.storage.remote.bale_output.place import Place, WorkFile, journal_for, read_manifest
+from tokbale.storage.remote.writers.plain import BucketWriter
 from tokbale.storage.writable import names_in
 from tokbale.support import background
 

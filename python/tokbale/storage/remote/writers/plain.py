@@ -1,4 +1,4 @@
-"""The plain operations that change a bucket, each with its retries. `stores.writer_at` opens one.
+"""The plain operations that change a bucket, each with its retries. `choosing.writer_at` opens one.
 
 This is how any file system of fsspec does them. S3 and GCS can do better, and have subclasses.
 """

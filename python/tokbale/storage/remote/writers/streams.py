@@ -16,7 +16,7 @@ from typing import Any
 from tokbale.errors import FileError
 from tokbale.net import retrying
 from tokbale.storage.remote.hashing import has_sha256
-from tokbale.storage.remote.writing import BucketWriter, Unfinished, seconds_for
+from tokbale.storage.remote.writers.plain import BucketWriter, Unfinished, seconds_for
 from tokbale.support import background
 
 PART_BYTES = 16 << 20

@@ -1,0 +1,1 @@
+"""A bale that is being made at a URL: its work files, its commit, and the clearing up."""
