@@ -19,7 +19,7 @@ from tokbale.export import run as exporting
 from tokbale.net import retrying
 from tokbale.storage import verification
 from tokbale.storage.opening import folder_at
-from tokbale.storage.remote.writers import streams
+from tokbale.storage.remote.writers import s3_parts
 from tokbale.storage.remote.writers.choosing import writer_at
 from tokbale.storage.stored_bale import StoredBale
 
@@ -125,8 +125,8 @@ def test_what_tokbale_did_not_write_stays(bale, memory, format, name):
 
 
 def test_a_large_file_goes_in_few_enough_checked_parts(bucket, monkeypatch):
-    monkeypatch.setattr(streams, "PART_BYTES", 1 << 20)
-    monkeypatch.setattr(streams, "MOST_PARTS", 2)
+    monkeypatch.setattr(s3_parts, "PART_BYTES", 1 << 20)
+    monkeypatch.setattr(s3_parts, "MOST_PARTS", 2)
     rows = pack(Texts(["word " * 3000]))["train"].rows(1024)
     mixed = tokbale.mix({"a": rows}, tokens=5_500_000)
     digests = {}

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
+import tracemalloc
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ from support import ROOT, TOKENIZER, command, jsonl, pack, write, write_jsonl
 from test_safety import numbered
 from tokbale import BaleError, DataError, FileError, FolderError, Texts, _native
 from tokbale.net import retrying, systems
-from tokbale.storage.remote.writers import s3
+from tokbale.storage.remote.writers import s3, s3_parts
 from tokbale.storage.remote.writers.choosing import writer_at
 from urls import files_in, memory_with, other_tokenizer
 
@@ -204,8 +205,12 @@ def test_each_request_may_fail_once(bucket):
 
 
 def test_large_files_go_in_checked_parts(bucket, monkeypatch):
-    for limit in ("MOST_WHOLE_BYTES", "PART_BYTES", "MOST_COPIED_BYTES"):
-        monkeypatch.setattr(s3, limit, 5 << 20)
+    for module, limit in (
+        (s3, "MOST_WHOLE_BYTES"),
+        (s3, "MOST_COPIED_BYTES"),
+        (s3_parts, "PART_BYTES"),
+    ):
+        monkeypatch.setattr(module, limit, 5 << 20)
     content, writer = os.urandom(6 << 20), writer_at(bucket.url)
     file, bodies = writer.prepare(write("large", content)), []
     bucket.proxy.fault = lambda it: bodies.append(it) if it.method == "PUT" else None
@@ -243,6 +248,41 @@ def test_a_store_that_lacks_conditions_is_looked_at_first(bucket):
     bucket.proxy.fault = lambda request: 501 if "if-none-match" in request.headers else None
     assert writer.swap("file", b"one", None)
     assert not writer.swap("file", b"two", None)
+
+
+def test_a_botocore_that_lacks_conditions_has_the_store_looked_at_first(bucket, monkeypatch):
+    writer = writer_at(bucket.url)
+    system = writer.bucket.system
+    known = system.s3.meta.service_model.operation_model("PutObject").input_shape.members
+    monkeypatch.delitem(known, "IfNoneMatch", raising=False)
+    assert writer.swap("file", b"one", None)
+    assert not writer.swap("file", b"two", None)
+
+
+def test_a_missing_bucket_and_a_missing_right_are_named(bucket, monkeypatch):
+    with pytest.raises(FileError, match="s3://absent/bale: its bucket does not exist"):
+        pack("a.jsonl", "s3://absent/bale")
+    bucket.proxy.fault = lambda request: 403 if request.method == "PUT" else None
+    with pytest.raises(FileError, match=r"denies access \(put_object\). A writer must be allowed"):
+        pack("a.jsonl", f"{bucket.url}/bale")
+
+    def call(*_, **__):
+        raise FileNotFoundError
+
+    system = SimpleNamespace(call=call, base="")
+    monkeypatch.setattr(systems, "open_system", lambda *_: (system, "absent/bale"))
+    with pytest.raises(FileError, match="gs://absent/bale: its bucket does not exist"):
+        writer_at("gs://absent/bale").put("file", b"")
+
+
+def test_a_large_file_is_not_in_memory_while_it_waits_its_turn(bucket):
+    writer, path = writer_at(bucket.url), write("large", bytes(8 << 20))
+    tracemalloc.start()
+    try:
+        writer.prepare(path)
+        assert tracemalloc.get_traced_memory()[1] < 4 << 20
+    finally:
+        tracemalloc.stop()
 
 
 def test_google_cloud_storage_is_given_the_generation(monkeypatch):

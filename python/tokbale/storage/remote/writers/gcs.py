@@ -1,17 +1,15 @@
 """Changes a bucket of Google Cloud Storage: with conditional writes, and checked bodies."""
 
 import base64
-import hashlib
 import json
 import os
 from pathlib import Path
 from typing import Any
 
 from tokbale import _native
-from tokbale.errors import file_errors
+from tokbale.storage.remote.writers.digests import md5_of, md5_of_part
 from tokbale.storage.remote.writers.plain import BucketWriter, Outgoing, Versioned, seconds_for
 
-_READ_BYTES = 1 << 20
 # As a condition, it says that there must be no such file.
 _NO_GENERATION = "0"
 
@@ -34,7 +32,7 @@ class GcsWriter(BucketWriter):
     def _insert(self, name: str, content: bytes, generation: str | None) -> bool:
         """Most releases of gcsfs have no keyword for the condition, so this asks the API itself."""
         bucket_name, _, key = self.bucket.key(name).partition("/")
-        md5 = base64.b64encode(hashlib.md5(content, usedforsecurity=False).digest()).decode()
+        md5 = base64.b64encode(md5_of(content)).decode()
         boundary = os.urandom(16).hex()
         head = (
             f"--{boundary}\r\nContent-Type: application/json\r\n\r\n"
@@ -62,14 +60,11 @@ class GcsWriter(BucketWriter):
                 raise
             return True
 
-        return self.bucket.retried(name, request)
+        return self.retried_write(name, request)
 
     def prepare(self, path: Path) -> Outgoing:
-        md5 = hashlib.md5(usedforsecurity=False)
-        with file_errors(path), path.open("rb") as file:
-            while chunk := file.read(_READ_BYTES):
-                md5.update(chunk)
-            return Outgoing(path, file.tell(), checksum=md5.hexdigest())
+        size = super().prepare(path).size
+        return Outgoing(path, size, checksum=md5_of_part(path, range(size)).hex())
 
     def _upload(self, name: str, file: Outgoing, control: _native.Control) -> None:
         paths = str(file.path), self.bucket.key(name)

@@ -7,18 +7,19 @@ from __future__ import annotations
 
 import posixpath
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from tokbale import _native
-from tokbale.errors import file_errors
+from tokbale.errors import FileError, file_errors
 from tokbale.net import retrying
 from tokbale.storage.remote.bucket import Bucket
 from tokbale.storage.remote.store import MissingFileError
 from tokbale.support import background
+from tokbale.support.files import Url
 
 T = TypeVar("T")
 
@@ -66,8 +67,19 @@ class BucketWriter:
     def __init__(self, bucket: Bucket) -> None:
         self.bucket, self.url = bucket, bucket.url
 
-    def listing(self) -> dict[str, Listed]:
-        """Every file at any depth. One that lies at the URL itself has the empty name."""
+    def listing(self, is_foreign: Callable[[str], bool] = lambda name: False) -> dict[str, Listed]:
+        """Every file at any depth. One that lies at the URL itself has the empty name.
+
+        A wrong place may be huge, so this may end early once it has a file that `is_foreign`.
+        """
+        found: dict[str, Listed] = {}
+        for page in self._listed_pages():
+            found |= page
+            if any(map(is_foreign, page)):
+                break
+        return found
+
+    def _listed_pages(self) -> Iterator[dict[str, Listed]]:
         system, root = self.bucket.system, self.bucket.key("")
 
         def find(patience: float) -> dict[str, Any]:
@@ -76,7 +88,7 @@ class BucketWriter:
                 return dict(system.find(root.rstrip("/"), detail=True))
             return {}
 
-        return {
+        yield {
             path[len(root) :]: Listed(entry["size"], self._checksum_in(entry))
             for path, entry in self.bucket.retried("", find, retrying.FEW_WAITS).items()
             if entry["type"] != "directory" and not path.endswith("/")
@@ -176,7 +188,14 @@ class BucketWriter:
                 system.makedirs(posixpath.dirname(self.bucket.key(name)), exist_ok=True)
                 write()
 
-        self.bucket.retried(name, request)
+        self.retried_write(name, request)
+
+    def retried_write(self, name: str, request: Callable[[float], T]) -> T:
+        """A request that makes a file can miss nothing but the bucket."""
+        try:
+            return self.bucket.retried(name, request)
+        except MissingFileError:
+            raise no_bucket(self.url) from None
 
     def delete(self, names: Iterable[str]) -> None:
         """One that is gone already is no error."""
@@ -198,6 +217,10 @@ class BucketWriter:
 
     def abort(self, uploads: Iterable[Unfinished]) -> None:
         """Takes some of `unfinished_uploads`."""
+
+
+def no_bucket(url: Url) -> FileError:
+    return FileError(f"{url}: its bucket does not exist")
 
 
 def seconds_for(size: int, patience: float) -> float:

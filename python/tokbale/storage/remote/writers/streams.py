@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import hashlib
 import posixpath
 from abc import ABC, abstractmethod
@@ -10,18 +9,16 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from functools import partial
-from typing import Any
 
 from tokbale.errors import FileError
 from tokbale.net import retrying
 from tokbale.storage.remote.hashing import has_sha256
-from tokbale.storage.remote.writers.plain import BucketWriter, Unfinished, seconds_for
+from tokbale.storage.remote.writers.digests import md5_of
+from tokbale.storage.remote.writers.plain import BucketWriter
+from tokbale.storage.remote.writers.s3 import S3Writer
+from tokbale.storage.remote.writers.s3_parts import UploadInParts, part_bytes_for
 from tokbale.support import background
 
-PART_BYTES = 16 << 20
-# S3's limit.
-MOST_PARTS = 10_000
 # Parts stay in memory while they are sent. At least two are under way, however large.
 _BYTES_AT_ONCE = 128 << 20
 
@@ -49,33 +46,20 @@ class Stream(ABC):
 
 def stream_to(writer: BucketWriter, name: str, size: int, hidden_name: str) -> Stream:
     """`size` may be too low for a file of under 160 GB. Only some stores use `hidden_name`."""
-    if writer.bucket.is_s3:
+    if isinstance(writer, S3Writer):
         return _InParts(writer, name, size)
     return _UnderHiddenName(writer, name, hidden_name)
 
 
 class _InParts(Stream):
-    """S3 shows nothing of an upload in parts until that is completed."""
-
-    def __init__(self, writer: BucketWriter, name: str, size: int) -> None:
+    def __init__(self, writer: S3Writer, name: str, size: int) -> None:
         self._writer, self._name = writer, name
-        # Some stores want all parts but the last to be of one size.
-        self._part_bytes = max(PART_BYTES, -(-size // MOST_PARTS))
+        self._part_bytes = part_bytes_for(size)
         self._at_once = max(_BYTES_AT_ONCE // self._part_bytes, 2)
         self._held = bytearray()
-        self._upload_id: str | None = None
+        self._upload: UploadInParts | None = None
         self._sending: deque[Future[str]] = deque()
         self._tags: list[str] = []
-
-    def _call(self, method: str, size: int = 0, **arguments: Any) -> dict[str, Any]:
-        bucket = self._writer.bucket
-        bucket_name, _, key = bucket.key(self._name).partition("/")
-
-        def request(patience: float) -> dict[str, Any]:
-            place = {"Bucket": bucket_name, "Key": key, "timeout": seconds_for(size, patience)}
-            return dict(bucket.system.call_s3(method, **place, **arguments))
-
-        return bucket.retried(self._name, request)
 
     def write(self, content: memoryview) -> None:
         while content:
@@ -86,18 +70,11 @@ class _InParts(Stream):
                 self._send_held()
 
     def _send_held(self) -> None:
-        if self._upload_id is None:
-            self._upload_id = self._call("create_multipart_upload")["UploadId"]
+        upload = self._upload = self._upload or UploadInParts(self._writer.requests, self._name)
         self._wait(self._at_once - 1)
-        number = len(self._tags) + len(self._sending) + 1
+        index = len(self._tags) + len(self._sending)
         body, self._held = bytes(self._held), bytearray()
-        self._sending.append(background.started(partial(self._send, number, body)))
-
-    def _send(self, number: int, body: bytes) -> str:
-        # The store refuses a part that has lost this digest on the way, and it is sent again.
-        md5 = base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
-        place = {"UploadId": self._upload_id, "PartNumber": number}
-        return str(self._call("upload_part", len(body), Body=body, ContentMD5=md5, **place)["ETag"])
+        self._sending.append(background.started(lambda: upload.send(index, body, md5_of(body))))
 
     def _wait(self, most_left: int) -> None:
         while len(self._sending) > most_left:
@@ -109,17 +86,15 @@ class _InParts(Stream):
         self._wait(0)
 
     def reveal(self) -> None:
-        if self._upload_id is None:
+        if self._upload is None:
             self._writer.put(self._name, b"")
             return
-        parts = [{"PartNumber": number, "ETag": tag} for number, tag in enumerate(self._tags, 1)]
-        whole = {"UploadId": self._upload_id, "MultipartUpload": {"Parts": parts}}
-        self._call("complete_multipart_upload", len(parts) * self._part_bytes, **whole)
-        self._upload_id = None
+        self._upload.complete(self._tags)
+        self._upload = None
 
     def discard(self) -> None:
-        if self._upload_id is not None:
-            self._writer.abort([Unfinished(self._name, self._upload_id)])
+        if self._upload is not None:
+            self._upload.abort()
 
 
 class _UnderHiddenName(Stream):
