@@ -5,14 +5,12 @@ earlier one, if it still runs, learns that the next time it writes to it.
 """
 
 import secrets
-from contextlib import suppress
 
 import msgspec
 
-from tokbale import _native
 from tokbale.errors import FolderError
 from tokbale.export.ownership import Written
-from tokbale.storage.remote.downloads import TRIES_FOR_SOUND_BYTES
+from tokbale.storage import sealed
 from tokbale.storage.remote.writers.plain import BucketWriter, Versioned
 
 NAME = ".tokbale-exporting"
@@ -34,17 +32,13 @@ class Claim:
         self.notes = msgspec.structs.replace(earlier, holder=secrets.token_hex(8))
 
     def _read(self) -> tuple[Versioned | None, Notes]:
-        for _ in range(TRIES_FOR_SOUND_BYTES):
-            found = self._writer.get(NAME)
-            if found is None:
-                return None, Notes("")
-            text = found.content.partition(b"\n")[2]
-            if found.content == _with_hash(text):
-                with suppress(msgspec.DecodeError):
-                    return found, msgspec.json.decode(text, type=Notes)
-        raise FolderError(
-            f"{self._writer.url / NAME}: it is damaged, or not tokbale's. Remove it yourself"
-        )
+        found = self._writer.get(NAME, sealed.is_sound)
+        notes = sealed.decode(found.content, Notes) if found else Notes("")
+        if notes is None:
+            raise FolderError(
+                f"{self._writer.url / NAME}: it is damaged, or not tokbale's. Remove it yourself"
+            )
+        return found, notes
 
     def take(self) -> None:
         self._swap(self._found)
@@ -65,14 +59,10 @@ class Claim:
         self._writer.delete([NAME])
 
     def _swap(self, old: Versioned | None) -> None:
-        if not self._writer.swap(NAME, _with_hash(msgspec.json.encode(self.notes)), old):
+        if not self._writer.swap(NAME, sealed.encode(self.notes), old):
             raise self._lost()
 
     def _lost(self) -> FolderError:
         return FolderError(
             f"{self._writer.url}: another export has taken it over, so this one has stopped"
         )
-
-
-def _with_hash(text: bytes) -> bytes:
-    return _native.blake3(text).encode() + b"\n" + text

@@ -63,10 +63,6 @@ class Files(ABC):
     def read(self, name: str, start: int, stop: int) -> bytes: ...
 
     @abstractmethod
-    def record(self, size: int) -> dict[str, Written] | None:
-        """None if the file of that name and `size` is none."""
-
-    @abstractmethod
     def has_sha256(self, name: str, size: int, sha256: str) -> bool: ...
 
 
@@ -78,9 +74,6 @@ class LocalFiles(Files):
 
     def read(self, name: str, start: int, stop: int) -> bytes:
         return self._folder.read(name, start, stop - start)
-
-    def record(self, size: int) -> dict[str, Written] | None:
-        return sealed.read(self.path / RECORD, dict[str, Written])
 
     def has_sha256(self, name: str, size: int, sha256: str) -> bool:
         try:
@@ -97,8 +90,10 @@ def write_record(path: Path, sizes: Sizes) -> None:
 
 def own_files(folder: Files, sizes: Sizes, request: ExportRequest | None = None) -> set[str]:
     """`request` is only for a local folder."""
-    if RECORD in sizes and (record := folder.record(sizes[RECORD])) is not None:
-        return {RECORD, *_still_as_written(folder, sizes, record)}
+    if RECORD in sizes:
+        record = sealed.decode(folder.read(RECORD, 0, sizes[RECORD]), dict[str, Written])
+        if record is not None:
+            return {RECORD, *_still_as_written(folder, sizes, record)}
     if names.MANIFEST in sizes:
         text = folder.read(names.MANIFEST, 0, min(sizes[names.MANIFEST], _MOST_MANIFEST_BYTES))
         if codec.format_in(text) == arrays.FORMAT:

@@ -1,9 +1,7 @@
 """The files of an export under a URL: those that are going up, and those that lie there."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from tokbale.export import claim, ownership
 from tokbale.export.claim import Claim
@@ -83,10 +81,7 @@ class UploadedFolder(NewFolder):
         side_by_side(stream.discard for stream in self.streams.values())
 
     def write_record(self) -> None:
-        with tempfile.TemporaryDirectory(prefix="tokbale-") as folder:
-            path = Path(folder, ownership.RECORD)
-            sealed.write(path, dict(sorted(self.written.items())), sync=False)
-            self.write(ownership.RECORD, [path.read_bytes()])
+        self.write(ownership.RECORD, [sealed.encode(dict(sorted(self.written.items())))])
 
 
 class StoredFiles(ownership.Files):
@@ -96,12 +91,6 @@ class StoredFiles(ownership.Files):
 
     def read(self, name: str, start: int, stop: int) -> bytes:
         return self._store.read(name, start, stop) if start < stop else b""
-
-    def record(self, size: int) -> dict[str, Written] | None:
-        with tempfile.TemporaryDirectory(prefix="tokbale-") as folder:
-            path = Path(folder, ownership.RECORD)
-            path.write_bytes(self.read(ownership.RECORD, 0, size))
-            return sealed.read(path, dict[str, Written])
 
     def has_sha256(self, name: str, size: int, sha256: str) -> bool:
         return not self._reads_whole_files or has_sha256(self._store, name, size, sha256)
