@@ -26,6 +26,7 @@ _TAG = f"[0-9a-f]{{{_TAG_DIGITS}}}"
 _WORK_FILE = re.compile(rf"{re.escape(names.WORK_FOLDER)}/({_TAG})-({_TAG})\.([\w.-]+)", re.ASCII)
 _WITHDRAWN = re.compile(re.escape(WITHDRAWN_START) + f'"({_TAG})"'.encode())
 _JOURNAL_SUFFIX = ".commit"
+KEPT_SUFFIX = ".file"
 
 
 def new_tag() -> str:
@@ -66,6 +67,14 @@ class WorkFile(NamedTuple):
     @property
     def is_journal(self) -> bool:
         return self.name.endswith(_JOURNAL_SUFFIX)
+
+    @property
+    def is_kept_file(self) -> bool:
+        return self.name.endswith(KEPT_SUFFIX)
+
+    @property
+    def is_record(self) -> bool:
+        return not (self.is_journal or self.is_kept_file)
 
 
 class Place(NamedTuple):

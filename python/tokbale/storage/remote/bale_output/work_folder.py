@@ -1,9 +1,4 @@
-"""The work of an unfinished bale at a URL. Files pass through a local scratch folder on their way.
-
-A file is kept under its hash, so no two runs can mix up theirs, and any run can use one that is
-there. Its name also has the checksum that the store should list for it, which shows it to be sound
-without a download.
-"""
+"""The work of an unfinished bale at a URL. Files pass through a local scratch folder."""
 
 from __future__ import annotations
 
@@ -11,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from tokbale import _native
 from tokbale.errors import Error, FileError, file_errors
@@ -20,6 +15,7 @@ from tokbale.format.values import ListedFile
 from tokbale.storage import sealed
 from tokbale.storage.folder import Folder
 from tokbale.storage.readable import ReadableFolder
+from tokbale.storage.remote.bale_output.kept_files import KeptFiles, kept_name
 from tokbale.storage.remote.bale_output.outbox import Outbox
 from tokbale.storage.remote.bale_output.place import WorkFile, new_tag, split_listing
 from tokbale.storage.remote.folder import RemoteFolder
@@ -40,13 +36,6 @@ T = TypeVar("T")
 
 # After a failure the store may be out of reach, and the user is waiting for the error.
 CLEARING_SECONDS = 10.0
-_FILE_SUFFIX = ".file"
-
-
-class _Kept(NamedTuple):
-    key: str
-    size: int
-    is_known_sound: bool
 
 
 class RemoteWorkFolder(WorkFolder):
@@ -56,8 +45,8 @@ class RemoteWorkFolder(WorkFolder):
     def __init__(self, writer: BucketWriter, base: str, run: str) -> None:
         self._writer, self._base, self._run = writer, base, run
         self.shown = writer.url / names.WORK_FOLDER
-        # By their hashes, whichever run they are of.
-        self._files: dict[str, _Kept] = {}
+        # Whichever run they are of.
+        self._files = KeptFiles()
         # This run's, with the content of those that have been read or written.
         self._records: dict[str, bytes | None] = {}
         # All records that were there before, of any run.
@@ -69,7 +58,7 @@ class RemoteWorkFolder(WorkFolder):
         cls, writer: BucketWriter, base: str, found: dict[WorkFile, Listed]
     ) -> RemoteWorkFolder:
         """It stands for the run that has come furthest, until one is started afresh."""
-        records = [file for file in found if file.base == base and _is_record(file)]
+        records = [file for file in found if file.base == base and file.is_record]
         counts = Counter(file.run for file in records)
         with_request = {file.run for file in records if file.name == REQUEST}
         run = max(counts, key=lambda it: (it in with_request, counts[it], it), default=new_tag())
@@ -82,22 +71,14 @@ class RemoteWorkFolder(WorkFolder):
         for file, listed in listing.items():
             if file.base != self._base:
                 continue
-            if file.name.endswith(_FILE_SUFFIX):
-                self._take_in_file(file, listed)
-            elif _is_record(file) and file.run == self._run:
+            if file.is_kept_file:
+                self._files.take_in(file, listed, self._has_begun and file.run == self._run)
+            elif file.is_record and file.run == self._run:
                 self._records.setdefault(file.name, None)
-
-    def _take_in_file(self, file: WorkFile, listed: Listed) -> None:
-        hash, _, checksum = file.name.removesuffix(_FILE_SUFFIX).partition(".")
-        known, is_sound = self._files.get(hash), checksum == listed.checksum
-        # What this run's workers have written is surer than what has lain there.
-        is_better = is_sound or (self._has_begun and file.run == self._run)
-        if known is None or (is_better and not known.is_known_sound):
-            self._files[hash] = _Kept(file.key, listed.size, is_sound)
 
     def forget(self, removed: list[WorkFile]) -> None:
         keys = {file.key for file in removed}
-        self._files = {hash: kept for hash, kept in self._files.items() if kept.key not in keys}
+        self._files.forget(keys)
         self._records = {it: self._records[it] for it in self._records if self.key(it) not in keys}
 
     @contextmanager
@@ -112,10 +93,10 @@ class RemoteWorkFolder(WorkFolder):
         return WorkFile(self._base, self._run, name).key
 
     def key_of(self, file: ListedFile) -> str:
-        kept = self._files.get(file.hash)
-        if kept is None:
+        key = self._files.key_of(file)
+        if key is None:
             raise MissingFileError(f"{self.shown}: {file.name} has gone missing")
-        return kept.key
+        return key
 
     def exists(self) -> bool:
         return bool(self._has_begun or self._records or self._files)
@@ -156,7 +137,7 @@ class RemoteWorkFolder(WorkFolder):
     def give_way(self) -> None:
         """After losing: the winner may be killed yet, and must then find its own work to resume."""
         if self._has_begun:
-            self._writer.delete(file.key for file in self._own_now() if _is_record(file))
+            self._writer.delete(file.key for file in self._own_now() if file.is_record)
 
     def was_taken_over(self, work: dict[WorkFile, Listed]) -> bool:
         """Whether a listing shows that another run has started afresh in this one's stead."""
@@ -165,7 +146,7 @@ class RemoteWorkFolder(WorkFolder):
 
     def end(self) -> None:
         """The commit has removed the work."""
-        self._records, self._files, self._has_begun = {}, {}, False
+        self._records, self._files, self._has_begun = {}, KeptFiles(), False
 
     def abandon(self, error: BaseException) -> None:
         # The same command gets past these, and then need not upload everything again.
@@ -228,7 +209,7 @@ class RemoteWorkFolder(WorkFolder):
 
     def _keep(self, files: list[ListedFile], record: str | None, control: _native.Control) -> None:
         def move(file: ListedFile) -> None:
-            if not self._is_known_sound(file):
+            if not self._files.is_known_sound(file):
                 self._upload(file, self._writer.prepare(self.path / file.name), control)
             (self.path / file.name).unlink()
 
@@ -239,25 +220,20 @@ class RemoteWorkFolder(WorkFolder):
                 (self.path / record).unlink()
 
     def _upload(self, file: ListedFile, outgoing: Outgoing, control: _native.Control) -> None:
-        key = self.key(f"{file.hash}.{outgoing.checksum or 'none'}{_FILE_SUFFIX}")
+        key = self.key(kept_name(file, outgoing.checksum))
         self._writer.upload(key, outgoing, control)
-        self._files[file.hash] = _Kept(key, file.bytes, is_known_sound=True)
-
-    def _is_known_sound(self, file: ListedFile) -> bool:
-        kept = self._files.get(file.hash)
-        return kept is not None and kept.size == file.bytes and kept.is_known_sound
+        self._files.note_sound(file, key)
 
     def has_whole(self, file: ListedFile) -> bool:
-        kept = self._files.get(file.hash)
-        return kept is not None and kept.size == file.bytes
+        return self._files.has_whole(file)
 
     def check(self, file: ListedFile, control: _native.Control) -> None:
-        if not self._is_known_sound(file):
+        if not self._files.is_known_sound(file):
             try:
                 self._download(file, control)
             finally:
                 (self.path / file.name).unlink(missing_ok=True)
-            self._files[file.hash] = self._files[file.hash]._replace(is_known_sound=True)
+            self._files.note_sound(file, self.key_of(file))
         control.advance(file.bytes, 0)
 
     def _download(self, file: ListedFile, control: _native.Control) -> None:
@@ -275,7 +251,7 @@ class RemoteWorkFolder(WorkFolder):
     def take_directly(
         self, folder: ReadableFolder, file: ListedFile, control: _native.Control
     ) -> bool:
-        if self._is_known_sound(file):
+        if self._files.is_known_sound(file):
             control.advance(file.bytes, 0)
             return True
         if not isinstance(folder, Folder):
@@ -314,10 +290,6 @@ class RemoteWorkFolder(WorkFolder):
 
     def sees(self, record: str) -> bool:
         return self._fetch(record) is not None
-
-
-def _is_record(file: WorkFile) -> bool:
-    return not file.is_journal and not file.name.endswith(_FILE_SUFFIX)
 
 
 @contextmanager
