@@ -18,6 +18,7 @@ from tokbale import BaleError, DataError, FileError, FolderError, Texts, _native
 from tokbale.net import retrying, systems
 from tokbale.storage.remote.writers import s3, s3_parts
 from tokbale.storage.remote.writers.choosing import writer_at
+from tokbale.storage.remote.writers.plain import Listed
 from urls import files_in, memory_with, other_tokenizer
 
 FORMAT_1 = ROOT / "tests/fixtures/bale-v1"
@@ -111,6 +112,18 @@ def test_a_place_that_holds_other_things_is_refused(name):
         with pytest.raises(FolderError, match=name.rpartition("/")[0] or name):
             pack("a.jsonl", memory.url, overwrite=True)
         assert memory.contents() == {name: b"mine"}
+
+
+def test_a_huge_wrong_place_is_refused_before_all_of_it_is_listed(bucket, monkeypatch):
+    def pages(writer):
+        yield {"photos/1.jpg": Listed(1)}
+        raise AssertionError("the listing went on")
+
+    monkeypatch.setattr(s3.S3Writer, "_listed_pages", pages)
+    with pytest.raises(FolderError, match="photos"):
+        pack("a.jsonl", bucket.url)
+    with pytest.raises(FolderError, match="photos"):
+        tokbale.open(FORMAT_1).export(bucket.url, "bin")
 
 
 def test_a_damaged_bale_is_mended_only_if_asked():

@@ -139,9 +139,9 @@ def test_a_writer_is_overtaken_at_each_step(case, before_change):
 def test_a_commit_between_a_listing_and_the_manifest_leaves_no_strays(monkeypatch):
     listing = BucketWriter.listing
 
-    def outdated(writer):
+    def outdated(writer, *arguments):
         monkeypatch.setattr(BucketWriter, "listing", listing)
-        found = listing(writer)
+        found = listing(writer, *arguments)
         pack("b.jsonl", memory.url)
         return found
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from tokbale.errors import Error, FileError, FolderError
-from tokbale.export import claim, flat, ownership
+from tokbale.export import claim, flat, indexed, ownership
 from tokbale.export.claim import Claim
 from tokbale.export.ownership import Written
 from tokbale.export.remote_folder import HIDDEN, StoredFiles, UploadedFolder
@@ -63,7 +63,7 @@ class RemoteTarget:
             raise
 
     def _listing(self) -> dict[str, Listed]:
-        listed = self._writer.listing()
+        listed = self._writer.listing(_is_in_foreign_folder)
         if "" in listed:
             raise FolderError(f"{self._writer.url}: it is a file, not a folder")
         return {name: file for name, file in listed.items() if not _is_for_work(name)}
@@ -160,6 +160,12 @@ def _in_order_of_appearing(files: list[str]) -> list[str]:
 
 def _is_train(name: str) -> bool:
     return bool(_OF_TRAIN.fullmatch(name))
+
+
+def _is_in_foreign_folder(name: str) -> bool:
+    """Only nanotron's format has folders."""
+    folder, _, inner = name.partition("/")
+    return bool(inner) and inner not in indexed.datatrove_files(folder)
 
 
 def _is_for_work(name: str) -> bool:

@@ -13,7 +13,7 @@ from tokbale.errors import BaleError, FileError, FolderError
 from tokbale.format import codec, names
 from tokbale.format.values import ListedFile
 from tokbale.storage.remote.bale_output.commit import LostError, RemoteCommit
-from tokbale.storage.remote.bale_output.place import Place
+from tokbale.storage.remote.bale_output.place import Place, is_in_foreign_folder
 from tokbale.storage.remote.bale_output.sweeping import sweep
 from tokbale.storage.remote.bale_output.work_folder import CLEARING_SECONDS, RemoteWorkFolder
 from tokbale.storage.remote.folder import RemoteFolder
@@ -39,7 +39,7 @@ class RemoteBaleFolder(RemoteFolder, WritableFolder):
         self.work = RemoteWorkFolder.among(writer, self._place.base, self._place.work)
 
     def _look(self) -> None:
-        self._place = place = Place.look(self._writer)
+        self._place = place = Place.look(self._writer, self._writer.listing(is_in_foreign_folder))
         found = {name for name in place.files if "/" not in name}
         self._own = self.own_among(found) | (place.journaled() & found)
         if place.is_withdrawn:

@@ -10,7 +10,6 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -87,11 +86,10 @@ class Place(NamedTuple):
     journals: dict[WorkFile, list[str]]
 
     @classmethod
-    def look(cls, writer: BucketWriter, after: Callable[[], object] = tuple) -> Place:
-        """The manifest is read after the listing and `after`, so no work has a later base."""
-        files, work = split_listing(writer.listing())
+    def look(cls, writer: BucketWriter, listing: dict[str, Listed] | None = None) -> Place:
+        """The manifest is read after the listing, so no work has a later base."""
+        files, work = split_listing(writer.listing() if listing is None else listing)
         journals = [file for file in work if file.is_journal]
-        after()
         manifest = background.started(partial(read_manifest, writer))
         listed = side_by_side(partial(_read_journal, writer, file) for file in journals)
         return cls(files, work, manifest.result(), dict(zip(journals, listed, strict=True)))
@@ -110,6 +108,10 @@ class Place(NamedTuple):
 
     def journaled(self) -> set[str]:
         return {name for listed in self.journals.values() for name in listed}
+
+
+def is_in_foreign_folder(key: str) -> bool:
+    return "/" in key and WorkFile.parse(key) is None
 
 
 def split_listing(listing: dict[str, Listed]) -> tuple[dict[str, Listed], dict[WorkFile, Listed]]:

@@ -15,8 +15,8 @@ def sweep(
 ) -> list[WorkFile]:
     """Removes and gives the work of runs that have won or lost. Their stray files go too."""
     # As with the listing, the manifest that these are judged by is read after them.
-    unfinished = background.started(writer.unfinished_uploads)
-    place = Place.look(writer, after=unfinished.result)
+    listing, unfinished = background.started(writer.listing), writer.unfinished_uploads()
+    place = Place.look(writer, listing.result())
     before_removing(place)
     text, base = place.manifest_text, place.base
     if not codec.has_sound_checksum(text):
@@ -41,7 +41,7 @@ def sweep(
 
     dead = list(filter(is_dead, place.work))
     # Nothing would lead the next run to these, once the work is gone.
-    writer.abort(upload for upload in unfinished.result() if is_abandoned(upload.name))
+    writer.abort(upload for upload in unfinished if is_abandoned(upload.name))
     left = dead
     if strays := listed_by_dead - {names.MANIFEST, *names_in(text)}:
         # A loser that is still copying its files in must run out of them before the strays go.
