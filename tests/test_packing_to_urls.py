@@ -137,6 +137,17 @@ def test_a_damaged_bale_is_mended_only_if_asked():
             assert memory.contents() == sound
 
 
+def test_a_bale_that_has_lost_a_shard_is_not_appended_to():
+    files = files_in(pack("a.jsonl").path)
+    lost = next(name for name in files if name.endswith(".bin"))
+    del files[lost]
+    with memory_with(files) as memory:
+        for source in ("a.jsonl", "b.jsonl"):
+            with pytest.raises(BaleError, match=f"{lost}: the file is missing"):
+                tokbale.pack(source, memory.url, append=True, quiet=True)
+        assert memory.contents() == files
+
+
 def test_a_damaged_original_is_not_copied():
     folder = pack("a.jsonl").path
     tokens = next(folder.glob("*.bin"))

@@ -99,6 +99,7 @@ class _Appender(NamedTuple):
 
     def _examine(self) -> _Request:
         bale, given = StoredBale.open(self.folder), self.given
+        bale.check_sizes()
         settings = recipe.settings_for(bale, given)
         template = recipe.template_for(bale, given, recipe.given_engine(bale, given))
         holdout_numbers = recipe.holdout_numbers(bale, given)

@@ -11,6 +11,7 @@ from functools import partial
 from tokbale import _native
 from tokbale.errors import BaleError, FileError, FolderError
 from tokbale.format import codec, names
+from tokbale.format.manifest import FileEntry
 from tokbale.format.values import ListedFile
 from tokbale.storage.remote.bale_output.commit import LostError, RemoteCommit
 from tokbale.storage.remote.bale_output.place import Place, is_in_foreign_folder
@@ -79,6 +80,10 @@ class RemoteBaleFolder(RemoteFolder, WritableFolder):
     def size(self, name: str) -> int | None:
         listed = self._place.files.get(name)
         return listed.size if listed else None
+
+    def check_sizes(self, files: Mapping[str, FileEntry]) -> None:
+        for name, file in files.items():
+            self.compare_size(name, self.size(name), file.bytes)
 
     def read(self, name: str) -> bytes:
         return b"".join(self.pieces(name, self.size(name) or 0))
