@@ -4,6 +4,7 @@ import base64
 import hashlib
 import shutil
 import sys
+import threading
 import uuid
 from itertools import count
 from pathlib import Path
@@ -14,7 +15,7 @@ import tokbale
 from fsspec.implementations.memory import MemoryFile
 from support import pack, run
 from tokbale import ArgumentError, BaleError, FileError, FolderError, Texts, TokbaleWarning, cli
-from tokbale.export import flat, target
+from tokbale.export import flat, remote_target, target
 from tokbale.export import run as exporting
 from tokbale.net import retrying
 from tokbale.storage import verification
@@ -207,6 +208,26 @@ def test_an_overwrite_that_is_killed_while_uploading_keeps_the_old_export(small,
         small.export(url, "megatron")
     small.export(url, "megatron", overwrite=True)
     assert (bucket.contents("out"), bucket.unfinished_uploads()) == (locally(small, "megatron"), [])
+
+
+def test_a_store_that_hangs_after_a_failure_does_not_hold_the_error_back(
+    small, bucket, monkeypatch
+):
+    monkeypatch.setattr(remote_target, "CLEARING_SECONDS", 0.05)
+    has_failed, has_returned, held_back = threading.Event(), threading.Event(), []
+
+    def fault(request):
+        if has_failed.is_set() and not has_returned.wait(5):
+            held_back.append(request)
+        if "partNumber" in request.path:
+            has_failed.set()
+        return 403 if has_failed.is_set() else None
+
+    bucket.proxy.fault = fault
+    with pytest.raises(FileError, match="upload_part"):
+        small.export(f"{bucket.url}/out", "bin")
+    has_returned.set()
+    assert held_back == []
 
 
 def test_llmc_finds_no_first_shard_until_all_are_there(small, bucket, monkeypatch):

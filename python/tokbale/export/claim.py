@@ -51,8 +51,11 @@ class Claim:
         """Raises `FolderError` if another export has taken it. It returns the file."""
         found, notes = self._read()
         if notes.holder != self.notes.holder:
-            raise self._lost()
+            raise self.lost()
         return found
+
+    def is_lost(self) -> bool:
+        return self._read()[1].holder != self.notes.holder
 
     def release(self) -> None:
         self.check()
@@ -60,9 +63,9 @@ class Claim:
 
     def _swap(self, old: Versioned | None) -> None:
         if not self._writer.swap(NAME, sealed.encode(self.notes), old):
-            raise self._lost()
+            raise self.lost()
 
-    def _lost(self) -> FolderError:
+    def lost(self) -> FolderError:
         return FolderError(
             f"{self._writer.url}: another export has taken it over, so this one has stopped"
         )

@@ -7,17 +7,23 @@ and the new ones appear, in an order that leaves a trainer nothing to start on u
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
-from tokbale.errors import Error, FileError, FolderError
+from tokbale.errors import FileError, FolderError
 from tokbale.export import claim, flat, indexed, ownership
 from tokbale.export.claim import Claim
 from tokbale.export.ownership import Written
 from tokbale.export.remote_folder import HIDDEN, StoredFiles, UploadedFolder
 from tokbale.format import names
 from tokbale.storage.remote.store import MissingFileError
-from tokbale.storage.remote.writers.plain import BucketWriter, Listed, side_by_side
+from tokbale.storage.remote.writers.plain import (
+    CLEARING_SECONDS,
+    BucketWriter,
+    Listed,
+    side_by_side,
+)
+from tokbale.support import background
 
 # Each of these lists an export's files, and so says that it is whole.
 _LISTS = (names.MANIFEST, flat.META, ownership.RECORD)
@@ -41,25 +47,18 @@ class RemoteTarget:
     @contextmanager
     def staged(self) -> Iterator[UploadedFolder]:
         new = UploadedFolder(self._writer, self._claim)
+        self._claim.take()
         try:
-            self._claim.take()
-            with self._gone_explained():
-                self._clear_hidden()
-                yield new
-                self._commit(new)
-        except BaseException:
-            with suppress(Error):
-                self._give_up(new)
-            raise
-
-    @contextmanager
-    def _gone_explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (MissingFileError, FileError):
-            # An export that takes over clears these uploads, which is then the thing to tell.
-            with suppress(FileError):
-                self._claim.check()
+            self._clear_hidden()
+            yield new
+            self._commit(new)
+        except BaseException as error:
+            # An export that takes over clears these uploads, which shows as another error first.
+            may_have_lost = isinstance(error, MissingFileError | FileError)
+            has_lost = may_have_lost and background.briefly(self._claim.is_lost, CLEARING_SECONDS)
+            background.briefly(partial(self._give_up, new), CLEARING_SECONDS)
+            if has_lost:
+                raise self._claim.lost() from None
             raise
 
     def _listing(self) -> dict[str, Listed]:

@@ -16,9 +16,9 @@ from tokbale.format.values import ListedFile
 from tokbale.storage.remote.bale_output.commit import LostError, RemoteCommit
 from tokbale.storage.remote.bale_output.place import Place, is_in_foreign_folder
 from tokbale.storage.remote.bale_output.sweeping import sweep
-from tokbale.storage.remote.bale_output.work_folder import CLEARING_SECONDS, RemoteWorkFolder
+from tokbale.storage.remote.bale_output.work_folder import RemoteWorkFolder
 from tokbale.storage.remote.folder import RemoteFolder
-from tokbale.storage.remote.writers.plain import BucketWriter
+from tokbale.storage.remote.writers.plain import CLEARING_SECONDS, BucketWriter
 from tokbale.storage.staging import Move, not_ours
 from tokbale.storage.writable import WritableFolder, names_in
 from tokbale.support import background, threads

@@ -22,6 +22,7 @@ from tokbale.storage.remote.folder import RemoteFolder
 from tokbale.storage.remote.store import MissingFileError
 from tokbale.storage.remote.writers.choosing import writer_at
 from tokbale.storage.remote.writers.plain import (
+    CLEARING_SECONDS,
     REQUESTS_AT_ONCE,
     BucketWriter,
     Listed,
@@ -33,9 +34,6 @@ from tokbale.support import background, threads
 from tokbale.support.scratch import scratch_folder
 
 T = TypeVar("T")
-
-# After a failure the store may be out of reach, and the user is waiting for the error.
-CLEARING_SECONDS = 10.0
 
 
 class RemoteWorkFolder(WorkFolder):

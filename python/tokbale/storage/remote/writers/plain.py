@@ -24,6 +24,8 @@ from tokbale.support.files import Url
 T = TypeVar("T")
 
 REQUESTS_AT_ONCE = 32
+# After a failure the store may be out of reach, and the user is waiting for the error.
+CLEARING_SECONDS = 10.0
 _TRIES_FOR_EQUAL_BYTES = 4
 # A request may take its patience once more for each so many bytes that it moves.
 _BYTES_PER_PATIENCE = 4 << 20
