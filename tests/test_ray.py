@@ -25,6 +25,7 @@ from support import (
 from test_safety import numbered, receipts, wait_for
 from tokbale import Texts
 from tokbale.packing import on_ray
+from tokbale.packing.ray_settings import DriverSettings
 from urls import files_in, memory_with
 
 LOOPBACK = "127.0.0.1"
@@ -232,3 +233,11 @@ def test_a_bucket_needs_no_shared_folder_and_no_settings_on_the_workers(bucket, 
     assert bucket.contents("bale") == files_in(local.path)
     with pytest.raises(tokbale.FileError, match="cannot see it"), memory_with() as memory:
         pack("a.jsonl.gz", memory.url, executor="ray")
+
+
+@pytest.mark.parametrize(("profile", "adopted"), [("shared", "shared"), ("drivers", None)])
+def test_a_worker_takes_only_an_aws_profile_that_it_has(monkeypatch, profile, adopted):
+    monkeypatch.setattr(os, "environ", {})
+    config = write("config", "[profile shared]\n").absolute()
+    DriverSettings({"AWS_PROFILE": profile, "AWS_CONFIG_FILE": str(config)}, {}).adopt()
+    assert os.environ.get("AWS_PROFILE") == adopted

@@ -20,6 +20,7 @@ _GIVES_WAY = {
     "AWS_SECURITY_TOKEN": "AWS_ACCESS_KEY_ID",
     "AWS_ENDPOINT_URL_S3": "AWS_ENDPOINT_URL",
 }
+_PROFILES = {"AWS_PROFILE", "AWS_DEFAULT_PROFILE"}
 # With it a hash of the settings says nothing about them.
 _SALT = os.urandom(16).hex()
 
@@ -60,8 +61,21 @@ class DriverSettings(NamedTuple):
         for name, value in self.variables.items():
             # A file or folder of the driver's may not be on this machine.
             is_path = os.path.isabs(value) and not name.endswith(("KEY", "TOKEN", "SECRET"))
-            if not is_path or os.path.exists(value):
+            if name not in _PROFILES and (not is_path or os.path.exists(value)):
                 os.environ[name] = value
+        # These come after the variables that say where the profiles are.
+        for name in self.variables.keys() & _PROFILES:
+            if _has_aws_profile(self.variables[name]):
+                os.environ[name] = self.variables[name]
         from fsspec.config import conf
 
         conf.update(self.fsspec_config)
+
+
+def _has_aws_profile(name: str) -> bool:
+    """botocore refuses one that is absent, even on a machine that has a role of its own."""
+    try:
+        from botocore.session import Session
+    except ImportError:
+        return False
+    return name in Session().available_profiles
