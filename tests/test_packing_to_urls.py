@@ -286,6 +286,8 @@ def test_a_botocore_that_lacks_conditions_has_the_store_looked_at_first(bucket, 
 def test_a_missing_bucket_and_a_missing_right_are_named(bucket, monkeypatch):
     with pytest.raises(FileError, match="s3://absent/bale: its bucket does not exist"):
         pack("a.jsonl", "s3://absent/bale")
+    with pytest.raises(FileError, match=r"^s3://absent/bale: .*URL takes no credentials\)$"):
+        pack("a.jsonl", "s3://key:secret@absent/bale")
     bucket.proxy.fault = lambda request: 403 if request.method == "PUT" else None
     with pytest.raises(FileError, match=r"denies access \(put_object\). A writer must be allowed"):
         pack("a.jsonl", f"{bucket.url}/bale")

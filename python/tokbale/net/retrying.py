@@ -127,6 +127,8 @@ def reason(error: BaseException) -> str:
         return f"HTTP status {status}"
     if "Redirects" in type(error).__name__:
         return "too many redirects"
+    if "Invalid bucket name" in str(error):
+        return "no bucket can have that name, and an S3 URL takes no credentials"
     return first_line(error)
 
 
