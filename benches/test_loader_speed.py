@@ -118,16 +118,28 @@ def test_first_batch_after_a_resume(bale, versus):
     )
 
 
-def private_mb():
-    return int(re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
+def memory_mb(kind):
+    return int(re.search(rf"{kind}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
 
 
 def test_private_memory(bale, report):
     batches = iter(Loader(bale["train"].rows(2048, "best-fit"), 32))
-    before = [private_mb() for _ in islice(batches, 50)][-1]
+    before = [memory_mb("RssAnon") for _ in islice(batches, 50)][-1]
     steps = sum(1 for _ in batches)
     assert steps > 1000
-    report(f"private memory over {steps} steps: {private_mb() - before:+.1f} MB")
+    report(f"private memory over {steps} steps: {memory_mb('RssAnon') - before:+.1f} MB")
+
+
+@pytest.mark.parametrize("layout", ["stream", "best-fit"])
+def test_checked_reads(bale, versus, report, layout):
+    checked = tokbale.open(bale.path, verify="reads")
+    ours, mapped = (Loader(it["train"].rows(2048, layout), 32) for it in (checked, bale))
+    batches = iter(ours)
+    before = [memory_mb("VmRSS") for _ in islice(batches, 50)][-1]
+    steps = sum(1 for _ in batches)
+    growth = memory_mb("VmRSS") - before
+    report(f"checked reads, {layout}, resident memory over {steps} steps: {growth:+.1f} MB")
+    versus(f"checked reads, {layout}", endless(ours), {"mapped": endless(mapped)}, calls=100)
 
 
 @pytest.mark.parametrize("shuffle_block", [None, 1024])
