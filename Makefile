@@ -12,6 +12,8 @@ built = $(call within,$(1)) && $(ENVIRONMENT) $(1) --build $(2)
 WHEEL_FLAGS = $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux_2_28)
 # The tests that need no other trainer, whose own requirements would lift the lower bounds.
 OLDEST_TESTS = $(addprefix tests/test_,$(addsuffix .py,bale cli kernels layouts loader mixing packing_to_urls ray reading remote remote_bales selection small_datasets sources))
+# A file stays in one process, since its tests share servers and bales. Each process takes a gigabyte.
+PARALLEL = --numprocesses auto --maxprocesses 4 --dist loadfile
 # What `make fuzz` runs, one after another, and for how long each.
 TARGETS = json csv wet conditions templates manifest
 SECONDS = 600
@@ -24,7 +26,7 @@ demo:
 
 test: lint
 	$(call within,test) && cargo test --locked --profile checked -p tokbale-core
-	$(call built,test,checked) && python -m mypy.stubtest tokbale._native && pytest $(ARGS)
+	$(call built,test,checked) && python -m mypy.stubtest tokbale._native && pytest $(PARALLEL) $(ARGS)
 
 lint: fuzz/Cargo.lock
 	cargo fmt --check && cargo fmt --check $(FUZZ_CRATE)
