@@ -178,17 +178,20 @@ def test_epoch_bytes(read, report, contender):
 
 
 @pytest.mark.parametrize(
-    ("sources", "ranks"), [("single", RANKS), ("mixture", 1), ("mixture", RANKS)]
+    ("weights", "ranks"),
+    [([1], RANKS), ([0.5, 0.5], RANKS), ([0.7, 0.3], 1), ([0.7, 0.3], RANKS)],
+    ids=["single", "even mixture", "uneven mixture alone", "uneven mixture"],
 )
-def test_share_bytes(read, report, sources, ranks):
+def test_share_bytes(read, report, weights, ranks):
     """The ranks run in turn, since with caches of their own they share nothing."""
-    folders = [data.whole()] if sources == "single" else [data.half(0), data.half(1)]
-    share = sum(map(data.size_of, folders)) / ranks
+    folders = [data.whole()] if len(weights) == 1 else [data.half(0), data.half(1)]
+    share = data.size_of(folders[0]) / weights[0] / ranks
     for rank in range(ranks):
-        run = read("tokbale", folders, rank=rank, ranks=ranks, **quarter_cache(folders))
+        place = {"rank": rank, "ranks": ranks}
+        run = read("tokbale", folders, weights=weights, **place, **quarter_cache(folders))
         assert run.tokens * TOKEN_BYTES == pytest.approx(share, rel=0.05)
         report(
-            f"an epoch with a quarter in the cache, {sources}, rank {rank} of {ranks}: "
+            f"an epoch with a quarter in the cache, weights {weights}, rank {rank} of {ranks}: "
             f"{run.bytes_down / share:.3f} times its share ({costs(run)})"
         )
 

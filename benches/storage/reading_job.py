@@ -19,7 +19,10 @@ def read(options):
     if len(sources) == 1:
         loader = Loader(sources[options.urls[0]], BATCH_SIZE, **order, **place)
     else:
-        loader = Loader(mix(sources, **order), BATCH_SIZE, **place)
+        weights = dict(zip(sources, options.weights, strict=True))
+        # It ends with the heaviest member's first pass, so that no row comes twice.
+        tokens = int(min(len(sources[url]) * SEQ_LEN / weights[url] for url in sources))
+        loader = Loader(mix(sources, weights, tokens=tokens, **order), BATCH_SIZE, **place)
     for batch in loader:
         yield batch["input_ids"]
 
