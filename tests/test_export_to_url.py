@@ -15,12 +15,11 @@ import tokbale
 from fsspec.implementations.memory import MemoryFile
 from support import pack, run
 from tokbale import ArgumentError, BaleError, FileError, FolderError, Texts, TokbaleWarning, cli
-from tokbale.export import flat, pieces, remote_target, target
+from tokbale.export import flat, remote_target, target
 from tokbale.export import run as exporting
 from tokbale.net import retrying
 from tokbale.storage import verification
 from tokbale.storage.opening import folder_at
-from tokbale.storage.remote.store import Store
 from tokbale.storage.remote.writers import s3_parts
 from tokbale.storage.remote.writers.choosing import writer_at
 from tokbale.storage.stored_bale import StoredBale
@@ -289,26 +288,6 @@ def test_a_bale_at_a_url_holds_no_export_and_is_not_verified_again(small, memory
         target.Target(f"{memory}/out", True, [remote]).staged()
     monkeypatch.delattr(verification, "verify")
     exporting._make(target.Target("out", False, [remote]), "bin", lambda folder: None)
-
-
-@pytest.mark.parametrize("format", ["megatron", "npy"])
-def test_a_bale_at_a_url_is_read_several_pieces_at_once(bale, memory, monkeypatch, format):
-    monkeypatch.setattr(pieces, "PIECE_TOKENS", 5000)
-    options = {"seq_len": 32} if format == "npy" else {}
-    expected = locally(bale, format, **options)
-    remote = tokbale.copy(bale, f"{memory}/bale", quiet=True)
-    meeting, turns, read = threading.Barrier(3), count(), Store.read
-
-    def read_in_company(store, name, *span, **keywords):
-        # One piece lies in two shards at most.
-        if name.startswith("train") and name.endswith(".bin") and next(turns) < meeting.parties:
-            meeting.wait(10)
-        return read(store, name, *span, **keywords)
-
-    monkeypatch.setattr(Store, "read", read_in_company)
-    assert files_in(remote.export(f"{memory}/out", format, **options)) == expected
-    assert next(turns) > meeting.parties
-    assert not meeting.broken
 
 
 def test_the_command_line_exports_and_verifies(bale, memory, capsys):

@@ -104,9 +104,7 @@ def _write_split(request: ExportRequest, split: str, folder: NewFolder) -> Array
     rows.warn_if_empty()
     is_padded = request.row_settings.layout == "padded"
     hoped = ArrayRules(bos=bale.bos if is_padded else None, pad=bale.pad)
-    written = write_rows(
-        folder, split, rows, seed, hoped, request.carries_mask, request.pieces_at_once
-    )
+    written = write_rows(folder, split, rows, seed, hoped, request.carries_mask)
 
     documents, stats = request.splits[split], rows.stats
     not_whole = stats.documents_cut + stats.documents_truncated + stats.documents_dropped
@@ -127,14 +125,13 @@ def write_rows(
     seed: int | None,
     hoped: ArrayRules,
     with_mask: bool,
-    pieces_at_once: int = 1,
 ) -> WrittenRows:
     """The checks that it returns are those of `hoped` that every row passes."""
     bos, pad = hoped.bos, hoped.pad
 
     def watched_ids() -> Iterator[Array]:
         nonlocal bos, pad
-        for array in pieces.row_arrays(rows, range(len(rows)), seed, pieces_at_once):
+        for array in pieces.row_arrays(rows, range(len(rows)), seed):
             # A caller's own arrays may lack the BOS that they declare.
             if bos is not None and (array[:, 0] != bos).any():
                 bos = None

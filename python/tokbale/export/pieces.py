@@ -1,22 +1,18 @@
 """Rows and their masks, in pieces of bounded size."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokbale import _native
 from tokbale.export.protocols import ExportedRows
-from tokbale.support import background
 from tokbale.support.buffers import Array
 
 PIECE_TOKENS = 1 << 20
 
-Indices = NDArray[np.int64]
 
-
-def order(count: int, step: int, seed: int | None) -> Iterator[Indices]:
+def order(count: int, step: int, seed: int | None) -> Iterator[NDArray[np.int64]]:
     """The numbers below `count`, `step` at a time. Without a seed they rise."""
     for start in range(0, count, step):
         stop = min(start + step, count)
@@ -30,19 +26,9 @@ def _rows_in_a_piece(rows: ExportedRows) -> int:
     return max(PIECE_TOKENS // rows.width, 1)
 
 
-def taken(
-    take: Callable[[Indices], Array], pieces: Iterable[Indices], at_once: int
-) -> Iterator[Array]:
-    if at_once == 1:
-        return map(take, pieces)
-    return background.results((partial(take, piece) for piece in pieces), at_once)
-
-
-def row_arrays(
-    rows: ExportedRows, chosen: range, seed: int | None = None, at_once: int = 1
-) -> Iterator[Array]:
-    pieces = (it + chosen.start for it in order(len(chosen), _rows_in_a_piece(rows), seed))
-    return taken(rows.to_numpy, pieces, at_once)
+def row_arrays(rows: ExportedRows, chosen: range, seed: int | None = None) -> Iterator[Array]:
+    for indices in order(len(chosen), _rows_in_a_piece(rows), seed):
+        yield rows.to_numpy(indices + chosen.start)
 
 
 def row_masks(rows: ExportedRows, seed: int | None = None) -> Iterator[Array]:

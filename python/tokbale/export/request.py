@@ -21,7 +21,6 @@ from tokbale.support.buffers import Array
 from tokbale.support.files import Url
 
 _PIECE_DOCUMENTS = 1 << 16
-_REMOTE_PIECES_AT_ONCE = 8
 
 
 def lost_mask(owner: object, format: str, remedy: str) -> ArgumentError:
@@ -44,12 +43,6 @@ class ExportRequest(NamedTuple):
     @property
     def bale(self) -> StoredBale:
         return StoredBale(self.folder, self.manifest)
-
-    @property
-    def pieces_at_once(self) -> int:
-        """At a URL each waits for a request. A shuffled piece makes many of those by itself."""
-        is_remote = isinstance(self.folder.path, Url)
-        return _REMOTE_PIECES_AT_ONCE if is_remote and not self.options.shuffle else 1
 
     def filled_splits(self) -> list[str]:
         """Those that have documents. It warns of the others."""
@@ -95,7 +88,7 @@ class ExportRequest(NamedTuple):
     def row_tokens(self, split: str, rows: ExportedRows, chosen: range) -> Iterator[Array | Span]:
         if self._is_as_stored(split) and self.row_settings.layout == "stream":
             return self._spans(split, chosen.start * rows.width, chosen.stop * rows.width)
-        return pieces.row_arrays(rows, chosen, self.options.shuffle_seed, self.pieces_at_once)
+        return pieces.row_arrays(rows, chosen, self.options.shuffle_seed)
 
     def lengths(self, split: str) -> Iterator[NDArray[np.int64]]:
         documents = self.splits[split]
@@ -104,14 +97,12 @@ class ExportRequest(NamedTuple):
     def document_tokens(self, split: str) -> Iterator[Array | Span]:
         documents = self.splits[split]
         if self._is_as_stored(split):
-            return self._spans(split, 0, documents.tokens)
-        return pieces.taken(documents.gather, self._document_pieces(documents), self.pieces_at_once)
-
-    def _document_pieces(self, documents: ExportedDocuments) -> Iterator[NDArray[np.int64]]:
+            yield from self._spans(split, 0, documents.tokens)
+            return
         for indices in self._order(documents):
             piece_of = np.cumsum(documents.lengths(indices)) // pieces.PIECE_TOKENS
             piece_starts = np.flatnonzero(np.diff(piece_of)) + 1
-            yield from np.split(indices, piece_starts)
+            yield from map(documents.gather, np.split(indices, piece_starts))
 
     def write_tokens(self, split: str, folder: NewFolder, name: str) -> None:
         """Makes a file of the split's documents, end to end."""
