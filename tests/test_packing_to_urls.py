@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import threading
 import tracemalloc
+from functools import partial
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -54,6 +55,7 @@ def test_a_pack_and_an_append(bucket):
         bale = pack("a.jsonl", out, **ORDERED)
     assert (bale.path, bale.fingerprint) == (url, tokbale.open("local").fingerprint)
     assert_holds(bucket, "local")
+    assert bale["train"].rows(32)[1].tolist() == tokbale.open("local")["train"].rows(32)[1].tolist()
 
     bucket.proxy.reset()
     pack("a.jsonl", url, **ORDERED)
@@ -112,6 +114,24 @@ def test_a_place_that_holds_other_things_is_refused(name):
         with pytest.raises(FolderError, match=name.rpartition("/")[0] or name):
             pack("a.jsonl", memory.url, overwrite=True)
         assert memory.contents() == {name: b"mine"}
+
+
+def test_a_file_is_not_taken_for_a_folder(bucket):
+    bucket.put("data", b"mine")
+    export = partial(tokbale.open(FORMAT_1).export, format="megatron")
+    for write_to in (partial(pack, "a.jsonl"), export):
+        with pytest.raises(FolderError, match="it is a file, not a folder"):
+            write_to(f"{bucket.url}/data")
+    assert bucket.contents("") == {"data": b"mine"}
+    assert writer_at(f"{bucket.url}/dat").listing() == {}
+
+
+@pytest.mark.parametrize("path", ["a//b", "a/../b", "./b", "b?sig=dummysecret", "b::memory://c"])
+def test_a_url_whose_files_would_land_elsewhere_is_refused(bucket, path):
+    with pytest.raises(tokbale.ArgumentError, match=f"^{bucket.url}/") as refusal:
+        pack("a.jsonl", f"{bucket.url}/{path}")
+    assert "dummysecret" not in str(refusal.value)
+    assert bucket.proxy.log == []
 
 
 def test_a_huge_wrong_place_is_refused_before_all_of_it_is_listed(bucket, monkeypatch):

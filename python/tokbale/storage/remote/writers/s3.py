@@ -66,6 +66,18 @@ class S3Writer(BucketWriter):
         self.requests = S3Requests(bucket)
         self._bytes_on_the_way, self._room = 0, threading.Condition()
 
+    def listing(self, is_foreign: Callable[[str], bool] = lambda name: False) -> dict[str, Listed]:
+        return super().listing(is_foreign) or self._file_at_url()
+
+    def _file_at_url(self) -> dict[str, Listed]:
+        """A server that has real folders would turn such a file into one, and lose its content."""
+        key = self.requests.prefix.rstrip("/")
+        if not key:
+            return {}
+        # A writer's rights may end at the slash.
+        page = self.requests.call("list_objects_v2", refusals=(403,), Prefix=key, MaxKeys=1)
+        return {"": Listed(it["Size"]) for it in page.get("Contents", ()) if it["Key"] == key}
+
     def _listed_pages(self) -> Iterator[dict[str, Listed]]:
         requests, place = self.requests, dict[str, Any]()
         while True:
