@@ -181,10 +181,12 @@ def test_a_killed_driver_is_resumed(finisher):
     assert contents("out") == contents("whole")
 
 
-def test_a_worker_that_cannot_see_the_output_says_so():
+def test_a_worker_that_cannot_see_the_output_or_an_input_says_so():
     # This path leads into each process's own working folder.
     with pytest.raises(tokbale.FileError, match=r"cannot see it.*all nodes share"):
         pack(SOURCES, "/proc/self/cwd/out", executor="ray")
+    with pytest.raises(tokbale.FileError, match=r"b\.jsonl: .* cannot see it. An input must"):
+        pack("/proc/self/cwd/b.jsonl", executor="ray")
 
 
 def test_a_source_that_cannot_be_divided_is_refused():

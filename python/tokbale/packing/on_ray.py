@@ -85,13 +85,21 @@ def run_unit(
             settings.adopt()
         with shared.open_work() as work:
             if not work.sees(shared.mark):
-                raise FileError(
-                    f"{shared.out}: the Ray worker on {node} cannot see it. "
-                    "The output must be in a store or on a file system that all nodes share"
-                )
-            return _run_step(shared, step, unit, pickle.loads(sources), work)
+                raise _out_of_sight(shared.out, "The output", node)
+            own_sources: dict[int, Source] = pickle.loads(sources)
+            for source in own_sources.values():
+                if source.path and not os.path.exists(source.path):
+                    raise _out_of_sight(source.name, "An input", node)
+            return _run_step(shared, step, unit, own_sources, work)
     except Exception as error:
         return error
+
+
+def _out_of_sight(name: object, role: str, node: str) -> FileError:
+    return FileError(
+        f"{name}: the Ray worker on {node} cannot see it. "
+        f"{role} must be in a store or on a file system that all nodes share"
+    )
 
 
 def _run_step(
