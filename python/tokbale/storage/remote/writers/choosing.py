@@ -5,7 +5,6 @@ from tokbale.net.systems import scheme_of
 from tokbale.storage.remote.bucket import Bucket
 from tokbale.storage.remote.writers.plain import BucketWriter
 from tokbale.support.files import Url
-from tokbale.support.redaction import redacted
 
 
 def writer_at(url: str) -> BucketWriter:
@@ -46,8 +45,8 @@ def _check_path(bucket: Bucket) -> None:
     # Some servers tidy such a path in a write, but not in a listing.
     if {"", ".", ".."}.intersection(path.split("/")[:-1]):
         raise ArgumentError(f"{bucket.url}: its path may have no `//`, `.` or `..` in it")
-    as_url = f"any://host/{path}"
-    if redacted(as_url) != as_url:
+    as_url = f"any://host/{path}".rstrip("/")
+    if Url.shown(as_url) != as_url:
         raise ArgumentError(
             f"{bucket.url}: the query after it would become a part of each file's name. "
             "Give credentials and options in the environment or fsspec's config"

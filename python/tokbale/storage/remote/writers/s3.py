@@ -76,7 +76,8 @@ class S3Writer(BucketWriter):
             return {}
         # A writer's rights may end at the slash.
         page = self.requests.call("list_objects_v2", refusals=(403,), Prefix=key, MaxKeys=1)
-        return {"": Listed(it["Size"]) for it in page.get("Contents", ()) if it["Key"] == key}
+        sizes = {it["Key"]: it["Size"] for it in page.get("Contents", ())}
+        return {"": Listed(sizes[key])} if key in sizes else {}
 
     def _listed_pages(self) -> Iterator[dict[str, Listed]]:
         requests, place = self.requests, dict[str, Any]()
