@@ -201,3 +201,30 @@ def test_an_order_that_would_download_the_bale_many_times_is_warned_of(large, la
         (tokbale.open(large_url)["train"].rows(2048), {}),
     ]:
         served(data, 1, 2, **options)
+
+
+WAITING_AT_EXIT = """
+import sys, threading, time, numpy as np, tokbale
+from tokbale.data.servable import servable_of
+from tokbale.storage.remote.read_ahead import ReadAhead, StepRows
+from tokbale.steering.locality import remote_folders
+
+class SlowToEnd:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.2)
+
+rows, sys.slow = tokbale.open(sys.argv[1])["train"].rows(2048), SlowToEnd()
+step = StepRows(servable_of(rows).view, np.arange(4))
+ReadAhead(iter([step]), list(remote_folders(servable_of(rows))))
+threading.Thread(target=rows.to_numpy, args=[[len(rows) - 1]], daemon=True).start()
+input()
+"""
+
+
+def test_a_process_ends_while_its_threads_wait_inside_the_extension(large_url, bucket):
+    bucket.proxy.fault = lambda request: "stall" if request.path.endswith(".hashes") else None
+    command = [sys.executable, "-c", WAITING_AT_EXIT, large_url]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        wait_until(lambda: sum(it.path.endswith(".hashes") for it in bucket.proxy.log) >= 2)
+        assert process.communicate(b"\n", timeout=60)[1] == b""
+    assert process.returncode == 0

@@ -8,7 +8,7 @@ from functools import partial
 from tokbale import _native
 from tokbale.errors import BaleError, warn
 from tokbale.storage.remote.store import MissingFileError
-from tokbale.support import background, supervisor
+from tokbale.support import background, exiting, supervisor
 
 # Bytes that differ from their hash may have been damaged on the way.
 TRIES_FOR_SOUND_BYTES = 3
@@ -37,8 +37,9 @@ class Downloader:
         largest = max(download.size for download in downloads)
         at_once = min(max(MOST_BYTES_AT_ONCE // largest, 1), MOST_AT_ONCE)
         tasks = [partial(self.complete, download) for download in downloads]
-        for _ in background.results(tasks, at_once, supervisor.control_of_this_thread()):
-            pass
+        with exiting.cancelled_at_exit() as at_exit:
+            control = supervisor.control_of_this_thread() or at_exit
+            list(background.results(tasks, at_once, control))
 
     def complete(self, download: _native.Download) -> None:
         insists_from = time.monotonic() + _PATIENCE_WITH_OTHERS

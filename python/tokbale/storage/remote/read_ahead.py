@@ -20,7 +20,7 @@ from tokbale import _native
 from tokbale.errors import Error
 from tokbale.storage.remote import downloads
 from tokbale.storage.remote.folder import RemoteFolder
-from tokbale.support import background
+from tokbale.support import background, exiting
 
 # A wide shuffle window has this many rows, and all of its blocks are needed at its start.
 _MOST_ROWS_AHEAD = 1 << 17
@@ -80,8 +80,8 @@ class ReadAhead:
         self._is_closed = True
 
     def _run(self) -> None:
-        with suppress(Exception):
-            while not self._is_closed:
+        with exiting.cancelled_at_exit() as control, suppress(Exception):
+            while not self._is_closed and not control.is_cancelled():
                 self._take_turn()
 
     def _take_turn(self) -> None:
