@@ -16,10 +16,11 @@ import pytest
 import tokbale
 from large_bale import BLOCK, files_of, flipped, served, size_of
 from masked_bales import masked_bale, pair, random_document
-from support import ROOT, cli, contents, ids_of, rewrite_manifest, run
+from support import ROOT, cli, contents, ids_of, pack, rewrite_manifest, run, write_jsonl
 from tokbale import ArgumentError, BaleError, Curriculum, FileError, Stage, TokbaleWarning
 from tokbale.cli import main
 from tokbale.net import retrying
+from tokbale.storage.remote import folder as remote_folder
 from tokbale.storage.remote import store
 
 FORMAT_1 = ROOT / "tests/fixtures/bale-v1"
@@ -114,6 +115,13 @@ def test_going_through_the_documents_takes_ever_larger_requests(large, large_url
     documents = tokbale.open(large_url)["train"][:9000]
     assert ids_of(documents) == ids_of(large["train"][:9000])
     assert len(bucket.proxy.log) < 15 < bucket.proxy.bytes_down / BLOCK
+
+
+def test_documents_that_are_larger_than_the_cache(bucket, monkeypatch):
+    monkeypatch.setattr(remote_folder, "_PIECE_BYTES", 8 * BLOCK)
+    local = pack(write_jsonl("long.jsonl", ["\x01" * 600_000, "\x02" * 600_000]))
+    remote = tokbale.open(bucket.upload(local.path, "long"), cache_bytes="1M")
+    assert ids_of(remote["train"]) == ids_of(local["train"])
 
 
 def test_format_1_goes_by_whole_checked_files(bucket):

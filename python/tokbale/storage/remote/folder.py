@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -53,10 +53,10 @@ class RemoteFolder(ReadableFolder):
         return _native.Access.remote(self.path, blocks, self.cache_bytes, complete)
 
     def _read_range(self, name: str, start: int, stop: int) -> bytes:
-        if start == 0 and stop > _PIECE_BYTES:
-            # Only a whole file is asked for in so large a part.
-            return b"".join(self.pieces(name, stop))
-        return self.store.read(name, start, stop)
+        if stop - start <= _PIECE_BYTES or not self.store.honours_ranges:
+            return self.store.read(name, start, stop)
+        # A whole file of format 1, or a document that the cache has no room for.
+        return b"".join(self._between(name, range(start, stop, _PIECE_BYTES), stop))
 
     def absolute(self) -> RemoteFolder:
         return self
@@ -102,7 +102,16 @@ class RemoteFolder(ReadableFolder):
     ) -> Iterator[bytes]:
         """The file that is listed with `size`, unchecked, and to its end even if that is later."""
         starts = range(0, max(size, 1), _PIECE_BYTES) if self.store.honours_ranges else [0]
-        stops = [*starts[1:], None]
+        return self._between(name, starts, None, control)
+
+    def _between(
+        self,
+        name: str,
+        starts: Sequence[int],
+        last_stop: int | None,
+        control: _native.Control | None = None,
+    ) -> Iterator[bytes]:
+        stops = [*starts[1:], last_stop]
         reads = (partial(self.store.read, name, *each) for each in zip(starts, stops, strict=True))
         return background.results(reads, _PIECES_AT_ONCE, control)
 
