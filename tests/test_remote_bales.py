@@ -324,6 +324,18 @@ def test_no_credential_is_kept_or_shown(large, hub, monkeypatch, tmp_path):
     assert spawned == served(large["train"].rows(64), 2)
 
 
+def test_no_credential_is_shown_after_a_space_or_with_a_line_break(bale, hub):
+    hub.plain = {f"/a%20b/{path.name}": path.read_bytes() for path in bale.path.iterdir()}
+    assert tokbale.open(f"{hub.url}/a b?token=dummysecret").path == f"{hub.url}/a b"
+    for url, options in [
+        ("http://127.0.0.1:99999/a b?token=dummysecret", None),
+        ("hf://datasets/owner/name", {"endpoint": hub.url, "token": "hf_dummysecret\n"}),
+    ]:
+        with pytest.raises(FileError) as raised:
+            tokbale.open(url, storage_options=options)
+        assert "dummysecret" not in str(raised.value)
+
+
 def test_storage_options_reach_the_store_and_only_its_address_reaches_a_pickle(
     large_url, bucket, monkeypatch
 ):

@@ -19,7 +19,7 @@ from support import jsonl, pack, packed_texts, real_texts
 from tokbale.net import retrying
 from tokbale.sources import urls
 from tokbale.sources.joined_reads import JoinedReads
-from tokbale.support.redaction import redacted
+from tokbale.support.redaction import redacted, redacted_url
 
 TEXTS = real_texts(900)
 DATA = jsonl(TEXTS).encode()
@@ -409,6 +409,18 @@ def test_sources_survive_pickling(hub):
 )
 def test_redaction(text, expected):
     assert redacted(text) == (expected or text)
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("https://me:sec ret@host/bob's bale?token=sec ret", "https://host/bob's bale"),
+        ("abfs://box@account.dfs.core.windows.net/a", None),
+        ("zip://a b::https://me:secret@host/a.zip", "zip://a b::https://host/a.zip"),
+    ],
+)
+def test_redaction_of_a_whole_url(url, expected):
+    assert redacted_url(url) == (expected or url)
 
 
 def test_a_query_after_a_space_reaches_no_manifest(hub):

@@ -13,7 +13,7 @@ from tokbale.format.manifest import Manifest, SourceEntry
 from tokbale.format.names import TRAIN
 from tokbale.format.rows import LAYOUTS, PAIRS, RowSettings
 from tokbale.printable import inert
-from tokbale.support.redaction import redacted
+from tokbale.support.redaction import redacted_url
 from tokbale.support.terminal import plural, short, table
 
 _COLUMNS = 80
@@ -44,7 +44,7 @@ def run(
     if as_json:
         print(json.dumps({**info, "layouts": layouts} if layouts else info, indent=2))
         return
-    sections = [_overview(redacted(folder), manifest, where), _splits(info["splits"], manifest)]
+    sections = [_overview(redacted_url(folder), manifest, where), _splits(info["splits"], manifest)]
     if manifest.columns:
         sections.append(_columns(info["columns"], sum(map(len, stores.values()))))
     if manifest.earlier:

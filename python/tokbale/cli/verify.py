@@ -5,7 +5,7 @@ from tokbale.storage.folder import Folder
 from tokbale.storage.opening import folder_at
 from tokbale.storage.readable import ReadableFolder
 from tokbale.storage.stored_bale import StoredBale
-from tokbale.support.redaction import redacted
+from tokbale.support.redaction import redacted_url
 from tokbale.support.supervisor import Supervisor
 from tokbale.support.terminal import Reporter, plural, short
 
@@ -17,7 +17,7 @@ def run(folder: str) -> None:
     else:
         is_export = codec.format_in(found.manifest_text()) == arrays.FORMAT
     content = _verified_export(found) if is_export else _verified_bale(found)
-    print(inert(f"{redacted(folder)}: ok, {content}"))
+    print(inert(f"{redacted_url(folder)}: ok, {content}"))
 
 
 def _verified_export(folder: ReadableFolder) -> str:

@@ -54,7 +54,7 @@ def is_passing(error: BaseException) -> bool:
     # So gcsfs words a 403.
     if type(error) is OSError and str(error).startswith("Forbidden"):
         return False
-    lasting = ("Credentials", "Offline", "Redirects", "ParamValidation")
+    lasting = ("Credentials", "Offline", "Redirects", "ParamValidation", "LocalProtocol")
     return not any(word in type(error).__name__ for word in lasting)
 
 
@@ -127,6 +127,8 @@ def reason(error: BaseException) -> str:
         return f"HTTP status {status}"
     if "Redirects" in type(error).__name__:
         return "too many redirects"
+    if "InvalidURL" in type(error).__name__:
+        return "it is not a valid URL"
     if "Invalid bucket name" in str(error):
         return "no bucket can have that name, and an S3 URL takes no credentials"
     return first_line(error)

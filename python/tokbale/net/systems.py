@@ -3,7 +3,7 @@
 from typing import Any
 
 from tokbale.errors import ArgumentError, MissingExtraError, require
-from tokbale.support.redaction import redacted
+from tokbale.support.redaction import redacted, redacted_url
 
 _PACKAGES = {
     "s3": "s3fs",
@@ -23,7 +23,7 @@ def open_system(url: str, **options: Any) -> tuple[Any, str]:
     """The file system, and the URL's path in it."""
     import fsspec
 
-    name, scheme = redacted(url), scheme_of(url)
+    name, scheme = redacted_url(url), scheme_of(url)
     if scheme in _PACKAGES:
         require(_PACKAGES[scheme], f"reading {scheme} URLs")
     try:

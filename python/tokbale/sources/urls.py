@@ -114,7 +114,7 @@ def find(url: str, notify: Notify, output: Url | None = None) -> list[Source]:
 
 def _stored(name: str, system: Any, path: str, notify: Notify, output: Url | None) -> list[Source]:
     def is_output(url: str) -> bool:
-        return output is not None and f"{url}/".startswith(f"{output}/")
+        return output is not None and f"{url}/".startswith(f"{redacted(output)}/")
 
     if is_output(name):
         raise ArgumentError(f"{name}: it lies in the output folder. Pack into another")

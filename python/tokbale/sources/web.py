@@ -10,7 +10,7 @@ from tokbale.net import answers, retrying, web_client
 from tokbale.net.web_client import Answer
 from tokbale.sources import remote
 from tokbale.support import files
-from tokbale.support.redaction import redacted
+from tokbale.support.redaction import redacted_url
 from tokbale.support.terminal import Notify
 
 _DATE = "Last-Modified"
@@ -109,8 +109,7 @@ class WebFile(remote.RemoteFile):
 
 
 def find(url: str, notify: Notify) -> WebFile:
-    # A path may hold spaces and quotes, where `redacted` takes a URL to end.
-    name = re.split(r"[?#]", redacted(url), maxsplit=1)[0]
+    name = redacted_url(url)
     try:
         found = retrying.retried(lambda: _by_head(name, url) or _by_get(name, url), name, notify)
     except Exception as error:

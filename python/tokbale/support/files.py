@@ -9,7 +9,7 @@ from typing import Any
 
 from tokbale import _native
 from tokbale.errors import ArgumentError
-from tokbale.support.redaction import redacted
+from tokbale.support.redaction import redacted_url
 
 StrPath = str | os.PathLike[str]
 
@@ -22,7 +22,7 @@ class Url(str):
 
     @classmethod
     def shown(cls, address: str) -> "Url":
-        return cls(redacted(address).rstrip("/"))
+        return cls(redacted_url(address).rstrip("/"))
 
     def __truediv__(self, name: str) -> "Url":
         return Url(f"{self}/{name}") if name else self
@@ -51,7 +51,7 @@ def local_path(given: StrPath) -> Path:
     """A path as a user spelled it, with `~` or `file://`. Any other URL is refused."""
     if url := url_in(given):
         raise ArgumentError(
-            f"{redacted(url)}: it is a URL, and this takes only a local folder. "
+            f"{redacted_url(url)}: it is a URL, and this takes only a local folder. "
             "Use one, and copy that to or from there"
         )
     name = os.fspath(given)

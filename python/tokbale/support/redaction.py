@@ -2,19 +2,34 @@
 
 import re
 
-# A password may hold a slash. What follows a colon is a port only if it is all digits.
-_USER = re.compile(r"(?<=://)([^/\s]*|[^/\s:\[]+:(?!\d*/)\S*)@")
-_WEB_QUERY = re.compile(r"(https?://[^\s?#'\"]*)[?#]\S*", re.IGNORECASE)
-# Outside the web a `?` is a glob's wildcard, unless a parameter follows it.
-_OTHER_QUERY = re.compile(r"(://[^\s'\"]*?)\?[\w%&-]+=\S*")
+# Azure names the container where others have the user.
+_NOT_AZURE = r"(?<!abfs://)(?<!abfss://)(?<!az://)"
+
+
+def _without_credentials(text: str, space: str, quote: str, user_start: str = "") -> str:
+    """A character of the class `space` ends a URL, and one of `quote` ends its path."""
+    rest, in_path = f"[^{space}]*", f"{space}{quote}"
+    # A password may hold a slash. What follows a colon is a port only if it is all digits, and two
+    # colons chain URLs.
+    user = rf"(?<=://){user_start}([^/{space}]*|[^/{space}:\[]+:(?!\d*/|:){rest})@"
+    web_query = rf"(?i)(https?://[^{in_path}?#]*)[?#]{rest}"
+    # Outside the web a `?` is a glob's wildcard, unless a parameter follows it.
+    other_query = rf"(://[^{in_path}]*?)\?[\w%&-]+={rest}"
+    text = re.sub(user, "", text)
+    return re.sub(other_query, r"\1", re.sub(web_query, r"\1", text))
 
 
 def redacted(text: str) -> str:
     """`text` without the user, password and query of any URL in it."""
-    text = _USER.sub("", text)
-    return _OTHER_QUERY.sub(r"\1", _WEB_QUERY.sub(r"\1", text))
+    return _without_credentials(text, space=r"\s", quote="'\"")
+
+
+def redacted_url(url: str) -> str:
+    """As `redacted`, where all of the text is the URL. What is left names the same place."""
+    return _without_credentials(url, space=r"\x00", quote="", user_start=_NOT_AZURE)
 
 
 def first_line(error: BaseException) -> str:
-    """Of a library's message, which may quote a URL."""
-    return redacted(str(error)).strip().partition("\n")[0] or type(error).__name__
+    """Of a library's message, which may quote a URL or a token."""
+    text = re.sub(r"Bearer [^'\"]+", "Bearer …", redacted(str(error)))
+    return text.strip().partition("\n")[0] or type(error).__name__

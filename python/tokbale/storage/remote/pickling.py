@@ -6,7 +6,7 @@ from typing import Any
 
 from tokbale.storage.remote.store import Store
 from tokbale.storage.remote.stores import store_at
-from tokbale.support.redaction import redacted
+from tokbale.support.redaction import redacted_url
 
 # The options that say where a store is, or which of the machine's own credentials to take.
 _HARMLESS = (
@@ -39,5 +39,5 @@ def _harmless(options: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(value, Mapping):
             kept[name] = _harmless(value)
         else:
-            kept[name] = redacted(value) if isinstance(value, str) else value
+            kept[name] = redacted_url(value) if isinstance(value, str) else value
     return kept

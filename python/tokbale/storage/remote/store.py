@@ -75,9 +75,9 @@ class Store(ABC):
         return FileError(f"{shown}: the request failed ({self._reason(error)})")
 
     def _reason(self, error: Exception) -> str:
-        """A store may quote the key that it refuses."""
+        """A store may quote the key that it refuses, and a library the URL."""
         reason = retrying.reason(error)
-        for secret in _texts_in(self.options):
+        for secret in _texts_in({**self.options, "query": self.address.partition("?")[2]}):
             reason = reason.replace(secret, "…")
         return reason
 
