@@ -1,12 +1,13 @@
-"""Addresses of data sets on the Hugging Face Hub, and what its refusals mean."""
+"""The Hugging Face Hub: its HTTP client, addresses of data sets, and what its refusals mean."""
 
 from __future__ import annotations
 
+import os
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from huggingface_hub import constants, errors
+from huggingface_hub import constants, errors, get_session
 
 from tokbale.errors import ArgumentError, DataError, Error, FileError
 from tokbale.net import retrying
@@ -31,6 +32,19 @@ _REFUSALS = (
     ),
     (errors.RemoteEntryNotFoundError, "the data set has no such file or folder"),
 )
+
+
+def client() -> Any:
+    """huggingface_hub's own, with a user's settings, made safe to fork under.
+
+    The library closes it in a forked child. That takes a lock, and hangs if a thread that was
+    making a request held it. So only this process gets to close it.
+    """
+    shared: Any = get_session()
+    if "close" not in vars(shared):
+        close, process = shared.close, os.getpid()
+        shared.close = lambda: close() if os.getpid() == process else None
+    return shared
 
 
 def explained(name: str, error: Exception) -> Error:

@@ -6,12 +6,12 @@ import os
 from collections.abc import Generator, Mapping
 from typing import BinaryIO, NamedTuple
 
-from huggingface_hub import get_session, hf_hub_url, try_to_load_from_cache
+from huggingface_hub import hf_hub_url, try_to_load_from_cache
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from tokbale.errors import Error, FileError
 from tokbale.net import answers
-from tokbale.net.hub import TIMEOUT_SECONDS, Address, explained
+from tokbale.net.hub import TIMEOUT_SECONDS, Address, client, explained
 from tokbale.sources import remote
 from tokbale.sources.base import HubOrigin, Source
 from tokbale.support.terminal import Notify
@@ -70,7 +70,7 @@ class HubFile(remote.RemoteFile):
 
     def request(self, start: int, stop: int | None) -> remote.Placed:
         headers = {**build_hf_headers(), **answers.range_header(start, stop)}
-        request = get_session().stream(
+        request = client().stream(
             "GET", self._url, headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True
         )
         with request as response:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from huggingface_hub import HfApi, constants, errors, get_session, hf_hub_url
+from huggingface_hub import HfApi, constants, errors, hf_hub_url
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from tokbale.errors import BaleError, DataError, Error
@@ -61,7 +61,7 @@ class HubStore(HttpStore):
         headers = answers.range_header(start, stop)
         if urlsplit(url).netloc == urlsplit(self._endpoint).netloc:
             headers |= build_hf_headers(token=self.options.get("token"))
-        request = get_session().stream(
+        request = hub.client().stream(
             "GET", url, headers=headers, timeout=patience, follow_redirects=True
         )
         with request as response:
