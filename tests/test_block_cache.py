@@ -162,6 +162,18 @@ def test_a_disk_that_takes_nothing_costs_only_speed(large_url, epoch_sum):
     assert done.stderr.count("the cache cannot be written") == 1
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such limit")
+def test_downloads_keep_within_the_limit_on_open_files(large_url, bucket):
+    bucket.proxy.delay = 0.05
+    code = (
+        "import resource, sys, tokbale\n"
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))\n"
+        "rows = tokbale.open(sys.argv[1])['train'].rows(2048)\n"
+        "rows.to_numpy(range(0, len(rows), 8))"
+    )
+    assert run([sys.executable, "-c", code, large_url]).stderr == ""
+
+
 def test_a_process_ends_while_its_downloads_hang(large_url, bucket):
     bucket.proxy.fault = lambda request: (
         "stall" if (request.range or "").startswith("bytes=2") else None

@@ -12,12 +12,22 @@ from tokbale.support import background, exiting, supervisor
 
 # Bytes that differ from their hash may have been damaged on the way.
 TRIES_FOR_SOUND_BYTES = 3
-MOST_AT_ONCE = 32
+_MOST_AT_ONCE = 32
+# A download holds a connection and up to nine locks, and must leave most files to the program.
+_OPEN_FILES_FOR_EACH = 32
 # Only the whole shards of format 1 come near this.
 MOST_BYTES_AT_ONCE = 128 << 20
 # A process that has claimed blocks for longer may be suspended.
 _PATIENCE_WITH_OTHERS = 30
 _POLL_SECONDS = 0.005
+
+
+def most_at_once() -> int:
+    """Fewer where a process may open few files, as on macOS."""
+    allowed = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+    if allowed < 0:
+        return _MOST_AT_ONCE
+    return min(max(allowed // _OPEN_FILES_FOR_EACH, 1), _MOST_AT_ONCE)
 
 
 def ranks_on_this_machine() -> int:
@@ -35,7 +45,7 @@ class Downloader:
 
     def complete_all(self, downloads: Sequence[_native.Download]) -> None:
         largest = max(download.size for download in downloads)
-        at_once = min(max(MOST_BYTES_AT_ONCE // largest, 1), MOST_AT_ONCE)
+        at_once = min(max(MOST_BYTES_AT_ONCE // largest, 1), most_at_once())
         tasks = [partial(self.complete, download) for download in downloads]
         with exiting.cancelled_at_exit() as at_exit:
             control = supervisor.control_of_this_thread() or at_exit

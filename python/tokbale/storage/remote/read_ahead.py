@@ -153,7 +153,7 @@ class ReadAhead:
         self._first_without_room = math.inf if has_room else first_due
 
     def _start_downloads(self, stop: int) -> None:
-        free = downloads.MOST_AT_ONCE - len(self._running)
+        free = downloads.most_at_once() - len(self._running)
         free_bytes = downloads.MOST_BYTES_AT_ONCE - sum(size for _, size in self._running.values())
         for step, download in self._lookahead.take(max(stop, 0), free, max(free_bytes, 0)):
             downloader = self._folders[download.url.rpartition("/")[0]].downloader
