@@ -1,12 +1,14 @@
 """A bale at a URL serves what its local copy does, and nothing that is damaged."""
 
 import copy
+import gzip
 import hashlib
 import json
 import pickle
 import random
 import shutil
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -186,6 +188,11 @@ def test_a_store_that_keeps_failing_is_an_error_and_may_recover(large, large_url
     with pytest.raises(FileError, match=rf"^{large_url}/train-000000-\w+\.bin: the request failed"):
         documents[0]
     bucket.proxy.reset()
+    bucket.proxy.fault = lambda request: 503
+    with pytest.raises(FileError, match="the request failed"):
+        documents[0]
+    assert len(bucket.proxy.log) == 9
+    bucket.proxy.reset()
     bucket.proxy.fault = lambda request: 403
     with pytest.raises(FileError, match="the request failed"):
         documents[0]
@@ -226,6 +233,8 @@ def test_what_is_no_bale_or_no_option(bucket):
     for url in (f"{bucket.url}/none", "s3://no-such-bucket/bale", "memory://none"):
         with pytest.raises(BaleError, match=f"^{url}: there is no bale"):
             tokbale.open(url)
+    with pytest.raises(BaleError, match=r"none\.zip: the file is missing"):
+        tokbale.open("zip://bale::file://none.zip")
     for options in ({"verify": "read"}, {"cache_bytes": 100}, {"storage_options": "key"}):
         with pytest.raises(ArgumentError, match=next(iter(options))):
             tokbale.open(bucket.url, **options)
@@ -240,6 +249,16 @@ def test_any_fsspec_url(bale, tmp_path):
             assert ids_of(tokbale.open(url, verify=True)["train"]) == ids_of(bale["train"])
     finally:
         memory.rm("/bale", recursive=True)
+
+
+def test_an_archive_that_cannot_be_read_by_several_threads_at_once(bale, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKBALE_CACHE", str(tmp_path / "cache"))
+    seek = gzip.GzipFile.seek
+    # This lets another thread in between each seek and its read.
+    monkeypatch.setattr(gzip.GzipFile, "seek", lambda *args: (seek(*args), time.sleep(0.001))[0])
+    archive = shutil.make_archive("bale", "gztar", bale.path.parent, "bale")
+    remote = tokbale.open(f"tar://bale::file://{tmp_path / archive}", verify=True)
+    assert served(remote["train"].rows(256), 1, 64) == served(bale["train"].rows(256), 1, 64)
 
 
 def on_the_web(hub, bale):
@@ -288,6 +307,31 @@ def test_the_hub_at_one_commit(large, hub):
     assert read("second") == expected
     refused = cli("info", "hf://datasets/owner/none", status=1, env=hub.environment)
     assert "was not found" in refused.stderr
+
+
+FORKING = """
+import os, signal, sys, threading
+os.register_at_fork(after_in_child=lambda: signal.alarm(30))
+import huggingface_hub, tokbale
+bale = tokbale.open(sys.argv[1])
+# A thread that is making a request often holds this.
+lock = huggingface_hub.get_session()._transport._pool._optional_thread_lock
+holder = threading.Thread(target=lock.__enter__)
+holder.start()
+holder.join()
+if os.fork() == 0:
+    print(len(bale["train"][0]), flush=True)
+else:
+    os.wait()
+os._exit(0)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it cannot fork")
+def test_a_worker_is_forked_amid_requests_to_the_hub(bale, hub):
+    hub.commit("owner/name", {path.name: path.read_bytes() for path in bale.path.iterdir()})
+    command = [sys.executable, "-c", FORKING, "hf://datasets/owner/name"]
+    assert run(command, env=hub.environment, timeout=60).stdout == f"{len(bale['train'][0])}\n"
 
 
 def assert_kept_secret(bale, cache):

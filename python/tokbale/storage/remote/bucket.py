@@ -2,10 +2,13 @@
 
 import os
 import posixpath
+import re
+import threading
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from tokbale.errors import ArgumentError
+from tokbale.errors import ArgumentError, Error
 from tokbale.net import retrying, systems
 from tokbale.storage.remote.store import Store
 from tokbale.support.redaction import first_line
@@ -14,6 +17,11 @@ from tokbale.support.redaction import first_line
 _S3_CONFIG = {"max_pool_connections": 128, "retries": {"total_max_attempts": 1}}
 # A whole manifest or file may be large, so it is given longer than a range.
 _PATIENCE_FOR_WHOLE = 3
+# These read through one file or connection, so requests at once would get each other's bytes.
+_ONE_AT_A_TIME = re.compile(r"(^|::)(tar|libarchive|ftp|sftp|ssh)://")
+
+# By process, since a fork may find one held. Stores share it, as fsspec has them share systems.
+_turns: dict[int, threading.Lock] = {}
 
 
 class Bucket(Store):
@@ -33,9 +41,18 @@ class Bucket(Store):
             given = options.get("config_kwargs") or conf.get("s3", {}).get("config_kwargs") or {}
             options["config_kwargs"] = {**_S3_CONFIG, **given}
         try:
-            return systems.open_system(self.address, **options)
+            system, root = systems.open_system(self.address, **options)
         except TypeError as error:
             raise ArgumentError(f"{self.url}: storage_options: {first_line(error)}") from None
+        except Error:
+            raise
+        except Exception as error:
+            # Some systems connect, or read an archive's index, as they are made.
+            raise self.explained(self.url, error) from None
+        if self.is_s3:
+            # s3fs would make up to 50 requests for each of tokbale's tries.
+            system.retries = 1
+        return system, root
 
     @property
     def system(self) -> Any:
@@ -52,10 +69,17 @@ class Bucket(Store):
         """The keyword that ends a call of `system` after so long, where it has one."""
         return {"timeout": seconds} if self.system.async_impl else {}
 
+    def _turn(self) -> AbstractContextManager[object]:
+        if _ONE_AT_A_TIME.search(self.address):
+            return _turns.setdefault(os.getpid(), threading.Lock())
+        return nullcontext()
+
     def request(self, name: str, start: int, stop: int | None, patience: float) -> bytes:
         deadline = self.deadline(patience * (_PATIENCE_FOR_WHOLE if stop is None else 1))
         try:
-            return bytes(self.system.cat_file(self.key(name), start=start, end=stop, **deadline))
+            with self._turn():
+                content = self.system.cat_file(self.key(name), start=start, end=stop, **deadline)
+            return bytes(content)
         except Exception as error:
             status, _ = retrying.s3_answer(error) or (retrying.status_of(error), "")
             if status == 416:
@@ -66,7 +90,8 @@ class Bucket(Store):
         def listed(_: float) -> list[dict[str, Any]]:
             self.system.invalidate_cache()
             try:
-                return list(self.system.ls(self._root, detail=True))
+                with self._turn():
+                    return list(self.system.ls(self._root, detail=True))
             except FileNotFoundError:
                 return []
 

@@ -92,7 +92,8 @@ class RemoteFolder(ReadableFolder):
 
     def check_sizes(self, files: Mapping[str, FileEntry]) -> None:
         sizes = self.store.sizes()
-        if sizes is None:
+        # A listing that lacks even the manifest tells nothing. fsspec gives such for a web server.
+        if sizes is None or names.MANIFEST not in sizes:
             return
         for name, file in files.items():
             self.compare_size(name, sizes.get(name), file.bytes)
