@@ -20,7 +20,7 @@ pub enum Access {
     Remote(String, Arc<Remote>),
 }
 
-pub enum Content {
+pub enum FileContent {
     Mapped(Memory),
     Checked(Arc<CheckedFile>),
 }
@@ -53,11 +53,11 @@ impl Access {
     }
 
     /// Unless it is mapped, `shard` must list all its files, and none is touched yet.
-    pub fn open(&self, shard: &ListedShard, kind: &str) -> Result<Content> {
+    pub fn open(&self, shard: &ListedShard, kind: &str) -> Result<FileContent> {
         let remote = match self {
             Self::Mapped(_) => {
                 let file = shard.file(kind)?;
-                return Ok(Content::Mapped(Box::new(map(
+                return Ok(FileContent::Mapped(Box::new(map(
                     &self.path(&file.name),
                     file.bytes,
                 )?)));
@@ -65,11 +65,11 @@ impl Access {
             Self::Checked(_) => None,
             Self::Remote(_, remote) => Some(remote),
         };
-        CheckedFile::new(shard, kind, &|name| self.path(name), remote).map(Content::Checked)
+        CheckedFile::new(shard, kind, &|name| self.path(name), remote).map(FileContent::Checked)
     }
 }
 
-impl Content {
+impl FileContent {
     #[inline]
     pub fn borrowed(&self) -> ContentRef<'_> {
         match self {

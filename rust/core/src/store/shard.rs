@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
-use super::content::{Access, Content, ContentRef, Memory};
+use super::content::{Access, ContentRef, FileContent, Memory};
 use super::{ListedShard, kind};
 use crate::Result;
 use crate::base::control::Control;
@@ -65,10 +65,10 @@ impl ShardFiles {
 }
 
 struct Contents {
-    tokens: Content,
-    offsets: Content,
-    mask: Option<Content>,
-    pairs: Option<Content>,
+    tokens: FileContent,
+    offsets: FileContent,
+    mask: Option<FileContent>,
+    pairs: Option<FileContent>,
 }
 
 /// The content of each of a shard's files.
@@ -83,10 +83,10 @@ pub struct ShardBytes<'a> {
 
 impl Contents {
     fn new(
-        tokens: Content,
-        offsets: Content,
-        mask: Option<Content>,
-        pairs: Option<Content>,
+        tokens: FileContent,
+        offsets: FileContent,
+        mask: Option<FileContent>,
+        pairs: Option<FileContent>,
     ) -> Box<Self> {
         let contents = Self {
             tokens,
@@ -100,8 +100,8 @@ impl Contents {
 
     fn maps(&self) -> usize {
         match self.tokens {
-            Content::Checked(_) => 0,
-            Content::Mapped(_) => {
+            FileContent::Checked(_) => 0,
+            FileContent::Mapped(_) => {
                 2 + usize::from(self.mask.is_some()) + usize::from(self.pairs.is_some())
             }
         }
@@ -136,8 +136,8 @@ impl Shard {
             listed: ListedShard::default(),
         };
         let contents = Contents::new(
-            Content::Mapped(tokens),
-            Content::Mapped(offsets),
+            FileContent::Mapped(tokens),
+            FileContent::Mapped(offsets),
             None,
             None,
         );
@@ -164,8 +164,8 @@ impl Shard {
         read(ShardBytes {
             tokens: contents.tokens.borrowed(),
             offsets: contents.offsets.borrowed(),
-            mask: contents.mask.as_ref().map(Content::borrowed),
-            pairs: contents.pairs.as_ref().map(Content::borrowed),
+            mask: contents.mask.as_ref().map(FileContent::borrowed),
+            pairs: contents.pairs.as_ref().map(FileContent::borrowed),
             dtype,
             files: &self.files,
         })

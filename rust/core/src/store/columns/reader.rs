@@ -15,7 +15,7 @@ use super::ColumnType;
 use super::section::ColumnSection;
 use crate::base::error::{Damage, check_index};
 use crate::store::checked::{CheckedFile, fetch_for, with_blocks_at_hand};
-use crate::store::content::{Content, ContentRef};
+use crate::store::content::{ContentRef, FileContent};
 use crate::store::{Access, ListedShard, ORIGIN_BYTES, kind};
 use crate::{Error, Result};
 
@@ -36,7 +36,7 @@ pub struct Columns {
 
 /// The origins of one shard. Documents are numbered within the shard.
 struct ShardOrigins<'a> {
-    file: Content,
+    file: FileContent,
     path: PathBuf,
     shard: &'a ColumnShard,
 }
@@ -131,11 +131,11 @@ impl Columns {
         kind: &str,
         bytes: Range<u64>,
         part: usize,
-    ) -> Result<(Content, PathBuf)> {
+    ) -> Result<(FileContent, PathBuf)> {
         let path = self.access.path(&shard.listed.file(kind)?.name);
         let opened = &shard.opened[usize::from(kind == kind::ORIGINS)];
         if let Some(file) = opened.get() {
-            return Ok((Content::Checked(file.clone()), path));
+            return Ok((FileContent::Checked(file.clone()), path));
         }
         let (content, is_checked) = (
             self.access.open(&shard.listed, kind)?,

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use super::{ColumnType, Types};
 use crate::base::error::Damage;
 use crate::store::Bytes;
-use crate::store::content::Content;
+use crate::store::content::FileContent;
 use crate::{Error, Result};
 
 /// Documents are numbered within the shard.
 pub struct ColumnSection {
-    file: Content,
+    file: FileContent,
     path: PathBuf,
     types: Types,
     numbers: Range<u64>,
@@ -23,7 +23,7 @@ pub struct ColumnSection {
 impl ColumnSection {
     /// `bytes` lie within the file.
     pub(super) fn new(
-        file: Content,
+        file: FileContent,
         path: PathBuf,
         bytes: Range<u64>,
         types: Types,
