@@ -334,6 +334,27 @@ def test_a_worker_is_forked_amid_requests_to_the_hub(bale, hub):
     assert run(command, env=hub.environment, timeout=60).stdout == f"{len(bale['train'][0])}\n"
 
 
+COLLECTING = """
+import gc, os, sys, tokbale
+tokbale.open(sys.argv[1])
+for _ in range(2):
+    if os.fork() == 0:
+        tokbale.open(sys.argv[1])
+        gc.collect()
+        gc.collect()
+        os._exit(0)
+    os.wait()
+    tokbale.open(sys.argv[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it cannot fork")
+def test_a_forked_worker_leaves_its_parents_connections_working(large_url, bucket):
+    run([sys.executable, "-c", COLLECTING, large_url])
+    # An answer that the parent never hears would be asked for again.
+    assert len(bucket.proxy.log) == 5
+
+
 def assert_kept_secret(bale, cache):
     rows = bale["train"].rows(64)
     _, state = served(rows, 2)

@@ -14,6 +14,10 @@ _PACKAGES = {
     "abfs": "adlfs",
 }
 
+# A forked process empties fsspec's own list of them. If it then collected a system, that would
+# close its connections, and the parent would wait in vain for its next answer.
+_kept: dict[int, Any] = {}
+
 
 def scheme_of(url: str) -> str:
     return url.partition("://")[0].lower()
@@ -32,5 +36,7 @@ def open_system(url: str, **options: Any) -> tuple[Any, str]:
         raise MissingExtraError(f"{name}: {error}") from None
     except ValueError as error:
         raise ArgumentError(f"{name}: {redacted(str(error))}") from None
+    if system.async_impl:
+        _kept[id(system)] = system
     system.invalidate_cache()
     return system, path
