@@ -238,6 +238,8 @@ def test_what_is_no_bale_or_no_option(bucket):
     for options in ({"verify": "read"}, {"cache_bytes": 100}, {"storage_options": "key"}):
         with pytest.raises(ArgumentError, match=next(iter(options))):
             tokbale.open(bucket.url, **options)
+    with pytest.raises(ArgumentError, match="may end in k, M, G or T, not '20GB'"):
+        tokbale.open(bucket.url, cache_bytes="20GB")
 
 
 def test_any_fsspec_url(bale, tmp_path):

@@ -47,6 +47,10 @@ def count(name: str, value: Any, most: int = 2**63 - 1) -> int:
             scaled = int(whole + fraction) * 10 ** int(power or 0) * _SUFFIXES[suffix]
             number, rest = divmod(scaled, 10 ** len(fraction))
             value = value if rest else number
+        elif value[:1].isdecimal():
+            raise ArgumentError(
+                f"{name} must be a whole number, which may end in k, M, G or T, not {value!r}"
+            )
     elif isinstance(value, float) and value.is_integer():
         value = int(value)
     return integer(name, value, 1, most)
