@@ -3,16 +3,20 @@
 //! A ledger holds the sum of the files' sizes. Whoever has its lock may add files, at their full
 //! size. A crash or a deletion can only leave the sum too high, and making room counts afresh.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 const LEDGER: &str = "ledger";
 const EXTENSION: &str = "blocks";
 const DISK_BLOCK_BYTES: u64 = 4096;
 /// Making room lists the whole folder, so it frees one part in so many.
 const PARTS: u64 = 16;
+/// A process that has had the ledger for longer may be suspended.
+const PATIENCE: Duration = Duration::from_secs(30);
+const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Room {
     folder: PathBuf,
@@ -65,19 +69,35 @@ impl Room {
     }
 
     fn with_ledger<T>(&self, change: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
-        let mut options = File::options();
-        options.read(true).write(true).create(true);
-        let path = self.folder.join(LEDGER);
-        let mut ledger = options.open(&path).or_else(|_| {
-            fs::create_dir_all(&self.folder)?;
-            options.open(&path)
-        })?;
-        // Where there are no locks, the sum is only near the truth until it is next counted.
-        let _ = ledger.lock();
+        let mut ledger = self.locked_ledger(PATIENCE)?;
         let outcome = change(&mut ledger);
         // Closing is not enough, since a process that was forked meanwhile has it open too.
         let _ = ledger.unlock();
         outcome
+    }
+
+    /// One that stays locked for longer than `patience` is given up for a new one.
+    fn locked_ledger(&self, patience: Duration) -> io::Result<File> {
+        let mut options = File::options();
+        options.read(true).write(true).create(true);
+        let path = self.folder.join(LEDGER);
+        let (mut since, mut pause) = (Instant::now(), SHORTEST_PAUSE);
+        loop {
+            let ledger = options.open(&path).or_else(|_| {
+                fs::create_dir_all(&self.folder)?;
+                options.open(&path)
+            })?;
+            // Where there are no locks, the sum is only near the truth until it is next counted.
+            if !matches!(ledger.try_lock(), Err(TryLockError::WouldBlock)) {
+                return Ok(ledger);
+            }
+            if since.elapsed() > patience {
+                remove_if_there(&path)?;
+                since = Instant::now();
+            }
+            std::thread::sleep(pause);
+            pause = LONGEST_PAUSE.min(2 * pause);
+        }
     }
 
     /// Removes the oldest files down to the size that `goal` gives for the present one, and
@@ -100,12 +120,17 @@ impl Room {
             if used <= goal {
                 break;
             }
-            match fs::remove_file(path) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                _ => used -= bytes,
-            }
+            remove_if_there(&path)?;
+            used -= bytes;
         }
         Ok(used)
+    }
+}
+
+fn remove_if_there(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
     }
 }
 
@@ -122,4 +147,23 @@ fn read_sum(ledger: &mut File) -> Option<u64> {
 fn write_sum(ledger: &mut File, sum: u64) -> io::Result<()> {
     ledger.rewind()?;
     ledger.write_all(&sum.to_le_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ledger_that_stays_locked_is_counted_afresh() {
+        let folder = tempfile::tempdir().unwrap();
+        let room = Room::new(folder.path().into(), 1 << 20);
+        room.open(&room.path("first"), 5000).unwrap();
+        let mut suspended = room.locked_ledger(PATIENCE).unwrap();
+        write_sum(&mut suspended, 1).unwrap();
+
+        drop(room.locked_ledger(Duration::from_millis(5)).unwrap());
+        room.open(&room.path("second"), 100).unwrap();
+        let sum = room.with_ledger(|ledger| Ok(read_sum(ledger))).unwrap();
+        assert_eq!(sum, Some(3 * DISK_BLOCK_BYTES));
+    }
 }
