@@ -18,6 +18,8 @@ os.environ.update(
     AWS_ACCESS_KEY_ID="dummy",
     AWS_SECRET_ACCESS_KEY="dummy",
     AWS_DEFAULT_REGION="us-east-1",
+    NO_GCE_CHECK="true",
+    GCSFS_NO_TELEMETRY="1",
     GLOO_SOCKET_IFNAME="lo",
 )
 

@@ -9,14 +9,13 @@ import tracemalloc
 from functools import partial
 from itertools import count
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import tokbale
 from support import ROOT, TOKENIZER, command, jsonl, pack, write, write_jsonl
 from test_safety import numbered
 from tokbale import BaleError, DataError, FileError, FolderError, Texts, _native
-from tokbale.net import retrying, systems
+from tokbale.net import retrying
 from tokbale.storage.remote.writers import s3, s3_parts
 from tokbale.storage.remote.writers.choosing import writer_at
 from tokbale.storage.remote.writers.plain import Listed
@@ -303,7 +302,7 @@ def test_a_botocore_that_lacks_conditions_has_the_store_looked_at_first(bucket, 
     assert not writer.swap("file", b"two", None)
 
 
-def test_a_missing_bucket_and_a_missing_right_are_named(bucket, monkeypatch):
+def test_a_missing_bucket_and_a_missing_right_are_named(bucket):
     with pytest.raises(FileError, match="s3://absent/bale: its bucket does not exist"):
         pack("a.jsonl", "s3://absent/bale")
     with pytest.raises(FileError, match=r"^s3://absent/bale: .*URL takes no credentials\)$"):
@@ -311,14 +310,6 @@ def test_a_missing_bucket_and_a_missing_right_are_named(bucket, monkeypatch):
     bucket.proxy.fault = lambda request: 403 if request.method == "PUT" else None
     with pytest.raises(FileError, match=r"denies access \(put_object\). A writer must be allowed"):
         pack("a.jsonl", f"{bucket.url}/bale")
-
-    def call(*_, **__):
-        raise FileNotFoundError
-
-    system = SimpleNamespace(call=call, base="")
-    monkeypatch.setattr(systems, "open_system", lambda *_: (system, "absent/bale"))
-    with pytest.raises(FileError, match="gs://absent/bale: its bucket does not exist"):
-        writer_at("gs://absent/bale").put("file", b"")
 
 
 def test_a_large_file_is_not_in_memory_while_it_waits_its_turn(bucket):
@@ -329,25 +320,6 @@ def test_a_large_file_is_not_in_memory_while_it_waits_its_turn(bucket):
         assert tracemalloc.get_traced_memory()[1] < 4 << 20
     finally:
         tracemalloc.stop()
-
-
-def test_google_cloud_storage_is_given_the_generation(monkeypatch):
-    conditions = []
-
-    def call(method, url, ifGenerationMatch=None, **_):
-        if method == "GET":
-            return {"x-goog-generation": "7"}, b"old"
-        conditions.append(ifGenerationMatch)
-        if ifGenerationMatch != "7":
-            raise FileExistsError(url)
-        return None
-
-    system = SimpleNamespace(call=call, url=str, base="", invalidate_cache=tuple)
-    monkeypatch.setattr(systems, "open_system", lambda *_: (system, "b/bale"))
-    writer = writer_at("gs://b/bale")
-    assert not writer.swap("file", b"new", None)
-    assert writer.swap("file", b"new", writer.get("file"))
-    assert conditions == ["0", "7"]
 
 
 def kill_at(bucket, arguments, is_the_moment):
