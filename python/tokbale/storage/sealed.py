@@ -23,21 +23,15 @@ def read(path: Path, kind: type[T]) -> T | None:
 def encode(value: object) -> bytes:
     """The bytes that `write` gives a file."""
     content = _content_of(value)
-    return f"{_native.blake3(content)}\n".encode() + content
+    return _native.seal_of(content) + content
 
 
 def decode(file: bytes, kind: type[T]) -> T | None:
-    return _value_in(unsealed(file), kind)
-
-
-def unsealed(file: bytes) -> bytes | None:
-    """None if the seal is broken."""
-    seal, _, content = file.partition(b"\n")
-    return content if seal == _native.blake3(content).encode() else None
+    return _value_in(_native.unsealed(file), kind)
 
 
 def is_sound(file: bytes) -> bool:
-    return unsealed(file) is not None
+    return _native.unsealed(file) is not None
 
 
 def _content_of(value: object) -> bytes:

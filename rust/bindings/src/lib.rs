@@ -44,8 +44,8 @@ mod _native {
     use super::rows::{Documents, View};
     #[pymodule_export]
     use super::store::{
-        Lock, blake3, block_hashes, check_file, joined_hash, read_sealed, sha256, verify_shard,
-        write_file, write_sealed,
+        Lock, blake3, block_hashes, check_file, joined_hash, read_sealed, seal_of, sha256,
+        unsealed, verify_shard, write_file, write_sealed,
     };
     #[pymodule_export]
     use super::template::Template;

@@ -35,6 +35,16 @@ pub fn read_sealed(py: Python, path: PathBuf) -> PyResult<Option<Vec<u8>>> {
 }
 
 #[pyfunction]
+pub fn seal_of(py: Python, content: &[u8]) -> PyResult<Vec<u8>> {
+    released(py, || Ok(sealed::seal_of(content).into_bytes()))
+}
+
+#[pyfunction]
+pub fn unsealed<'a>(py: Python, file: &'a [u8]) -> PyResult<Option<&'a [u8]>> {
+    released(py, || Ok(sealed::unsealed(file)))
+}
+
+#[pyfunction]
 pub fn blake3(py: Python, content: &[u8]) -> PyResult<String> {
     released(py, || Ok(Algorithm::Blake3.hash_of(content)))
 }

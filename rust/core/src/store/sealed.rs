@@ -10,8 +10,15 @@ use crate::{Error, Result};
 /// The hash's hex digits, and a line end.
 const SEAL_BYTES: usize = 2 * blake3::OUT_LEN + 1;
 
-fn seal_of(content: &[u8]) -> String {
+/// The line that goes before `content`.
+pub fn seal_of(content: &[u8]) -> String {
     Algorithm::Blake3.hash_of(content) + "\n"
+}
+
+/// The content of a whole sealed `file`. None if it is damaged.
+pub fn unsealed(file: &[u8]) -> Option<&[u8]> {
+    let (seal, content) = file.split_at_checked(SEAL_BYTES)?;
+    (seal == seal_of(content).as_bytes()).then_some(content)
 }
 
 pub fn write(path: &Path, content: &[u8], durability: Durability) -> Result<()> {
@@ -28,13 +35,11 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         Err(error) => return Err(Error::io(path)(error)),
     };
-    match bytes.split_at_checked(SEAL_BYTES) {
-        Some((seal, content)) if seal == seal_of(content).as_bytes() => {
-            bytes.drain(..SEAL_BYTES);
-            Ok(Some(bytes))
-        }
-        _ => Ok(None),
+    if unsealed(&bytes).is_none() {
+        return Ok(None);
     }
+    bytes.drain(..SEAL_BYTES);
+    Ok(Some(bytes))
 }
 
 #[cfg(test)]
