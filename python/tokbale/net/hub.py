@@ -47,6 +47,11 @@ def client() -> Any:
     return shared
 
 
+def is_commit(revision: str) -> bool:
+    """Whether it is a commit's whole name, and so cannot move as a branch does."""
+    return bool(re.fullmatch("[0-9a-f]{40}", revision))
+
+
 def explained(name: str, error: Exception) -> Error:
     for kind, why in _REFUSALS:
         if isinstance(error, kind):

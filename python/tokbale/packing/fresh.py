@@ -16,7 +16,7 @@ from tokbale.storage.writable import WritableFolder
 from tokbale.support.terminal import Reporter
 
 # It is told whether the draft's files are needed. If not, its manifest is only to be compared.
-Stage = Callable[[bool], Draft]
+MakeDraft = Callable[[bool], Draft]
 
 
 class FreshBale(NamedTuple):
@@ -32,7 +32,9 @@ class FreshBale(NamedTuple):
                 f"{self.folder.path}: it is, or lies in, {bale.folder.path}. Choose another folder"
             )
 
-    def make(self, done: str, stage: Stage, may_be_same: Callable[[Manifest], bool]) -> StoredBale:
+    def make(
+        self, done: str, stage: MakeDraft, may_be_same: Callable[[Manifest], bool]
+    ) -> StoredBale:
         """`stage` fills the work folder, and `done` is the word for that. A bale that is there
         already is refused at once unless it `may_be_same`, and kept if it turns out to be.
         """

@@ -9,11 +9,10 @@ import huggingface_hub
 from huggingface_hub import constants
 
 from tokbale.format.manifest import SourceEntry
-from tokbale.net.hub import Address
+from tokbale.net.hub import Address, is_commit
 from tokbale.sources import globs
 from tokbale.sources.hub.repo import Entry, Snapshot, source_name
 
-_COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHORT_COMMIT = re.compile(r"[0-9a-f]{7,40}")
 
 
@@ -56,7 +55,7 @@ def _cache_folder(repo: str) -> Path:
 
 
 def _commit(repo: str, revision: str, packed: Sequence[SourceEntry]) -> str | None:
-    if _COMMIT.fullmatch(revision):
+    if is_commit(revision):
         return revision
     for entry in packed:
         if is_pinned(revision, str(entry.revision)):
@@ -65,7 +64,7 @@ def _commit(repo: str, revision: str, packed: Sequence[SourceEntry]) -> str | No
         noted = (_cache_folder(repo) / "refs" / revision).read_text("ascii").strip()
     except (OSError, ValueError):
         return None
-    return noted if _COMMIT.fullmatch(noted) else None
+    return noted if is_commit(noted) else None
 
 
 def _packed(repo: str, commit: str, entries: Sequence[SourceEntry], is_whole: bool) -> Recalled:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,8 +14,6 @@ from tokbale.net import answers, hub, retrying
 from tokbale.net.hub import Address
 from tokbale.storage.remote.web import HttpStore
 from tokbale.support.files import Url
-
-_COMMIT = re.compile("[0-9a-f]{40}")
 
 
 class HubStore(HttpStore):
@@ -33,7 +30,7 @@ class HubStore(HttpStore):
     def pinned(cls, address: str, options: Mapping[str, Any]) -> HubStore:
         """A branch stands for the commit that it is at now, in this process and any worker."""
         store = cls(address, options)
-        if _COMMIT.fullmatch(store._parsed.revision):
+        if hub.is_commit(store._parsed.revision):
             return store
         commit = store.retried("", store._commit, retrying.FEW_WAITS)
         return cls(str(store._parsed._replace(typed_revision=commit)), options)

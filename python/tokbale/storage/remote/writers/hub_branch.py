@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -29,7 +28,7 @@ _ATTRIBUTES = ".gitattributes"
 _MOST_TRIES = 20
 
 
-class HubFile(NamedTuple):
+class CommittedFile(NamedTuple):
     size: int
     # The content's SHA-256 if it is in LFS, and else git's name for it.
     hash: str
@@ -52,7 +51,7 @@ class Upload:
     def size(self) -> int:
         return self.operation.upload_info.size
 
-    def equals(self, file: HubFile | None) -> bool:
+    def equals(self, file: CommittedFile | None) -> bool:
         return file is not None and file.hash in self._hashes
 
 
@@ -69,7 +68,7 @@ class HubBranch:
         # Empty while there is no repository.
         self._commit = ""
         # Those that lie directly in the folder.
-        self.files: dict[str, HubFile] = {}
+        self.files: dict[str, CommittedFile] = {}
         self._asked(self._find)
 
     def _find(self) -> None:
@@ -92,14 +91,14 @@ class HubBranch:
             self.files = {}
         self._commit = str(info.sha)
 
-    def _files_among(self, entries: Iterable[object]) -> dict[str, HubFile]:
+    def _files_among(self, entries: Iterable[object]) -> dict[str, CommittedFile]:
         files = {}
         for entry in entries:
             if isinstance(entry, RepoFile):
                 folder, _, name = entry.path.rpartition("/")
                 if folder == self._address.path and name != _ATTRIBUTES:
                     hash = entry.lfs.sha256 if entry.lfs else entry.blob_id
-                    files[name] = HubFile(entry.size, hash)
+                    files[name] = CommittedFile(entry.size, hash)
         return files
 
     def _path(self, name: str) -> str:
@@ -254,7 +253,7 @@ def _writable(url: str) -> Address:
         raise ArgumentError(
             f"{redacted(url)}: a place on the Hub is hf://datasets/OWNER/NAME[@BRANCH][/FOLDER]"
         ) from None
-    if re.fullmatch("[0-9a-f]{40}", address.revision):
+    if hub.is_commit(address.revision):
         raise ArgumentError(f"{address}: a commit cannot be changed. Name a branch, or no revision")
     parts = address.path.split("/") if address.path else []
     if is_glob(address.path) or {"", ".", "..", ".git", ".cache"}.intersection(parts):
