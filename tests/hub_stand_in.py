@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import yaml
 from hub_uploads import Uploads, entry
+from huggingface_hub import constants
 
 PAGE = 2
 
@@ -35,6 +36,12 @@ class Hub(ThreadingHTTPServer):
         self.redirects = None
         self.uploads = Uploads(self)
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def stand_in_for_this_process(self, monkeypatch):
+        """huggingface_hub reads its environment once, so this sets what it has read."""
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, self.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", self.url)
 
     def commit(self, repo, files):
         files = {

@@ -18,10 +18,7 @@ URL = f"hf://datasets/{REPO}"
 
 @pytest.fixture(autouse=True)
 def use_the_stand_in(hub, monkeypatch, tmp_path):
-    """huggingface_hub reads its environment once, so these set what it has read."""
-    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+    hub.stand_in_for_this_process(monkeypatch)
     monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
     monkeypatch.setenv("HF_TOKEN", hub.uploads.writer)
     monkeypatch.setattr(retrying, "WAITS", (0, 0))

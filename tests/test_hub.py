@@ -36,10 +36,7 @@ NAMES = ["data/2023/a.jsonl", "data/2024/b.jsonl", "extra/c.jsonl", "sample/10BT
 
 @pytest.fixture(autouse=True)
 def use_the_stand_in(hub, monkeypatch, tmp_path):
-    """huggingface_hub reads its environment once, so these set what it has read."""
-    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+    hub.stand_in_for_this_process(monkeypatch)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
     monkeypatch.setenv("HF_TOKEN", "hf_dummysecret")
     monkeypatch.setattr(retrying, "WAITS", (0, 0))
