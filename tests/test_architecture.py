@@ -11,7 +11,7 @@ CORE = ROOT / "rust/core/src"
 # Each imports only from those on earlier lines.
 RUST_LAYERS = [
     {"base"},
-    {"split"},
+    {"split", "likeness"},
     {"store", "read", "encode"},
     {"train", "template"},
     {"chat"},

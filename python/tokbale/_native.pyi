@@ -31,6 +31,7 @@ __all__ = [
     "SIDE_FIELDS",
     "SKIPPED_EXAMPLES",
     "Access",
+    "Benchmarks",
     "Collation",
     "Columns",
     "Condition",
@@ -102,6 +103,9 @@ class Vocabulary:
 class Tokenizer:
     def __new__(cls, vocabulary: Vocabulary, parse_special: bool) -> Tokenizer: ...
     def encode(self, texts: list[str]) -> tuple[_Bytes, _Ints]: ...
+
+@final
+class Benchmarks: ...
 
 @final
 class Control:

@@ -33,8 +33,10 @@ GROUPS = TOKENIZING, FINE_TUNING, READING, SELECTION, RUNNING = (
 )
 VOCAB_SIZE = "the vocabulary size, with all 256 bytes and the special tokens,"
 GPT2_PATTERN = "gpt2"
+SIMILARITY = 0.75
 
 _FORMATS = ("jsonl", "json", "csv", "tsv", "wet", "text")
+_LEAST_SIMILARITY, _MOST_SIMILARITY = 0.5, 0.95
 _ON_ERROR = ("fail", "skip")
 _TRAIN_ON = ("assistant", "last", "all")
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
@@ -100,6 +102,15 @@ def _flag_variables(flag: str, texts: list[str]) -> dict[str, Any]:
         except ValueError:
             variables[name] = _PYTHON_WORDS.get(value, value)
     return variables
+
+
+def _similarity(name: str, given: Any) -> float:
+    similarity = checks.number(name, given)
+    if not _LEAST_SIMILARITY <= similarity <= _MOST_SIMILARITY:
+        raise ArgumentError(
+            f"--similarity must be from {_LEAST_SIMILARITY} to {_MOST_SIMILARITY}, not {given!r}"
+        )
+    return similarity
 
 
 def _holdout_names(name: str, given: Any) -> list[list[str]]:
@@ -396,6 +407,21 @@ class PackSettings(Strict, frozen=True, kw_only=True):
     dedup: Annotated[
         bool, Option(switch, default=False, help="drop repeats, whitespace aside", group=SELECTION)
     ]
+    near_dedup: Annotated[
+        bool,
+        Option(switch, default=False, help="drop near copies too, by MinHash", group=SELECTION),
+    ] = False
+    similarity: Annotated[
+        Annotated[float, Meta(ge=_LEAST_SIMILARITY, le=_MOST_SIMILARITY)],
+        Option(
+            _similarity,
+            default=SIMILARITY,
+            help=f"about where a near copy begins; default: {SIMILARITY}",
+            group=SELECTION,
+            metavar="J",
+            flag_type=float,
+        ),
+    ] = SIMILARITY
     # For each holdout, the splits that it deals to. Its sources are among the manifest's.
     holdout: Annotated[
         list[list[str]],

@@ -10,7 +10,7 @@ from tokbale import _native
 from tokbale.data.bale import Bale, bale_of
 from tokbale.errors import ArgumentError, BaleError, file_errors, require
 from tokbale.format.manifest import SourceEntry
-from tokbale.format.settings import GPT2_PATTERN, Limit
+from tokbale.format.settings import GPT2_PATTERN, SIMILARITY, Limit
 from tokbale.packing.executor import Executor, LocalExecutor
 from tokbale.packing.host import Transform
 from tokbale.packing.inputs import plan_for
@@ -89,6 +89,8 @@ def pack(
     strip: bool = False,
     min_chars: int = 0,
     dedup: bool = False,
+    near_dedup: bool = False,
+    similarity: float = SIMILARITY,
     split: Mapping[str, float] | None = None,
     holdout: Mapping[str, Any] | None = None,
     max_docs: Limit = None,
@@ -98,6 +100,8 @@ def pack(
     cache_key: str | None = None,
     threads: int | None = None,
     executor: str = "local",
+    memory: int | str | None = None,
+    drop_log: files.StrPath | None = None,
     append: bool = False,
     overwrite: bool = False,
     quiet: bool = False,

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from functools import partial
 from math import fsum
+from pathlib import Path
 from typing import Annotated, Any
+
+from msgspec.structs import replace
 
 from tokbale import _native
 from tokbale.errors import ArgumentError, warn
@@ -13,12 +16,13 @@ from tokbale.format.settings import (
     READING,
     RUNNING,
     SELECTION,
+    SIMILARITY,
     TOKENIZING,
     VOCAB_SIZE,
     PackSettings,
 )
 from tokbale.format.values import Strict
-from tokbale.support import checks
+from tokbale.support import checks, files
 from tokbale.support.options import Option, as_given, checked, optional, options_of, switch
 from tokbale.tokenizer import word_pattern
 from tokbale.tokenizer.markers import AUTO, Choice
@@ -76,6 +80,25 @@ class RunOptions(Strict, frozen=True, kw_only=True):
             choices=_EXECUTORS,
         ),
     ]
+    memory: Annotated[
+        int | None,
+        Option(
+            optional(checks.count),
+            help="for dedup's keys, past which they go to disk; default: half of the machine's, "
+            "or 1G for each Ray task",
+            group=RUNNING,
+            metavar="SIZE",
+        ),
+    ]
+    drop_log: Annotated[
+        Path | None,
+        Option(
+            optional(lambda name, path: files.local_path(path)),
+            help="write each dropped document's place and reason there, as JSONL",
+            group=RUNNING,
+            metavar="FILE",
+        ),
+    ]
     append: Annotated[
         bool,
         Option(
@@ -118,6 +141,10 @@ def training_options() -> dict[str, Option]:
 def checked_settings(keywords: Mapping[str, object]) -> PackSettings:
     """The settings among `keywords`. Refuses those that contradict one another."""
     settings = checked(PackSettings, keywords)
+    if settings.near_dedup:
+        settings = replace(settings, dedup=True)
+    elif settings.similarity != SIMILARITY:
+        raise ArgumentError("--similarity is for --near-dedup")
     _check_split_names(settings)
     _check_training(settings)
     _check_fine_tuning(settings)

@@ -8,7 +8,7 @@ from typing import Any
 from tokbale import _native
 from tokbale.errors import DataError, file_errors
 from tokbale.format.names import TRAIN
-from tokbale.format.settings import GPT2_PATTERN, VOCAB_SIZE, Limit
+from tokbale.format.settings import GPT2_PATTERN, SIMILARITY, VOCAB_SIZE, Limit
 from tokbale.packing import counting, doubts, summary
 from tokbale.packing.host import Transform
 from tokbale.packing.inputs import plan_for
@@ -44,6 +44,8 @@ def train_tokenizer(
     strip: bool = False,
     min_chars: int = 0,
     dedup: bool = False,
+    near_dedup: bool = False,
+    similarity: float = SIMILARITY,
     split: Mapping[str, float] | None = None,
     holdout: Mapping[str, Any] | None = None,
     max_docs: Limit = None,

@@ -2,6 +2,7 @@
 
 mod access;
 mod arrays;
+mod benchmarks;
 mod columns;
 mod control;
 mod encode;
@@ -22,6 +23,8 @@ mod typed;
 mod _native {
     #[pymodule_export]
     use super::access::{Access, Download, Lookahead};
+    #[pymodule_export]
+    use super::benchmarks::Benchmarks;
     #[pymodule_export]
     use super::columns::json_rows;
     #[pymodule_export]
@@ -56,7 +59,7 @@ mod _native {
     // needs more, as AVX2 vectors do, must be boxed. This lists every class above.
     type Classes = (
         (Access, Download, Lookahead),
-        Control,
+        (Benchmarks, Control),
         (Encoding, Tokenizer, Vocabulary),
         (Import, TokenFiles),
         (Columns, Query),

@@ -12,6 +12,7 @@ pub mod chat;
 pub mod encode;
 pub mod import;
 pub mod layout;
+pub mod likeness;
 pub mod order;
 pub mod pack;
 pub mod read;

@@ -29,7 +29,16 @@ pub struct PackSettings {
     pub transform: bool,
     pub strip: bool,
     pub min_chars: usize,
+    /// The benchmarks' digests. The benchmarks themselves come with the pipeline.
+    #[serde(default)]
+    pub decontaminate: Vec<String>,
+    pub ngram: Option<usize>,
     pub dedup: bool,
+    #[serde(default)]
+    pub near_dedup: bool,
+    /// Python always gives it.
+    #[serde(default)]
+    pub similarity: f64,
     pub split: BTreeMap<String, f64>,
     pub holdout: Vec<Vec<String>>,
     pub max_docs: BTreeMap<String, u64>,

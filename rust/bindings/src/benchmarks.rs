@@ -1,0 +1,5 @@
+use pyo3::prelude::*;
+use tokbale_core::likeness;
+
+#[pyclass(frozen)]
+pub struct Benchmarks(pub likeness::Benchmarks);

@@ -1,0 +1,9 @@
+//! What texts have in common, word for word: near copies, and passages of benchmarks.
+
+mod benchmarks;
+mod minhash;
+mod words;
+
+pub use benchmarks::{Benchmarks, Hit, Provenance};
+pub use minhash::{BANDS, Bands, MinHasher};
+pub use words::WordHashes;
