@@ -65,7 +65,7 @@ def leave_receipts(plan, work):
                 eos_texts=0,
                 documents_with_markers=0,
                 shards={"train": shard},
-                seen=None,
+                keys=None,
             )
             sealed.write(work / f"{stem}{_native.RECEIPT_SUFFIX}", receipt, sync=False)
 

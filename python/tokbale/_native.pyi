@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tokbale.format.settings import PackSettings
 from tokbale.format.values import ColumnType, IdFormat, ListedFile, ListedShard
 from tokbale.packing.importing.pieces import TokenFile
-from tokbale.packing.job import Job, Progress, Segment
+from tokbale.packing.job import DropLog, Job, KeyFile, KeyRun, Progress, Segment
 from tokbale.sources.arrow_columns import Tree
 
 _Bytes: TypeAlias = NDArray[np.uint8]
@@ -30,6 +30,7 @@ __all__ = [
     "RECEIPT_SUFFIX",
     "SIDE_FIELDS",
     "SKIPPED_EXAMPLES",
+    "SURVEY_SUFFIX",
     "Access",
     "Benchmarks",
     "Collation",
@@ -45,9 +46,11 @@ __all__ = [
     "Order",
     "Pipeline",
     "Query",
+    "RangeJoin",
     "Recipe",
+    "Repeats",
     "Sample",
-    "Selector",
+    "Scattered",
     "Template",
     "TokenFiles",
     "Tokenizer",
@@ -61,6 +64,7 @@ __all__ = [
     "check_file",
     "check_offsets",
     "clash",
+    "default_memory",
     "draws",
     "joined_hash",
     "json_rows",
@@ -78,6 +82,7 @@ __all__ = [
     "vector_widths",
     "verify_shard",
     "version",
+    "write_drop_log",
     "write_file",
     "write_sealed",
 ]
@@ -89,6 +94,7 @@ SIDE_FIELDS: list[str]
 MAX_RECORD_BYTES: int
 PARTIAL_SUFFIX: str
 RECEIPT_SUFFIX: str
+SURVEY_SUFFIX: str
 SKIPPED_EXAMPLES: int
 version: str
 
@@ -174,6 +180,15 @@ class Recipe:
     def is_ordered(self) -> bool: ...
     @property
     def has_limits(self) -> bool: ...
+    def full_splits(self, progress: Progress) -> list[bool]: ...
+    def is_closed(self, progress: Progress, holdout: int | None) -> bool: ...
+    @property
+    def key_record_bytes(self) -> int:
+        """What a file of keys has for each document."""
+    @property
+    def scattered_bytes(self) -> int:
+        """What `Scattered` has for each document."""
+    def key_memory(self, documents: int) -> int: ...
     @property
     def conditions(self) -> list[Condition]: ...
     def partition_values(self, path: str) -> list[str | None]:
@@ -189,11 +204,18 @@ class Recipe:
 @final
 class Pipeline:
     def __new__(
-        cls, job: Job, host: object, encoding: Encoding | None, control: Control
+        cls,
+        job: Job,
+        host: object,
+        encoding: Encoding | None,
+        control: Control,
+        benchmarks: Benchmarks | None = None,
     ) -> Pipeline: ...
-    def pack(self, folder: _Path, progress: Progress) -> None: ...
-    def pack_decided(self, folder: _Path, survey: _Path) -> None: ...
-    def survey(self, survey: _Path) -> None: ...
+    def pack(
+        self, folder: _Path, progress: Progress, keys: list[KeyFile], memory: int | None
+    ) -> bool:
+        """False if it has stopped because the keys outgrew `memory`."""
+    def survey(self, folder: _Path) -> None: ...
     def sample(self, most_bytes: int) -> Sample: ...
     def count_words(self, finder: WordFinder) -> tuple[WordCounts, object]:
         """Those of the kept train documents, and the account of each unit."""
@@ -223,10 +245,41 @@ class Sample:
     def count_words(self, finder: WordFinder, threads: int, control: Control) -> WordCounts: ...
 
 @final
-class Selector:
-    def __new__(cls, recipe: Recipe, folder: _Path, progress: Progress) -> Selector: ...
-    def decide(self, holdout: int | None, survey: _Path) -> None: ...
-    def is_closed(self, holdout: int | None) -> bool: ...
+class Scattered:
+    """For each range, the questions that its `RangeJoin` takes."""
+
+    def __new__(
+        cls, recipe: Recipe, folder: _Path, runs: list[KeyRun], ranges: int, control: Control
+    ) -> Scattered: ...
+    def __iter__(self) -> Scattered: ...
+    def __next__(self) -> bytes: ...
+
+@final
+class RangeJoin:
+    def __new__(cls, recipe: Recipe, documents: int) -> RangeJoin: ...
+    def take(self, questions: bytes) -> list[tuple[int, bytes]]:
+        """They must come in the order read. Gives the answers for each survey that has any."""
+
+@final
+class Repeats:
+    """Those of one survey."""
+
+    def __new__(cls) -> Repeats: ...
+    def take(self, answers: bytes) -> None: ...
+    def replay(
+        self, job: Job, folder: _Path, spool: str, progress: Progress, control: Control
+    ) -> str | None:
+        """Gives the receipt's name, unless it comes to the error that cut the survey short."""
+
+def default_memory() -> int | None: ...
+def write_drop_log(
+    path: _Path,
+    folder: _Path,
+    log: DropLog,
+    recipe: Recipe,
+    benchmarks: Benchmarks | None,
+    control: Control,
+) -> None: ...
 
 @final
 class Access:

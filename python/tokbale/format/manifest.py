@@ -115,10 +115,13 @@ class SplitEntry(Strict, frozen=True, kw_only=True):
 
 
 class KeysEntry(Strict, frozen=True):
-    """A file of the hashes that later documents are compared with."""
+    """A file of the keys that later documents are compared with."""
 
     name: str
     holdout: Count | None
+    # These two are as a shard's.
+    line_offset: Count
+    source_offset: Positive | UnsetType = UNSET
 
 
 class EarlierSplit(Strict, frozen=True):

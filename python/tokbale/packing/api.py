@@ -11,9 +11,10 @@ from tokbale.data.bale import Bale, bale_of
 from tokbale.errors import ArgumentError, BaleError, file_errors, require
 from tokbale.format.manifest import SourceEntry
 from tokbale.format.settings import GPT2_PATTERN, SIMILARITY, Limit
-from tokbale.packing.executor import Executor, LocalExecutor
+from tokbale.packing.executor import Executor
 from tokbale.packing.host import Transform
 from tokbale.packing.inputs import plan_for
+from tokbale.packing.locally import LocalExecutor
 from tokbale.packing.options import RunOptions, checked_settings
 from tokbale.packing.plan import Plan
 from tokbale.packing.run import Packer
@@ -155,11 +156,11 @@ def pack(
 
 def _executor(options: RunOptions) -> Executor:
     if options.executor == "local":
-        return LocalExecutor(options.threads)
+        return LocalExecutor(options.threads, options.memory)
     require("ray", "--executor ray")
     from tokbale.packing.on_ray import RayExecutor
 
-    return RayExecutor(options.threads)
+    return RayExecutor(options.threads, options.memory)
 
 
 def _packed_sources(folder: WritableFolder) -> Sequence[SourceEntry]:

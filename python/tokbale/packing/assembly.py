@@ -19,25 +19,33 @@ from tokbale.sources.base import Source
 def assemble(plan: Plan, receipts: Receipts, writer: BaleWriter) -> Manifest:
     check_column_types(plan, list(receipts), {})
     add_shards(list(receipts), writer)
-    add_keys(plan, receipts, writer)
+    add_keys(plan, list(receipts), writer, range(len(plan.sources)))
     return writer.manifest(account_of(plan, list(receipts)))
 
 
-def add_shards(receipts: Sequence[Receipt], writer: BaleWriter, source_offset: int = 0) -> None:
+def line_offsets(receipts: Sequence[Receipt]) -> list[int]:
+    """What is to be added to the lines of each part, to count from the start of their source."""
     lines_before = _lines_before(inputs_of(receipts))
-    for receipt in receipts:
-        # Only a unit of one segment starts past a file's first line.
-        first = receipt.inputs[0]
-        line_offset = lines_before[first.source, first.start]
+    # Only a unit of one segment starts past a file's first line.
+    firsts = (receipt.inputs[0] for receipt in receipts)
+    return [lines_before[first.source, first.start] for first in firsts]
+
+
+def add_shards(receipts: Sequence[Receipt], writer: BaleWriter, source_offset: int = 0) -> None:
+    for receipt, line_offset in zip(receipts, line_offsets(receipts), strict=True):
         for split, shard in receipt.shards.items():
             writer.add_shard(split, replace(shard.listed, source_offset=source_offset), line_offset)
             writer.add_text_bytes(split, shard.text_bytes)
 
 
-def add_keys(plan: Plan, receipts: Receipts, writer: BaleWriter) -> None:
-    for receipt in receipts:
-        if receipt.seen:
-            writer.add_keys(receipt.seen, plan.holdout_of(receipt.unit))
+def add_keys(
+    plan: Plan, receipts: Sequence[Receipt], writer: BaleWriter, numbers: Sequence[int]
+) -> None:
+    """`numbers` has the bale's number for each of the plan's sources."""
+    for receipt, line_offset in zip(receipts, line_offsets(receipts), strict=True):
+        if receipt.keys:
+            holdout, source = plan.holdout_of(receipt.unit), receipt.inputs[0].source
+            writer.add_keys(receipt.keys, holdout, line_offset, numbers[source] - source)
 
 
 def check_column_types(plan: Plan, receipts: Sequence[Receipt], before: FittingTypes) -> None:

@@ -1,5 +1,7 @@
 """What the extension is asked to do. Rust has a type of the same name and keys for each."""
 
+from collections.abc import Sequence
+
 from tokbale.format.manifest import SegmentEntry
 from tokbale.format.settings import PackSettings
 from tokbale.format.values import Strict
@@ -66,21 +68,64 @@ class Job(Strict, frozen=True, kw_only=True):
     threads: int
     # Plain text that is full of this was meant to be divided at it.
     eos_text: str | None = None
+    logs_drops: bool = False
 
 
 class Kept(Strict, frozen=True):
     documents: int
     tokens: int
 
+    def __add__(self, other: "Kept") -> "Kept":
+        return Kept(self.documents + other.documents, self.tokens + other.tokens)
 
-class SeenFile(Strict, frozen=True):
+
+class Dealing(Strict, frozen=True):
+    """How far a holdout has come."""
+
+    records: int = 0
+    last_hash: str = "0" * 32
+
+
+class Progress(Strict, frozen=True):
+    """What dealing and limits must know to go on after the finished parts."""
+
+    # One for each split.
+    kept: tuple[Kept, ...]
+    # One for each holdout, if any has begun.
+    dealing: tuple[Dealing, ...] = ()
+
+    def plus(self, more: Sequence[Kept]) -> "Progress":
+        return Progress(tuple(map(Kept.__add__, self.kept, more)), self.dealing)
+
+
+# The names in these are taken from the work folder's path.
+
+
+class KeyFile(Strict, frozen=True):
     holdout: int | None
     name: str
 
 
-class Progress(Strict, frozen=True):
-    """What the ordered step must know to go on after the finished parts."""
+class KeyRun(Strict, frozen=True):
+    """The records from `start` to `end` of a file of keys."""
 
-    # One for each split.
-    kept: tuple[Kept, ...] = ()
-    seen: tuple[SeenFile, ...] = ()
+    name: str
+    start: int
+    end: int
+    # The number of the survey that the file is of. Without one, its documents are decided.
+    survey: int | None
+
+
+class OffsetFile(Strict, frozen=True):
+    """A file of drops or of keys, with what is to be added to its origins."""
+
+    name: str
+    source_offset: int
+    line_offset: int
+
+
+class DropLog(Strict, frozen=True, kw_only=True):
+    sources: list[str]
+    drops: list[OffsetFile]
+    keys: list[OffsetFile]
+    memory: int

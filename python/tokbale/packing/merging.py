@@ -138,7 +138,8 @@ class _Merger:
                 )
                 writer.add_shard(name, moved, entry.line_offset)
         for keys in (manifest.keys or ()) if self._has_keys else ():
-            writer.add_keys(staged(manifest.listed_file(keys.name)), keys.holdout)
+            file, offset = staged(manifest.listed_file(keys.name)), keys.source_offset or 0
+            writer.add_keys(file, keys.holdout, keys.line_offset, offset + source_offset)
         return originals
 
     def _link_or_copy(self, part: StoredBale, files: dict[str, ListedFile]) -> None:

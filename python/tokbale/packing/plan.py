@@ -8,7 +8,8 @@ from typing import NamedTuple
 from tokbale import _native
 from tokbale.errors import file_errors
 from tokbale.format.settings import PackSettings
-from tokbale.packing.job import Progress, Resume, Segment, Unit
+from tokbale.format.values import ListedFile
+from tokbale.packing.job import Kept, Resume, Segment, Unit
 from tokbale.sources.base import LocalFile, Source
 
 _LEAST_UNIT_BYTES = 64 << 20
@@ -20,7 +21,23 @@ _LEAST_LOCAL_BYTES, _LEAST_REMOTE_BYTES = 16 << 10, 1 << 20
 _COMPRESSED = (".gz", ".zst", ".zstd", ".xz", ".bz2", ".parquet")
 _USUAL_COMPRESSION = 4
 _PARQUET_MAGIC = b"PAR1"
-_NOTHING = Progress()
+
+
+class StoredKeys(NamedTuple):
+    # Its name is taken from the bale's folder.
+    file: ListedFile
+    holdout: int | None
+
+
+class Before(NamedTuple):
+    """What the bale has that an append goes on from."""
+
+    # One for each split.
+    kept: tuple[Kept, ...] = ()
+    keys: tuple[StoredKeys, ...] = ()
+
+
+_NOTHING = Before()
 
 
 class Cut(NamedTuple):
@@ -63,7 +80,7 @@ class Plan:
         self,
         sources: Sequence[Source],
         settings: PackSettings,
-        before: Progress = _NOTHING,
+        before: Before = _NOTHING,
         first_new: int = 0,
     ) -> None:
         """An append starts from what came `before`. The sources up to `first_new` are the bale's

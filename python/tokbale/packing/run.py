@@ -1,24 +1,34 @@
 """The steps of one pack, from a plan to a whole bale."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 from tokbale.errors import DataError
-from tokbale.format.manifest import Markers, TokenizerEntry
-from tokbale.packing import assembly, bad_records, doubts, reuse, stamps, summary, training
+from tokbale.format.manifest import Manifest, Markers, TokenizerEntry
+from tokbale.packing import (
+    assembly,
+    bad_records,
+    doubts,
+    drop_log,
+    reuse,
+    stamps,
+    summary,
+    training,
+)
 from tokbale.packing.doubts import Outcome
 from tokbale.packing.executor import Assignment, Executor
 from tokbale.packing.existing import ExistingBale
 from tokbale.packing.host import Transform
 from tokbale.packing.options import RunOptions
 from tokbale.packing.plan import Plan
-from tokbale.packing.receipts import Receipts
+from tokbale.packing.receipts import Receipt, Receipts
 from tokbale.packing.reuse import PackRequest, TrainsAlike, WorkRecord
 from tokbale.packing.sampling import Resampler
 from tokbale.packing.work import Work
-from tokbale.packing.writer import Account, BaleWriter, Tokenization
+from tokbale.packing.writer import Account, BaleWriter, Draft, Tokenization
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.storage.writable import WritableFolder
 from tokbale.support.terminal import Reporter
@@ -55,17 +65,24 @@ class Packer(NamedTuple):
         )
         # The first look takes no lock, so a finished bale may be read-only, or asked for by many.
         bale = existing.up_to_date() if self.folder.is_at_rest() else None
-        if bale is None:
+        if bale is None or self._lacks_log(bale):
             with self.folder.claimed(f"{self.folder.path}: another pack is writing to it"):
                 is_just_committed = self.folder.finish_commit()
                 bale = existing.up_to_date(is_just_committed)
                 if bale is None:
                     return self.run(request, self._finish)
+                if self._lacks_log(bale):
+                    self.reporter.say("the bale is up to date, but its drop log takes another pass")
+                    return self.run(request, partial(self._finish_log, bale))
                 # Other work beside this bale is that of an unfinished overwrite, and may go on.
                 if is_just_committed or not self.work.has_results():
                     self.work.discard()
         self.reporter.say(f"{self.folder.path} is up to date")
         return bale
+
+    def _lacks_log(self, bale: StoredBale) -> bool:
+        path = self.options.drop_log
+        return path is not None and not drop_log.is_of(path, bale.manifest)
 
     def _training_texts(self) -> str | None:
         """The hash of the texts that this pack has trained its tokenizer on."""
@@ -79,13 +96,15 @@ class Packer(NamedTuple):
     def run(self, request: PackRequest, finish: Finish) -> StoredBale:
         """Runs the units that are left, and has `finish` make the bale. It needs the lock."""
         started = time.perf_counter()
+        if log := self.options.drop_log:
+            drop_log.check_place(log, self.folder.path, self.plan, request.appends_to)
         record = WorkRecord.of(request, self.plan, self.hub_commits)
         receipts = self.work.take_over(
             record,
             self.plan,
             self._trains_alike(),
             self.options.overwrite,
-            self.executor.resumes_ordered_units,
+            logs_drops=log is not None,
         )
         try:
             with ExitStack() as spools, bad_records.placed_in(self.plan.sources):
@@ -121,17 +140,15 @@ class Packer(NamedTuple):
         self.reporter.say(f"markers: {self.markers.described(tokenization.ids)}")
         assignment = Assignment(
             plan=self.plan,
-            units=receipts.units_left(self.plan),
-            progress=receipts.progress(self.plan),
             work=self.folder.work,
             engine=engine,
             template=self.template,
             ids=tokenization.ids,
             transform=self.transform,
             eos_text=doubts.likely_separator(self.plan.settings, self.markers.eos),
+            logs_drops=self.options.drop_log is not None,
         )
-        self.reporter.begin("packing", self.plan.bytes_of(unit.index for unit in assignment.units))
-        self.executor.run(assignment, self.reporter.tick)
+        self.executor.run(assignment, receipts, self.reporter)
 
     def _finished_receipts(self) -> Receipts:
         receipts = Receipts(self.folder.work)
@@ -155,10 +172,36 @@ class Packer(NamedTuple):
         stamps.remember(draft.bale.manifest.checksum, reuse.stamps_of(self.plan))
         if texts := self._training_texts():
             stamps.remember_training_texts(draft.bale.manifest.checksum, texts)
+        self.log_drops(draft, list(receipts), draft.bale.manifest)
         draft.commit(self.folder)
         seconds = time.perf_counter() - started
         self.report(summary.closing(manifest, str(self.folder.path), seconds), outcome)
         return draft.bale
+
+    def _finish_log(
+        self, bale: StoredBale, receipts: Receipts, tokenization: Tokenization, _: float
+    ) -> StoredBale:
+        """Leaves the bale as it is."""
+        writer = BaleWriter(self.folder, tokenization, self.plan.recipe.split_names)
+        manifest = assembly.assemble(self.plan, receipts, writer)
+        if manifest.fingerprint != bale.manifest.fingerprint:
+            self.work.discard()
+            raise DataError(
+                f"{self.folder.path}: its sources no longer give its documents, so there is no "
+                "drop log to be had. Pack it again in another folder"
+            )
+        self.log_drops(writer.draft(manifest), list(receipts), bale.manifest)
+        self.work.discard()
+        return bale
+
+    def log_drops(
+        self, draft: Draft, receipts: Sequence[Receipt], owner: Manifest, before: str | None = None
+    ) -> None:
+        """`owner` is the bale that the log is of, and for an append `before` names the old one."""
+        if path := self.options.drop_log:
+            work, memory = self.folder.work, self.options.memory
+            drop_log.write(path, draft, receipts, self.plan, work, memory, self.reporter)
+            drop_log.remember(path, owner, before)
 
     def report(self, closing: list[str], outcome: Outcome) -> None:
         self.reporter.say([*closing, *summary.of_typed_specials(outcome)])

@@ -3,12 +3,11 @@
 `docs/format.md` lists its files and its states.
 """
 
-from tokbale import _native
 from tokbale.errors import DataError, FolderError
 from tokbale.format.values import Strict
 from tokbale.packing import reuse
 from tokbale.packing.plan import Plan
-from tokbale.packing.receipts import Receipts
+from tokbale.packing.receipts import RECEIPT_SUFFIXES, Receipts
 from tokbale.packing.reuse import TrainsAlike, WorkRecord
 from tokbale.storage.work_folder import REQUEST
 from tokbale.storage.writable import WritableFolder
@@ -53,18 +52,20 @@ class Work:
         plan: Plan,
         trains_alike: TrainsAlike,
         overwrite: bool,
-        resumes_ordered_units: bool,
+        logs_drops: bool,
     ) -> Receipts:
         """Keep what an earlier run has finished of this same pack, and clear away the rest."""
         receipts = Receipts(self._folder)
         if self._can_resume(record, plan, receipts, trains_alike, overwrite):
             self._drop_damaged(receipts)
-            receipts.drop_after_gap(plan, keeps_begun_unit=resumes_ordered_units)
+            if logs_drops:
+                receipts.drop_unlogged()
+            receipts.drop_after_gap(plan)
             self._folder.resume(forgotten=[*receipts.forgotten(), _STOPPED, _OUTDATED])
-            self._folder.bring(receipt.seen for receipt in receipts if receipt.seen)
             finished = sum(map(receipts.is_finished, receipts.by_unit))
             self._reporter.say(
                 f"resuming with {finished:,} of {plural(len(plan), 'unit')} finished"
+                + f", and {plural(len(receipts.surveys), 'part')} encoded" * bool(receipts.surveys)
             )
         else:
             self._folder.start_afresh()
@@ -99,7 +100,7 @@ class Work:
             sound = reuse.units_still_sound(old, new.request, plan, receipts, trains_alike)
             if sound is not None:
                 receipts.keep_units(sound)
-                return bool(receipts.by_unit)
+                return bool(receipts.with_surveys())
         # An append cannot say `--overwrite`, so another one's work gives way to it.
         are_appends = old.request.appends_to and new.request.appends_to
         if overwrite or are_appends or self._folder.has(_OUTDATED):
@@ -116,11 +117,11 @@ class Work:
 
     def has_results(self) -> bool:
         records = self._folder.records()
-        return any(name == _TRAINED or name.endswith(_native.RECEIPT_SUFFIX) for name in records)
+        return any(name == _TRAINED or name.endswith(RECEIPT_SUFFIXES) for name in records)
 
     def _drop_damaged(self, receipts: Receipts) -> None:
         supervisor = Supervisor()
-        size = sum(file.bytes for receipt in receipts for file in receipt.files())
+        size = sum(file.bytes for receipt in receipts.with_surveys() for file in receipt.files())
         self._reporter.begin("checking", size)
         damaged = supervisor.run(
             lambda: receipts.drop_damaged(supervisor.control), self._reporter.tick

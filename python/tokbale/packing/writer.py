@@ -159,9 +159,11 @@ class BaleWriter:
     def add_text_bytes(self, split: str, text_bytes: int | None) -> None:
         self._text_bytes[split] = _sum_if_known(self._text_bytes[split], text_bytes)
 
-    def add_keys(self, staged: ListedFile, holdout: int | None) -> None:
+    def add_keys(
+        self, staged: ListedFile, holdout: int | None, line_offset: int, source_offset: int
+    ) -> None:
         name = self._add_file(staged, names.keys_file(len(self._keys), staged.hash))
-        self._keys.append(KeysEntry(name, holdout))
+        self._keys.append(KeysEntry(name, holdout, line_offset, source_offset or UNSET))
 
     def manifest(self, account: Account) -> Manifest:
         """That of the shards so far. Its checksum is blank until it is a draft."""

@@ -52,7 +52,7 @@ class BaleFolder(Folder, WritableFolder):
     def claimed(self, refusal: str) -> AbstractContextManager[None]:
         return self.staging.locked(refusal)
 
-    def bring_above_work(self, files: Iterable[ListedFile], control: _native.Control) -> None:
+    def check_for_work(self, files: Iterable[ListedFile], control: _native.Control) -> None:
         threads.run_all([partial(self.check, file, control) for file in files], control)
 
     def bale_files(self) -> list[str]:

@@ -8,13 +8,16 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from msgspec.structs import replace
+
 from tokbale import _native
+from tokbale.errors import file_errors
 from tokbale.format.values import ListedFile
 from tokbale.storage import sealed
 from tokbale.storage.folder import Folder
@@ -102,8 +105,18 @@ class WorkFolder(ABC):
         """Raises `BaleError` unless the file that is kept is as listed."""
 
     @abstractmethod
-    def bring(self, files: Iterable[ListedFile]) -> None:
-        """Has these kept files lie in `path`."""
+    def located(self, file: ListedFile) -> ListedFile:
+        """A kept file, with the name that it has from the bale's folder."""
+
+    @abstractmethod
+    def fetched(
+        self, files: Sequence[ListedFile], control: _native.Control
+    ) -> AbstractContextManager[list[str]]:
+        """Has located files, or the bale's own, at hand for a while, by names from `path`."""
+
+    @abstractmethod
+    def remove(self, records: Iterable[str], files: Iterable[ListedFile] = ()) -> None:
+        """Each of `files` must be the only one with its content."""
 
     def link(self, folder: ReadableFolder, name: str, staged: str) -> bool:
         """Whether it has taken another bale's file by a link."""
@@ -121,11 +134,11 @@ class WorkFolder(ABC):
 
     @abstractmethod
     def share(self, record: str) -> None:
-        """Hands a sealed file in `path` to the other processes."""
+        """Hands a file in `path` to the other processes."""
 
     @abstractmethod
-    def borrowed(self, *records: str) -> AbstractContextManager[None]:
-        """Has what they have shared lie in `path` for a while."""
+    def read_shared(self, record: str, start: int, stop: int) -> bytes:
+        """Those bytes of what one of them has shared. It gives fewer where that ends first."""
 
     @abstractmethod
     def sees(self, record: str) -> bool:
@@ -147,8 +160,7 @@ class LocalWorkFolder(WorkFolder):
         self.path.mkdir(exist_ok=True)
 
     def resume(self, forgotten: Iterable[str]) -> None:
-        for name in forgotten:
-            (self.path / name).unlink(missing_ok=True)
+        self.remove(forgotten)
         sync_folder(self.path)
 
     def discard(self) -> None:
@@ -189,8 +201,17 @@ class LocalWorkFolder(WorkFolder):
     def check(self, file: ListedFile, control: _native.Control) -> None:
         self._folder.check(file, control)
 
-    def bring(self, files: Iterable[ListedFile]) -> None:
-        pass
+    def located(self, file: ListedFile) -> ListedFile:
+        return replace(file, name=f"{self.path.name}/{file.name}")
+
+    def fetched(
+        self, files: Sequence[ListedFile], control: _native.Control
+    ) -> AbstractContextManager[list[str]]:
+        return nullcontext([os.path.join(os.pardir, file.name) for file in files])
+
+    def remove(self, records: Iterable[str], files: Iterable[ListedFile] = ()) -> None:
+        for name in (*records, *(file.name for file in files)):
+            (self.path / name).unlink(missing_ok=True)
 
     def link(self, folder: ReadableFolder, name: str, staged: str) -> bool:
         if not isinstance(folder, Folder):
@@ -207,8 +228,11 @@ class LocalWorkFolder(WorkFolder):
     def share(self, record: str) -> None:
         pass
 
-    def borrowed(self, *records: str) -> AbstractContextManager[None]:
-        return nullcontext()
+    def read_shared(self, record: str, start: int, stop: int) -> bytes:
+        with file_errors(self.path), (self.path / record).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            file.seek(min(start, size))
+            return file.read(max(min(stop, size) - start, 0))
 
     def sees(self, record: str) -> bool:
         return self.has(record)

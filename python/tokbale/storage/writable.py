@@ -49,8 +49,8 @@ class WritableFolder(ReadableFolder):
         """Ends one that was cut short. Whether the bale may be of files that have lain idle."""
 
     @abstractmethod
-    def bring_above_work(self, files: Iterable[ListedFile], control: _native.Control) -> None:
-        """Has these files of the bale lie, checked, in the parent of the work folder's `path`."""
+    def check_for_work(self, files: Iterable[ListedFile], control: _native.Control) -> None:
+        """Checks these files of the bale, unless the work folder will as it fetches them."""
 
     @abstractmethod
     def commit(

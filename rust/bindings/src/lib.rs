@@ -13,6 +13,7 @@ mod kept;
 mod kernels;
 mod order;
 mod pack;
+mod repeats;
 mod rows;
 mod store;
 mod template;
@@ -42,7 +43,9 @@ mod _native {
     #[pymodule_export]
     use super::order::{Order, draws, progress, shuffled};
     #[pymodule_export]
-    use super::pack::{Condition, Pipeline, Recipe, Sample, Selector, clash, match_name};
+    use super::pack::{Condition, Pipeline, Recipe, Sample, clash, match_name};
+    #[pymodule_export]
+    use super::repeats::{RangeJoin, Repeats, Scattered, default_memory, write_drop_log};
     #[pymodule_export]
     use super::rows::{Documents, View};
     #[pymodule_export]
@@ -64,10 +67,10 @@ mod _native {
         (Import, TokenFiles),
         (Columns, Query),
         (Collation, Order),
-        (Condition, Pipeline, Recipe, Sample, Selector),
+        (Condition, Pipeline, Recipe, Sample),
+        (RangeJoin, Repeats, Scattered),
         (Documents, View),
-        Lock,
-        Template,
+        (Lock, Template),
         (WordCounts, WordFinder),
     );
     const _: () = assert!(align_of::<Classes>() <= 2 * size_of::<usize>());
@@ -88,6 +91,8 @@ mod _native {
     const PARTIAL_SUFFIX: &str = tokbale_core::store::PARTIAL_SUFFIX;
     #[pymodule_export]
     const RECEIPT_SUFFIX: &str = tokbale_core::pack::RECEIPT_SUFFIX;
+    #[pymodule_export]
+    const SURVEY_SUFFIX: &str = tokbale_core::pack::SURVEY_SUFFIX;
     #[pymodule_export]
     #[allow(non_upper_case_globals)]
     const version: &str = env!("CARGO_PKG_VERSION");

@@ -4,9 +4,10 @@ use pyo3::prelude::*;
 use tokbale_core::base::settings::PackSettings;
 use tokbale_core::pack::{self, Job};
 use tokbale_core::read::{self, Segment};
-use tokbale_core::select::{self, Judge, Progress};
+use tokbale_core::select::{self, Judge, KeyFile, Progress, Recall, Selector};
 use tokbale_core::{record, train};
 
+use crate::benchmarks::Benchmarks;
 use crate::control::Control;
 use crate::encode::Encoding;
 use crate::errors::released;
@@ -94,6 +95,37 @@ impl Recipe {
         self.0.selection.has_limits()
     }
 
+    fn full_splits(&self, #[pyo3(from_py_with = typed)] progress: Progress) -> Vec<bool> {
+        let selector = Selector::new(self.0.selection.clone(), progress);
+        let splits = 0..self.0.selection.splits.len() as u16;
+        splits.map(|split| selector.is_full(split)).collect()
+    }
+
+    fn is_closed(
+        &self,
+        py: Python,
+        #[pyo3(from_py_with = typed)] progress: Progress,
+        holdout: Option<usize>,
+    ) -> PyResult<bool> {
+        released(py, || {
+            Ok(Selector::new(self.0.selection.clone(), progress).is_closed(holdout))
+        })
+    }
+
+    #[getter]
+    fn key_record_bytes(&self) -> u64 {
+        self.0.selection.key_layout().record_bytes()
+    }
+
+    #[getter]
+    fn scattered_bytes(&self) -> u64 {
+        self.0.selection.key_layout().scattered_bytes()
+    }
+
+    fn key_memory(&self, documents: u64) -> u64 {
+        self.0.selection.key_layout().memory_for(documents)
+    }
+
     #[getter]
     fn conditions(&self) -> Vec<Condition> {
         let conditions = self.0.selection.conditions.iter();
@@ -149,6 +181,7 @@ pub struct Pipeline {
     /// Without one, documents stay text.
     encoding: Option<Py<Encoding>>,
     control: Py<Control>,
+    benchmarks: Option<Py<Benchmarks>>,
 }
 
 impl Pipeline {
@@ -161,6 +194,7 @@ impl Pipeline {
             job: &self.job,
             host: &self.host,
             encoding,
+            benchmarks: self.benchmarks.as_ref().map(|it| &it.get().0),
             control: &self.control.get().0,
         }
     }
@@ -169,17 +203,20 @@ impl Pipeline {
 #[pymethods]
 impl Pipeline {
     #[new]
+    #[pyo3(signature = (job, host, encoding, control, benchmarks = None))]
     fn new(
         #[pyo3(from_py_with = typed)] job: Job,
         host: Py<PyAny>,
         encoding: Option<Py<Encoding>>,
         control: Py<Control>,
+        benchmarks: Option<Py<Benchmarks>>,
     ) -> Self {
         Self {
             job,
             host: PyHost(host),
             encoding,
             control,
+            benchmarks,
         }
     }
 
@@ -188,16 +225,19 @@ impl Pipeline {
         py: Python,
         folder: PathBuf,
         #[pyo3(from_py_with = typed)] progress: Progress,
-    ) -> PyResult<()> {
-        released(py, || self.core().pack(&folder, progress))
+        #[pyo3(from_py_with = typed)] keys: Vec<KeyFile>,
+        memory: Option<u64>,
+    ) -> PyResult<bool> {
+        let recall = Recall {
+            folder,
+            files: keys,
+            memory,
+        };
+        released(py, || self.core().pack(&recall.folder, progress, &recall))
     }
 
-    fn pack_decided(&self, py: Python, folder: PathBuf, survey: PathBuf) -> PyResult<()> {
-        released(py, || self.core().pack_decided(&folder, &survey))
-    }
-
-    fn survey(&self, py: Python, survey: PathBuf) -> PyResult<()> {
-        released(py, || self.core().survey(&survey))
+    fn survey(&self, py: Python, folder: PathBuf) -> PyResult<()> {
+        released(py, || self.core().survey(&folder))
     }
 
     fn sample(&self, py: Python, most_bytes: usize) -> PyResult<Sample> {
@@ -250,31 +290,5 @@ impl Sample {
         released(py, || {
             train::count_texts(self.0.as_slice(), &finder.0, threads, &control.0).map(WordCounts)
         })
-    }
-}
-
-#[pyclass]
-pub struct Selector(select::Selector);
-
-#[pymethods]
-impl Selector {
-    #[new]
-    fn new(
-        py: Python,
-        recipe: &Recipe,
-        folder: PathBuf,
-        #[pyo3(from_py_with = typed)] progress: Progress,
-    ) -> PyResult<Self> {
-        released(py, || {
-            select::Selector::new(recipe.0.selection.clone(), &folder, progress).map(Self)
-        })
-    }
-
-    fn decide(&mut self, py: Python, holdout: Option<usize>, survey: PathBuf) -> PyResult<()> {
-        released(py, || pack::decide_surveyed(&mut self.0, holdout, &survey))
-    }
-
-    fn is_closed(&self, py: Python, holdout: Option<usize>) -> PyResult<bool> {
-        released(py, || Ok(self.0.is_closed(holdout)))
     }
 }

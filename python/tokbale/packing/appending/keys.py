@@ -1,6 +1,5 @@
 """What dedup, holdouts and limits must know of a bale's documents, to go on after them."""
 
-import os
 from collections.abc import Mapping, Sequence
 
 from msgspec import UNSET
@@ -12,8 +11,8 @@ from tokbale.format.manifest import Manifest, SourceEntry
 from tokbale.format.settings import PackSettings
 from tokbale.packing.appending.held import HeldSources
 from tokbale.packing.appending.recipe import refusal
-from tokbale.packing.job import Kept, Progress, SeenFile
-from tokbale.packing.plan import Plan
+from tokbale.packing.job import Kept, Progress
+from tokbale.packing.plan import Before, Plan, StoredKeys
 from tokbale.packing.receipts import Receipt
 from tokbale.sources.base import Source
 from tokbale.sources.finding import Finder
@@ -41,13 +40,11 @@ def plan_after(
     new: Sequence[Source],
 ) -> Plan:
     """`own` are the bale's sources that are to be read again."""
-    keys = manifest.keys or []
+    keys = [StoredKeys(manifest.listed_file(it.name), it.holdout) for it in manifest.keys or ()]
     # A damaged file would let repeats through, or drop sound documents.
-    folder.bring_above_work([manifest.listed_file(it.name) for it in keys], _native.Control())
-    # They are sought from the work folder.
-    seen = tuple(SeenFile(it.holdout, os.path.join(os.pardir, it.name)) for it in keys)
+    folder.check_for_work([it.file for it in keys], _native.Control())
     kept = _kept(manifest, settings, without=_remade_splits(manifest))
-    return Plan([*own, *new], settings, Progress(kept, seen), first_new=len(own))
+    return Plan([*own, *new], settings, Before(kept, tuple(keys)), first_new=len(own))
 
 
 def _kept(manifest: Manifest, settings: PackSettings, without: Sequence[str]) -> tuple[Kept, ...]:
@@ -58,8 +55,7 @@ def _kept(manifest: Manifest, settings: PackSettings, without: Sequence[str]) ->
 
 def check_has_room(bale: StoredBale, settings: PackSettings) -> None:
     progress = Progress(_kept(bale.manifest, settings, without=()))
-    # The progress names no file, so the folder is not looked at.
-    if _native.Selector(_native.Recipe(settings), os.curdir, progress).is_closed(None):
+    if _native.Recipe(settings).is_closed(progress, None):
         raise refusal(
             bale,
             "it has reached its --max-docs or --max-tokens. Pack the new sources into a bale of "
@@ -69,17 +65,17 @@ def check_has_room(bale: StoredBale, settings: PackSettings) -> None:
 
 def own_sources(
     bale: StoredBale, at_hand: Mapping[int, Source], held: HeldSources, finder: Finder
-) -> list[Source]:
-    """Those to read again for the keys that it lacks. Some are `at_hand`, by their numbers."""
+) -> dict[int, Source]:
+    """Those to read again for the keys that it lacks, by its numbers. Some are `at_hand`."""
     manifest = bale.manifest
     if not lacks_keys(manifest):
-        return []
-    sources = []
+        return {}
+    sources = {}
     for number, entry in enumerate(manifest.sources):
         if entry.segments and (manifest.settings.dedup or entry.holdout is not None):
             source = at_hand.get(number) or _found_again(bale, entry, held, finder)
             source.holdout = entry.holdout
-            sources.append(source)
+            sources[number] = source
     return sources
 
 

@@ -12,7 +12,7 @@ from tokbale import _native
 from tokbale.errors import ArgumentError, file_errors, warn
 from tokbale.format import columns, names, versions
 from tokbale.format.settings import PackSettings
-from tokbale.packing import assembly, existing, reuse, stamps, summary, upgrading
+from tokbale.packing import assembly, drop_log, existing, reuse, stamps, summary, upgrading
 from tokbale.packing.appending import keys, recipe, repeats
 from tokbale.packing.appending.held import HeldSources
 from tokbale.packing.appending.recipe import Given, refusal
@@ -95,6 +95,8 @@ class _Appender(NamedTuple):
 
     def _up_to_date(self, bale: StoredBale) -> StoredBale:
         self.reporter.say(f"{self.folder.path} is up to date")
+        if (log := self.options.drop_log) and not drop_log.is_of(log, bale.manifest):
+            warn(f"{log} is not written, since an append logs only what it drops itself")
         return bale
 
     def _examine(self) -> _Request:
@@ -141,7 +143,9 @@ class _Appender(NamedTuple):
                 f"reading {plural(len(own), 'source')} again, for keys that the bale lacks"
             )
         packer = Packer(
-            plan=keys.plan_after(self.folder, manifest, request.settings, own, request.new),
+            plan=keys.plan_after(
+                self.folder, manifest, request.settings, list(own.values()), request.new
+            ),
             folder=self.folder,
             work=Work(self.folder, self.reporter),
             engine=stored.engine_of(bale),
@@ -155,11 +159,18 @@ class _Appender(NamedTuple):
         )
         plain = PackRequest.of(packer.plan, packer.markers, manifest.tokenizer.sha256)
         appending = replace(plain, appends_to=manifest.checksum)
-        return packer.run(appending, partial(self._finish, request, packer))
+        return packer.run(appending, partial(self._finish, request, packer, list(own)))
 
     def _finish(
-        self, request: _Request, packer: Packer, receipts: Receipts, _: Tokenization, started: float
+        self,
+        request: _Request,
+        packer: Packer,
+        own_numbers: list[int],
+        receipts: Receipts,
+        _: Tokenization,
+        started: float,
     ) -> StoredBale:
+        """`own_numbers` are the bale's, for those of its sources that were read again."""
         bale, plan = request.bale, packer.plan
         added = [each for each in receipts if each.inputs[0].source >= plan.first_new]
         keys.check_remade(
@@ -172,10 +183,11 @@ class _Appender(NamedTuple):
             packer.work.discard()
             return self._up_to_date(bale)
 
-        draft = self._draft(bale, packer, receipts, added, account)
+        draft = self._draft(bale, packer, own_numbers, receipts, added, account)
         manifest = draft.bale.manifest
         new_stamps = reuse.stamps_of(plan)[plan.first_new :]
         stamps.remember(manifest.checksum, [*request.held.stamps, *new_stamps])
+        packer.log_drops(draft, added, manifest, before=bale.manifest.checksum)
         draft.commit(self.folder)
 
         seconds, out = time.perf_counter() - started, str(self.folder.path)
@@ -194,6 +206,7 @@ class _Appender(NamedTuple):
         self,
         bale: StoredBale,
         packer: Packer,
+        own_numbers: list[int],
         receipts: Receipts,
         added: Sequence[Receipt],
         account: Account,
@@ -208,7 +221,8 @@ class _Appender(NamedTuple):
         else:
             writer.go_on_from(old)
         assembly.add_shards(added, writer, source_offset=len(old.sources) - plan.first_new)
-        assembly.add_keys(plan, receipts, writer)
+        new_numbers = range(len(old.sources), len(old.sources) + len(account.sources))
+        assembly.add_keys(plan, list(receipts), writer, [*own_numbers, *new_numbers])
         whole = Account.of(old).followed_by(account)
         if plan.settings.on_error == "skip":
             # That would have packed the old sources alike, so it describes them all.

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::memory;
 
 /// A buffer larger than this served a giant document, and is not kept for the next block.
@@ -57,5 +59,21 @@ impl Buffer {
         self.spare(bytes.len()).copy_from_slice(bytes);
         self.len += bytes.len();
         self.len - bytes.len()..self.len
+    }
+}
+
+impl Serialize for Buffer {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_bytes(self.filled())
+    }
+}
+
+impl<'de> Deserialize<'de> for Buffer {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let bytes = memory::copy_of(<&[u8]>::deserialize(input)?);
+        Ok(Self {
+            len: bytes.len(),
+            bytes,
+        })
     }
 }

@@ -46,6 +46,9 @@ pub enum Error {
     /// It only ever reaches whoever has asked not to wait for downloads.
     #[error("internal error, please report it: a block is not at hand")]
     Absent,
+    /// It only ever reaches whoever has set the budget.
+    #[error("internal error, please report it: the keys have outgrown their memory")]
+    OverBudget,
     #[error("out of memory")]
     OutOfMemory,
     #[error("cancelled")]

@@ -133,6 +133,20 @@ impl Message {
             .chain(self.content.texts());
         texts.chain(names.filter_map(|name| name?.as_str()))
     }
+
+    /// Appends its reasoning, texts and calls, each with a NUL after it.
+    pub fn spell(&self, out: &mut String) {
+        for text in self
+            .reasoning_text()
+            .into_iter()
+            .chain(self.content.texts())
+        {
+            out.extend([text, "\0"]);
+        }
+        for call in &self.calls {
+            out.extend([&sorted_json(&call.function), "\0"]);
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -155,21 +169,15 @@ impl Conversation {
 
     /// Appends all that it says, which is what dedup and splits hash. `docs/format.md` spells it.
     pub fn spell(&self, out: &mut String) {
-        let mut add = |text: &str| {
-            out.push_str(text);
-            out.push('\0');
-        };
         for message in &self.messages {
-            add(message.role.name());
-            message.reasoning_text().into_iter().for_each(&mut add);
-            message.content.texts().for_each(&mut add);
-            for call in &message.calls {
-                add(&sorted_json(&call.function));
-            }
+            out.extend([message.role.name(), "\0"]);
+            message.spell(out);
         }
-        self.tools.iter().for_each(|tool| add(&to_json(tool)));
+        for tool in &self.tools {
+            out.extend([&to_json(tool), "\0"]);
+        }
         if !self.variables.is_empty() {
-            add(&sorted_json(&self.variables));
+            out.extend([&sorted_json(&self.variables), "\0"]);
         }
     }
 

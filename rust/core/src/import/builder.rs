@@ -10,7 +10,7 @@ use crate::base::buffer::Buffer;
 use crate::base::control::Control;
 use crate::base::token::{IdFormat, Markers};
 use crate::select::Reason;
-use crate::store::{Disk, DocumentsHash, ListedShard, Run, ShardWriter, SideFiles};
+use crate::store::{Disk, DocumentsHash, ListedShard, Origin, Run, ShardWriter, SideFiles};
 
 /// Ids are read, and handed to the shard, in steps that stay in a processor's cache.
 pub(super) const STEP_BYTES: usize = 256 << 10;
@@ -58,7 +58,7 @@ pub(super) struct ShardBuilder<'a> {
     run: Run,
     stored: Buffer,
     masks: Vec<u8>,
-    entries: Vec<(u64, [u64; 2])>,
+    entries: Vec<(u64, Origin)>,
     pub account: Imported,
 }
 
@@ -152,7 +152,7 @@ impl ShardBuilder<'_> {
             stored.len(),
             DocumentsHash::of_entries(stored, mask, None),
         );
-        self.entries.push((tokens, [source, line]));
+        self.entries.push((tokens, Origin { source, line }));
         match self.stored.len >= STEP_BYTES {
             true => self.flush(),
             false => Ok(()),

@@ -1,6 +1,5 @@
 //! Counts the words of all kept train documents, and keeps none of their text.
 
-use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use serde::Serialize;
@@ -15,7 +14,7 @@ use crate::Result;
 use crate::base::locking::lock;
 use crate::encode::Tokenizer;
 use crate::record::Encoding;
-use crate::select::{Progress, TRAIN, Verdict};
+use crate::select::{Progress, Recall, TRAIN, Verdict};
 use crate::train::{Backlog, WordCounts};
 
 /// The account of one unit.
@@ -55,8 +54,7 @@ impl Pipeline<'_> {
             backlog: &backlog,
             finished: Mutex::default(),
         };
-        // With no progress there are no files to find, so any folder will do.
-        let judge = pipeline.judge(Path::new(""), Progress::default())?;
+        let judge = pipeline.judge(Progress::default(), &Recall::default())?;
         run_units(pipeline, judge, &counting)?;
         let finished = counting.finished.into_inner();
         let mut units = finished.unwrap_or_else(PoisonError::into_inner);

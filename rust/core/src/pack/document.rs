@@ -3,15 +3,26 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
+use crate::base::hex_number;
 use crate::record::Encoded;
 use crate::select::{Candidate, Reason, Verdict};
-use crate::store::Run;
+use crate::store::{Origin, Run};
 
+#[derive(Deserialize, Serialize)]
 pub struct Document {
     /// The line or row, from 0 within the block.
     pub place: u64,
     pub verdict: Verdict,
+    #[serde(with = "hex_number")]
     pub text_hash: u128,
+    /// Where its record's bands are among the block's, if it has any.
+    pub bands: Option<u32>,
+    /// It has the record of the document before it, which is looked up for both.
+    pub is_further_turn: bool,
+    /// The first of those bands that an earlier record has.
+    pub shared_band: Option<u8>,
     pub encoded: Encoded,
     /// Where its stored ids, or its text, are in the block's data.
     pub data: Range<usize>,
@@ -23,6 +34,14 @@ pub struct Document {
 }
 
 impl Document {
+    /// `start` is that of its block's first place.
+    pub(super) fn origin(&self, start: Origin) -> Origin {
+        Origin {
+            source: start.source,
+            line: start.line + self.place,
+        }
+    }
+
     /// Where its mask is in the block's data, if it has one.
     pub(super) fn mask(&self) -> Range<usize> {
         self.data.end..self.data.end + self.encoded.tokens as usize

@@ -3,8 +3,9 @@
 
 use std::ops::ControlFlow;
 
-use super::Recipe;
+use super::comparer::{Comparer, Likeness};
 use super::prepared::Prepared;
+use super::{Pipeline, Recipe};
 use crate::base::memory::{self, within_memory};
 use crate::read::{Fault, Record};
 use crate::record::{ExampleEncoder, Ingredients, MaskedDocument, example_in};
@@ -19,15 +20,23 @@ pub struct ExamplePreparer<'a> {
     encoder: ExampleEncoder<'a>,
     spelling: String,
     collapsed: Vec<u8>,
+    comparer: Option<Comparer<'a>>,
 }
 
 impl<'a> ExamplePreparer<'a> {
-    pub fn new(recipe: &'a Recipe, encoder: ExampleEncoder<'a>) -> Self {
+    pub fn new(pipeline: Pipeline<'a>, encoder: ExampleEncoder<'a>) -> Self {
         Self {
-            recipe,
+            recipe: &pipeline.job.recipe,
             encoder,
             spelling: String::new(),
             collapsed: Vec::new(),
+            comparer: Comparer::new(pipeline),
+        }
+    }
+
+    pub fn begin(&mut self, holdout: Option<usize>) {
+        if let Some(comparer) = &mut self.comparer {
+            comparer.holdout = holdout;
         }
     }
 
@@ -40,8 +49,9 @@ impl<'a> ExamplePreparer<'a> {
     ) -> ControlFlow<()> {
         let start = out.data.len;
         let fault = match within_memory(|| self.documents_of(record, out)) {
-            Ok(Ok(Ok(documents))) => {
+            Ok(Ok(Ok((documents, likeness)))) => {
                 self.keep(documents, index, out);
+                out.note(index..out.documents.len(), likeness);
                 return ControlFlow::Continue(());
             }
             Ok(Ok(Err(reason))) => {
@@ -65,7 +75,7 @@ impl<'a> ExamplePreparer<'a> {
         &mut self,
         record: &Record,
         out: &mut Prepared,
-    ) -> Result<Result<Vec<MaskedDocument>, Reason>, RenderError> {
+    ) -> Result<Result<(Vec<MaskedDocument>, Likeness), Reason>, RenderError> {
         let (reading, settings) = (&self.recipe.reading, self.recipe.settings());
         let fields = Ingredients { record, reading };
         let Some(example) = example_in(&fields, settings).map_err(RenderError::Record)? else {
@@ -82,13 +92,18 @@ impl<'a> ExamplePreparer<'a> {
         self.spelling.clear();
         let hashed = example.spell(&mut self.spelling);
         memory::require_for(&self.spelling, COPIES);
+        let likeness = self.comparer.as_mut().map(|comparer| {
+            let (instructions, rest) = example.instructions_and_rest();
+            comparer.compare(&instructions, &rest)
+        });
         let documents = self
             .encoder
             .encode(example, &self.spelling, &mut out.data)?;
         self.spelling.truncate(hashed);
-        Ok(Some(documents)
-            .filter(|it| !it.is_empty())
-            .ok_or(Reason::Unsupervised))
+        if documents.is_empty() {
+            return Ok(Err(Reason::Unsupervised));
+        }
+        Ok(Ok((documents, likeness.unwrap_or_default())))
     }
 
     fn keep(&mut self, documents: Vec<MaskedDocument>, first: usize, out: &mut Prepared) {

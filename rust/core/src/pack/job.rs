@@ -63,6 +63,8 @@ pub struct Job {
     pub threads: usize,
     /// Plain text that is full of this was meant to be divided at it.
     pub eos_text: Option<String>,
+    /// Whether each part is to list the documents that it drops.
+    pub logs_drops: bool,
 }
 
 impl Job {

@@ -1,8 +1,11 @@
 //! Runs the units of a plan: reads, prepares, selects and hands the blocks on in order.
 
 mod column_types;
+mod comparer;
 mod counting;
 mod document;
+mod drop_log;
+mod drops;
 mod examples;
 mod job;
 mod parts;
@@ -13,6 +16,7 @@ mod receipt;
 mod recount;
 mod sample;
 mod schedule;
+mod shards;
 mod sink;
 mod survey;
 mod tally;
@@ -21,7 +25,8 @@ mod worker;
 
 pub use column_types::clash;
 pub use counting::CountedUnit;
+pub use drop_log::DropLog;
 pub use job::{Job, Recipe, Unit};
+pub use parts::Destination;
 pub use pipeline::{Host, Pipeline, Transformed};
-pub use receipt::{RECEIPT_SUFFIX, SKIPPED_EXAMPLES};
-pub use survey::decide_surveyed;
+pub use receipt::{RECEIPT_SUFFIX, SKIPPED_EXAMPLES, SURVEY_SUFFIX};

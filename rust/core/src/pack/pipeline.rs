@@ -1,12 +1,11 @@
-//! A job with all that running it takes. `parts`, `survey` and `sample` each add a way to run it.
-
-use std::path::Path;
+//! A job with all that running it takes. `shards`, `survey` and `sample` each add a way to run it.
 
 use super::Job;
 use crate::base::control::Control;
+use crate::likeness::Benchmarks;
 use crate::read::Opener;
 use crate::record::Encoding;
-use crate::select::{Judge, Progress, Selector};
+use crate::select::{Judge, Progress, Recall, Selector};
 use crate::{Error, Result};
 
 /// What a user's `transform` made of a block's texts.
@@ -29,17 +28,22 @@ pub struct Pipeline<'a> {
     pub job: &'a Job,
     pub host: &'a dyn Host,
     pub encoding: Encoding<'a>,
+    pub benchmarks: Option<&'a Benchmarks>,
     pub control: &'a Control,
 }
 
 impl Pipeline<'_> {
-    /// What takes the ordered step, if there is one. `progress` names files in `folder`.
-    pub(super) fn judge(self, folder: &Path, progress: Progress) -> Result<Option<Box<dyn Judge>>> {
+    /// What takes the ordered step, if there is one.
+    pub(super) fn judge(
+        self,
+        progress: Progress,
+        recall: &Recall,
+    ) -> Result<Option<Box<dyn Judge>>> {
         let selection = &self.job.recipe.selection;
         if !selection.is_ordered() {
             return Ok(None);
         }
-        let selector = Selector::new(selection.clone(), folder, progress)?;
-        Ok(Some(Box::new(selector)))
+        let selector = Selector::new(selection.clone(), progress);
+        Ok(Some(Box::new(selector.with_keys(recall, self.control)?)))
     }
 }

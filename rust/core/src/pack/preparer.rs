@@ -36,7 +36,7 @@ impl<'a> Preparer<'a> {
         let records = match encoding.encoder(recipe.settings(), job.threads, control)? {
             Encoder::Texts(encoder) => Records::Texts(TextPreparer::new(pipeline, encoder).into()),
             Encoder::Examples(encoder) => {
-                Records::Examples(ExamplePreparer::new(recipe, *encoder).into())
+                Records::Examples(ExamplePreparer::new(pipeline, *encoder).into())
             }
         };
         Ok(Self { recipe, records })
@@ -45,18 +45,20 @@ impl<'a> Preparer<'a> {
     pub fn prepare(
         &mut self,
         block: &Block,
+        holdout: Option<usize>,
         scratch: &mut ParseScratch,
         out: &mut Prepared,
     ) -> Result<()> {
         match &mut self.records {
             Records::Texts(texts) => {
-                texts.begin(block);
+                texts.begin(block, holdout);
                 walk(self.recipe, block, scratch, out, |record, index, out| {
                     texts.prepare(record, index, out)
                 });
                 texts.finish(out)
             }
             Records::Examples(examples) => {
+                examples.begin(holdout);
                 walk(self.recipe, block, scratch, out, |record, index, out| {
                     examples.prepare(record, index, out)
                 });

@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::column_types::ColumnTypes;
 use super::prepared::Prepared;
 use super::tally::{SegmentRead, Tally};
 use crate::base::error::BadRecord;
+use crate::likeness::Hit;
 use crate::read::Sign;
-use crate::select::Reason;
+use crate::select::{Dealing, Kept, Reason};
 use crate::store::{Durability, ListedFile, ListedShard, sealed};
 use crate::{Error, Result};
 
 pub const RECEIPT_SUFFIX: &str = ".receipt";
+pub const SURVEY_SUFFIX: &str = ".survey";
 
 /// How many skipped records a receipt describes, and so a manifest.
 pub const SKIPPED_EXAMPLES: usize = 5;
@@ -37,8 +39,38 @@ pub struct Receipt {
     pub narrowings: ColumnTypes,
     /// By the name of their split.
     pub shards: BTreeMap<String, WrittenShard>,
-    /// The hashes that the ordered step remembered, for a run that resumes.
-    pub seen: Option<ListedFile>,
+    /// How many documents each passage of a benchmark has dropped.
+    #[serde(serialize_with = "as_hit_counts")]
+    hits: BTreeMap<Hit, u64>,
+    dealing: Option<Dealing>,
+    /// Those that later documents are compared with. A survey has those of all that it may keep.
+    pub keys: Option<ListedFile>,
+    pub drops: Option<ListedFile>,
+    /// With these two it is a survey's, and has no shards.
+    pub survey: Option<Survey>,
+    pub spool: Option<ListedFile>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Survey {
+    /// The most that each split can get of the part.
+    pub candidates: Vec<Kept>,
+    /// An error has cut it short.
+    pub has_failed: bool,
+}
+
+#[derive(Serialize)]
+struct HitCount {
+    #[serde(flatten)]
+    hit: Hit,
+    documents: u64,
+}
+
+fn as_hit_counts<S: Serializer>(hits: &BTreeMap<Hit, u64>, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(
+        hits.iter()
+            .map(|(&hit, &documents)| HitCount { hit, documents }),
+    )
 }
 
 #[derive(Serialize)]
@@ -60,7 +92,10 @@ impl Receipt {
     }
 
     pub fn file_name(&self) -> String {
-        self.stem() + RECEIPT_SUFFIX
+        match self.survey {
+            Some(_) => self.stem() + SURVEY_SUFFIX,
+            None => self.stem() + RECEIPT_SUFFIX,
+        }
     }
 
     /// Counts a block that `tally` has just entered.
@@ -89,6 +124,10 @@ impl Receipt {
         for (&reason, count) in &block.totals.dropped {
             *self.dropped.entry(reason).or_default() += count;
         }
+        for &(_, hit) in &block.hits {
+            *self.hits.entry(hit).or_default() += 1;
+        }
+        self.dealing = block.dealing;
         self.eos_texts += block.totals.eos_texts;
         self.documents_with_markers += block.totals.documents_with_markers;
     }

@@ -1,7 +1,6 @@
 //! Gathers kept train documents as text: what a tokenizer is trained on.
 
 use std::collections::BinaryHeap;
-use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use super::prepared::Prepared;
@@ -11,7 +10,7 @@ use super::worker::run_units;
 use super::{Pipeline, Unit};
 use crate::Result;
 use crate::base::locking::lock;
-use crate::select::{Progress, TRAIN, Verdict};
+use crate::select::{Progress, Recall, TRAIN, Verdict};
 
 #[derive(Eq, Ord, PartialEq, PartialOrd)]
 struct SampledText {
@@ -62,8 +61,7 @@ impl Pipeline<'_> {
             room,
             ..Sample::default()
         });
-        // With no progress there are no files to find, so any folder will do.
-        let judge = self.judge(Path::new(""), Progress::default())?;
+        let judge = self.judge(Progress::default(), &Recall::default())?;
         run_units(self, judge, &sample)?;
         let sample = sample.into_inner().unwrap_or_else(PoisonError::into_inner);
         let mut texts = sample.texts.into_vec();

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use super::*;
-use crate::Result;
+use crate::base::control::Control;
 use crate::base::settings::PackSettings;
-use crate::select::{Candidate, Decision, Progress, Selector, TRAIN, Verdict};
+use crate::select::{Candidate, Decision, Progress, Recall, Selector, TRAIN, Verdict};
 
 /// A unit, and the number of a block in it.
 type Place = (usize, u64);
@@ -18,13 +18,13 @@ struct Witness {
 }
 
 impl Judge for Witness {
-    fn decide(&mut self, holdout: Option<usize>, candidate: Candidate) -> Result<Decision> {
+    fn decide(&mut self, holdout: Option<usize>, candidate: Candidate) -> Decision {
         let place = ((candidate.hash >> 64) as usize, candidate.tokens);
         self.seen.lock().unwrap().push(place);
-        Ok(Decision {
+        Decision {
             verdict: Verdict::Keep(TRAIN),
             is_last: self.is_closed(holdout),
-        })
+        }
     }
 
     fn is_closed(&self, _: Option<usize>) -> bool {
@@ -60,11 +60,8 @@ struct Outcome {
 const BLOCK_BYTES: usize = 1 << 20;
 
 fn sieve_for(job: &Job) -> Sieve {
-    let selector = Selector::new(
-        job.recipe.selection.clone(),
-        "".as_ref(),
-        Progress::default(),
-    );
+    let selector = Selector::new(job.recipe.selection.clone(), Progress::default());
+    let selector = selector.with_keys(&Recall::default(), &Control::default());
     selector.unwrap().take_sieve().unwrap()
 }
 
@@ -99,6 +96,7 @@ impl Scenario {
             unit_bytes: 4 << 20,
             threads: self.threads,
             eos_text: None,
+            logs_drops: false,
         }
     }
 
@@ -172,7 +170,7 @@ impl Scenario {
                 ticket,
                 mut block,
             } => {
-                block.sift(&sieve, &ticket);
+                block.drop_repeats(sieve.repeats(&ticket), true);
                 schedule.prepared(unit, sequence, block);
             }
             Task::Select {
@@ -181,7 +179,7 @@ impl Scenario {
                 mut block,
             } => {
                 let held = block.memory();
-                block.submit(&mut *judge, None).unwrap();
+                block.submit(&mut *judge, None, true);
                 schedule.selected(unit, judge, block, held);
             }
             Task::Write {
@@ -297,6 +295,7 @@ fn fewer_units_are_open_where_each_takes_more_memory() {
             unit_bytes: 4 << 20,
             threads: 64,
             eos_text: None,
+            logs_drops: false,
         };
         let mut schedule = Schedule::new(&job, None);
         assert_eq!(

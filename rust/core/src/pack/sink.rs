@@ -12,6 +12,11 @@ pub trait Sink: Sync {
 pub trait UnitSink: Send {
     fn write(&mut self, block: &Prepared) -> Result<()>;
 
+    /// Takes, in place of `write`, the block at which an error ends the unit.
+    fn write_failed(&mut self, _block: &Prepared) -> Result<()> {
+        Ok(())
+    }
+
     /// What `write` has left to be done with its block, while other threads bring the next ones.
     fn take_rest(&mut self) -> Option<Box<dyn Rest>> {
         None

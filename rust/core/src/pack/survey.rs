@@ -1,249 +1,156 @@
-//! The ordered step across machines. Each unit is first surveyed into a file of small records;
-//! one process decides on them in order; then each unit is packed with those verdicts.
+//! A pack in two steps, for keys that are not all in one memory. A *survey* reads and encodes a
+//! part, and spools its blocks undecided. Once its repeats are known, a *replay* decides on them and
+//! writes the very part that one pass would have.
 
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::path::Path;
 
-use bytemuck::{Pod, Zeroable};
-
+use super::parts::{Destination, PartFile, Parts, UnitParts};
 use super::prepared::Prepared;
-use super::sink::{Sink, UnitSink};
+use super::shards::UnitShards;
+use super::sink::{Rest, Sink, UnitSink};
 use super::worker::run_units;
 use super::{Pipeline, Unit};
-use crate::base::locking::lock;
-use crate::select::{Candidate, Decision, Judge, Verdict};
-use crate::store::{Durability, sealed};
+use crate::base::control::Control;
+use crate::select::{Kept, Progress, Repeats, Selector, Verdict};
+use crate::store::{FrameReader, Span, framed};
 use crate::{Error, Result};
 
-/// A `Candidate` as it lies in a survey.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct StoredCandidate {
-    hash: [u8; 16],
-    tokens: u64,
+/// The number of a unit, of its part, and of a source. It goes before each block, so that no two
+/// spools are alike.
+type SpoolMark = (u64, u64, u64);
+
+struct Surveys<'a>(&'a Parts<'a>);
+
+struct UnitSurvey<'a> {
+    parts: UnitParts<'a>,
+    unwritten: Unwritten,
 }
 
-impl From<Candidate> for StoredCandidate {
-    fn from(Candidate { hash, tokens }: Candidate) -> Self {
-        let hash = hash.to_le_bytes();
-        Self { hash, tokens }
-    }
-}
-
-impl From<StoredCandidate> for Candidate {
-    fn from(StoredCandidate { hash, tokens }: StoredCandidate) -> Self {
-        let hash = u128::from_le_bytes(hash);
-        Self { hash, tokens }
-    }
-}
-
-/// A `Decision` as it lies in a file of verdicts.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct StoredDecision {
-    is_kept: u8,
-    is_last: u8,
-    split_or_reason: u16,
-}
-
-impl From<Decision> for StoredDecision {
-    fn from(decision: Decision) -> Self {
-        let (is_kept, split_or_reason) = match decision.verdict {
-            Verdict::Keep(split) => (true, split),
-            Verdict::Drop(reason) => (false, reason as u16),
-        };
-        Self {
-            is_kept: is_kept.into(),
-            is_last: decision.is_last.into(),
-            split_or_reason,
-        }
-    }
-}
-
-impl StoredDecision {
-    /// None if it names no known reason.
-    fn decision(self) -> Option<Decision> {
-        let verdict = if self.is_kept == 1 {
-            Verdict::Keep(self.split_or_reason)
-        } else {
-            Verdict::Drop(bytemuck::checked::try_cast(self.split_or_reason).ok()?)
-        };
-        Some(Decision {
-            verdict,
-            is_last: self.is_last == 1,
-        })
-    }
-}
-
-fn verdicts_path(survey: &Path) -> PathBuf {
-    survey.with_extension("verdicts")
-}
-
-fn lost(path: &Path) -> Error {
-    let cause = "it is missing or damaged. Run the same pack again";
-    Error::io(path)(std::io::Error::other(cause))
-}
-
-/// These files are synced because another machine reads them next.
-fn write_records<T: Pod>(path: &Path, records: &[T]) -> Result<()> {
-    sealed::write(path, bytemuck::cast_slice(records), Durability::Synced)
-}
-
-fn read_records<T: Pod>(path: &Path) -> Result<Vec<T>> {
-    let bytes = sealed::read(path)?.ok_or_else(|| lost(path))?;
-    Ok(bytemuck::pod_collect_to_vec(&bytes))
-}
-
+/// Bytes that have their places in files.
 #[derive(Default)]
-struct Survey(Mutex<Vec<StoredCandidate>>);
-
-impl Sink for Survey {
-    fn open<'s>(&'s self, _: &'s Unit) -> Result<Box<dyn UnitSink + 's>> {
-        Ok(Box::new(self))
-    }
-}
-
-impl UnitSink for &Survey {
-    /// A bad record just ends the survey. Packing meets it again, unless a limit comes first.
-    fn write(&mut self, block: &Prepared) -> Result<()> {
-        let mut candidates = lock(&self.0);
-        candidates.extend(block.candidates().map(StoredCandidate::from));
-        Ok(())
-    }
-}
+struct Unwritten(Vec<(Span, Vec<u8>)>);
 
 impl Pipeline<'_> {
-    /// Writes what the ordered step must know of one unit's documents.
-    pub fn survey(self, path: &Path) -> Result<()> {
-        let survey = Survey::default();
-        run_units(self, None, &survey)?;
-        let candidates = lock(&survey.0);
-        write_records(path, &candidates)
-    }
-
-    /// Like `pack` for one unit, with the verdicts that `decide_surveyed` left for it.
-    pub fn pack_decided(self, folder: &Path, survey: &Path) -> Result<()> {
-        self.write_parts(folder, Some(Box::new(Decided::load(survey)?)))
+    /// Writes a survey of each part into `folder`. One that an error cuts short is written too,
+    /// since a limit may come before that error.
+    pub fn survey(self, folder: &Path) -> Result<()> {
+        self.with_parts(folder, |parts| run_units(self, None, &Surveys(parts)))
     }
 }
 
-/// Takes the ordered step for one surveyed unit, and leaves the verdicts beside its survey.
-pub fn decide_surveyed(judge: &mut dyn Judge, holdout: Option<usize>, survey: &Path) -> Result<()> {
-    let mut decisions = Vec::new();
-    for candidate in read_records::<StoredCandidate>(survey)? {
-        let decision = judge.decide(holdout, candidate.into())?;
-        decisions.push(StoredDecision::from(decision));
-        if decision.is_last {
-            break;
-        }
-    }
-    write_records(&verdicts_path(survey), &decisions)
-}
-
-/// Gives out the verdicts of one unit, to the very documents that were surveyed.
-struct Decided(std::vec::IntoIter<(Candidate, Decision)>);
-
-impl Decided {
-    fn load(survey: &Path) -> Result<Self> {
-        let path = verdicts_path(survey);
-        let candidates = read_records::<StoredCandidate>(survey)?;
-        let mut decided = Vec::new();
-        for (candidate, stored) in candidates.into_iter().zip(read_records(&path)?) {
-            let decision = StoredDecision::decision(stored).ok_or_else(|| lost(&path))?;
-            decided.push((candidate.into(), decision));
-        }
-        Ok(Self(decided.into_iter()))
+impl Sink for Surveys<'_> {
+    fn open<'s>(&'s self, unit: &'s Unit) -> Result<Box<dyn UnitSink + 's>> {
+        Ok(Box::new(UnitSurvey {
+            parts: UnitParts::new(self.0, unit),
+            unwritten: Unwritten::default(),
+        }))
     }
 }
 
-impl Judge for Decided {
-    fn decide(&mut self, _: Option<usize>, candidate: Candidate) -> Result<Decision> {
-        match self.0.next() {
-            Some((surveyed, decision)) if surveyed == candidate => Ok(decision),
-            _ => Err(Error::Source(
-                "a source, or what `transform` makes of it, changed between two readings".into(),
-            )),
+impl UnitSink for UnitSurvey<'_> {
+    fn write(&mut self, block: &Prepared) -> Result<()> {
+        if let Err(error) = self.parts.enter(block) {
+            return self.write_failed(block).and(Err(error));
+        }
+        self.spool(block)?;
+        if self.parts.is_due() {
+            self.parts.end_part()?;
+        }
+        Ok(())
+    }
+
+    fn write_failed(&mut self, block: &Prepared) -> Result<()> {
+        self.spool(block)?;
+        self.fill_now();
+        (self.parts.part.receipt.survey.get_or_insert_default()).has_failed = true;
+        self.parts.end_part()
+    }
+
+    fn take_rest(&mut self) -> Option<Box<dyn Rest>> {
+        Some(Box::new(std::mem::take(&mut self.unwritten)))
+    }
+}
+
+impl UnitSurvey<'_> {
+    fn spool(&mut self, block: &Prepared) -> Result<()> {
+        let UnitParts { unit, number, .. } = self.parts;
+        let mark: SpoolMark = (unit.index, number, unit.segments[block.segment].source);
+        self.place(PartFile::Spool, framed(&(mark, block), block.memory())?)?;
+
+        let Destination { job, control, .. } = self.parts.parts.to;
+        let selection = &job.recipe.selection;
+        if selection.has_keys() && !block.totals.runs.is_empty() {
+            let is_candidate = |verdict| matches!(verdict, Verdict::Keep(_));
+            let start = self.parts.tally.block_start();
+            let records = block.key_records(selection.key_layout(), start, is_candidate);
+            self.place(PartFile::Keys, records)?;
+        }
+
+        let survey = self.parts.part.receipt.survey.get_or_insert_default();
+        (survey.candidates).resize(selection.splits.len(), Kept::default());
+        for (candidates, run) in survey.candidates.iter_mut().zip(&block.totals.runs) {
+            candidates.documents += run.documents;
+            candidates.tokens += run.tokens;
+            control.advance(0, run.tokens);
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, kind: PartFile, bytes: Vec<u8>) -> Result<()> {
+        let span = self.parts.extend(kind, bytes.len() as u64)?;
+        self.unwritten.0.push((span, bytes));
+        Ok(())
+    }
+
+    fn fill_now(&mut self) {
+        std::mem::take(&mut self.unwritten).fill(self.parts.parts.to.control);
+    }
+}
+
+impl Unwritten {
+    fn fill(self, control: &Control) {
+        for (span, bytes) in self.0 {
+            span.fill([&bytes[..]], control);
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::select::Reason;
-
-    /// Gives the same decisions whatever it is asked.
-    struct Scripted(std::vec::IntoIter<Decision>);
-
-    impl Judge for Scripted {
-        fn decide(&mut self, _: Option<usize>, _: Candidate) -> Result<Decision> {
-            Ok(self.0.next().unwrap())
-        }
+impl Rest for Unwritten {
+    fn finish(self: Box<Self>, _: &Prepared, control: &Control) {
+        self.fill(control);
     }
+}
 
-    fn candidate(number: usize) -> Candidate {
-        Candidate {
-            hash: u128::MAX / (number as u128 + 2),
-            tokens: number as u64,
-        }
-    }
-
-    /// A survey of 50 candidates and its verdicts, of which the last closes the splits.
-    fn decided(folder: &Path, verdicts: &[Verdict]) -> PathBuf {
-        let survey = folder.join("0.survey");
-        let stored: Vec<StoredCandidate> = (0..50).map(|number| candidate(number).into()).collect();
-        write_records(&survey, &stored).unwrap();
-        let decisions = (1..).zip(verdicts).map(|(count, &verdict)| Decision {
-            verdict,
-            is_last: count == verdicts.len(),
-        });
-        let mut judge = Scripted(Vec::from_iter(decisions).into_iter());
-        decide_surveyed(&mut judge, None, &survey).unwrap();
-        survey
-    }
-
-    #[test]
-    fn every_verdict_comes_back_as_it_was_given() {
-        let reasons = (0..100_u16).flat_map(bytemuck::checked::try_cast::<_, Reason>);
-        let mut verdicts: Vec<_> = reasons.map(Verdict::Drop).collect();
-        assert!(verdicts.contains(&Verdict::Drop(Reason::Blank)));
-        verdicts.extend([0, 1, 8, 99, u16::MAX].map(Verdict::Keep));
-        let folder = tempfile::tempdir().unwrap();
-        let mut judge = Decided::load(&decided(folder.path(), &verdicts)).unwrap();
-        for (number, &verdict) in verdicts.iter().enumerate() {
-            let decision = judge.decide(None, candidate(number)).unwrap();
-            assert_eq!(decision.verdict, verdict);
-            assert_eq!(decision.is_last, number + 1 == verdicts.len());
-        }
-        assert!(judge.decide(None, candidate(verdicts.len())).is_err());
-    }
-
-    #[test]
-    fn a_document_that_was_not_surveyed_gets_no_verdict() {
-        let folder = tempfile::tempdir().unwrap();
-        let survey = decided(folder.path(), &[Verdict::Keep(0); 3]);
-        let failure = Decided::load(&survey).unwrap().decide(None, candidate(1));
-        assert!(failure.unwrap_err().to_string().contains("changed"));
-    }
-
-    #[test]
-    fn a_damaged_file_or_an_unknown_reason_is_refused() {
-        let folder = tempfile::tempdir().unwrap();
-        let survey = decided(folder.path(), &[Verdict::Keep(0); 3]);
-        for path in [survey.clone(), verdicts_path(&survey)] {
-            let sound = std::fs::read(&path).unwrap();
-            let mut flipped = sound.clone();
-            flipped[sound.len() - 2] ^= 1;
-            std::fs::write(&path, flipped).unwrap();
-            assert!(Decided::load(&survey).is_err());
-            std::fs::write(&path, sound).unwrap();
-            assert!(Decided::load(&survey).is_ok());
-        }
-        let unknown = StoredDecision {
-            split_or_reason: 999,
-            ..Zeroable::zeroed()
+impl Destination<'_> {
+    /// Writes the first part of the job's only unit from its `spool`, going on from `progress`.
+    /// It writes none if it comes to the error that cut the survey short.
+    pub fn replay(self, spool: &str, repeats: &Repeats, progress: Progress) -> Result<()> {
+        let ([unit], selection) = (&self.job.units[..], &self.job.recipe.selection) else {
+            return Err(Error::Internal("a replay is of one unit".into()));
         };
-        write_records(&verdicts_path(&survey), &[unknown]).unwrap();
-        assert!(Decided::load(&survey).is_err());
+        let mut judge = Selector::new(selection.clone(), progress);
+        let (mut spool, mut repeats) = (
+            FrameReader::open(&self.folder.join(spool))?,
+            repeats.in_order(),
+        );
+        self.with_parts(|parts| {
+            let mut sink = UnitShards::new(parts, unit);
+            while sink.parts.number == unit.first_part {
+                self.control.check()?;
+                let ((_, _, source), mut block): (SpoolMark, Prepared) = spool.read()?;
+                // The survey may have begun at an earlier segment of the unit.
+                block.segment = unit.segments.partition_point(|it| it.source < source);
+                block.drop_repeats(&mut repeats, selection.settings.dedup);
+                block.submit(&mut judge, unit.holdout, selection.settings.dedup);
+                if block.is_fatal {
+                    break;
+                }
+                sink.write(&block)?;
+                if let Some(rest) = sink.take_rest() {
+                    rest.finish(&block, self.control);
+                }
+            }
+            Ok(())
+        })
     }
 }

@@ -9,6 +9,7 @@ use crate::base::error::BadRecord;
 use crate::read::{Extent, Format};
 use crate::record::advised_to_skip;
 use crate::select::{Reason, Verdict};
+use crate::store::Origin;
 use crate::{Error, Result};
 
 /// How much of one segment has been taken.
@@ -83,14 +84,17 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// The line or row of the current block's first place, from 1 within its segment.
-    pub fn first_line(&self) -> u64 {
-        self.lines_before + 1
+    /// The origin of the current block's first place. Lines count from 1 within its segment.
+    pub fn block_start(&self) -> Origin {
+        Origin {
+            source: self.unit.segments[self.segment].source,
+            line: self.lines_before + 1,
+        }
     }
 
     pub fn describe(&self, block: &Prepared, (index, cause): &(usize, String)) -> BadRecord {
         let SegmentRead { source, start, .. } = self.so_far();
-        let number = self.first_line() + block.documents[*index].place;
+        let number = block.documents[*index].origin(self.block_start()).line;
         BadRecord {
             source,
             start,

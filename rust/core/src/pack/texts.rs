@@ -1,10 +1,11 @@
 //! Prepares records of plain text, in order: the record's content, the user's `transform`, filters,
-//! encoding, and the hash that decides splits and duplicates.
+//! encoding, and the keys that decide splits and duplicates.
 
 use std::ops::ControlFlow;
 
 use memchr::memmem::Finder;
 
+use super::comparer::Comparer;
 use super::prepared::Prepared;
 use super::{Host, Pipeline, Recipe};
 use crate::Result;
@@ -25,6 +26,7 @@ pub struct TextPreparer<'a> {
     encoder: Box<dyn RecordEncoder + 'a>,
     hashes_texts: bool,
     collapsed: Vec<u8>,
+    comparer: Option<Comparer<'a>>,
     eos_text: Option<Finder<'a>>,
     /// Whether the current block is plain text, the only kind that a separator can divide.
     is_plain_text: bool,
@@ -41,13 +43,17 @@ impl<'a> TextPreparer<'a> {
             hashes_texts: encoder.needs_text_hashes() || recipe.selection.needs_hashes(),
             encoder,
             collapsed: Vec::new(),
+            comparer: Comparer::new(pipeline),
             eos_text: pipeline.job.eos_text.as_ref().map(Finder::new),
             is_plain_text: false,
             waiting: None,
         }
     }
 
-    pub fn begin(&mut self, block: &Block) {
+    pub fn begin(&mut self, block: &Block, holdout: Option<usize>) {
+        if let Some(comparer) = &mut self.comparer {
+            comparer.holdout = holdout;
+        }
         self.is_plain_text = block.shape == Shape::Texts;
         let by_block = self.recipe.settings().transform || self.encoder.works_by_block();
         self.waiting = by_block.then(Vec::new);
@@ -183,6 +189,9 @@ impl<'a> TextPreparer<'a> {
             document.eos_texts = eos_text.find_iter(text.as_bytes()).count() as u32;
         }
         document.verdict = Verdict::Keep(self.recipe.selection.split_of(document.text_hash));
+        if let Some(comparer) = &mut self.comparer {
+            out.note(index..index + 1, comparer.compare("", text));
+        }
         Ok(())
     }
 }

@@ -101,7 +101,7 @@ impl<'a> Crew<'a> {
                     ticket,
                     mut block,
                 } => {
-                    block.sift(&sieve, &ticket);
+                    block.drop_repeats(sieve.repeats(&ticket), self.is_dedup());
                     self.lock().prepared(unit, sequence, block);
                 }
                 Task::Select {
@@ -110,7 +110,8 @@ impl<'a> Crew<'a> {
                     mut block,
                 } => {
                     let held = block.memory();
-                    block.submit(&mut *judge, self.unit(unit).holdout)?;
+                    block.submit(&mut *judge, self.unit(unit).holdout, self.is_dedup());
+                    judge.check_memory()?;
                     self.lock().selected(unit, judge, block, held);
                 }
                 Task::Write {
@@ -122,6 +123,10 @@ impl<'a> Crew<'a> {
             next = self.next_task()?;
         }
         Ok(())
+    }
+
+    fn is_dedup(&self) -> bool {
+        self.pipeline.job.recipe.settings().dedup
     }
 
     fn unit(&self, index: usize) -> &'a Unit {
@@ -146,14 +151,14 @@ impl<'a> Crew<'a> {
 
     #[inline(never)]
     fn prepare(&self, mut block: Unprepared, preparer: &mut Preparer, scratch: &mut ParseScratch) {
-        let mut out = block.into;
+        let (mut out, holdout) = (block.into, self.unit(block.unit).holdout);
         if block.is_readable
-            && let Err(error) = preparer.prepare(&block.raw, scratch, &mut out)
+            && let Err(error) = preparer.prepare(&block.raw, holdout, scratch, &mut out)
         {
             out.clear();
             (out.failure, out.is_last) = (Some(error), true);
         }
-        out.conclude(self.has_sieve && self.unit(block.unit).holdout.is_none());
+        out.conclude(self.has_sieve && holdout.is_none());
         block.raw.fetch_ahead(&self.pipeline.job.recipe.reading);
         let mut schedule = self.lock();
         schedule.reuse_raw(block.raw);
@@ -211,13 +216,16 @@ impl<'a> Crew<'a> {
         outlet: &mut Outlet<'a>,
         block: &mut Prepared,
     ) -> Result<()> {
-        if let Some(failure) = block.failure.take() {
-            return Err(failure);
-        }
         let sink = match &mut outlet.sink {
             Some(sink) => sink,
             unopened => unopened.insert(self.sink.open(unit)?),
         };
-        sink.write(block)
+        match block.failure.take() {
+            Some(failure) => {
+                block.is_fatal = true;
+                sink.write_failed(block).and(Err(failure))
+            }
+            None => sink.write(block),
+        }
     }
 }

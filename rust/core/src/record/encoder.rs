@@ -1,5 +1,7 @@
 //! The contract of each kind of record.
 
+use serde::{Deserialize, Serialize};
+
 use super::field;
 use crate::Result;
 use crate::base::buffer::Buffer;
@@ -8,7 +10,7 @@ use crate::read::{Reading, Record};
 use crate::store::DocumentsHash;
 
 /// What is known of a document whose bytes have been stored.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct Encoded {
     /// Markers included.
     pub tokens: u64,

@@ -17,23 +17,42 @@ pub enum Example<'r> {
 }
 
 impl Example<'_> {
-    /// Appends all that it holds. Returns how much of that dedup and splits hash: all but metadata.
-    pub fn spell(&self, out: &mut String) -> usize {
-        let conversations = match self {
+    fn conversations(&self) -> &[Conversation] {
+        match self {
             Self::Conversation(conversation) => std::slice::from_ref(conversation),
             Self::Conversations(sides) => sides,
-            Self::Texts(prompt, answers) => {
-                for text in [prompt].into_iter().chain(answers) {
-                    out.push_str(text);
-                    out.push('\0');
-                }
-                return out.len();
+            Self::Texts(..) => &[],
+        }
+    }
+
+    fn spell_texts(&self, out: &mut String) {
+        if let Self::Texts(prompt, answers) = self {
+            for text in [prompt].into_iter().chain(answers) {
+                out.extend([text, "\0"]);
             }
-        };
-        conversations.iter().for_each(|it| it.spell(out));
+        }
+    }
+
+    /// Appends all that it holds. Returns how much of that dedup and splits hash: all but metadata.
+    pub fn spell(&self, out: &mut String) -> usize {
+        self.spell_texts(out);
+        self.conversations().iter().for_each(|it| it.spell(out));
         let hashed = out.len();
-        conversations.iter().for_each(|it| it.spell_metadata(out));
+        (self.conversations().iter()).for_each(|it| it.spell_metadata(out));
         hashed
+    }
+
+    /// What its words are taken from: its system messages, and all else that is said.
+    pub fn instructions_and_rest(&self) -> (String, String) {
+        let (mut instructions, mut rest) = (String::new(), String::new());
+        self.spell_texts(&mut rest);
+        for message in self.conversations().iter().flat_map(|it| &it.messages) {
+            match message.role.gives_instructions() {
+                true => message.spell(&mut instructions),
+                false => message.spell(&mut rest),
+            }
+        }
+        (instructions, rest)
     }
 
     /// What people would call its text. A pair's prompt comes once.

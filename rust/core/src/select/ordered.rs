@@ -1,16 +1,15 @@
 //! The one step that sees every document in order: dedup, dealing and limits.
 
-use std::path::Path;
-use std::sync::Arc;
+use serde::{Deserialize, Serialize};
 
-use serde::Deserialize;
+use super::known::Known;
+use super::{Keys, Reason, Recall, Repeat, Selection, Sieve, TRAIN, Verdict};
+use crate::Result;
+use crate::base::control::Control;
+use crate::base::hex_number;
+use crate::store::Run;
 
-use super::seen::Seen;
-use super::{Reason, Selection, Sieve, TRAIN, Verdict};
-use crate::store::{self, Run};
-use crate::{Error, Result};
-
-/// All that the ordered step knows of a document.
+/// What dealing and limits know of a document that repeats no other.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Candidate {
     pub hash: u128,
@@ -26,10 +25,19 @@ pub struct Decision {
 
 /// `holdout` names the sources that a document comes from; None stands for the main ones.
 pub trait Judge: Send {
-    fn decide(&mut self, holdout: Option<usize>, candidate: Candidate) -> Result<Decision>;
+    /// What a document repeats, unless it is the caller's to find that out.
+    fn look_up(&mut self, _holdout: Option<usize>, _keys: Keys) -> Option<Repeat> {
+        None
+    }
+
+    fn decide(&mut self, holdout: Option<usize>, candidate: Candidate) -> Decision;
 
     fn is_closed(&self, _holdout: Option<usize>) -> bool {
         false
+    }
+
+    fn dealing(&self, _holdout: usize) -> Dealing {
+        Dealing::default()
     }
 
     /// Keeps a whole block at once, if `decide` would change nothing in it. It has a run for each
@@ -42,179 +50,144 @@ pub trait Judge: Send {
     fn take_sieve(&mut self) -> Option<Sieve> {
         None
     }
+
+    /// Fails with `OverBudget` once the keys take more than they may.
+    fn check_memory(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
-/// What the finished parts of an earlier run add up to.
-#[derive(Default, Deserialize)]
+/// What the finished parts add up to.
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Progress {
     /// One for each split.
     kept: Vec<Kept>,
-    seen: Vec<SeenFile>,
+    /// One for each holdout.
+    dealing: Vec<Dealing>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
-struct Kept {
-    documents: u64,
-    tokens: u64,
+pub struct Kept {
+    pub documents: u64,
+    pub tokens: u64,
 }
 
-/// A file of remembered hashes, which the caller has checked against its receipt.
-#[derive(Deserialize)]
+/// How far a holdout has come.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
-struct SeenFile {
-    holdout: Option<usize>,
-    name: String,
+pub struct Dealing {
+    records: u64,
+    #[serde(with = "hex_number")]
+    last_hash: u128,
 }
 
-/// The sources of one holdout, or the main ones.
-#[derive(Default)]
-struct Group {
-    splits: Vec<u16>,
-    /// Without dedup a holdout may repeat itself, so it tells its own hashes from the others'.
-    own: Seen,
-    /// How many records have been dealt, and the hash of the last document.
-    dealt: u64,
-    last_hash: Option<u128>,
-}
-
-impl Group {
-    /// The split whose turn it is. The documents of one conversation stay together: their hashes
-    /// differ only in the low half.
-    fn deal(&mut self, hash: u128) -> u16 {
-        let is_same_record = |last: u128| last != hash && last >> 64 == hash >> 64;
-        if !self.last_hash.replace(hash).is_some_and(is_same_record) {
-            self.dealt += 1;
+impl Dealing {
+    /// The number of this document's record. The documents of one conversation stay together:
+    /// their hashes differ only in the low half.
+    fn deal(&mut self, hash: u128) -> u64 {
+        let last = std::mem::replace(&mut self.last_hash, hash);
+        let is_same_record = self.records > 0 && last != hash && last >> 64 == hash >> 64;
+        if !is_same_record {
+            self.records += 1;
         }
-        self.splits[((self.dealt - 1) % self.splits.len() as u64) as usize]
+        self.records - 1
     }
 }
 
 pub struct Selector {
     selection: Selection,
-    kept: Vec<Kept>,
-    /// In reading order: the holdouts, then the main sources.
-    groups: Vec<Group>,
-    seen: Arc<Seen>,
-    /// Whether `decide` is still to look for repeats in the main sources.
+    progress: Progress,
+    /// The splits of each holdout, and then those of the main sources.
+    groups: Vec<Vec<u16>>,
+    known: Option<Known>,
+    /// Whether `look_up` is still to answer for the main sources.
     sifts: bool,
 }
 
 impl Selector {
-    pub fn new(selection: Selection, folder: &Path, progress: Progress) -> Result<Self> {
-        let mut groups = Vec::new();
-        groups.resize_with(selection.settings.holdout.len() + 1, Group::default);
-        let mut kept = progress.kept;
-        kept.resize(selection.splits.len(), Kept::default());
-        let mut selector = Self {
-            sifts: selection.settings.dedup || groups.len() > 1,
+    /// One that holds no keys, so that its caller must find the repeats.
+    pub fn new(selection: Selection, mut progress: Progress) -> Self {
+        let holdouts = selection.settings.holdout.len();
+        let mut groups = vec![Vec::new(); holdouts + 1];
+        for (index, split) in (0..).zip(&selection.splits) {
+            groups[split.holdout.unwrap_or(holdouts)].push(index);
+        }
+        (progress.kept).resize(selection.splits.len(), Kept::default());
+        progress.dealing.resize(holdouts, Dealing::default());
+        Self {
             selection,
-            kept,
+            progress,
             groups,
-            seen: Arc::default(),
-        };
-        for index in 0..selector.selection.splits.len() {
-            let group = selector.group(selector.selection.splits[index].holdout);
-            selector.groups[group].splits.push(index as u16);
-        }
-        selector.recall(folder, &progress.seen)?;
-        Ok(selector)
-    }
-
-    fn recall(&mut self, folder: &Path, files: &[SeenFile]) -> Result<()> {
-        let size_of = |file: &SeenFile| {
-            let path = folder.join(&file.name);
-            Ok(path.metadata().map_err(Error::io(&path))?.len())
-        };
-        let sizes: Vec<u64> = files.iter().map(size_of).collect::<Result<_>>()?;
-        self.seen.reserve(sizes.iter().sum::<u64>() as usize / 16);
-        for (SeenFile { holdout, name }, size) in files.iter().zip(sizes) {
-            let file = store::map(&folder.join(name), size)?;
-            let hashes = file.as_chunks().0;
-            // The main sources have such files only under dedup.
-            let Some(group) = *holdout else {
-                self.seen.extend(hashes);
-                continue;
-            };
-            for &hash in hashes {
-                let hash = u128::from_le_bytes(hash);
-                self.is_repeat(*holdout, hash);
-                self.groups[group].deal(hash);
-            }
-        }
-        Ok(())
-    }
-
-    fn group(&self, holdout: Option<usize>) -> usize {
-        holdout.unwrap_or(self.groups.len() - 1)
-    }
-
-    /// Also remembers the hash, if later documents are to be compared with it.
-    fn is_repeat(&self, holdout: Option<usize>, hash: u128) -> bool {
-        match holdout {
-            None if !self.sifts => false,
-            _ if self.selection.settings.dedup => !self.seen.insert(hash),
-            None => self.seen.contains(hash),
-            Some(group) => {
-                let own = &self.groups[group].own;
-                if self.seen.insert(hash) {
-                    own.insert(hash);
-                }
-                !own.contains(hash)
-            }
+            known: None,
+            sifts: false,
         }
     }
 
-    fn is_full(&self, index: u16) -> bool {
+    pub fn with_keys(mut self, recall: &Recall, control: &Control) -> Result<Self> {
+        if self.selection.has_keys() {
+            self.known = Some(Known::new(&self.selection, recall, control)?);
+            self.sifts = true;
+        }
+        Ok(self)
+    }
+
+    pub fn is_full(&self, index: u16) -> bool {
         let split = &self.selection.splits[usize::from(index)];
         if split.hash_below.is_some() && !split.has_limit() {
             return self.is_full(TRAIN);
         }
-        let Kept { documents, tokens } = self.kept[usize::from(index)];
+        let Kept { documents, tokens } = self.progress.kept[usize::from(index)];
         split.is_filled_by(documents, tokens)
     }
 
-    fn verdict(&mut self, holdout: Option<usize>, hash: u128) -> Verdict {
-        if self.is_repeat(holdout, hash) {
-            return Verdict::Drop(Reason::for_repeats(self.selection.settings.dedup));
-        }
-        let split = match holdout {
-            Some(group) => self.groups[group].deal(hash),
-            None => self.selection.split_of(hash),
+    fn split_of(&mut self, holdout: Option<usize>, hash: u128) -> u16 {
+        let Some(holdout) = holdout else {
+            return self.selection.split_of(hash);
         };
-        if self.is_full(split) {
-            Verdict::Drop(Reason::Limit)
-        } else {
-            Verdict::Keep(split)
-        }
+        let (splits, record) = (
+            &self.groups[holdout],
+            self.progress.dealing[holdout].deal(hash),
+        );
+        splits[(record % splits.len() as u64) as usize]
     }
 }
 
 impl Judge for Selector {
-    fn decide(&mut self, holdout: Option<usize>, candidate: Candidate) -> Result<Decision> {
-        let verdict = self.verdict(holdout, candidate.hash);
-        if let Verdict::Keep(split) = verdict {
-            let kept = &mut self.kept[usize::from(split)];
+    fn look_up(&mut self, holdout: Option<usize>, keys: Keys) -> Option<Repeat> {
+        let known = self.known.as_ref()?;
+        (holdout.is_some() || self.sifts).then(|| known.look_up(holdout, keys))
+    }
+
+    fn decide(&mut self, holdout: Option<usize>, candidate: Candidate) -> Decision {
+        let split = self.split_of(holdout, candidate.hash);
+        let verdict = if self.is_full(split) {
+            Verdict::Drop(Reason::Limit)
+        } else {
+            let kept = &mut self.progress.kept[usize::from(split)];
             kept.documents += 1;
             kept.tokens += candidate.tokens;
-        }
-        Ok(Decision {
+            Verdict::Keep(split)
+        };
+        Decision {
             verdict,
             is_last: self.is_closed(holdout),
-        })
+        }
     }
 
     fn is_closed(&self, holdout: Option<usize>) -> bool {
-        self.groups[self.group(holdout)]
-            .splits
-            .iter()
-            .all(|&split| self.is_full(split))
+        let splits = &self.groups[holdout.unwrap_or(self.groups.len() - 1)];
+        splits.iter().all(|&split| self.is_full(split))
+    }
+
+    fn dealing(&self, holdout: usize) -> Dealing {
+        self.progress.dealing[holdout]
     }
 
     fn keeps_all(&mut self, holdout: Option<usize>, runs: &[Run]) -> bool {
         let stays_open = |(index, run): (usize, &Run)| {
-            let Kept { documents, tokens } = self.kept[index];
+            let Kept { documents, tokens } = self.progress.kept[index];
             let split = &self.selection.splits[index];
             !self.is_full(index as u16)
                 && !split.is_filled_by(documents + run.documents, tokens + run.tokens)
@@ -223,7 +196,7 @@ impl Judge for Selector {
         if holdout.is_some() || self.sifts || !growing.all(stays_open) {
             return false;
         }
-        for (kept, run) in self.kept.iter_mut().zip(runs) {
+        for (kept, run) in self.progress.kept.iter_mut().zip(runs) {
             kept.documents += run.documents;
             kept.tokens += run.tokens;
         }
@@ -231,16 +204,24 @@ impl Judge for Selector {
     }
 
     fn take_sieve(&mut self) -> Option<Sieve> {
-        let is_dedup = self.selection.settings.dedup;
-        std::mem::take(&mut self.sifts).then(|| Sieve::new(self.seen.clone(), is_dedup))
+        self.sifts = false;
+        self.known.as_ref().map(Known::sieve)
+    }
+
+    fn check_memory(&self) -> Result<()> {
+        self.known.as_ref().map_or(Ok(()), Known::check_memory)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
     use crate::base::settings::PackSettings;
     use crate::read::Reading;
+    use crate::select::KeyFile;
+    use crate::store::Origin;
 
     const TEST: u16 = 1;
     const HELD: [u16; 2] = [2, 3];
@@ -306,25 +287,34 @@ mod tests {
         Verdict::Keep(split)
     }
 
-    /// What the receipts of these verdicts would add up to.
-    fn progress(selection: &Selection, earlier: &[(Offer, Verdict)], folder: &Path) -> Progress {
-        let (mut kept, mut hashes) = (vec![Kept::default(); 4], [Vec::new(), Vec::new()]);
-        for &((holdout, candidate), verdict) in earlier {
-            if let Verdict::Keep(split) = verdict {
-                kept[usize::from(split)].documents += 1;
-                kept[usize::from(split)].tokens += candidate.tokens;
-            }
+    /// The files of keys that these verdicts would leave.
+    fn recall(selection: &Selection, earlier: &[(Offer, Verdict)], folder: &Path) -> Recall {
+        let mut contents = [Vec::new(), Vec::new()];
+        for &((holdout, Candidate { hash, .. }), verdict) in earlier {
             if selection.remembers(holdout, verdict) {
-                hashes[holdout.unwrap_or(1)].extend(candidate.hash.to_le_bytes());
+                let (keys, origin) = (Keys { hash, bands: None }, Origin { source: 0, line: 1 });
+                (selection.key_layout()).push(keys, origin, &mut contents[holdout.unwrap_or(1)]);
             }
         }
-        let mut seen = Vec::new();
-        for (holdout, hashes) in [Some(0), None].into_iter().zip(hashes) {
+        let mut recall = Recall {
+            folder: folder.into(),
+            ..Recall::default()
+        };
+        for (holdout, content) in [Some(0), None].into_iter().zip(contents) {
             let name = format!("{holdout:?}");
-            std::fs::write(folder.join(&name), hashes).unwrap();
-            seen.push(SeenFile { holdout, name });
+            std::fs::write(folder.join(&name), content).unwrap();
+            recall.files.push(KeyFile { holdout, name });
         }
-        Progress { kept, seen }
+        recall
+    }
+
+    fn verdict_on((holdout, candidate): Offer, selector: &mut Selector) -> Verdict {
+        let (hash, bands) = (candidate.hash, None);
+        let repeat = selector.look_up(holdout, Keys { hash, bands }).unwrap();
+        match repeat.reason(selector.selection.settings.dedup) {
+            Some(reason) => Verdict::Drop(reason),
+            None => selector.decide(holdout, candidate).verdict,
+        }
     }
 
     #[test]
@@ -334,13 +324,16 @@ mod tests {
         for _ in 0..300 {
             let selection = selection(&mut random);
             let hashes: Vec<u128> = (0..50).map(|_| random.u128(..)).collect();
-            let start = |progress| Selector::new(selection.clone(), folder.path(), progress);
-            let (mut selector, resume_at) =
-                (start(Progress::default()).unwrap(), random.usize(..90));
+            let start = |progress, earlier: &[_]| {
+                let recall = recall(&selection, earlier, folder.path());
+                let selector = Selector::new(selection.clone(), progress);
+                selector.with_keys(&recall, &Control::default()).unwrap()
+            };
+            let (mut selector, resume_at) = (start(Progress::default(), &[]), random.usize(..90));
             let mut earlier = Vec::new();
             for number in 0..90 {
                 if number == resume_at {
-                    selector = start(progress(&selection, &earlier, folder.path())).unwrap();
+                    selector = start(selector.progress, &earlier);
                 }
                 let holdout = (number < 30).then_some(0);
                 let candidate = Candidate {
@@ -348,7 +341,7 @@ mod tests {
                     tokens: random.u64(1..10),
                 };
                 let was_closed = selector.is_closed(holdout);
-                let verdict = selector.decide(holdout, candidate).unwrap().verdict;
+                let verdict = verdict_on((holdout, candidate), &mut selector);
                 assert_eq!(verdict, naive(&selection, (holdout, candidate), &earlier));
                 assert!(!was_closed || matches!(verdict, Verdict::Drop(_)));
                 earlier.push(((holdout, candidate), verdict));

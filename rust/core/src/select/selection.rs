@@ -1,7 +1,7 @@
 //! The rules of one pack's selection, and those tests that need no other document.
 
 use super::condition::Condition;
-use super::{Reason, Verdict, text};
+use super::{KeyLayout, Reason, Verdict, text};
 use crate::Result;
 use crate::base::settings::PackSettings;
 use crate::read::{Reading, Record};
@@ -60,7 +60,18 @@ impl Selection {
 
     /// Whether a verdict can depend on earlier documents.
     pub fn is_ordered(&self) -> bool {
-        self.settings.dedup || self.has_limits() || !self.settings.holdout.is_empty()
+        self.has_keys() || self.has_limits()
+    }
+
+    /// Whether documents are compared with earlier ones.
+    pub fn has_keys(&self) -> bool {
+        self.settings.dedup || !self.settings.holdout.is_empty()
+    }
+
+    pub fn key_layout(&self) -> KeyLayout {
+        KeyLayout {
+            has_bands: self.settings.near_dedup,
+        }
     }
 
     pub fn needs_hashes(&self) -> bool {
@@ -101,7 +112,10 @@ impl Selection {
     /// Whether later documents are compared with one that got `verdict`.
     pub fn remembers(&self, holdout: Option<usize>, verdict: Verdict) -> bool {
         (self.settings.dedup || holdout.is_some())
-            && matches!(verdict, Verdict::Keep(_) | Verdict::Drop(Reason::Limit))
+            && matches!(
+                verdict,
+                Verdict::Keep(_) | Verdict::Drop(Reason::NearDuplicate | Reason::Limit)
+            )
     }
 }
 

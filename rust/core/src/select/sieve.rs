@@ -1,54 +1,101 @@
 //! Finds the repeats among the main sources' documents, on any number of threads.
 //!
-//! Equal hashes fall into one section of the set. So the first of them wins as long as each section
+//! Equal keys fall into one section of the set. So the first of them wins as long as each section
 //! takes the blocks in source order, and no section needs to wait for another. Blocks join a queue
 //! in that order, and a thread that wants a block's answers brings every section up to it.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::Reason;
-use super::seen::{FETCHED_AHEAD, SECTIONS, Seen, section_of};
+use super::seen::{Key, KeySet, SECTIONS, Seen};
+use super::{Keys, Repeat};
 use crate::base::locking::lock;
 use crate::base::memory;
+use crate::likeness::BANDS;
 
-/// The hashes of one block's documents, and whether each is a repeat.
-pub struct Lookups {
+/// A block's keys of one kind, and whether each has come before.
+struct Sectioned<K> {
     /// By section, and within each in the documents' order.
-    hashes: Vec<u128>,
-    is_repeat: Vec<AtomicBool>,
-    /// Where each section's hashes start, and where the last one's end.
+    keys: Vec<K>,
+    has_come: Vec<AtomicBool>,
+    /// Where each section's keys start, and where the last one's end.
     starts: [usize; SECTIONS + 1],
-    /// Where each document's hash is.
+    /// Where each key is, in the documents' order.
     places: Vec<u32>,
+}
+
+impl<K: Key> Sectioned<K> {
+    fn of(in_order: impl Iterator<Item = K> + Clone) -> Self {
+        let mut starts = [0; SECTIONS + 1];
+        for key in in_order.clone() {
+            starts[key.section() + 1] += 1;
+        }
+        for section in 0..SECTIONS {
+            starts[section + 1] += starts[section];
+        }
+        let (mut keys, mut free) = (vec![K::default(); starts[SECTIONS]], starts);
+        let mut places = Vec::with_capacity(keys.len());
+        for key in in_order {
+            let place = &mut free[key.section()];
+            keys[*place] = key;
+            places.push(*place as u32);
+            *place += 1;
+        }
+        Self {
+            has_come: keys.iter().map(|_| AtomicBool::new(false)).collect(),
+            keys,
+            starts,
+            places,
+        }
+    }
+
+    fn answer(&self, section: usize, set: &mut KeySet<K>, remembers: bool) {
+        let (start, end) = (self.starts[section], self.starts[section + 1]);
+        set.meet_all(&self.keys[start..end], remembers, |index| {
+            self.has_come[start + index].store(true, Relaxed);
+        });
+    }
+
+    /// In the documents' order.
+    fn answers(&self) -> impl Iterator<Item = bool> {
+        let answer = |&place: &u32| self.has_come[place as usize].load(Relaxed);
+        self.places.iter().map(answer)
+    }
+}
+
+/// The keys of one block's documents.
+pub struct Lookups {
+    hashes: Sectioned<u128>,
+    bands: Sectioned<u64>,
+    /// The index of each document that has bands.
+    banded: Vec<usize>,
     /// The block that follows in the queue.
     next: OnceLock<Arc<Lookups>>,
 }
 
 impl Lookups {
-    pub fn of(in_order: &[u128]) -> Arc<Self> {
-        let mut starts = [0; SECTIONS + 1];
-        for &hash in in_order {
-            starts[section_of(hash) + 1] += 1;
-        }
-        for section in 0..SECTIONS {
-            starts[section + 1] += starts[section];
-        }
-        let (mut hashes, mut free) = (vec![0; in_order.len()], starts);
-        let mut places = Vec::with_capacity(in_order.len());
-        for &hash in in_order {
-            let place = &mut free[section_of(hash)];
-            hashes[*place] = hash;
-            places.push(*place as u32);
-            *place += 1;
-        }
+    pub fn of(documents: &[Keys]) -> Arc<Self> {
+        let has_bands = |&index: &usize| documents[index].bands.is_some();
         Arc::new(Self {
-            is_repeat: hashes.iter().map(|_| AtomicBool::new(false)).collect(),
-            hashes,
-            starts,
-            places,
+            hashes: Sectioned::of(documents.iter().map(|it| it.hash)),
+            bands: Sectioned::of(documents.iter().flat_map(|it| it.bands).flatten().copied()),
+            banded: (0..documents.len()).filter(has_bands).collect(),
             next: OnceLock::new(),
         })
+    }
+
+    fn repeats(&self) -> Vec<Repeat> {
+        let of_hash = |is_copy| Repeat {
+            is_copy,
+            band: None,
+        };
+        let mut repeats: Vec<Repeat> = self.hashes.answers().map(of_hash).collect();
+        for (index, has_come) in self.bands.answers().enumerate() {
+            if has_come {
+                repeats[self.banded[index / BANDS]].note_band((index % BANDS) as u8);
+            }
+        }
+        repeats
     }
 }
 
@@ -92,11 +139,6 @@ impl Sieve {
         }
     }
 
-    /// Why a repeat is dropped.
-    pub fn reason(&self) -> Reason {
-        Reason::for_repeats(self.is_dedup)
-    }
-
     /// Blocks must come here in source order, and after all those of the holdouts were decided on.
     pub fn enqueue(&self, lookups: Arc<Lookups>) -> Ticket {
         let mut newest = lock(&self.newest);
@@ -106,8 +148,8 @@ impl Sieve {
         newest.clone()
     }
 
-    /// For each of the block's documents, whether an earlier one has its hash.
-    pub fn repeats(&self, ticket: &Ticket) -> Vec<bool> {
+    /// For each of the block's documents, what it repeats.
+    pub fn repeats(&self, ticket: &Ticket) -> Vec<Repeat> {
         // A section that another thread has is left until the end.
         let mut busy = Vec::new();
         for (section, answered) in self.answered.iter().enumerate() {
@@ -123,11 +165,7 @@ impl Sieve {
                 .unwrap_or_else(|_| memory::run_out());
             self.catch_up(section, &mut answered, ticket);
         }
-        let Lookups {
-            places, is_repeat, ..
-        } = &*ticket.lookups;
-        let answer = |&place: &u32| is_repeat[place as usize].load(Relaxed);
-        places.iter().map(answer).collect()
+        ticket.lookups.repeats()
     }
 
     /// It is not inlined, so that a profile shows what is done under a section's lock.
@@ -137,24 +175,8 @@ impl Sieve {
         while answered.number < wanted.number
             && let Some(lookups) = answered.lookups.next.get().cloned()
         {
-            let range = lookups.starts[index]..lookups.starts[index + 1];
-            let (hashes, is_repeat) = (&lookups.hashes[range.clone()], &lookups.is_repeat[range]);
-            let mut ahead = hashes.iter();
-            for &hash in ahead.by_ref().take(FETCHED_AHEAD) {
-                section.prefetch(hash);
-            }
-            for (&hash, is_repeat) in hashes.iter().zip(is_repeat) {
-                if let Some(&coming) = ahead.next() {
-                    section.prefetch(coming);
-                }
-                let was_seen = match self.is_dedup {
-                    true => !section.insert(hash),
-                    false => section.contains(hash),
-                };
-                if was_seen {
-                    is_repeat.store(true, Relaxed);
-                }
-            }
+            (lookups.hashes).answer(index, &mut section.hashes, self.is_dedup);
+            (lookups.bands).answer(index, &mut section.bands, self.is_dedup);
             answered.lookups = lookups;
             answered.number += 1;
         }
@@ -163,31 +185,34 @@ impl Sieve {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::HashSet;
-
     use super::*;
+    use crate::likeness::Bands;
+    use crate::select::seen::Footprint;
 
     #[test]
-    fn the_first_of_equal_hashes_wins_whichever_thread_asks_first() {
+    fn the_first_of_equal_keys_wins_whichever_thread_asks_first() {
         let mut random = fastrand::Rng::with_seed(19);
         for is_dedup in [true, false] {
-            let pool: Vec<u128> = (0..20_000).map(|_| random.u128(..)).collect();
-            let (seen, mut naive) = (Arc::new(Seen::default()), HashSet::new());
+            let pool: Vec<u128> = (0..200_000).map(|_| random.u128(..)).collect();
+            let [seen, one_by_one] = [(); 2].map(|()| Seen::new(&Footprint::default()));
             for &held_out in &pool[..500] {
-                seen.insert(held_out);
-                naive.insert(held_out);
+                seen.meet(held_out, [].into_iter(), true);
+                one_by_one.meet(held_out, [].into_iter(), true);
             }
-            let (sieve, mut work) = (&Sieve::new(seen, is_dedup), [(); 4].map(|()| Vec::new()));
+            let sieve = &Sieve::new(seen.into(), is_dedup);
+            let mut work = [(); 4].map(|()| Vec::new());
             for _ in 0..300 {
-                let hashes: Vec<u128> = (0..random.usize(..300))
-                    .map(|_| pool[random.usize(..pool.len())])
+                let bands: Vec<Bands> = (0..random.usize(..300))
+                    .map(|_| [(); _].map(|()| pool[random.usize(..pool.len())] as u64 | 1))
                     .collect();
-                let is_repeat = |&hash: &u128| match is_dedup {
-                    true => !naive.insert(hash),
-                    false => naive.contains(&hash),
+                let keys_with = |bands| Keys {
+                    hash: pool[random.usize(..20_000)],
+                    bands: Some(bands).filter(|_| random.bool()),
                 };
-                let expected: Vec<bool> = hashes.iter().map(is_repeat).collect();
-                work[random.usize(..4)].push((sieve.enqueue(Lookups::of(&hashes)), expected));
+                let block: Vec<Keys> = bands.iter().map(keys_with).collect();
+                let meet = |keys: &Keys| one_by_one.meet(keys.hash, keys.each_band(), is_dedup);
+                let expected: Vec<Repeat> = block.iter().map(meet).collect();
+                work[random.usize(..4)].push((sieve.enqueue(Lookups::of(&block)), expected));
             }
             std::thread::scope(|scope| {
                 for mut blocks in work {

@@ -3,12 +3,20 @@
 
 use std::path::{Path, PathBuf};
 
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+
 use super::{ColumnWriter, Disk, DocumentsHash, HashedFile, ListedShard, Span, kind};
 use crate::Result;
 use crate::base::control::Control;
 
 /// A document's source, and its line there.
-type Origin = [u64; 2];
+#[derive(Clone, Copy, Debug, Deserialize, Pod, Serialize, Zeroable)]
+#[repr(C)]
+pub struct Origin {
+    pub source: u64,
+    pub line: u64,
+}
 
 /// The totals of documents that follow one another in a shard.
 #[derive(Clone, Copy, Default)]
@@ -200,8 +208,9 @@ mod tests {
                 places.push((writer.place(&run).unwrap(), group));
             }
             random.shuffle(&mut places);
+            let origin = Origin { source: 4, line: 9 };
             for (place, group) in places {
-                let entries = group.iter().map(|ids| (ids.len() as u64 / 2, [4, 9]));
+                let entries = group.iter().map(|ids| (ids.len() as u64 / 2, origin));
                 place.fill(entries, group.iter().map(Vec::as_slice), &control);
             }
             writer.finish("stem", &control).unwrap()

@@ -21,7 +21,7 @@ from tokbale.storage.remote.folder import RemoteFolder
 from tokbale.storage.remote.writers.plain import CLEARING_SECONDS, BucketWriter
 from tokbale.storage.staging import Move, not_ours
 from tokbale.storage.writable import WritableFolder, names_in
-from tokbale.support import background, threads
+from tokbale.support import background
 from tokbale.support.files import is_system_file
 
 
@@ -135,10 +135,8 @@ class RemoteBaleFolder(RemoteFolder, WritableFolder):
             self.work.forget(sweep(self._writer))
         return False
 
-    def bring_above_work(self, files: Iterable[ListedFile], control: _native.Control) -> None:
-        folder = self.work.path.parent
-        downloads = [partial(self.download, it, folder / it.name, control) for it in files]
-        threads.run_all(downloads, control, self.work.files_at_once)
+    def check_for_work(self, files: Iterable[ListedFile], control: _native.Control) -> None:
+        pass
 
     def commit(
         self,

@@ -5,7 +5,7 @@ there. Its name also has the checksum that the store should list for it, which s
 without a download.
 """
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tokbale.format.values import ListedFile
@@ -40,8 +40,12 @@ class KeptFiles:
     def note_sound(self, file: ListedFile, key: str) -> None:
         self._by_hash[file.hash] = _Kept(key, file.bytes, is_known_sound=True)
 
-    def forget(self, keys: Collection[str]) -> None:
-        self._by_hash = {hash: it for hash, it in self._by_hash.items() if it.key not in keys}
+    def forget(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            file = WorkFile.parse(key)
+            hash = file.name.partition(".")[0] if file else ""
+            if hash in self._by_hash and self._by_hash[hash].key == key:
+                del self._by_hash[hash]
 
     def key_of(self, file: ListedFile) -> str | None:
         kept = self._by_hash.get(file.hash)

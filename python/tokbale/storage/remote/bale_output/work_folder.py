@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from tokbale import _native
 from tokbale.errors import Error, FileError, file_errors
@@ -30,7 +32,7 @@ from tokbale.storage.remote.writers.plain import (
     side_by_side,
 )
 from tokbale.storage.work_folder import REQUEST, Keep, Opener, WorkFolder
-from tokbale.support import background, threads
+from tokbale.support import background
 from tokbale.support.scratch import scratch_folder
 
 T = TypeVar("T")
@@ -38,7 +40,7 @@ T = TypeVar("T")
 
 class RemoteWorkFolder(WorkFolder):
     # Each may take its size of the local disk.
-    files_at_once = 8
+    files_at_once: int = 8
 
     def __init__(self, writer: BucketWriter, base: str, run: str) -> None:
         self._writer, self._base, self._run = writer, base, run
@@ -106,11 +108,15 @@ class RemoteWorkFolder(WorkFolder):
         self._has_begun = True
 
     def resume(self, forgotten: Iterable[str]) -> None:
-        gone = [name for name in forgotten if name in self._records]
-        self._writer.delete(map(self.key, gone))
-        for name in gone:
-            del self._records[name]
+        self.remove(name for name in forgotten if name in self._records)
         self._has_begun = True
+
+    def remove(self, records: Iterable[str], files: Iterable[ListedFile] = ()) -> None:
+        gone, keys = list(records), [self.key_of(file) for file in files]
+        self._writer.delete([*map(self.key, gone), *keys])
+        self._files.forget(keys)
+        for name in gone:
+            self._records.pop(name, None)
 
     def discard(self) -> None:
         """Only this run's work, since nothing shows whether another is still alive."""
@@ -227,24 +233,27 @@ class RemoteWorkFolder(WorkFolder):
 
     def check(self, file: ListedFile, control: _native.Control) -> None:
         if not self._files.is_known_sound(file):
-            try:
-                self._download(file, control)
-            finally:
-                (self.path / file.name).unlink(missing_ok=True)
-            self._files.note_sound(file, self.key_of(file))
+            with self.fetched([self.located(file)], control):
+                self._files.note_sound(file, self.key_of(file))
         control.advance(file.bytes, 0)
 
-    def _download(self, file: ListedFile, control: _native.Control) -> None:
-        stored = ListedFile(self.key_of(file), file.bytes, file.algorithm, file.hash)
-        RemoteFolder(self._writer.bucket, cache_bytes=0).download(
-            stored, self.path / file.name, control
-        )
+    def located(self, file: ListedFile) -> ListedFile:
+        return replace(file, name=self.key_of(file))
 
-    def bring(self, files: Iterable[ListedFile]) -> None:
-        control = _native.Control()
-        threads.run_all(
-            [partial(self._download, it, control) for it in files], control, self.files_at_once
-        )
+    @contextmanager
+    def fetched(self, files: Sequence[ListedFile], control: _native.Control) -> Iterator[list[str]]:
+        folder = RemoteFolder(self._writer.bucket, cache_bytes=0)
+        # Two tasks of one process may want the same file.
+        paths = [self.path / f"{new_tag()}{_native.PARTIAL_SUFFIX}" for _ in files]
+        downloads = [
+            partial(folder.download, *each, control) for each in zip(files, paths, strict=True)
+        ]
+        try:
+            list(background.results(downloads, self.files_at_once, control))
+            yield [path.name for path in paths]
+        finally:
+            for path in paths:
+                path.unlink(missing_ok=True)
 
     def take_directly(
         self, folder: ReadableFolder, file: ListedFile, control: _native.Control
@@ -268,23 +277,10 @@ class RemoteWorkFolder(WorkFolder):
     def share(self, record: str) -> None:
         self._writer.upload(self.key(record), self.path / record, _native.Control())
         (self.path / record).unlink()
+        self._records.setdefault(record, None)
 
-    @contextmanager
-    def borrowed(self, *records: str) -> Iterator[None]:
-        contents = side_by_side(partial(self._fetch, record) for record in records)
-        try:
-            for record, content in zip(records, contents, strict=True):
-                if content is None or not sealed.is_sound(content):
-                    raise FileError(
-                        f"{self._writer.url / self.key(record)}: it is missing or damaged. "
-                        "Run the same pack again"
-                    )
-                with file_errors(self.path):
-                    (self.path / record).write_bytes(content)
-            yield
-        finally:
-            for record in records:
-                (self.path / record).unlink(missing_ok=True)
+    def read_shared(self, record: str, start: int, stop: int) -> bytes:
+        return self._writer.bucket.read(self.key(record), start, stop)
 
     def sees(self, record: str) -> bool:
         return self._fetch(record) is not None

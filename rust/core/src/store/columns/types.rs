@@ -69,7 +69,7 @@ impl From<Types> for Vec<ColumnType> {
 }
 
 /// One document's entry in one column, in the form of each type that it fits.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct KeptValue {
     /// A gap fits any.
     pub types: Types,
