@@ -9,6 +9,7 @@ from pathlib import Path
 import fsspec.config
 import pytest
 import tokbale
+from copies import TEMPLATE, logged, with_copies
 from support import (
     ROOT,
     TOKENIZER,
@@ -25,6 +26,7 @@ from support import (
 from test_safety import numbered, receipts, wait_for
 from tokbale import Texts
 from tokbale.packing import on_ray
+from tokbale.packing.by_ranges import matching
 from tokbale.packing.ray_settings import DriverSettings
 from urls import files_in, memory_with
 
@@ -86,6 +88,18 @@ def test_the_bytes_are_the_local_runs(options):
     assert on_cluster == local
 
 
+@pytest.mark.parametrize("options", [{}, {**ORDERED, "max_tokens": 60_000}], ids=["all", "limited"])
+def test_so_are_those_of_near_dedup_in_many_ranges_and_its_log(options, monkeypatch):
+    monkeypatch.setattr(matching, "LEAST_TASK_BYTES", 50_000)
+    write_jsonl("b.jsonl", with_copies(2000))
+    options = {**options, "near_dedup": True, "unit_bytes": 40_000}
+    pack(SOURCES, "ray", **options, executor="ray", memory="50k", drop_log="ray.jsonl")
+    pack(SOURCES, "local", **options, drop_log="local.jsonl")
+    assert contents("ray") == contents("local")
+    assert logged("ray.jsonl") == logged("local.jsonl")
+    assert "near_duplicate" in {line["reason"] for line in logged("ray.jsonl")}
+
+
 def test_so_are_those_of_an_append_with_columns():
     write_jsonl("new.jsonl", ({"text": text, "n": len(text)} for text in numbered(900, 2000)))
     options = {**ORDERED, "max_tokens": None, "keep": "n", "unit_bytes": 40_000}
@@ -113,20 +127,29 @@ def test_so_are_those_of_conversations_and_pairs(kind):
 
         return {"messages": answered(text), "chosen": answered(text), "rejected": answered("No.")}
 
-    template = (
-        "{% for m in messages %}[BOS]{{ m.role }}: {{ m.content }}[EOS]{% endfor %}"
-        "{{ '[BOS]assistant:' if add_generation_prompt }}"
-    )
     records = list(map(record, numbered(300)))
     holdout = {"a,b": write_jsonl("held.jsonl", records[:40])}
     source = write_jsonl("chats.jsonl", records * 2)
     options = {**ORDERED, "holdout": holdout, "max_docs": {"a": 9}, "max_tokens": None, kind: True}
-    options |= {"chat": True, "chat_template": write("t.jinja", template), "unit_bytes": 100_000}
+    options |= {"chat": True, "chat_template": write("t.jinja", TEMPLATE), "unit_bytes": 100_000}
     on_cluster, local = (
         contents(pack(source, executor=executor, **options).path) for executor in ("ray", "local")
     )
     assert on_cluster == local
     assert any(name.endswith(".mask") for name in local)
+
+
+def test_an_ordered_pack_reads_and_encodes_each_text_once():
+    calls = Path("calls").absolute()
+
+    def counted(text):
+        with calls.open("a") as file:
+            file.write(".")
+        return text
+
+    options = {**ORDERED, "max_docs": None, "max_tokens": {"test": 5000}, "unit_bytes": 40_000}
+    bale = pack(SOURCES, executor="ray", transform=counted, **options)
+    assert calls.stat().st_size == bale.info()["read"] == 2900
 
 
 def test_the_first_bad_line_is_reported_unless_a_limit_comes_first():

@@ -16,8 +16,8 @@ from tokbale.packing import assembly
 from tokbale.packing.job import DropLog, OffsetFile
 from tokbale.packing.plan import Plan
 from tokbale.packing.receipts import Receipt
-from tokbale.packing.writer import Draft
 from tokbale.storage import cache
+from tokbale.storage.staging import Move
 from tokbale.storage.work_folder import WorkFolder
 from tokbale.support.files import Url
 from tokbale.support.supervisor import Supervisor
@@ -86,22 +86,26 @@ def _is_log(path: Path) -> bool:
 
 def write(
     path: Path,
-    draft: Draft,
+    manifest: Manifest,
+    moves: Sequence[Move],
     receipts: Sequence[Receipt],
     plan: Plan,
     work: WorkFolder,
     memory: int | None,
     reporter: Reporter,
 ) -> None:
-    """It lists the drops of `receipts`, whose sources are the last of the draft's."""
-    manifest, supervisor = draft.bale.manifest, Supervisor()
+    """It lists the drops of `receipts`, whose sources are the last of the manifest's.
+
+    That bale is not committed yet: `moves` name those of its files that lie among the work.
+    """
+    supervisor = Supervisor()
     source_offset = len(manifest.sources) - len(plan.sources)
     drops = [
         (work.located(receipt.drops), source_offset, line_offset)
         for receipt, line_offset in zip(receipts, assembly.line_offsets(receipts), strict=True)
         if receipt.drops
     ]
-    staged = {move.name: move.staged for move in draft.moves}
+    staged = {move.name: move.staged for move in moves}
 
     def located(name: str) -> ListedFile:
         """An earlier pack's file is in the bale's folder, and this one's among the work."""
@@ -132,6 +136,8 @@ def write(
     supervisor.run(fetch_and_write, reporter.tick)
 
 
-def remember(path: Path, manifest: Manifest, appended_to: str | None = None) -> None:
-    with file_errors(path):
-        cache.remember(_TOPIC, _stamp(path), _Owner(manifest.checksum, appended_to))
+def remember(path: Path | None, manifest: Manifest, appended_to: str | None = None) -> None:
+    """Notes whose log has just been written, if one has."""
+    if path:
+        with file_errors(path):
+            cache.remember(_TOPIC, _stamp(path), _Owner(manifest.checksum, appended_to))

@@ -1,7 +1,7 @@
 """The steps of one pack, from a plan to a whole bale."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
@@ -28,7 +28,8 @@ from tokbale.packing.receipts import Receipt, Receipts
 from tokbale.packing.reuse import PackRequest, TrainsAlike, WorkRecord
 from tokbale.packing.sampling import Resampler
 from tokbale.packing.work import Work
-from tokbale.packing.writer import Account, BaleWriter, Draft, Tokenization
+from tokbale.packing.writer import Account, BaleWriter, Tokenization
+from tokbale.storage.staging import Move
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.storage.writable import WritableFolder
 from tokbale.support.terminal import Reporter
@@ -164,6 +165,7 @@ class Packer(NamedTuple):
         writer = BaleWriter(self.folder, tokenization, self.plan.recipe.split_names)
         manifest = assembly.assemble(self.plan, receipts, writer)
         outcome = Outcome.of_run(Account.of(manifest), manifest, receipts)
+        self.log_drops(manifest, writer.moves, receipts)
         if not manifest.documents:
             self.work.discard()
             raise DataError(summary.nothing_packed(outcome, self.plan.recipe))
@@ -172,7 +174,7 @@ class Packer(NamedTuple):
         stamps.remember(draft.bale.manifest.checksum, reuse.stamps_of(self.plan))
         if texts := self._training_texts():
             stamps.remember_training_texts(draft.bale.manifest.checksum, texts)
-        self.log_drops(draft, list(receipts), draft.bale.manifest)
+        drop_log.remember(self.options.drop_log, draft.bale.manifest)
         draft.commit(self.folder)
         seconds = time.perf_counter() - started
         self.report(summary.closing(manifest, str(self.folder.path), seconds), outcome)
@@ -190,18 +192,19 @@ class Packer(NamedTuple):
                 f"{self.folder.path}: its sources no longer give its documents, so there is no "
                 "drop log to be had. Pack it again in another folder"
             )
-        self.log_drops(writer.draft(manifest), list(receipts), bale.manifest)
+        self.log_drops(manifest, writer.moves, receipts)
+        drop_log.remember(self.options.drop_log, bale.manifest)
         self.work.discard()
         return bale
 
     def log_drops(
-        self, draft: Draft, receipts: Sequence[Receipt], owner: Manifest, before: str | None = None
+        self, manifest: Manifest, moves: Sequence[Move], receipts: Iterable[Receipt]
     ) -> None:
-        """`owner` is the bale that the log is of, and for an append `before` names the old one."""
         if path := self.options.drop_log:
             work, memory = self.folder.work, self.options.memory
-            drop_log.write(path, draft, receipts, self.plan, work, memory, self.reporter)
-            drop_log.remember(path, owner, before)
+            drop_log.write(
+                path, manifest, moves, list(receipts), self.plan, work, memory, self.reporter
+            )
 
     def report(self, closing: list[str], outcome: Outcome) -> None:
         self.reporter.say([*closing, *summary.of_typed_specials(outcome)])

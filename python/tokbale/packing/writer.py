@@ -101,7 +101,7 @@ class BaleWriter:
         self._shards: dict[str, list[ShardEntry]] = {split: [] for split in split_names}
         self._text_bytes: dict[str, int | None] = dict.fromkeys(self._shards, 0)
         self._keys: list[KeysEntry] = []
-        self._moves: list[Move] = []
+        self.moves: list[Move] = []
         self._staying: frozenset[str] = frozenset()
         self._files = {
             name: FileEntry(len(content), _native.blake3(content))
@@ -129,12 +129,12 @@ class BaleWriter:
         files = {**shard.files, "hashes": f"{stem}.{names.SHARD_EXTENSIONS['hashes']}"}
         for kind, file in rehashed.files.items():
             self._files[files[kind]] = FileEntry(file.bytes, file.hash)
-        self._moves.append(Move(rehashed.files["hashes"].name, files["hashes"]))
+        self.moves.append(Move(rehashed.files["hashes"].name, files["hashes"]))
         return replace(shard, files=dict(sorted(files.items())))
 
     def _add_file(self, staged: ListedFile, name: str) -> str:
         self._files[name] = FileEntry(staged.bytes, staged.hash)
-        self._moves.append(Move(staged.name, name))
+        self.moves.append(Move(staged.name, name))
         return name
 
     def add_shard(self, split: str, shard: ListedShard, line_offset: int) -> None:
@@ -201,4 +201,4 @@ class BaleWriter:
         found = codec.decode_bale(text, self._folder.path / names.MANIFEST)
         files = self._tokenization.files
         new_files = {name: files[name] for name in files if name not in self._staying}
-        return Draft(text, StoredBale(self._folder, found), self._moves, new_files, self._staying)
+        return Draft(text, StoredBale(self._folder, found), self.moves, new_files, self._staying)

@@ -187,7 +187,8 @@ class _Appender(NamedTuple):
         manifest = draft.bale.manifest
         new_stamps = reuse.stamps_of(plan)[plan.first_new :]
         stamps.remember(manifest.checksum, [*request.held.stamps, *new_stamps])
-        packer.log_drops(draft, added, manifest, before=bale.manifest.checksum)
+        packer.log_drops(manifest, draft.moves, added)
+        drop_log.remember(self.options.drop_log, manifest, appended_to=bale.manifest.checksum)
         draft.commit(self.folder)
 
         seconds, out = time.perf_counter() - started, str(self.folder.path)
