@@ -62,6 +62,15 @@ def short_documents():
     return path
 
 
+def many_short_documents():
+    """Twenty million: the short ones after each digit from 0 to 8, and after 0 again."""
+    path = FOLDER / "many-short.jsonl"
+    if not path.exists():
+        texts = list(texts_of(short_documents()))
+        _write(path, (f"{turn % 9} {text}" for turn in range(10) for text in texts))
+    return path
+
+
 def with_fields(path):
     """The records of a corpus, each with a made-up URL, score and language."""
     out, chance = path.with_name(f"{path.stem}-fields.jsonl"), random.Random(0)

@@ -99,7 +99,7 @@ def test_15_trillion_tokens(folder, gpt2, report, files, size):
     leave_receipts(plan, out.work.path)
     with timed("receipts to manifest"):
         writer = BaleWriter(out, tokenization_of(gpt2), ["train"])
-        manifest = assemble(plan, Receipts(out.work.path), writer)
+        manifest = assemble(plan, Receipts(out.work), writer)
         draft = writer.draft(manifest)
     draft.commit(out)
 
