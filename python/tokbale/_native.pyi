@@ -12,6 +12,8 @@ from tokbale.format.values import ColumnType, IdFormat, ListedFile, ListedShard
 from tokbale.packing.importing.pieces import TokenFile
 from tokbale.packing.job import DropLog, Job, KeyFile, KeyRun, Progress, Segment
 from tokbale.sources.arrow_columns import Tree
+from tokbale.sources.base import Source
+from tokbale.sources.opening import Opener
 
 _Bytes: TypeAlias = NDArray[np.uint8]
 _Ints: TypeAlias = NDArray[np.int64]
@@ -32,6 +34,7 @@ __all__ = [
     "SKIPPED_EXAMPLES",
     "SURVEY_SUFFIX",
     "Access",
+    "BenchmarkTexts",
     "Benchmarks",
     "Collation",
     "Columns",
@@ -111,7 +114,37 @@ class Tokenizer:
     def encode(self, texts: list[str]) -> tuple[_Bytes, _Ints]: ...
 
 @final
-class Benchmarks: ...
+class BenchmarkTexts:
+    """Every text in the records of some sources."""
+
+    def __new__(
+        cls, sources: Sequence[Source], opener: Opener, control: Control
+    ) -> BenchmarkTexts: ...
+    def __len__(self) -> int: ...
+    @property
+    def formats(self) -> list[str | None]:
+        """What each source was read as."""
+    def digest(self) -> str: ...
+    def digest_of_source(self, source: int) -> str: ...
+
+@final
+class Benchmarks:
+    def __new__(
+        cls,
+        benchmarks: Sequence[tuple[BenchmarkTexts, Sequence[int]]],
+        ngram: int,
+        control: Control,
+    ) -> Benchmarks:
+        """Each comes with the holdouts that it fills."""
+    @property
+    def least_words(self) -> int: ...
+    def checked_counts(self) -> list[int]:
+        """How many texts of each have at least `least_words`."""
+    def provenance(self, benchmark: int, passage: int) -> tuple[str, int, str]:
+        """The source and line where a hit's passage was first met, and its words."""
+    def to_bytes(self) -> bytes: ...
+    @staticmethod
+    def from_bytes(bytes: bytes) -> Benchmarks: ...
 
 @final
 class Control:

@@ -84,6 +84,15 @@ class SourceEntry(Strict, frozen=True, kw_only=True):
     segments: Sequence[SegmentEntry]
 
 
+class BenchmarkEntry(Strict, frozen=True):
+    # The file, folder, glob or URL as it was given, by which an append finds it again.
+    name: str
+    digest: Hash256
+    texts: Positive
+    # Those of its texts that have too few words.
+    unchecked: Count
+
+
 class ShardEntry(Strict, frozen=True):
     documents: Positive
     tokens: Positive

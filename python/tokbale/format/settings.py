@@ -34,9 +34,11 @@ GROUPS = TOKENIZING, FINE_TUNING, READING, SELECTION, RUNNING = (
 VOCAB_SIZE = "the vocabulary size, with all 256 bytes and the special tokens,"
 GPT2_PATTERN = "gpt2"
 SIMILARITY = 0.75
+NGRAM = 13
 
 _FORMATS = ("jsonl", "json", "csv", "tsv", "wet", "text")
 _LEAST_SIMILARITY, _MOST_SIMILARITY = 0.5, 0.95
+_MOST_NGRAM = 1000
 _ON_ERROR = ("fail", "skip")
 _TRAIN_ON = ("assistant", "last", "all")
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
@@ -111,6 +113,10 @@ def _similarity(name: str, given: Any) -> float:
             f"--similarity must be from {_LEAST_SIMILARITY} to {_MOST_SIMILARITY}, not {given!r}"
         )
     return similarity
+
+
+def checked_ngram(name: str, given: Any) -> int:
+    return checks.integer(name, given, least=1, most=_MOST_NGRAM)
 
 
 def _holdout_names(name: str, given: Any) -> list[list[str]]:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -13,16 +12,15 @@ from tokbale import _native
 from tokbale.errors import DataError
 from tokbale.packing.job import Extent, Job, Recount, Segment
 from tokbale.sources.base import Source
-from tokbale.sources.footers import Footers
-from tokbale.support.supervisor import Supervisor
+from tokbale.sources.opening import Opener
+from tokbale.sources.opening import Tick as Tick
 
 T = TypeVar("T")
 Outcome = TypeVar("Outcome")
 Transform = Callable[[str], str | None]
-Tick = Callable[[int, int], None]
 
 
-class Host:
+class Host(Opener):
     """One run's sources and `transform`. The extension's threads call its methods."""
 
     def __init__(
@@ -31,9 +29,8 @@ class Host:
         recipe: _native.Recipe,
         transform: Transform | None = None,
     ) -> None:
-        self._sources, self._recipe, self._transform = sources, recipe, transform
-        self._supervisor, self._footers = Supervisor(), Footers()
-        self._open: set[Generator[Any, None, None]] = set()
+        super().__init__(sources, recipe.fields, recipe.block_bytes, recipe.nested_fields)
+        self._recipe, self._transform = recipe, transform
         # It is told each receipt's name once that is written, and the pack waits for it.
         self.take_part: Callable[[str], None] = lambda receipt: None
 
@@ -46,14 +43,10 @@ class Host:
     ) -> T:
         """Without an encoding, documents stay text."""
         pipeline = _native.Pipeline(job, self, encoding, self._supervisor.control)
-        return self._supervised(partial(action, pipeline), tick)
+        return self.supervised(partial(action, pipeline), tick)
 
     def progress(self) -> tuple[int, int]:
         return self._supervisor.control.progress()
-
-    @property
-    def control(self) -> _native.Control:
-        return self._supervisor.control
 
     def extent_of(self, segment: Segment, blocks: int) -> Extent:
         """What `segment` holds now, within its first so many blocks. It is for `on_each`."""
@@ -96,45 +89,7 @@ class Host:
                 finally:
                     self.control.cancel()
 
-        return self._supervised(work, tick)
-
-    def _supervised(self, work: Callable[[], T], tick: Tick | None) -> T:
-        try:
-            return self._supervisor.run(work, tick)
-        finally:
-            # Ends the downloads that a limit cut short. One that is mid-read ends when collected.
-            while self._open:
-                with suppress(ValueError):
-                    self._open.pop().close()
-
-    def _puller(self, source: Source, items: Generator[T, None, None]) -> Callable[[], T | None]:
-        def pull() -> T | None:
-            item = next(items, None)
-            if item is None:
-                self._open.discard(items)
-            return item
-
-        self._open.add(items)
-        if source.path:
-            return pull
-        if source.is_users_code:
-            return partial(self._supervisor.on_calling_thread, pull)
-        return partial(self._supervisor.abandonably, pull)
-
-    def open_stream(self, number: int) -> tuple[Callable[[], bytes | None], bool]:
-        source = self._sources[number]
-        return self._puller(source, source.chunks()), source.is_users_code
-
-    def open_table(self, number: int, start: int, end: int | None) -> Callable[[], Any]:
-        from tokbale.sources import arrow
-
-        source, advance = self._sources[number], partial(self._supervisor.control.advance, tokens=0)
-        piece = None if end is None else arrow.Piece(range(start, end), self._footers)
-        recipe = self._recipe
-        batches = arrow.batches(
-            source, piece, recipe.fields, recipe.block_bytes, advance, recipe.nested_fields
-        )
-        return self._puller(source, batches)
+        return self.supervised(work, tick)
 
     def transform(self, texts: list[str]) -> tuple[list[str | None], Exception | None]:
         """The results up to the first text that fails, and its error."""

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokbale.errors import DataError, Error, FileError
-from tokbale.sources.arrow_columns import Column, column_at, pa, path_to
-from tokbale.sources.base import Source
+from tokbale.sources.arrow_columns import Column, column_at, pa, path_to, whole_rows
+from tokbale.sources.base import ALL_TEXTS, Fields, Source
 from tokbale.sources.footers import Footers
 from tokbale.sources.objects import DatasetRows
 
@@ -46,25 +46,27 @@ class _Part(NamedTuple):
     stride: int | None = None
 
 
-def _columns_for(fields: list[str], schema: Any) -> list[str]:
+def _columns_for(fields: Fields, schema: Any) -> list[str]:
     """With none of the fields there, one column still tells how many records lack them."""
+    if fields is ALL_TEXTS:
+        return list(schema.names)
     paths = (path_to(field, schema) for field in fields)
     return list(dict.fromkeys(schema.names[path[0]] for path in paths if path)) or schema.names[:1]
 
 
-def _parts(source: Source, piece: Piece | None, fields: list[str]) -> Iterator[_Part]:
+def _parts(source: Source, piece: Piece | None, fields: Fields) -> Iterator[_Part]:
     if isinstance(source, DatasetRows):
         return _dataset_parts(source.dataset, fields)
     return _file_parts(source, piece, fields)
 
 
-def _dataset_parts(dataset: Any, fields: list[str]) -> Iterator[_Part]:
+def _dataset_parts(dataset: Any, fields: Fields) -> Iterator[_Part]:
     chosen = dataset.select_columns(_columns_for(fields, dataset.data.schema))
     for table in chosen.with_format("arrow").iter(_DATASET_ROWS):
         yield _Part(table, dataset.column_names, 0)
 
 
-def _file_parts(source: Source, piece: Piece | None, fields: list[str]) -> Iterator[_Part]:
+def _file_parts(source: Source, piece: Piece | None, fields: Fields) -> Iterator[_Part]:
     with source.seekable() as file:
         magic = file.read(6)
         file.seek(0)
@@ -84,7 +86,7 @@ def _file_parts(source: Source, piece: Piece | None, fields: list[str]) -> Itera
             yield from _parquet_parts(opened, fields, buffer_bytes)
 
 
-def _ipc_file_parts(file: Any, fields: list[str]) -> Iterator[_Part]:
+def _ipc_file_parts(file: Any, fields: Fields) -> Iterator[_Part]:
     schema = pa.ipc.open_file(file).schema
     wanted = [schema.names.index(name) for name in _columns_for(fields, schema)]
     reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=wanted))
@@ -94,7 +96,7 @@ def _ipc_file_parts(file: Any, fields: list[str]) -> Iterator[_Part]:
 
 
 def _parquet_parts(
-    file: Any, fields: list[str], buffer_bytes: int, footer: Any = None, wanted: range | None = None
+    file: Any, fields: Fields, buffer_bytes: int, footer: Any = None, wanted: range | None = None
 ) -> Iterator[_Part]:
     from pyarrow import parquet
 
@@ -206,7 +208,7 @@ def _slices(part: _Part, columns: list[Column], most_bytes: int) -> Iterator[Bat
 def batches(
     source: Source,
     piece: Piece | None,
-    fields: list[str],
+    fields: Fields,
     most_bytes: int,
     advance: Callable[[int], None],
     nested_fields: Collection[int] = (),
@@ -214,12 +216,15 @@ def batches(
     """`source` in batches of about `most_bytes`. A string says why the rest cannot be read.
 
     In the fields with the indices `nested_fields`, lists and objects come as their JSON.
+    For `ALL_TEXTS` there is one column, which has each whole row so.
     """
     counted, paths = 0, None
     try:
         for part in _parts(source, piece, fields):
-            paths = paths or [path_to(field, part.table.schema) for field in fields]
-            if part.table.num_rows:
+            paths = paths or [path_to(field, part.table.schema) for field in fields or ()]
+            if part.table.num_rows and fields is ALL_TEXTS:
+                yield from _slices(part, [whole_rows(part.table)], most_bytes)
+            elif part.table.num_rows:
                 columns = [
                     column_at(part.table, path, keeps_nested=number in nested_fields)
                     for number, path in enumerate(paths)

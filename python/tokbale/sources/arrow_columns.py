@@ -73,9 +73,7 @@ def column_at(table: Any, path: list[int] | None, keeps_nested: bool) -> Column:
     """
     if path is None:
         return Column("missing")
-    array = table.column(path[0])
-    if isinstance(array, pa.ChunkedArray):
-        array = array.combine_chunks()
+    array = _unchunked(table.column(path[0]))
     for number in path[1:]:
         array = array.flatten()[number]
     if keeps_nested and (pa.types.is_nested(_storage(array).type) or _is_json(array.type)):
@@ -85,6 +83,18 @@ def column_at(table: Any, path: list[int] | None, keeps_nested: bool) -> Column:
     if keeps_nested and pa.types.is_floating(array.type):
         return Column("number", *_native.json_rows(_tree(array), len(array)), _valid(array))
     return _column(array)
+
+
+def whole_rows(table: Any) -> Column:
+    """Each row as a JSON object."""
+    columns = zip(table.schema.names, table.columns, strict=True)
+    members = [(name, _tree(_unchunked(array))) for name, array in columns]
+    rows = Tree("struct", Column("object"), members)
+    return Column("object", *_native.json_rows(rows, table.num_rows))
+
+
+def _unchunked(array: Any) -> Any:
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
 class Tree(NamedTuple):

@@ -15,6 +15,10 @@ from tokbale.support.checks import encodable
 
 CHUNK_BYTES = 1 << 18
 
+# What is taken of each record: some fields by their names, or `ALL_TEXTS`.
+Fields = list[str] | None
+ALL_TEXTS = None
+
 
 class HubOrigin(NamedTuple):
     """What the manifest records of a file on the Hub."""

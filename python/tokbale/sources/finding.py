@@ -11,7 +11,7 @@ from tokbale.errors import ArgumentError, DataError, file_errors
 from tokbale.format.manifest import SourceEntry
 from tokbale.format.settings import PackSettings
 from tokbale.sources import base, listing, on_disk, surprises
-from tokbale.sources.base import Source
+from tokbale.sources.base import Fields, Source
 from tokbale.sources.objects import DatasetItems, DatasetRows, Items, Texts
 from tokbale.sources.walking import Walker
 from tokbale.support.files import Url
@@ -28,7 +28,7 @@ class Finder:
 
     def __init__(
         self,
-        fields: list[str],
+        fields: Fields,
         notify: Notify,
         output: Path | Url | None,
         commits: dict[str, str],

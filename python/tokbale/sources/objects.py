@@ -10,7 +10,7 @@ from typing import Any, SupportsFloat
 
 from tokbale import _native
 from tokbale.errors import ArgumentError, DataError
-from tokbale.sources.base import CHUNK_BYTES, Source
+from tokbale.sources.base import ALL_TEXTS, CHUNK_BYTES, Fields, Source
 
 _KEYS_REMEMBERED = 1024
 
@@ -36,13 +36,15 @@ class Items(Source):
     format = "jsonl"
     is_one_shot = is_users_code = True
 
-    def __init__(self, texts: Texts, fields: list[str]) -> None:
+    def __init__(self, texts: Texts, fields: Fields) -> None:
         super().__init__(texts.name)
-        self._items = texts.items
+        self.items = texts.items
         self._fields = fields
         self._is_wanted = lru_cache(_KEYS_REMEMBERED)(self._names_a_field)
 
     def _names_a_field(self, key: object) -> bool:
+        if self._fields is ALL_TEXTS:
+            return True
         spelt = str(key).encode(errors="backslashreplace")
         return any(_native.match_name(field, spelt) for field in self._fields)
 
@@ -50,7 +52,7 @@ class Items(Source):
         lines: list[str] = []
         size = 0
         try:
-            for number, item in enumerate(self._items, 1):
+            for number, item in enumerate(self.items, 1):
                 lines.append(self._line(item, number))
                 size += len(lines[-1])
                 if size >= CHUNK_BYTES // 4:

@@ -25,7 +25,7 @@ mod _native {
     #[pymodule_export]
     use super::access::{Access, Download, Lookahead};
     #[pymodule_export]
-    use super::benchmarks::Benchmarks;
+    use super::benchmarks::{BenchmarkTexts, Benchmarks};
     #[pymodule_export]
     use super::columns::json_rows;
     #[pymodule_export]
@@ -62,7 +62,7 @@ mod _native {
     // needs more, as AVX2 vectors do, must be boxed. This lists every class above.
     type Classes = (
         (Access, Download, Lookahead),
-        (Benchmarks, Control),
+        (Benchmarks, BenchmarkTexts, Control),
         (Encoding, Tokenizer, Vocabulary),
         (Import, TokenFiles),
         (Columns, Query),

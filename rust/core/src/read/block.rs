@@ -4,6 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use super::json_problem::Problem;
+use super::json_texts::{self, VisitText};
 use super::local_file::LocalFile;
 use super::{Cell, Extent, Fault, Format, Kind, Reading, Sign, json, json_advice};
 use crate::base::buffer::Buffer;
@@ -144,6 +145,22 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// Visits every text that it has, if it was read with `Reading::of_all_texts`.
+    pub fn for_each_text(&self, visit: &mut VisitText) -> Result<(), String> {
+        if let Some(json) = self.json {
+            return json_texts::for_each(json, visit);
+        }
+        for cell in self.cells {
+            let bytes = &self.data[cell.range.clone()];
+            match cell.kind {
+                Kind::Text => visit(bytes)?,
+                Kind::List | Kind::Object => json_texts::for_each(bytes, visit)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     /// Whether the field comes from where everything is text, such as CSV or a folder's name.
     pub fn is_untyped(&self, index: usize) -> bool {
         let is_own = self
@@ -233,7 +250,8 @@ impl Block {
         if self.shape == Shape::JsonLines {
             return self.for_each_line(reading, &mut scratch.0, visit);
         }
-        let (frames, width) = (&self.frames, reading.fields.len());
+        let frames = &self.frames;
+        let width = frames.cells.len() / frames.rows.len().max(1);
         for (index, row) in frames.rows.iter().enumerate() {
             let data = &self.data.filled()[row.range.clone()];
             let whole = [Cell {

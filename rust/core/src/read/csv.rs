@@ -21,6 +21,7 @@ pub struct Csv {
     /// Bytes up to the end of the header that are still to be passed over.
     preamble: usize,
     has_header: bool,
+    takes_all_texts: bool,
     fields: Vec<String>,
     /// Without a header, these three are known only after the first row.
     width: Option<usize>,
@@ -36,6 +37,7 @@ impl Csv {
             dialect: header.dialect,
             preamble: header.end,
             has_header: header.names.is_some(),
+            takes_all_texts: reading.takes_all_texts,
             fields: reading.fields.clone(),
             width: None,
             names: Vec::new(),
@@ -50,7 +52,10 @@ impl Csv {
 
     fn name_columns(&mut self, width: usize, names: Vec<String>) {
         let column_of = |field: &String| position_of(field, &names);
-        self.columns = self.fields.iter().map(column_of).collect();
+        self.columns = match self.takes_all_texts {
+            true => (0..width).map(Some).collect(),
+            false => self.fields.iter().map(column_of).collect(),
+        };
         (self.width, self.names) = (Some(width), names);
     }
 
@@ -66,10 +71,12 @@ impl Csv {
     /// What is wrong with the row that `data` starts with, and which option may help.
     fn problem(&self, data: &[u8]) -> Option<String> {
         let (row, width) = (&self.row, self.width.unwrap_or_default());
+        // Where every cell is taken, a title or a short row puts no text in a wrong column.
+        let is_short = row.width < width && !self.takes_all_texts;
         let (cause, advice) = if row.stray_quote.is_some() {
             let cause = "a quoted cell is not closed, or text follows its closing quote";
             (cause.into(), "If quotes are text, say --no-quotes")
-        } else if row.width < width || row.filled_width > width {
+        } else if is_short || row.filled_width > width {
             let first = if self.has_header {
                 "header"
             } else {

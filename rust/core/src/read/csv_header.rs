@@ -40,6 +40,12 @@ pub fn find(head: &[u8], is_tsv: bool, reading: &Reading) -> Result<Header, Stri
             names: None,
         });
     }
+    if reading.takes_all_texts {
+        let dialects = [false, true].map(|spaced| delimiters.iter().map(move |&it| (it, spaced)));
+        let dialects = dialects.into_iter().flatten();
+        let dialects = Vec::from_iter(dialects.map(|(each, spaced)| dialect(each, spaced)));
+        return Ok(by_widths(head, &dialects));
+    }
     let best = |spaced| {
         let dialects = delimiters.iter().map(|&each| dialect(each, spaced));
         let headers = dialects.filter_map(|dialect| in_dialect(head, dialect, reading));
@@ -62,6 +68,44 @@ pub fn find(head: &[u8], is_tsv: bool, reading: &Reading) -> Result<Header, Stri
     })
 }
 
+/// Where no name is sought, the first row may be data, and is read as the others are. The dialect
+/// is the one that soonest gives rows of one width, or else the first, for a lone column.
+fn by_widths(head: &[u8], dialects: &[Dialect]) -> Header {
+    let tables = dialects
+        .iter()
+        .filter_map(|&it| Some((table_in(head, it)?, it)));
+    let (width, dialect) = match tables.min_by_key(|((titles, _), _)| *titles) {
+        Some(((_, width), dialect)) => (width, dialect),
+        None => (1, dialects[0]),
+    };
+    Header {
+        dialect,
+        end: 0,
+        names: Some(vec![String::new(); width]),
+    }
+}
+
+/// If most rows of `head` have one width of several cells: how many come before the first of those,
+/// and that width.
+fn table_in(mut head: &[u8], dialect: Dialect) -> Option<(usize, usize)> {
+    let (mut row, mut widths) = (RawRow::default(), Vec::new());
+    while dialect.split(head, true, 0, &mut row).is_some() {
+        if row.filled_width > 0 || row.stray_quote.is_some() {
+            widths.push(row.stray_quote.map_or(row.width, |_| 0));
+        }
+        head = &head[row.length..];
+    }
+    // The head may end within a quoted cell.
+    widths.pop_if(|width| *width == 0);
+    let mut sorted = widths.clone();
+    sorted.sort_unstable();
+    // Whatever over half of them have is in the middle.
+    let width = *sorted.get(sorted.len() / 2)?;
+    let count = widths.iter().filter(|&&each| each == width).count();
+    let titles = widths.iter().position(|&each| each == width)?;
+    (width > 1 && count * 2 > widths.len()).then_some((titles, width))
+}
+
 /// Whether the first line of `head` is several plain names, one of them a text field.
 pub fn starts_with_header(head: &[u8], reading: &Reading) -> bool {
     let line = head
@@ -71,7 +115,10 @@ pub fn starts_with_header(head: &[u8], reading: &Reading) -> bool {
     let is_plain = line
         .iter()
         .all(|byte| byte.is_ascii_alphanumeric() || b"_.,;\t\"".contains(byte));
-    is_plain && find(line, false, reading).is_ok_and(|header| header.width() > 1)
+    // With no name to seek, a line of plain text cannot be told from a header.
+    is_plain
+        && !reading.takes_all_texts
+        && find(line, false, reading).is_ok_and(|header| header.width() > 1)
 }
 
 impl Header {

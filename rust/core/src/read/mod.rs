@@ -16,6 +16,7 @@ mod json_list;
 mod json_members;
 mod json_problem;
 mod json_string;
+mod json_texts;
 mod json_wrapper;
 mod local_file;
 mod name;

@@ -39,6 +39,8 @@ pub struct Reading {
     pub ingredients: Option<Vec<Ingredient>>,
     /// The fields, by their indices, that become columns. They too take lists and objects.
     pub kept: Vec<usize>,
+    /// Every text of a record is wanted, in whatever field, through `Record::for_each_text`.
+    pub takes_all_texts: bool,
     /// None for UTF-8. A byte order mark overrides it.
     pub encoding: Option<&'static Encoding>,
     pub csv: CsvOptions,
@@ -73,6 +75,7 @@ impl Reading {
             fields,
             ingredients,
             kept: Vec::new(),
+            takes_all_texts: false,
             encoding: encoding.transpose()?.filter(|&encoding| encoding != UTF_8),
             csv: CsvOptions {
                 delimiter: settings.delimiter.as_ref().and_then(|it| it.bytes().next()),
@@ -88,6 +91,18 @@ impl Reading {
             reading.kept.push(field);
         }
         Ok(reading)
+    }
+
+    /// For a benchmark, to which no option applies.
+    pub fn of_all_texts() -> Result<Self> {
+        let settings = PackSettings {
+            field: vec!["text".into()],
+            ..PackSettings::default()
+        };
+        Ok(Self {
+            takes_all_texts: true,
+            ..Self::new(&settings)?
+        })
     }
 
     /// Whether a list or an object in that field is wanted, as its JSON.

@@ -1,6 +1,7 @@
 //! What a record is, and what is stored for it. The rest of a pack knows records only through
 //! an `Encoder`: one for plain text, or one for examples with loss masks.
 
+mod benchmark;
 mod encoder;
 mod encoding;
 mod example;
@@ -14,6 +15,7 @@ mod undivided;
 mod verbatim;
 mod words;
 
+pub use benchmark::read_benchmark;
 pub use encoder::{Encoded, RecordEncoder};
 pub use encoding::{Encoder, Encoding};
 pub use example::example_in;
