@@ -174,6 +174,8 @@ class Manifest(Strict, frozen=True, kw_only=True):
     settings: PackSettings
     # Only if those are not how all of its documents were made.
     has_other_settings: bool | UnsetType = UNSET
+    # One for each digest in `settings.decontaminate`, if there are any.
+    benchmarks: list[BenchmarkEntry] | UnsetType = UNSET
     columns: list[str] | UnsetType = UNSET
     read: Count
     dropped: dict[str, Count]

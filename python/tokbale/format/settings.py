@@ -115,6 +115,12 @@ def _similarity(name: str, given: Any) -> float:
     return similarity
 
 
+def _benchmark_names(name: str, given: Any) -> list[str]:
+    """They only stand in until the benchmarks are read, which also checks them."""
+    several = given if isinstance(given, list | tuple) else [given]
+    return [] if given is None else [f"{each!s:.60}" for each in several]
+
+
 def checked_ngram(name: str, given: Any) -> int:
     return checks.integer(name, given, least=1, most=_MOST_NGRAM)
 
@@ -410,6 +416,28 @@ class PackSettings(Strict, frozen=True, kw_only=True):
             flag_type=int,
         ),
     ]
+    # Once the benchmarks are read, their digests stand here, in sorted order.
+    decontaminate: Annotated[
+        list[str],
+        Option(
+            _benchmark_names,
+            help="drop what shares a passage with any text of this benchmark (repeatable)",
+            group=SELECTION,
+            metavar="SOURCE",
+            is_repeatable=True,
+        ),
+    ] = msgspec.field(default_factory=list)
+    ngram: Annotated[
+        Annotated[int, Meta(ge=1, le=_MOST_NGRAM)],
+        Option(
+            checked_ngram,
+            default=NGRAM,
+            help=f"the words of such a passage; default: {NGRAM}",
+            group=SELECTION,
+            metavar="N",
+            flag_type=int,
+        ),
+    ] = NGRAM
     dedup: Annotated[
         bool, Option(switch, default=False, help="drop repeats, whitespace aside", group=SELECTION)
     ]

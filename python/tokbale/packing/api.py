@@ -10,13 +10,12 @@ from tokbale import _native
 from tokbale.data.bale import Bale, bale_of
 from tokbale.errors import ArgumentError, BaleError, file_errors, require
 from tokbale.format.manifest import SourceEntry
-from tokbale.format.settings import GPT2_PATTERN, SIMILARITY, Limit
+from tokbale.format.settings import GPT2_PATTERN, NGRAM, SIMILARITY, Limit
 from tokbale.packing.executor import Executor
 from tokbale.packing.host import Transform
 from tokbale.packing.inputs import plan_for
 from tokbale.packing.locally import LocalExecutor
 from tokbale.packing.options import RunOptions, checked_settings
-from tokbale.packing.plan import Plan
 from tokbale.packing.run import Packer
 from tokbale.packing.work import Work
 from tokbale.sources.finding import Finder
@@ -89,6 +88,8 @@ def pack(
     transform: Transform | None = None,
     strip: bool = False,
     min_chars: int = 0,
+    decontaminate: Any = None,
+    ngram: int = NGRAM,
     dedup: bool = False,
     near_dedup: bool = False,
     similarity: float = SIMILARITY,
@@ -126,7 +127,9 @@ def pack(
         work = Work(folder, reporter)
         fields, packed = _native.Recipe(settings).fields, partial(_packed_sources, folder)
         finder = Finder(fields, reporter.say, folder.path, work.hub_commits(), packed)
-        plan = plan_for(finder, sources, holdout, settings, options.executor)
+        plan = plan_for(
+            finder, sources, holdout, decontaminate, settings, reporter, options.executor
+        )
         engine = template = None
         if tokenizer is None:
             chosen_markers = markers.for_trained(bos, eos, pad, settings.special_tokens)
@@ -137,7 +140,7 @@ def pack(
             chosen_markers = choose(engine, bos, eos, pad)
         if engine and settings.chat:
             template = find_template(engine, settings.chat_template, settings.template_var)
-            plan = Plan(plan.sources, replace(settings, chat_template=template.digest))
+            plan = plan.with_settings(replace(plan.settings, chat_template=template.digest))
         packer = Packer(
             plan=plan,
             folder=folder,

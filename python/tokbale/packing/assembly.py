@@ -90,6 +90,7 @@ def account_of(plan: Plan, receipts: Sequence[Receipt]) -> Account:
         skipped=skipped,
         text_bytes=sum(shard.text_bytes for each in receipts for shard in each.shards.values()),
         dropped_reasoning=count_of("dropped_reasoning", receipts),
+        benchmarks=plan.benchmarks.entries if plan.benchmarks else (),
     )
 
 

@@ -30,7 +30,7 @@ def count_words(
     finder = word_finder(plan.settings.pattern)
     eos_text = doubts.likely_separator(plan.settings, EOS)
     job = texts.whole_job(plan, plan.settings, threads, eos_text)
-    host = Host(plan.sources, plan.recipe, transform)
+    host = Host(plan.sources, plan.recipe, transform, plan.benchmarks)
     reporter.begin("counting", plan.bytes_of(range(len(plan))))
     with bad_records.placed_in(plan.sources):
         counts, accounts = host.run(

@@ -1,5 +1,6 @@
 """The warnings of a pack or a training whose result is sound, but may not be what was meant."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -84,6 +85,7 @@ def warn_of_surprises(outcome: Outcome, recipe: _native.Recipe) -> None:
         *_of_left_out_fields(recipe, receipts),
         *_of_empty_columns(account.settings, receipts),
         *_of_short_splits(account.settings, outcome.kept),
+        *_of_contaminated_holdouts(account, receipts),
         *_of_unreached_sources(account),
         *_of_signs(account, receipts),
         *_of_separators(outcome),
@@ -163,6 +165,24 @@ def _of_short_splits(settings: PackSettings, kept: Mapping[str, Kept]) -> Iterat
             yield f"the sources ran out: {name} has {has} asked for"
         elif not split.documents:
             yield f"the split {name} is empty"
+
+
+def _of_contaminated_holdouts(account: Account, receipts: Sequence[Receipt]) -> Iterator[str]:
+    """Such a holdout is probably the benchmark in another form, which does not exempt it."""
+    read: Counter[int] = Counter()
+    dropped: Counter[int] = Counter()
+    for receipt in receipts if account.settings.decontaminate else ():
+        holdout = account.sources[receipt.inputs[0].source].holdout
+        if holdout is not None:
+            read[holdout] += receipt.read
+            dropped[holdout] += receipt.dropped.get("contaminated", 0)
+    for holdout, count in dropped.items():
+        if count * 2 > read[holdout]:
+            yield (
+                f"{count:,} of the {plural(read[holdout], 'document')} for "
+                f"{','.join(account.settings.holdout[holdout])} were dropped as contaminated. If "
+                "they are a benchmark's own, give --holdout and --decontaminate the same source"
+            )
 
 
 def _of_unreached_sources(account: Account) -> Iterator[str]:

@@ -12,6 +12,7 @@ from tokbale import _native
 from tokbale.errors import DataError
 from tokbale.packing.job import Extent, Job, Recount, Segment
 from tokbale.sources.base import Source
+from tokbale.sources.benchmarks import Benchmarks
 from tokbale.sources.opening import Opener
 from tokbale.sources.opening import Tick as Tick
 
@@ -21,16 +22,18 @@ Transform = Callable[[str], str | None]
 
 
 class Host(Opener):
-    """One run's sources and `transform`. The extension's threads call its methods."""
+    """One run's sources, `transform` and benchmarks. The extension's threads call its methods."""
 
     def __init__(
         self,
         sources: Sequence[Source] | Mapping[int, Source],
         recipe: _native.Recipe,
         transform: Transform | None = None,
+        benchmarks: Benchmarks | None = None,
     ) -> None:
         super().__init__(sources, recipe.fields, recipe.block_bytes, recipe.nested_fields)
         self._recipe, self._transform = recipe, transform
+        self._benchmarks = benchmarks.native if benchmarks else None
         # It is told each receipt's name once that is written, and the pack waits for it.
         self.take_part: Callable[[str], None] = lambda receipt: None
 
@@ -42,7 +45,7 @@ class Host(Opener):
         tick: Tick | None = None,
     ) -> T:
         """Without an encoding, documents stay text."""
-        pipeline = _native.Pipeline(job, self, encoding, self._supervisor.control)
+        pipeline = _native.Pipeline(job, self, encoding, self.control, self._benchmarks)
         return self.supervised(partial(action, pipeline), tick)
 
     def progress(self) -> tuple[int, int]:

@@ -2,21 +2,33 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from tokbale.errors import ArgumentError
 from tokbale.format.settings import PackSettings
 from tokbale.packing.plan import Plan
 from tokbale.sources.base import Pipe, Source
+from tokbale.sources.benchmarks import load_benchmarks
 from tokbale.sources.finding import Finder
+from tokbale.support.terminal import Reporter
 
 
 def plan_for(
     finder: Finder,
     main: object,
     held_out: Mapping[str, object] | None,
+    decontaminate: object,
     settings: PackSettings,
+    reporter: Reporter,
     executor: str = "local",
 ) -> Plan:
-    return Plan(sources_for(finder, main, held_out, settings, executor), settings)
+    sources = sources_for(finder, main, held_out, settings, executor)
+    if not settings.decontaminate:
+        return Plan(sources, settings)
+    benchmarks = load_benchmarks(
+        decontaminate, settings.ngram, reporter, corpus=sources, hub_commits=finder.commits
+    )
+    return Plan(sources, replace(settings, decontaminate=benchmarks.digests), benchmarks=benchmarks)
 
 
 def sources_for(

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from tokbale.data.bale import Bale, bale_of
 from tokbale.errors import ArgumentError, warn
 from tokbale.format import columns, identities
-from tokbale.format.manifest import Manifest
+from tokbale.format.manifest import BenchmarkEntry, Manifest
+from tokbale.format.settings import NGRAM
 from tokbale.format.values import ListedFile, ListedShard
 from tokbale.packing import upgrading
 from tokbale.packing.fresh import FreshBale
@@ -19,7 +20,7 @@ from tokbale.packing.writer import Account, BaleWriter, Draft, Tokenization
 from tokbale.storage.output import output_at
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support.files import StrPath
-from tokbale.support.terminal import Reporter
+from tokbale.support.terminal import Reporter, some
 from tokbale.tokenizer.comparing import Compared, difference
 
 
@@ -37,6 +38,7 @@ def merge(
     for number, part in enumerate(parts):
         fresh.check_apart_from(part)
         _check_agrees(part, parts[:number])
+    _warn_of_unshared_benchmarks(parts)
     merged = fresh.make(
         "merged into", _Merger(parts, fresh).stage, lambda old: old.made_by == "merge"
     )
@@ -159,7 +161,7 @@ class _Merger:
         return (manifest.listed_shard(shard, shard.files) for shard in manifest.shards)
 
     def _account(self) -> Account:
-        """It has the first bale's settings, with the holdouts of all."""
+        """It has the first bale's settings, with the holdouts of any and the benchmarks of all."""
         holdouts: list[list[str]] = []
         accounts = []
         for part in self._parts:
@@ -174,7 +176,33 @@ class _Merger:
             ]
             accounts.append(account._replace(sources=sources))
         whole = reduce(Account.followed_by, accounts)
-        return whole._replace(settings=replace(whole.settings, holdout=holdouts))
+        shared = _shared_benchmarks(self._parts)
+        settings = replace(
+            whole.settings,
+            holdout=holdouts,
+            decontaminate=[entry.digest for entry in shared],
+            ngram=whole.settings.ngram if shared else NGRAM,
+        )
+        return whole._replace(settings=settings, benchmarks=shared)
+
+
+def _shared_benchmarks(parts: Sequence[StoredBale]) -> list[BenchmarkEntry]:
+    """Those against which all were checked, and by one rule."""
+    settings = [part.manifest.settings for part in parts]
+    if len({each.ngram for each in settings}) > 1:
+        return []
+    entries = parts[0].manifest.benchmarks or ()
+    return [it for it in entries if all(it.digest in each.decontaminate for each in settings)]
+
+
+def _warn_of_unshared_benchmarks(parts: Sequence[StoredBale]) -> None:
+    shared = {entry.digest for entry in _shared_benchmarks(parts)}
+    names = {it.digest: it.name for part in parts for it in part.manifest.benchmarks or ()}
+    if unshared := [name for digest, name in names.items() if digest not in shared]:
+        warn(
+            f"not all of the bales were checked against {some(unshared)} with the same --ngram, "
+            "so the merged one may be contaminated. Check it with `tokbale search --from`"
+        )
 
 
 def _is_made_as(manifest: Manifest, first: Manifest) -> bool:

@@ -13,6 +13,7 @@ from tokbale.errors import ArgumentError, warn
 from tokbale.format import names
 from tokbale.format.settings import (
     GPT2_PATTERN,
+    NGRAM,
     READING,
     RUNNING,
     SELECTION,
@@ -145,6 +146,8 @@ def checked_settings(keywords: Mapping[str, object]) -> PackSettings:
         settings = replace(settings, dedup=True)
     elif settings.similarity != SIMILARITY:
         raise ArgumentError("--similarity is for --near-dedup")
+    if settings.ngram != NGRAM and not settings.decontaminate:
+        raise ArgumentError("--ngram is for --decontaminate")
     _check_split_names(settings)
     _check_training(settings)
     _check_fine_tuning(settings)

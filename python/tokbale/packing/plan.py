@@ -11,6 +11,7 @@ from tokbale.format.settings import PackSettings
 from tokbale.format.values import ListedFile
 from tokbale.packing.job import Kept, Resume, Segment, Unit
 from tokbale.sources.base import LocalFile, Source
+from tokbale.sources.benchmarks import Benchmarks
 
 _LEAST_UNIT_BYTES = 64 << 20
 _MOST_UNIT_BYTES = 4 << 30
@@ -82,11 +83,12 @@ class Plan:
         settings: PackSettings,
         before: Before = _NOTHING,
         first_new: int = 0,
+        benchmarks: Benchmarks | None = None,
     ) -> None:
         """An append starts from what came `before`. The sources up to `first_new` are the bale's
         own, and are read again only for their keys.
         """
-        self.sources, self.settings = sources, settings
+        self.sources, self.settings, self.benchmarks = sources, settings, benchmarks
         self.before, self.first_new = before, first_new
         self.recipe = _native.Recipe(settings)
         total = sum(source.size or 0 for source in sources)
@@ -95,7 +97,10 @@ class Plan:
 
     def cut_again(self) -> "Plan":
         """As the sources are now."""
-        return Plan(self.sources, self.settings, self.before, self.first_new)
+        return self.with_settings(self.settings)
+
+    def with_settings(self, settings: PackSettings) -> "Plan":
+        return Plan(self.sources, settings, self.before, self.first_new, self.benchmarks)
 
     def __len__(self) -> int:
         """The number of units."""

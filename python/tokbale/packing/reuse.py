@@ -264,6 +264,8 @@ def _recipe_difference(old: PackRequest, new: PackRequest) -> str | None:
         return "it was an append to the bale as it was then"
     if old.tokenizer_sha256 != new.tokenizer_sha256:
         return "the tokenizer differs"
+    if old.settings.decontaminate != new.settings.decontaminate:
+        return "the benchmarks of --decontaminate differ"
     was, now = (identities.of_pack(each.settings, each.markers) for each in (old, new))
     return "; ".join(checks.differences(was, now)[:3]) or None
 

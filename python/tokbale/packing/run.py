@@ -207,5 +207,6 @@ class Packer(NamedTuple):
             )
 
     def report(self, closing: list[str], outcome: Outcome) -> None:
-        self.reporter.say([*closing, *summary.of_typed_specials(outcome)])
+        hits = summary.of_benchmarks(self.plan.benchmarks, outcome)
+        self.reporter.say([*closing, *hits, *summary.of_typed_specials(outcome)])
         doubts.warn_of_surprises(outcome, self.plan.recipe)

@@ -1,6 +1,7 @@
 """What a finished pack or training has to say."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from tokbale import _native
 from tokbale.format import columns
@@ -10,7 +11,10 @@ from tokbale.packing import doubts
 from tokbale.packing.doubts import Outcome
 from tokbale.packing.receipts import count_of
 from tokbale.packing.writer import Account
+from tokbale.sources.benchmarks import Benchmarks
 from tokbale.support.terminal import plural, short, table
+
+_PASSAGES_SHOWN, _PASSAGE_CHARACTERS = 3, 120
 
 
 def _counts(account: Account | Manifest) -> str:
@@ -79,6 +83,28 @@ def of_typed_specials(outcome: Outcome) -> list[str]:
         "To make them tokens, say --parse-special"
     )
     return [notice] if count else []
+
+
+def of_benchmarks(benchmarks: Benchmarks | None, outcome: Outcome) -> Iterator[str]:
+    """Each one's hits, and its commonest passages, among which any boilerplate will be."""
+    if benchmarks is None:
+        return
+    documents_by_passage: list[Counter[int]] = [Counter() for _ in benchmarks.entries]
+    for receipt in outcome.receipts:
+        for hit in receipt.hits:
+            documents_by_passage[hit.benchmark][hit.passage] += hit.documents
+    for number, entry in sorted(enumerate(benchmarks.entries), key=lambda each: each[1].name):
+        counts = documents_by_passage[number]
+        short_ones = f" (under {benchmarks.native.least_words} words)" if entry.unchecked else ""
+        yield (
+            f"  benchmark {entry.name}: found in {plural(counts.total(), 'document')}; "
+            f"{plural(entry.texts, 'text')}, {entry.unchecked:,} unchecked{short_ones}"
+        )
+        commonest = sorted(counts, key=lambda passage: (-counts[passage], passage))
+        for passage in commonest[:_PASSAGES_SHOWN]:
+            source, line, words = benchmarks.native.provenance(number, passage)
+            shown = words[:_PASSAGE_CHARACTERS] + "..." * (len(words) > _PASSAGE_CHARACTERS)
+            yield f'    {plural(counts[passage], "document")}: "{shown}" ({source}:{line})'
 
 
 def closing_of_training(outcome: Outcome, vocab_size: int, out: str, seconds: float) -> list[str]:

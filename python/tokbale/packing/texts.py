@@ -42,7 +42,7 @@ def sample(
 ) -> _native.Sample:
     """The train texts that `settings` keep, in order, or as even a sample of them as fits."""
     job = whole_job(plan, settings, threads)
-    host = Host(plan.sources, plan.recipe, transform)
+    host = Host(plan.sources, plan.recipe, transform, plan.benchmarks)
     return host.run(job, None, lambda pipeline: pipeline.sample(most_bytes), tick)
 
 

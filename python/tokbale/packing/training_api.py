@@ -8,7 +8,7 @@ from typing import Any
 from tokbale import _native
 from tokbale.errors import DataError, file_errors
 from tokbale.format.names import TRAIN
-from tokbale.format.settings import GPT2_PATTERN, SIMILARITY, VOCAB_SIZE, Limit
+from tokbale.format.settings import GPT2_PATTERN, NGRAM, SIMILARITY, VOCAB_SIZE, Limit
 from tokbale.packing import counting, doubts, summary
 from tokbale.packing.host import Transform
 from tokbale.packing.inputs import plan_for
@@ -43,6 +43,8 @@ def train_tokenizer(
     transform: Transform | None = None,
     strip: bool = False,
     min_chars: int = 0,
+    decontaminate: Any = None,
+    ngram: int = NGRAM,
     dedup: bool = False,
     near_dedup: bool = False,
     similarity: float = SIMILARITY,
@@ -69,7 +71,7 @@ def train_tokenizer(
         # A folder that is not ours is refused before anything is fetched.
         folder = tokenizer_folder.at(path, options.overwrite)
         finder = Finder(_native.Recipe(settings).fields, reporter.say, path, {})
-        plan = plan_for(finder, sources, holdout, settings)
+        plan = plan_for(finder, sources, holdout, decontaminate, settings, reporter)
         started = time.perf_counter()
         with folder.staged() as new:
             try:
@@ -83,6 +85,7 @@ def train_tokenizer(
             engine = engine_for(content, settings)
             tokenizer_folder.write(new, stored.plain_files(engine))
     seconds = time.perf_counter() - started
-    reporter.say(summary.closing_of_training(outcome, engine.vocab_size, str(path), seconds))
+    closing = summary.closing_of_training(outcome, engine.vocab_size, str(path), seconds)
+    reporter.say([*closing, *summary.of_benchmarks(plan.benchmarks, outcome)])
     doubts.warn_of_surprises(outcome, plan.recipe)
     return location

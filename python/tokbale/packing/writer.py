@@ -13,6 +13,7 @@ from tokbale import _native
 from tokbale.format import codec, manifest, names
 from tokbale.format.fingerprint import fingerprint
 from tokbale.format.manifest import (
+    BenchmarkEntry,
     FileEntry,
     KeysEntry,
     Manifest,
@@ -55,14 +56,17 @@ class Account(NamedTuple):
     # None if some documents came as ids.
     text_bytes: int | None
     dropped_reasoning: int = 0
+    benchmarks: Sequence[BenchmarkEntry] = ()
 
     @classmethod
     def of(cls, bale: Manifest) -> Account:
         counts = bale.read, bale.dropped, bale.skipped, bale.text_bytes
-        return cls(bale.settings, bale.sources, *counts, bale.dropped_reasoning or 0)
+        return cls(
+            bale.settings, bale.sources, *counts, bale.dropped_reasoning or 0, bale.benchmarks or ()
+        )
 
     def followed_by(self, other: Account) -> Account:
-        """It keeps these settings."""
+        """It keeps these settings and benchmarks."""
         return Account(
             settings=self.settings,
             sources=[*self.sources, *other.sources],
@@ -71,6 +75,7 @@ class Account(NamedTuple):
             skipped=[*self.skipped, *other.skipped][: _native.SKIPPED_EXAMPLES],
             text_bytes=_sum_if_known(self.text_bytes, other.text_bytes),
             dropped_reasoning=self.dropped_reasoning + other.dropped_reasoning,
+            benchmarks=self.benchmarks,
         )
 
 
@@ -180,6 +185,7 @@ class BaleWriter:
             pad=ids.pad,
             tokenizer=self._tokenization.entry,
             settings=settings,
+            benchmarks=list(account.benchmarks) or UNSET,
             columns=settings.keep or UNSET,
             read=account.read,
             dropped=dict(sorted(account.dropped.items())),

@@ -16,7 +16,7 @@ from tokbale.sources.finding import Finder
 from tokbale.sources.objects import DatasetRows, Items
 from tokbale.sources.opening import Opener
 from tokbale.support.checks import encodable
-from tokbale.support.redaction import redacted
+from tokbale.support.redaction import redacted_url
 from tokbale.support.terminal import Reporter, plural
 
 _BATCH_BYTES = 1 << 20
@@ -100,7 +100,8 @@ def load_benchmarks(
 def _name_of(given: Any, sources: Sequence[Source]) -> str:
     if not isinstance(given, str | os.PathLike) or sources[0].is_one_shot:
         return sources[0].name
-    return encodable(redacted(os.fsdecode(given)))
+    name = encodable(os.fsdecode(given))
+    return redacted_url(name) if "://" in name else name
 
 
 def _read(sources: Sequence[Source], reporter: Reporter) -> _native.BenchmarkTexts:

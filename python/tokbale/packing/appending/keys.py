@@ -15,6 +15,7 @@ from tokbale.packing.job import Kept, Progress
 from tokbale.packing.plan import Before, Plan, StoredKeys
 from tokbale.packing.receipts import Receipt
 from tokbale.sources.base import Source
+from tokbale.sources.benchmarks import Benchmarks
 from tokbale.sources.finding import Finder
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.storage.writable import WritableFolder
@@ -38,13 +39,14 @@ def plan_after(
     settings: PackSettings,
     own: Sequence[Source],
     new: Sequence[Source],
+    benchmarks: Benchmarks | None,
 ) -> Plan:
     """`own` are the bale's sources that are to be read again."""
     keys = [StoredKeys(manifest.listed_file(it.name), it.holdout) for it in manifest.keys or ()]
     # A damaged file would let repeats through, or drop sound documents.
     folder.check_for_work([it.file for it in keys], _native.Control())
     kept = _kept(manifest, settings, without=_remade_splits(manifest))
-    return Plan([*own, *new], settings, Before(kept, tuple(keys)), first_new=len(own))
+    return Plan([*own, *new], settings, Before(kept, tuple(keys)), len(own), benchmarks)
 
 
 def _kept(manifest: Manifest, settings: PackSettings, without: Sequence[str]) -> tuple[Kept, ...]:

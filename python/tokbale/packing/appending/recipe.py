@@ -1,17 +1,20 @@
 """An append packs as its bale was packed. Whatever else it is given must agree with that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import asdict, replace
 
 from tokbale import _native
-from tokbale.errors import FolderError, TokenizerError
+from tokbale.errors import Error, FolderError, TokenizerError
 from tokbale.format.settings import GPT2_PATTERN, PackSettings
 from tokbale.packing import rereading
+from tokbale.sources.base import Source
+from tokbale.sources.benchmarks import Benchmarks, load_benchmarks
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import checks
 from tokbale.support.options import options_of
+from tokbale.support.terminal import Reporter, some
 from tokbale.tokenizer import chat_template, stored
 from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.comparing import Compared, difference
@@ -53,7 +56,7 @@ def settings_for(bale: StoredBale, given: Given) -> PackSettings:
     # These are about this run's input alone.
     cache_key, on_error = now.pop("cache_key", None), now.pop("on_error", None)
     # These are known by their content.
-    for name in ("chat_template", "holdout"):
+    for name in ("chat_template", "holdout", "decontaminate"):
         now.pop(name, None)
     _check_agrees(bale, {"transform": False, **now}, given)
     return replace(
@@ -95,6 +98,58 @@ def holdout_numbers(bale: StoredBale, given: Given) -> list[int]:
                 "to be kept out of the documents that are there already",
             )
     return [known.index(splits) for splits in named]
+
+
+def names_benchmarks(given: Given) -> bool:
+    option = options_of(PackSettings)["decontaminate"]
+    return bool(option.check("decontaminate", given.get("decontaminate")))
+
+
+def benchmarks_for(
+    bale: StoredBale,
+    given: Given,
+    corpus: Sequence[Source],
+    reporter: Reporter,
+    hub_commits: dict[str, str],
+) -> Benchmarks | None:
+    """The bale's own: as they are given again, or else by the names that it has for them."""
+    settings = bale.manifest.settings
+    names = {entry.digest: entry.name for entry in bale.manifest.benchmarks or ()}
+    advice = "Give all of its benchmarks with --decontaminate, wherever they are now"
+
+    def load(sources: Any) -> Benchmarks:
+        return load_benchmarks(
+            sources, settings.ngram, reporter, corpus=corpus, hub_commits=hub_commits
+        )
+
+    if names_benchmarks(given):
+        benchmarks = load(given["decontaminate"])
+    elif not settings.decontaminate:
+        return None
+    else:
+        try:
+            benchmarks = load(list(names.values()))
+        except Error as error:
+            problem = f"new documents must be checked against its benchmarks ({error})"
+            raise refusal(bale, f"{problem}. {advice}") from None
+    new = [it.name for it in benchmarks.entries if it.digest not in settings.decontaminate]
+    if changed := [name for name in new if name in names.values()]:
+        raise refusal(
+            bale,
+            f"its benchmark {some(changed)} has changed. Give it as it was with --decontaminate, "
+            "or pack it all again with --overwrite",
+        )
+    if new:
+        raise refusal(
+            bale,
+            f"{some(new)} is a new benchmark, against which the documents that are there already "
+            "were not checked. Pack it all again with --overwrite",
+        )
+    if lacking := [
+        names.get(it, it) for it in settings.decontaminate if it not in benchmarks.digests
+    ]:
+        raise refusal(bale, f"it was also checked against {some(lacking)}. {advice}")
+    return benchmarks
 
 
 def given_engine(bale: StoredBale, given: Given) -> Engine | None:

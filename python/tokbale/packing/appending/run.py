@@ -26,6 +26,7 @@ from tokbale.packing.run import Packer
 from tokbale.packing.work import Work
 from tokbale.packing.writer import Account, BaleWriter, Draft, Tokenization
 from tokbale.sources.base import Source
+from tokbale.sources.benchmarks import Benchmarks
 from tokbale.sources.finding import Finder
 from tokbale.storage.output import output_at
 from tokbale.storage.stored_bale import StoredBale
@@ -91,7 +92,14 @@ class _Appender(NamedTuple):
                 work = Work(self.folder, self.reporter)
                 if not work.has_results():
                     work.discard()
+        if recipe.names_benchmarks(self.given):
+            # "Up to date" must not be said of a benchmark that the bale was never checked against.
+            self._benchmarks(request, ())
         return self._up_to_date(request.bale)
+
+    def _benchmarks(self, request: _Request, corpus: Sequence[Source]) -> Benchmarks | None:
+        commits = request.finder.commits
+        return recipe.benchmarks_for(request.bale, self.given, corpus, self.reporter, commits)
 
     def _up_to_date(self, bale: StoredBale) -> StoredBale:
         self.reporter.say(f"{self.folder.path} is up to date")
@@ -142,9 +150,10 @@ class _Appender(NamedTuple):
             self.reporter.say(
                 f"reading {plural(len(own), 'source')} again, for keys that the bale lacks"
             )
+        benchmarks = self._benchmarks(request, [*own.values(), *request.new])
         packer = Packer(
             plan=keys.plan_after(
-                self.folder, manifest, request.settings, list(own.values()), request.new
+                self.folder, manifest, request.settings, list(own.values()), request.new, benchmarks
             ),
             folder=self.folder,
             work=Work(self.folder, self.reporter),
