@@ -82,6 +82,9 @@ def _overview(folder: str, manifest: Manifest, where: Sequence[str]) -> str:
         lines.append(("" if number else "sources", _source(source, manifest.settings.holdout)))
     if len(sources) > _SOURCES_SHOWN:
         lines.append(("", f"and {len(sources) - _SOURCES_SHOWN:,} more; --json lists all"))
+    for number, entry in enumerate(manifest.benchmarks or ()):
+        counts = f"{plural(entry.texts, 'text')}, {entry.unchecked:,} unchecked"
+        lines.append(("" if number else "benchmarks", f"{entry.name} ({counts})"))
     if manifest.made_by:
         lines.append(("made by", f"tokbale {manifest.made_by}"))
     if manifest.text_bytes is not None:

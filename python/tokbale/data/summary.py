@@ -33,6 +33,8 @@ def described(manifest: Manifest, stores: Mapping[str, DocumentStore]) -> dict[s
     splits = {name: {"documents": len(it), "tokens": it.tokens} for name, it in stores.items()}
     if manifest.made_by:
         info["made_by"] = manifest.made_by
+    if manifest.benchmarks:
+        info["benchmarks"] = msgspec.to_builtins(manifest.benchmarks)
     if manifest.dropped_reasoning:
         info["dropped_reasoning"] = manifest.dropped_reasoning
     if manifest.is_masked:

@@ -9,7 +9,7 @@ MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 CHAT_TEMPLATE = "chat_template.jinja"
-TOKENIZER_FILES = (TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE)
+TOKENIZER_FILES: tuple[str, ...] = (TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE)
 # It marks a folder that `train-tokenizer` wrote, and holds the BLAKE3 hash of each other file.
 TOKENIZER_RECORD = ".tokbale-tokenizer"
 
