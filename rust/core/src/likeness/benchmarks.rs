@@ -337,7 +337,10 @@ mod tests {
             let index = Benchmarks::from_bytes(&built.to_bytes().unwrap()).unwrap();
             let mut hits = 0;
             for number in 0..600 {
-                let (document, holdout) = (text(50), [None, Some(1)][number % 2]);
+                let own = &all[number % 3][number % 11];
+                let planted = own.iter().skip(number % 7).take(ngram + 1 - number % 5 / 2);
+                let document = [text(20), planted.copied().collect(), text(20)].concat();
+                let holdout = [None, Some(1)][number % 2];
                 let mut words = WordHashes::default();
                 words.extend(&document.join(" "));
                 let found = index.find(words.hashes(), holdout).into_iter().map(|hit| {
@@ -350,7 +353,7 @@ mod tests {
                 assert_eq!(Vec::from_iter(found), expected, "{ngram}: {document:?}");
                 hits += expected.len();
             }
-            assert!((50..1500).contains(&hits), "{ngram}: {hits}");
+            assert!(hits > 100, "{ngram}: {hits}");
         }
     }
 }
