@@ -30,7 +30,7 @@ from support import (
     write,
     write_jsonl,
 )
-from tokbale import ArgumentError, DataError, FolderError, Texts, TokbaleWarning
+from tokbale import ArgumentError, DataError, FolderError, Texts, TokbaleWarning, _native
 from tokbale.sources.benchmarks import load_benchmarks
 from urls import memory_with
 
@@ -422,6 +422,12 @@ def test_a_merged_bale_claims_only_the_benchmarks_of_all():
             manifest = manifest_of(tokbale.merge([one, unlike], "none", overwrite=True, quiet=True))
         assert "benchmarks" not in manifest
         assert "decontaminate" not in manifest["settings"]
+
+
+def test_the_digest_is_the_one_that_the_format_specifies():
+    texts = real_texts(2000)
+    spelt = b"".join(len(text.encode()).to_bytes(8, "little") + text.encode() for text in texts)
+    assert load_benchmarks(Texts(["\n", *texts])).digests == [_native.blake3(spelt)]
 
 
 def test_the_index_pickles_in_less_than_its_texts():

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// BLAKE3 is several times as fast on long pieces.
+const HASHED_AT_ONCE: usize = 1 << 18;
+
 #[derive(Clone, Deserialize, Serialize)]
 pub struct BenchmarkText {
     /// Its index among the benchmark's sources.
@@ -35,10 +38,15 @@ impl BenchmarkTexts {
 }
 
 fn digest_of(texts: &[BenchmarkText]) -> String {
-    let mut hasher = blake3::Hasher::new();
+    let (mut hasher, mut pending) = (blake3::Hasher::new(), Vec::new());
     for BenchmarkText { text, .. } in texts {
-        hasher.update(&(text.len() as u64).to_le_bytes());
-        hasher.update(text.as_bytes());
+        pending.extend((text.len() as u64).to_le_bytes());
+        if pending.len() + text.len() < HASHED_AT_ONCE {
+            pending.extend(text.as_bytes());
+        } else {
+            hasher.update(&pending).update(text.as_bytes());
+            pending.clear();
+        }
     }
-    hasher.finalize().to_string()
+    hasher.update(&pending).finalize().to_string()
 }

@@ -146,15 +146,15 @@ impl<'a> Record<'a> {
     }
 
     /// Visits every text that it has, if it was read with `Reading::of_all_texts`.
-    pub fn for_each_text(&self, visit: &mut VisitText) -> Result<(), String> {
+    pub fn for_each_text(&self, scratch: &mut Buffer, visit: &mut VisitText) -> Result<(), String> {
         if let Some(json) = self.json {
-            return json_texts::for_each(json, visit);
+            return json_texts::for_each(json, scratch, visit);
         }
         for cell in self.cells {
             let bytes = &self.data[cell.range.clone()];
             match cell.kind {
                 Kind::Text => visit(bytes)?,
-                Kind::List | Kind::Object => json_texts::for_each(bytes, visit)?,
+                Kind::List | Kind::Object => json_texts::for_each(bytes, scratch, visit)?,
                 _ => {}
             }
         }

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::field::checked_text;
+use crate::base::buffer::Buffer;
 use crate::base::control::Control;
 use crate::base::memory;
 use crate::likeness::{BenchmarkText, BenchmarkTexts};
@@ -18,6 +19,7 @@ pub fn read_benchmark(
     let reading = Reading::of_all_texts()?;
     let (mut benchmark, mut formats) = (BenchmarkTexts::default(), Vec::new());
     let (mut block, mut scratch) = (Block::default(), ParseScratch::default());
+    let mut unescaped = Buffer::default();
     for (source, segment) in segments.iter().enumerate() {
         benchmark.sources.push(segment.name.clone());
         let mut reader = Reader::open(segment, &reading, opener, control)?;
@@ -29,7 +31,9 @@ pub fn read_benchmark(
             let places = block.for_each(&reading, &mut scratch, &mut |place, record| {
                 let line = lines + place + 1;
                 let record = record.map_err(|fault| fault.cause);
-                match record.and_then(|record| texts_of(&record, is_table, &reading)) {
+                match record
+                    .and_then(|record| texts_of(&record, is_table, &reading, &mut unescaped))
+                {
                     Ok(texts) => {
                         memory::reserve(&mut benchmark.texts, texts.len());
                         let placed = |text| BenchmarkText { source, line, text };
@@ -62,9 +66,14 @@ pub fn read_benchmark(
 }
 
 /// Those that are not blank.
-fn texts_of(record: &Record, is_table: bool, reading: &Reading) -> Result<Vec<String>, String> {
+fn texts_of(
+    record: &Record,
+    is_table: bool,
+    reading: &Reading,
+    scratch: &mut Buffer,
+) -> Result<Vec<String>, String> {
     let mut texts = Vec::new();
-    record.for_each_text(&mut |bytes| {
+    record.for_each_text(scratch, &mut |bytes| {
         match checked_text(bytes, reading) {
             Ok(text) if text.trim().is_empty() => {}
             Ok(text) => {
