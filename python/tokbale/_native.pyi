@@ -13,7 +13,7 @@ from tokbale.packing.importing.pieces import TokenFile
 from tokbale.packing.job import DropLog, Job, KeyFile, KeyRun, Progress, Segment
 from tokbale.sources.arrow_columns import Tree
 from tokbale.sources.base import Source
-from tokbale.sources.opening import Opener
+from tokbale.sources.opening import SourceOpener
 
 _Bytes: TypeAlias = NDArray[np.uint8]
 _Ints: TypeAlias = NDArray[np.int64]
@@ -118,7 +118,7 @@ class BenchmarkTexts:
     """Every text in the records of some sources."""
 
     def __new__(
-        cls, sources: Sequence[Source], opener: Opener, control: Control
+        cls, sources: Sequence[Source], opener: SourceOpener, control: Control
     ) -> BenchmarkTexts: ...
     def __len__(self) -> int: ...
     @property

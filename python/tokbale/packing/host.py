@@ -13,7 +13,7 @@ from tokbale.errors import DataError
 from tokbale.packing.job import Extent, Job, Recount, Segment
 from tokbale.sources.base import Source
 from tokbale.sources.benchmarks import Benchmarks
-from tokbale.sources.opening import Opener
+from tokbale.sources.opening import SourceOpener
 from tokbale.sources.opening import Tick as Tick
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ Outcome = TypeVar("Outcome")
 Transform = Callable[[str], str | None]
 
 
-class Host(Opener):
+class Host(SourceOpener):
     """One run's sources, `transform` and benchmarks. The extension's threads call its methods."""
 
     def __init__(

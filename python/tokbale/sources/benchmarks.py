@@ -14,7 +14,7 @@ from tokbale.format.settings import NGRAM, checked_ngram
 from tokbale.sources.base import ALL_TEXTS, Pipe, Source
 from tokbale.sources.finding import Finder
 from tokbale.sources.objects import DatasetRows, Items
-from tokbale.sources.opening import Opener
+from tokbale.sources.opening import SourceOpener
 from tokbale.support.checks import encodable
 from tokbale.support.redaction import redacted_url
 from tokbale.support.terminal import Reporter, plural
@@ -82,7 +82,7 @@ def load_benchmarks(
     # The order in which they are given then changes nothing.
     digests = sorted(by_digest)
     parts = [(by_digest[digest].texts, sorted(holdouts[digest])) for digest in digests]
-    opener = Opener((), ALL_TEXTS, _BATCH_BYTES)
+    opener = SourceOpener((), ALL_TEXTS, _BATCH_BYTES)
     native = opener.supervised(lambda: _native.Benchmarks(parts, ngram, opener.control))
     entries = []
     for digest, checked in zip(digests, native.checked_counts(), strict=True):
@@ -105,7 +105,7 @@ def _name_of(given: Any, sources: Sequence[Source]) -> str:
 
 
 def _read(sources: Sequence[Source], reporter: Reporter) -> _native.BenchmarkTexts:
-    opener = Opener(sources, ALL_TEXTS, _BATCH_BYTES)
+    opener = SourceOpener(sources, ALL_TEXTS, _BATCH_BYTES)
     sizes = [source.size for source in sources]
     reporter.begin("reading a benchmark", None if None in sizes else sum(filter(None, sizes)))
     try:

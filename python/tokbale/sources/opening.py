@@ -14,7 +14,7 @@ T = TypeVar("T")
 Tick = Callable[[int, int], None]
 
 
-class Opener:
+class SourceOpener:
     """One run's sources. The extension's threads call its methods."""
 
     def __init__(
