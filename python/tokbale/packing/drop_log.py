@@ -117,6 +117,7 @@ def write(
         for entry in manifest.keys or ()
     ]
     files = [*drops, *keys] if drops else []
+    benchmarks = plan.benchmarks.native if plan.benchmarks else None
 
     def fetch_and_write() -> None:
         with work.fetched([file for file, _, _ in files], supervisor.control) as names:
@@ -128,7 +129,7 @@ def write(
                 memory=memory or _native.default_memory() or _USUAL_MEMORY,
             )
             _native.write_drop_log(
-                path.resolve(), work.path, log, plan.recipe, None, supervisor.control
+                path.resolve(), work.path, log, plan.recipe, benchmarks, supervisor.control
             )
 
     lines = sum(sum(receipt.dropped.values()) for receipt in receipts)

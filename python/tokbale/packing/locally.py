@@ -34,7 +34,7 @@ def _read(
     tick: Tick,
 ) -> T:
     plan = assignment.plan
-    host = Host(plan.sources, plan.recipe, assignment.transform)
+    host = Host(plan.sources, plan.recipe, assignment.transform, plan.benchmarks)
 
     def act(pipeline: _native.Pipeline) -> T:
         with parts_kept(host, assignment.work):

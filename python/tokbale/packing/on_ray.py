@@ -27,6 +27,7 @@ from tokbale.packing.job import Job, Progress, Unit
 from tokbale.packing.ray_settings import DriverSettings
 from tokbale.packing.receipts import Receipts
 from tokbale.sources.base import LocalFile, Source
+from tokbale.sources.benchmarks import Benchmarks
 from tokbale.storage.work_folder import Opener
 from tokbale.support.files import Url
 from tokbale.support.terminal import Reporter
@@ -57,6 +58,7 @@ class _Encoder(NamedTuple):
     template: ChatTemplate | None
     ids: IdFormat
     transform: Transform | None
+    benchmarks: Benchmarks | None
 
 
 @lru_cache(maxsize=1)
@@ -102,7 +104,7 @@ def _read_unit(unit: Unit, pickled_sources: bytes, encoder_ref: Any, site: Site)
     encoder: _Encoder = ray.get(encoder_ref)
     settings, work = site.job.settings, site.work
     recipe = _native.Recipe(settings)
-    host = Host(sources, recipe, encoder.transform)
+    host = Host(sources, recipe, encoder.transform, encoder.benchmarks)
 
     def act(pipeline: _native.Pipeline) -> None:
         with parts_kept(host, work):
@@ -194,7 +196,15 @@ class RayRun(Crew):
         self._settings = settings and ray.put(settings)
         self._shared = ray.put(_shared_by_tasks(assignment, threads))
         tokenizer, template = assignment.engine.file.content, assignment.template
-        self._encoder = ray.put(_Encoder(tokenizer, template, assignment.ids, assignment.transform))
+        self._encoder = ray.put(
+            _Encoder(
+                tokenizer,
+                template,
+                assignment.ids,
+                assignment.transform,
+                assignment.plan.benchmarks,
+            )
+        )
         self._running: set[Handle] = set()
 
     @property
