@@ -314,6 +314,23 @@ def test_any_turn_of_a_conversation_counts():
     assert bale.info()["dropped"] == {"contaminated": 2}
 
 
+@pytest.mark.parametrize(
+    ("form", "places"),
+    [
+        ("glob", [("benchmark.jsonl", 1), ("benchmark.jsonl", 1)]),
+        ("strings", [("b.json", 1), ("b.json", 3)]),
+        ("folder", [("b/test.jsonl", 1), ("b/train.jsonl", 2)]),
+    ],
+)
+def test_the_drop_log_names_the_benchmarks_record(form, places):
+    pack("corpus.jsonl", decontaminate=FORMS[form](), drop_log="log.jsonl")
+    lines = map(json.loads, Path("log.jsonl").read_text().splitlines())
+    assert [tuple(line["match"].values()) for line in lines] == [
+        (*places[0], words("question", start=4)),
+        (*places[1], CHOICE),
+    ]
+
+
 def test_a_tokenizer_is_not_trained_on_what_is_dropped():
     clean = write_jsonl("clean.jsonl", real_texts(50))
     sources = [clean, write_jsonl("leaks.jsonl", LEAKS * 200)]

@@ -100,6 +100,15 @@ def test_so_are_those_of_near_dedup_in_many_ranges_and_its_log(options, monkeypa
     assert "near_duplicate" in {line["reason"] for line in logged("ray.jsonl")}
 
 
+def test_so_are_those_of_a_decontaminated_pack():
+    options = {"decontaminate": "held.jsonl", "holdout": {"test": "held.jsonl"}}
+    on_cluster, local = both(**options)
+    assert on_cluster == local
+    bale = pack(SOURCES, **options)
+    assert bale.info()["dropped"]["contaminated"] > 400
+    assert len(bale["test"]) == 400
+
+
 def test_so_are_those_of_an_append_with_columns():
     write_jsonl("new.jsonl", ({"text": text, "n": len(text)} for text in numbered(900, 2000)))
     options = {**ORDERED, "max_tokens": None, "keep": "n", "unit_bytes": 40_000}

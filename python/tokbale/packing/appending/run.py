@@ -233,7 +233,8 @@ class _Appender(NamedTuple):
         assembly.add_shards(added, writer, source_offset=len(old.sources) - plan.first_new)
         new_numbers = range(len(old.sources), len(old.sources) + len(account.sources))
         assembly.add_keys(plan, list(receipts), writer, [*own_numbers, *new_numbers])
-        whole = Account.of(old).followed_by(account)
+        # The next append then looks for the benchmarks where this one has found them.
+        whole = Account.of(old).followed_by(account)._replace(benchmarks=account.benchmarks)
         if plan.settings.on_error == "skip":
             # That would have packed the old sources alike, so it describes them all.
             whole = whole._replace(settings=replace(whole.settings, on_error="skip"))
