@@ -202,11 +202,12 @@ def test_a_table_may_have_pictures_dictionaries_and_maps():
     columns = {
         "picture": [{"bytes": b"\xff\xd8\xff"}],
         "nothing": [None],
+        "tags": pa.ListArray.from_arrays([0, 0], pa.array(["unused"]).dictionary_encode()),
         "question": pa.array([QUESTION]).dictionary_encode(),
         "choices": pa.array([[("A", CHOICE.encode())]], pa.map_(pa.string(), pa.binary())),
     }
-    parquet.write_table(pa.table(columns), "b.parquet")
-    assert packed_texts("corpus.jsonl", decontaminate="b.parquet") == [CLEAN]
+    feather.write_feather(pa.table(columns), "b.arrow")
+    assert packed_texts("corpus.jsonl", decontaminate="b.arrow") == [CLEAN]
 
 
 def test_plain_text_is_one_text(capsys):

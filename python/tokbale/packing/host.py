@@ -49,7 +49,7 @@ class Host(SourceOpener):
         return self.supervised(partial(action, pipeline), tick)
 
     def progress(self) -> tuple[int, int]:
-        return self._supervisor.control.progress()
+        return self.control.progress()
 
     def extent_of(self, segment: Segment, blocks: int) -> Extent:
         """What `segment` holds now, within its first so many blocks. It is for `on_each`."""
@@ -106,7 +106,7 @@ class Host(SourceOpener):
                 return results, error
             return results, None
 
-        return self._supervisor.on_calling_thread(transform_all)
+        return self.on_calling_thread(transform_all)
 
 
 def transformed(transform: Transform | None, text: str) -> str | None:

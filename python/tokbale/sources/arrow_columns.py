@@ -175,7 +175,7 @@ def _dictionary_column(array: Any) -> Column:
     if valid is not None:
         # A null row's index may be anything.
         indices[~valid] = 0
-    if indices.min() < 0 or indices.max() >= len(array.dictionary):
+    if indices.min(initial=0) < 0 or indices.max(initial=0) >= len(array.dictionary):
         raise pa.ArrowInvalid("an index lies outside its dictionary")
     values = _column(array.dictionary)
     if values.valid is not None:

@@ -44,6 +44,9 @@ class SourceOpener:
                 with suppress(ValueError):
                     self._open.pop().close()
 
+    def on_calling_thread(self, function: Callable[[], T]) -> T:
+        return self._supervisor.on_calling_thread(function)
+
     def _puller(self, source: Source, items: Generator[T, None, None]) -> Callable[[], T | None]:
         def pull() -> T | None:
             item = next(items, None)
@@ -55,7 +58,7 @@ class SourceOpener:
         if source.path:
             return pull
         if source.is_users_code:
-            return partial(self._supervisor.on_calling_thread, pull)
+            return partial(self.on_calling_thread, pull)
         return partial(self._supervisor.abandonably, pull)
 
     def open_stream(self, number: int) -> tuple[Callable[[], bytes | None], bool]:
