@@ -164,6 +164,27 @@ def add_shuffle_window(surface):
         surface[f"tokbale.{name}"] = surface[f"tokbale.{name}"].replace(old, new)
 
 
+def add_near_copies_and_search(surface):
+    switch, with_value = surface["tokbale pack --lines"], surface["tokbale pack --separator"]
+    flags = {
+        "decontaminate": surface["tokbale pack --where"],
+        "ngram": surface["tokbale pack --threads"],
+        "near-dedup": switch,
+        "similarity": with_value,
+    }
+    for command in ("pack", "train-tokenizer"):
+        surface |= {f"tokbale {command} --{flag}": how for flag, how in flags.items()}
+        function = "tokbale." + command.replace("-", "_")
+        surface[function] = surface[function].replace(
+            "dedup=False",
+            "decontaminate=None, ngram=13, dedup=False, near_dedup=False, similarity=0.75",
+        )
+    surface["tokbale pack --memory"] = surface["tokbale pack --drop-log"] = with_value
+    surface["tokbale.pack"] = surface["tokbale.pack"].replace(
+        "append=", "memory=None, drop_log=None, append="
+    )
+
+
 def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additions():
     expected = json.loads((RELEASE / "surface.json").read_bytes())
     with_value, switch = expected["tokbale pack --separator"], expected["tokbale pack --lines"]
@@ -199,6 +220,7 @@ def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additi
     add_steering(expected)
     add_object_storage(expected)
     add_shuffle_window(expected)
+    add_near_copies_and_search(expected)
     assert released.surface() == expected
 
 
