@@ -18,7 +18,7 @@ RUST_LAYERS = [
     {"record"},
     {"select"},
     {"order", "layout", "validate"},
-    {"batch", "subset"},
+    {"batch", "subset", "search"},
     {"pack", "import"},
 ]
 # Named tuples and `sys` have these.

@@ -78,6 +78,13 @@ def parser() -> argparse.ArgumentParser:
         add_flags=_add_show_flags,
     )
     command(
+        "search",
+        "find the documents that hold a text, or a passage of a benchmark",
+        'bale "the quick brown fox"',
+        usage="%(prog)s DIR (TEXT | --from SOURCE)",
+        add_flags=_add_search_flags,
+    )
+    command(
         "export",
         "write a bale for another trainer",
         "bale -o pretrain --format bin --seq-len 2048",
@@ -188,6 +195,12 @@ def _add_show_flags(show: argparse.ArgumentParser) -> None:
     show.add_argument("--seq-len", type=int, metavar="N", help="the length of a row")
     show.add_argument("--layout", choices=LAYOUTS, help="default: stream, or best-fit with a mask")
     show.add_argument("--overflow", choices=OVERFLOWS, help="default: split, or drop with a mask")
+
+
+def _add_search_flags(search: argparse.ArgumentParser) -> None:
+    search.add_argument("text", metavar="TEXT", help="found exactly; after -- if it starts with -")
+    search.add_argument("--split", metavar="NAME", help="default: all")
+    _add_where(search.add_argument)
 
 
 def _add_export_flags(export: argparse.ArgumentParser) -> None:

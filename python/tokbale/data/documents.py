@@ -100,6 +100,15 @@ class Documents:
         start, end = int(self.bos is not None), len(ids) - (self.eos is not None)
         return decode(self._bale("text"), ids[start:end])
 
+    def search(self, text: str) -> NDArray[np.int64]:
+        """The indices, rising, of the documents whose text contains `text`.
+
+        Where the tokenizer would have changed it, as by lower case, that form is found too.
+        """
+        from tokbale.data import searching
+
+        return searching.matches(self._store, searching.phrase(self._bale("search"), text))
+
     def _bale(self, method: str) -> StoredBale:
         if self._store.bale is None:
             raise ArgumentError(

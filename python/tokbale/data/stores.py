@@ -121,8 +121,11 @@ class DocumentStore(ABC):
         return len(earlier), earlier.identity
 
     @abstractmethod
+    def origins(self, indices: Indices) -> list[tuple[str, int]]:
+        """Each document's source, and its line or row there, counted from 1."""
+
     def origin(self, index: int) -> tuple[str, int]:
-        """The document's source, and its line or row there, counted from 1."""
+        return self.origins(np.array([index], np.int64))[0]
 
     @cached_property
     @abstractmethod
@@ -156,11 +159,14 @@ class SplitStore(DocumentStore):
     def documents_hash(self) -> str:
         return documents_hash(self._entry)
 
-    def origin(self, index: int) -> tuple[str, int]:
-        sources = self.bale.manifest.sources
-        source, line = self.native_columns.origin(len(sources), index)
-        shard = self._entry.shards[bisect_right(self._starts, index) - 1]
-        return sources[source].name, line + shard.line_offset
+    def origins(self, indices: Indices) -> list[tuple[str, int]]:
+        sources, shards, numbers = self.bale.manifest.sources, self._entry.shards, indices.tolist()
+        stored = self.native_columns.origins(len(sources), numbers)
+        offsets = (shards[bisect_right(self._starts, each) - 1].line_offset for each in numbers)
+        return [
+            (sources[source].name, line + offset)
+            for (source, line), offset in zip(stored, offsets, strict=True)
+        ]
 
     @cached_property
     def identity(self) -> Identity:
@@ -203,8 +209,8 @@ class ArrayStore(DocumentStore):
     def __reduce__(self) -> tuple[Any, ...]:
         return ArrayStore, (self._tokens, self._offsets, self.ids.bos, self.ids.eos, self.ids.pad)
 
-    def origin(self, index: int) -> tuple[str, int]:
-        return "<arrays>", index + 1
+    def origins(self, indices: Indices) -> list[tuple[str, int]]:
+        return [("<arrays>", index + 1) for index in indices.tolist()]
 
     @cached_property
     def identity(self) -> Identity:

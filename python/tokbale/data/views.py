@@ -42,8 +42,8 @@ class ViewStore(DocumentStore):
     def numbers(self, indices: Indices) -> Indices:
         return self.native.numbers(indices)
 
-    def origin(self, index: int) -> tuple[str, int]:
-        return self._whole.origin(self.number(index))
+    def origins(self, indices: Indices) -> list[tuple[str, int]]:
+        return self._whole.origins(self.numbers(indices))
 
     @cached_property
     def identity(self) -> Identity:

@@ -21,6 +21,10 @@ def control_of_this_thread() -> _native.Control | None:
     return getattr(_supervised, "control", None)
 
 
+def supervise_this_thread(control: _native.Control) -> None:
+    _supervised.control = control
+
+
 class _Call(Generic[T]):
     """A function that one thread runs and another waits for."""
 
@@ -64,7 +68,7 @@ class Supervisor:
 
         def run_and_wake() -> None:
             if claim.acquire(blocking=False):
-                _supervised.control = self.control
+                supervise_this_thread(self.control)
                 call.run()
                 self._requests.put(None)
 

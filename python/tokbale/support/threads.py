@@ -4,8 +4,14 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from tokbale import _native
+from tokbale.support.supervisor import supervise_this_thread
 
 T = TypeVar("T")
+
+
+def usual_count() -> int:
+    """Twice the cores, so that some threads work while others wait for the disk."""
+    return 2 * _native.usable_cores()
 
 
 def run_all(
@@ -14,8 +20,9 @@ def run_all(
     """The tasks' results. The error raised is the first in their order, and cancels `control`."""
     from concurrent.futures import ThreadPoolExecutor
 
-    # Twice the cores, so that some threads work while others wait for the disk.
-    pool = ThreadPoolExecutor(at_once or 2 * _native.usable_cores())
+    pool = ThreadPoolExecutor(
+        at_once or usual_count(), initializer=supervise_this_thread, initargs=(control,)
+    )
     try:
         futures = [pool.submit(task) for task in tasks]
         return [future.result() for future in futures]

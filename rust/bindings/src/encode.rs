@@ -12,7 +12,7 @@ use crate::template::Template;
 use crate::typed::typed;
 
 #[pyclass(frozen)]
-pub struct Vocabulary(encode::Vocabulary);
+pub struct Vocabulary(pub encode::Vocabulary);
 
 #[pymethods]
 impl Vocabulary {

@@ -41,8 +41,8 @@ impl Columns {
         ))
     }
 
-    fn origin(&self, py: Python, count: usize, number: i64) -> PyResult<(usize, u64)> {
-        released(py, || self.0.origin(count, number))
+    fn origins(&self, py: Python, count: usize, numbers: Vec<i64>) -> PyResult<Vec<(usize, u64)>> {
+        released(py, || self.0.gather_origins(count, &numbers))
     }
 
     fn sources<'py>(

@@ -15,6 +15,7 @@ mod order;
 mod pack;
 mod repeats;
 mod rows;
+mod search;
 mod store;
 mod template;
 mod train;
@@ -49,6 +50,8 @@ mod _native {
     #[pymodule_export]
     use super::rows::{Documents, View};
     #[pymodule_export]
+    use super::search::{Phrase, Search, Spellings};
+    #[pymodule_export]
     use super::store::{
         Lock, blake3, block_hashes, check_file, joined_hash, read_sealed, seal_of, sha256,
         unsealed, verify_shard, write_file, write_sealed,
@@ -71,6 +74,7 @@ mod _native {
         (RangeJoin, Repeats, Scattered),
         (Documents, View),
         (Lock, Template),
+        (Phrase, Search, Spellings),
         (WordCounts, WordFinder),
     );
     const _: () = assert!(align_of::<Classes>() <= 2 * size_of::<usize>());

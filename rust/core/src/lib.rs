@@ -17,6 +17,7 @@ pub mod order;
 pub mod pack;
 pub mod read;
 pub mod record;
+pub mod search;
 pub mod select;
 mod split;
 pub mod store;

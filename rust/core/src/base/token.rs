@@ -1,5 +1,7 @@
 //! The two widths in which ids are stored, and the markers around documents.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::base::buffer::Buffer;
@@ -98,6 +100,13 @@ impl Markers {
 
     pub fn count(self) -> u64 {
         self.ids().count() as u64
+    }
+
+    /// The tokens of a sequence without these. One made from arrays may be too short to hold them.
+    #[inline]
+    pub fn between(self, tokens: Range<u64>) -> Range<u64> {
+        let start = tokens.end.min(tokens.start + u64::from(self.bos.is_some()));
+        start..start.max(tokens.end.saturating_sub(self.eos.is_some().into()))
     }
 }
 

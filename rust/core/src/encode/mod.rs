@@ -6,11 +6,13 @@
 mod added;
 mod bpe;
 mod cache;
+mod decoder;
 mod engine;
 mod listing;
 mod model;
 mod normalizing;
 mod spaces;
+mod spellings;
 mod surfaces;
 mod texts;
 mod tokenizer;
@@ -19,6 +21,7 @@ mod vocabulary;
 mod words;
 
 use cache::CacheSize;
+pub use spellings::Spellings;
 pub use surfaces::{SpeltSpecial, Surfaces};
 pub use texts::{EncodedTexts, ScratchPool};
 pub use tokenizer::{EncodeScratch, Passage, Tokenizer};

@@ -13,6 +13,7 @@ use super::stretch::{DocumentView, StoredTokens, Stretch};
 use super::{ListedShard, SharedTable, kind};
 use crate::Result;
 use crate::base::error::check_index;
+use crate::base::memory;
 use crate::base::token::{Dtype, IdFormat, Markers};
 
 /// A chosen document: how many tokens those before it have, and its place among the stretches.
@@ -177,6 +178,19 @@ impl Documents {
     #[inline]
     fn picks(&self) -> Option<&[Pick]> {
         self.picks.as_ref().map(|table| table.words().as_chunks().0)
+    }
+
+    /// The indices in the order in which their documents are stored, or None if that is theirs.
+    pub fn stored_order(&self) -> Option<Vec<u64>> {
+        let places = (0..self.len).map(|index| place_of(self.picks(), index));
+        if self.picks.is_none() || places.clone().is_sorted() {
+            return None;
+        }
+        let mut by_place = Vec::new();
+        memory::reserve(&mut by_place, self.len as usize);
+        by_place.extend(places.zip(0..self.len));
+        by_place.sort_unstable_by_key(|&(place, _)| place);
+        Some(by_place.into_iter().map(|(_, index)| index).collect())
     }
 
     #[inline]

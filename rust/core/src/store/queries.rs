@@ -122,16 +122,9 @@ impl Documents {
     }
 
     fn hash_texts(&self, control: &Control, mut visit: impl FnMut(u64, u128)) -> Result<()> {
-        let bos_tokens = u64::from(self.markers.bos.is_some());
-        let eos_tokens = u64::from(self.markers.eos.is_some());
         self.visit_reading(0..self.len, Some(|it| it.expect_ids()), |document| {
-            // Documents made from arrays may be too short to hold their markers.
-            let start = document.len.min(bos_tokens);
-            let end = start.max(document.len.saturating_sub(eos_tokens));
-            visit(
-                document.index,
-                XxHash3_128::oneshot(&document.part(start..end).ids()?),
-            );
+            let body = document.part(self.markers.between(0..document.len));
+            visit(document.index, XxHash3_128::oneshot(&body.ids()?));
             control.check()
         })
     }

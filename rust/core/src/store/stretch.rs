@@ -183,6 +183,11 @@ impl<'a> DocumentView<'a> {
         self.bytes.mask.is_some()
     }
 
+    #[inline(always)]
+    pub fn is_pair(&self) -> bool {
+        self.bytes.pairs.is_some()
+    }
+
     fn pair(&self) -> Result<Option<u64>> {
         (self.bytes.pairs.map(|pairs| pairs.word(self.in_shard))).transpose()
     }
@@ -207,6 +212,16 @@ impl<'a> DocumentView<'a> {
     pub fn bad_offsets(&self) -> Error {
         let document = self.number;
         self.damaged(kind::OFFSETS, Damage::Offsets { document })
+    }
+
+    pub fn bad_id(&self, position: u64, id: u32, limit: u64) -> Error {
+        let damage = Damage::Id {
+            document: self.number,
+            position,
+            id: id.into(),
+            limit,
+        };
+        self.damaged(kind::TOKENS, damage)
     }
 
     pub fn bad_mask(&self) -> Error {

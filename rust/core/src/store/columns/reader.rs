@@ -225,12 +225,12 @@ impl Columns {
         })
     }
 
-    /// The number of a document's source, and its line as its shard stores it.
-    pub fn origin(&self, sources: usize, document: i64) -> Result<(usize, u64)> {
+    /// The number of each document's source, and its line as its shard stores it.
+    pub fn gather_origins(&self, sources: usize, documents: &[i64]) -> Result<Vec<(usize, u64)>> {
         let open = |shard| self.origins(shard);
-        self.collect(&[document], open, |origins, document, out| {
+        self.collect(documents, open, |origins, document, out: &mut Vec<_>| {
             let line = origins.file.borrowed().word(2 * document + 1)?;
-            *out = (origins.source(document, sources)?, line);
+            out.push((origins.source(document, sources)?, line));
             Ok(())
         })
     }

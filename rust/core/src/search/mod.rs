@@ -1,0 +1,9 @@
+//! Finding the documents of a finished bale that hold a string, or a passage of a benchmark.
+
+mod filter;
+mod phrase;
+mod scan;
+mod text;
+
+pub use phrase::{Excerpt, Phrase};
+pub use scan::{DocumentSearch, Sought, findings};

@@ -1,0 +1,151 @@
+//! A string that is sought. Only the stretches of tokens that a filter passes are decoded.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use memchr::memmem::Finder;
+
+use super::Sought;
+use super::filter::TokenFilter;
+use super::text::{StoredText, first_found};
+use crate::encode::Spellings;
+use crate::store::{DocumentView, Documents};
+use crate::{Error, Result};
+
+const LEAST_STRETCH_TOKENS: usize = 64;
+/// On either side of a match.
+const CONTEXT_CHARACTERS: usize = 40;
+
+pub struct Phrase {
+    /// A document matches if it holds any of them.
+    forms: Vec<PhraseForm>,
+    spellings: Arc<Spellings>,
+}
+
+struct PhraseForm {
+    finder: Finder<'static>,
+    /// There is none for a text with U+FFFD, which also stands for any bytes that are no UTF-8.
+    filter: Option<TokenFilter>,
+}
+
+/// The first match in a document. Where more text lies beyond `before` or `after`, they have `...`.
+pub struct Excerpt {
+    pub before: String,
+    pub matched: String,
+    pub after: String,
+}
+
+impl Phrase {
+    pub fn new(forms: &[String], spellings: Arc<Spellings>) -> Result<Self> {
+        if forms.iter().any(String::is_empty) {
+            return Err(Error::Argument("the text to search for is empty".into()));
+        }
+        let form = |text: &String| PhraseForm {
+            finder: Finder::new(text).into_owned(),
+            filter: (!text.contains(char::REPLACEMENT_CHARACTER))
+                .then(|| TokenFilter::new(text.as_bytes(), &spellings)),
+        };
+        let forms = forms.iter().map(form).collect();
+        Ok(Self { forms, spellings })
+    }
+
+    /// What `describe` makes of the first form that the document holds, and the tokens around it.
+    fn find<T>(
+        &self,
+        documents: &Documents,
+        document: &DocumentView,
+        decoded: &mut Vec<u8>,
+        describe: impl Fn(&PhraseForm, &StoredText, Range<usize>, &mut Vec<u8>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        first_found(documents, document, &self.spellings, |text| {
+            for form in &self.forms {
+                if let Some(tokens) = form.tokens_around(text, decoded)? {
+                    return describe(form, text, tokens, decoded).map(Some);
+                }
+            }
+            Ok(None)
+        })
+    }
+}
+
+impl Sought for Phrase {
+    type Scratch = Vec<u8>;
+    type Finding = Excerpt;
+
+    fn is_in(
+        &self,
+        documents: &Documents,
+        document: &DocumentView,
+        decoded: &mut Vec<u8>,
+    ) -> Result<bool> {
+        let found = self.find(documents, document, decoded, |_, _, _, _| Ok(()))?;
+        Ok(found.is_some())
+    }
+
+    fn finding(
+        &self,
+        documents: &Documents,
+        document: &DocumentView,
+        decoded: &mut Vec<u8>,
+    ) -> Result<Option<Excerpt>> {
+        self.find(documents, document, decoded, PhraseForm::excerpt)
+    }
+}
+
+impl PhraseForm {
+    /// Some tokens that hold the first match.
+    #[inline]
+    fn tokens_around(
+        &self,
+        text: &StoredText,
+        decoded: &mut Vec<u8>,
+    ) -> Result<Option<Range<usize>>> {
+        let Some(filter) = &self.filter else {
+            text.decode(0..text.tokens(), decoded)?;
+            let mended = String::from_utf8_lossy(decoded);
+            return Ok((self.finder.find(mended.as_bytes())).map(|_| 0..text.tokens()));
+        };
+        let length = self.finder.needle().len();
+        // Stretches grow with the string, so that their margins never cost much more than they do.
+        let stretch_tokens = LEAST_STRETCH_TOKENS.max(length);
+        let mut state = filter.start(text.spelling(0)?);
+        for start in (0..text.tokens()).step_by(stretch_tokens) {
+            let end = text.tokens().min(start + stretch_tokens);
+            if filter.passes(&mut state, text.dtype, text.stored(start.max(1)..end)) {
+                let tokens = text.widened(start..end, length)?;
+                text.decode(tokens.clone(), decoded)?;
+                if self.finder.find(decoded).is_some() {
+                    return Ok(Some(tokens));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn excerpt(
+        &self,
+        text: &StoredText,
+        tokens: Range<usize>,
+        decoded: &mut Vec<u8>,
+    ) -> Result<Excerpt> {
+        // One character more shows that the text goes on, and another may be cut in two.
+        let margin = (CONTEXT_CHARACTERS + 2) * char::MAX_LEN_UTF8;
+        text.decode(text.widened(tokens, margin)?, decoded)?;
+        let mended = String::from_utf8_lossy(decoded);
+        let start = self.finder.find(mended.as_bytes());
+        let start = start.ok_or_else(|| Error::Internal("a match has gone".into()))?;
+        let (before, rest) = mended.split_at(start);
+        let (matched, after) = rest.split_at(self.finder.needle().len());
+        Ok(Excerpt {
+            before: match before.char_indices().nth_back(CONTEXT_CHARACTERS) {
+                Some((at, cut)) => format!("...{}", &before[at + cut.len_utf8()..]),
+                None => before.into(),
+            },
+            matched: matched.into(),
+            after: match after.char_indices().nth(CONTEXT_CHARACTERS) {
+                Some((at, _)) => format!("{}...", &after[..at]),
+                None => after.into(),
+            },
+        })
+    }
+}
