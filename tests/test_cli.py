@@ -88,7 +88,9 @@ def test_errors_are_one_line_with_the_right_status(arguments, status, message):
     assert message in line
 
 
-@pytest.mark.parametrize("name", [[], ["pack"], ["verify"], ["info"], ["show"], ["export"]])
+@pytest.mark.parametrize(
+    "name", [[], ["pack"], ["verify"], ["info"], ["show"], ["search"], ["export"]]
+)
 def test_every_help_has_an_example_and_fits_80_columns(name):
     text = cli(*name, "--help", env={"COLUMNS": "80"}).stdout
     assert "example:\n  tokbale " in text

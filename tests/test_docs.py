@@ -17,6 +17,7 @@ PAGES_WITH_BALES = (
     "format",
     "storage",
     "importing",
+    "search",
 )
 GPT2 = "openai-community/gpt2"
 
@@ -33,6 +34,8 @@ def give_the_page_its_data(page, hub):
             for n, text in enumerate(texts[:600])
         )
         write_jsonl("data/corpus.jsonl", records)
+    if page.stem == "search":
+        write_jsonl("quiz.jsonl", [{"question": max(texts[:600], key=len)}])
     if page.stem in ("conversations", "fine-tuning"):
         write_jsonl("chats.jsonl", ({"messages": sum_chat(number)} for number in range(1, 30)))
         pairs = (

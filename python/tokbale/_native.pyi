@@ -117,10 +117,17 @@ class Search:
 class Phrase:
     def __new__(cls, forms: list[str], spellings: Spellings) -> Phrase: ...
     def work_on(self, search: Search, control: Control) -> None: ...
-    def findings(
-        self, documents: Documents, indices: _Ints, control: Control
-    ) -> list[tuple[str, str, str]]:
+    def findings(self, documents: Documents, indices: _Ints) -> list[tuple[str, str, str]]:
         """Each first match, between the text before it and that after it."""
+
+@final
+class Overlap:
+    def __new__(cls, benchmarks: Benchmarks, spellings: Spellings) -> Overlap: ...
+    @staticmethod
+    def words_of(text: str) -> list[str]: ...
+    def work_on(self, search: Search, control: Control) -> None: ...
+    def findings(self, documents: Documents, indices: _Ints) -> list[list[tuple[str, int, str]]]:
+        """For each document, the source, line and passage of its hit in each benchmark."""
 
 @final
 class Vocabulary:

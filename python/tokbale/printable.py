@@ -1,21 +1,15 @@
 """Keeps users' text, such as a file's name, from steering a terminal or forging a line."""
 
-import unicodedata
+import re
 
-_BIDI_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+# Controls, surrogates, the separators of lines and paragraphs, and the controls of bidi text.
+_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
 def inert(text: str, keep: str = "") -> str:
     """`text` with whatever could steer a terminal spelled out, but for the characters in `keep`."""
-    if text.isprintable():
-        return text
-    return "".join(
-        character.encode("unicode_escape").decode()
-        if character not in keep
-        and (
-            unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
-            or character in _BIDI_CONTROLS
-        )
-        else character
-        for character in text
-    )
+
+    def spelled(found: re.Match[str]) -> str:
+        return found[0] if found[0] in keep else found[0].encode("unicode_escape").decode()
+
+    return _STEERING.sub(spelled, text)

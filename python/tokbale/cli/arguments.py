@@ -198,9 +198,16 @@ def _add_show_flags(show: argparse.ArgumentParser) -> None:
 
 
 def _add_search_flags(search: argparse.ArgumentParser) -> None:
-    search.add_argument("text", metavar="TEXT", help="found exactly; after -- if it starts with -")
-    search.add_argument("--split", metavar="NAME", help="default: all")
-    _add_where(search.add_argument)
+    from tokbale.format.settings import NGRAM
+
+    add = search.add_argument
+    # With `nargs="?"`, argparse would not find a text that follows a flag.
+    add("text", metavar="TEXT", help="as it is; after -- if it starts with -").required = False
+    help = "a benchmark, matched as by pack --decontaminate (repeatable)"
+    add("--from", dest="benchmarks", action="append", metavar="SOURCE", help=help)
+    add("--ngram", type=int, metavar="N", help=f"words in a row that match; default: {NGRAM}")
+    add("--split", metavar="NAME", help="default: all")
+    _add_where(add)
 
 
 def _add_export_flags(export: argparse.ArgumentParser) -> None:

@@ -18,6 +18,7 @@ from tokbale.data.stores import ArrayStore, DocumentStore
 from tokbale.data.views import ViewStore
 from tokbale.errors import ArgumentError, BaleError, require
 from tokbale.format.rows import RowSettings
+from tokbale.format.settings import NGRAM
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import buffers, checks
 from tokbale.support.buffers import Array
@@ -108,6 +109,16 @@ class Documents:
         from tokbale.data import searching
 
         return searching.matches(self._store, searching.phrase(self._bale("search"), text))
+
+    def overlapping(self, source: Any, *, ngram: int = NGRAM) -> NDArray[np.int64]:
+        """The indices, rising, of the documents that share `ngram` words in a row with a benchmark.
+
+        `source` is one or a list of them, and the rule is that of `pack(decontaminate=)`.
+        """
+        from tokbale.data import searching
+
+        sought = searching.overlap(self._bale("overlapping"), source, ngram)
+        return searching.matches(self._store, sought)
 
     def _bale(self, method: str) -> StoredBale:
         if self._store.bale is None:

@@ -1,8 +1,7 @@
 """Finds the documents that hold a string, or a passage of a benchmark."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any
 
 from tokbale import _native
 from tokbale.data.stores import DocumentStore, Indices
@@ -10,10 +9,13 @@ from tokbale.errors import warn
 from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import checks, threads
 from tokbale.support.supervisor import Supervisor
-from tokbale.support.terminal import Reporter
+from tokbale.support.terminal import Reporter, plural
 from tokbale.tokenizer.decoding import decoding_of
 
-T = TypeVar("T")
+Sought = _native.Phrase | _native.Overlap
+
+# A tokenizer that loses or divides any words is likely to do so with these.
+_HARD_WORDS = "It's well-known that 3.14 isn't naïve, Привет, 日本語"
 
 
 def phrase(bale: StoredBale, text: str) -> _native.Phrase:
@@ -35,6 +37,27 @@ def phrase(bale: StoredBale, text: str) -> _native.Phrase:
     return _native.Phrase([text, read_back], spellings)
 
 
+def overlap(bale: StoredBale, benchmarks: Any, ngram: int) -> _native.Overlap:
+    """`benchmarks` is a source, or a list of them."""
+    from tokbale.sources.benchmarks import load_benchmarks
+
+    reporter = Reporter(quiet=False)
+    loaded = load_benchmarks(benchmarks, ngram, reporter)
+    for entry in loaded.entries:
+        if entry.unchecked:
+            reporter.say(
+                f"{entry.name}: {entry.unchecked:,} of {plural(entry.texts, 'text')} unchecked, "
+                f"with under {loaded.native.least_words} words"
+            )
+    words_of, read_back = _native.Overlap.words_of, decoding_of(bale).read_back(_HARD_WORDS)
+    if words_of(read_back or "") != words_of(_HARD_WORDS):
+        warn(
+            "the bale's tokenizer does not give every word back as it was, and a passage with "
+            "such a word is missed. pack --decontaminate checks the text before it is tokenized"
+        )
+    return _native.Overlap(loaded.native, _spellings(bale))
+
+
 def _spellings(bale: StoredBale) -> _native.Spellings:
     spellings = decoding_of(bale).spellings
     if steps := spellings.unfollowed():
@@ -45,24 +68,18 @@ def _spellings(bale: StoredBale) -> _native.Spellings:
     return spellings
 
 
-def matches(store: DocumentStore, sought: _native.Phrase) -> Indices:
+def matches(store: DocumentStore, sought: Sought) -> Indices:
     """The indices of the documents that hold it, rising."""
-    documents = store.native
+    documents, supervisor, reporter = store.native, Supervisor(), Reporter(quiet=False)
 
-    def search_all(control: _native.Control) -> Indices:
-        search = _native.Search(documents)
+    def search_all() -> Indices:
+        search, control = _native.Search(documents), supervisor.control
         workers = min(threads.usual_count(), search.shares())
         threads.run_all([partial(sought.work_on, search, control)] * workers, control)
         return search.take_found()
 
-    return _with_progress("searching", store.tokens * store.dtype.itemsize, search_all)
-
-
-def _with_progress(label: str, total_bytes: int | None, work: Callable[[_native.Control], T]) -> T:
-    supervisor, reporter = Supervisor(), Reporter(quiet=False)
-    reporter.begin(label, total_bytes)
+    reporter.begin("searching", store.tokens * store.dtype.itemsize)
     try:
-        tick = reporter.tick if reporter.is_terminal else None
-        return supervisor.run(partial(work, supervisor.control), tick)
+        return supervisor.run(search_all, reporter.tick if reporter.is_terminal else None)
     finally:
         reporter.clear()

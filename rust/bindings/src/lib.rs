@@ -50,7 +50,7 @@ mod _native {
     #[pymodule_export]
     use super::rows::{Documents, View};
     #[pymodule_export]
-    use super::search::{Phrase, Search, Spellings};
+    use super::search::{Overlap, Phrase, Search, Spellings};
     #[pymodule_export]
     use super::store::{
         Lock, blake3, block_hashes, check_file, joined_hash, read_sealed, seal_of, sha256,
@@ -74,7 +74,7 @@ mod _native {
         (RangeJoin, Repeats, Scattered),
         (Documents, View),
         (Lock, Template),
-        (Phrase, Search, Spellings),
+        (Overlap, Phrase, Search, Spellings),
         (WordCounts, WordFinder),
     );
     const _: () = assert!(align_of::<Classes>() <= 2 * size_of::<usize>());

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use tokbale_core::encode;
+use tokbale_core::likeness::{Hit, spelt_words};
 use tokbale_core::search::{self, DocumentSearch, Excerpt};
 
+use crate::benchmarks::Benchmarks;
 use crate::control::Control;
 use crate::encode::Vocabulary;
 use crate::errors::released;
@@ -71,13 +73,67 @@ impl Phrase {
         &self,
         documents: &Documents,
         indices: PyReadonlyArray1<i64>,
-        control: &Control,
     ) -> PyResult<Vec<(String, String, String)>> {
         let (py, indices) = (indices.py(), indices.as_slice()?);
-        let found = released(py, || {
-            search::findings(&*self.0, &documents.0, indices, &control.0)
-        })?;
+        let found = released(py, || search::findings(&*self.0, &documents.0, indices))?;
         let parts = |it: Excerpt| (it.before, it.matched, it.after);
         Ok(found.into_iter().map(parts).collect())
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Overlap {
+    benchmarks: Py<Benchmarks>,
+    spellings: Arc<encode::Spellings>,
+}
+
+/// A benchmark's source, the line of its record, and the passage.
+type SharedPassage<'a> = (&'a str, u64, String);
+
+impl Overlap {
+    fn core(&self) -> search::Overlap<'_> {
+        search::Overlap {
+            benchmarks: &self.benchmarks.get().0,
+            spellings: &self.spellings,
+        }
+    }
+}
+
+#[pymethods]
+impl Overlap {
+    #[new]
+    fn new(benchmarks: Py<Benchmarks>, spellings: &Spellings) -> Self {
+        let spellings = spellings.0.clone();
+        Self {
+            benchmarks,
+            spellings,
+        }
+    }
+
+    #[staticmethod]
+    fn words_of(py: Python, text: &str) -> PyResult<Vec<String>> {
+        released(py, || Ok(spelt_words(text)))
+    }
+
+    fn work_on(&self, py: Python, search: &Search, control: &Control) -> PyResult<()> {
+        released(py, || search.0.work(&self.core(), &control.0))
+    }
+
+    fn findings(
+        &self,
+        documents: &Documents,
+        indices: PyReadonlyArray1<i64>,
+    ) -> PyResult<Vec<Vec<SharedPassage<'_>>>> {
+        let (py, indices, overlap) = (indices.py(), indices.as_slice()?, self.core());
+        let passage = |&hit: &Hit| {
+            let found = overlap.benchmarks.provenance(hit);
+            (found.source, found.line, found.passage)
+        };
+        released(py, || {
+            let found = search::findings(&overlap, &documents.0, indices)?;
+            Ok(Vec::from_iter(
+                found.iter().map(|hits| hits.iter().map(passage).collect()),
+            ))
+        })
     }
 }

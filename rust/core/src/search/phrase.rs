@@ -7,7 +7,7 @@ use memchr::memmem::Finder;
 
 use super::Sought;
 use super::filter::TokenFilter;
-use super::text::{StoredText, first_found};
+use super::text::{StoredText, first_found, mended};
 use crate::encode::Spellings;
 use crate::store::{DocumentView, Documents};
 use crate::{Error, Result};
@@ -102,8 +102,8 @@ impl PhraseForm {
     ) -> Result<Option<Range<usize>>> {
         let Some(filter) = &self.filter else {
             text.decode(0..text.tokens(), decoded)?;
-            let mended = String::from_utf8_lossy(decoded);
-            return Ok((self.finder.find(mended.as_bytes())).map(|_| 0..text.tokens()));
+            let found = self.finder.find(mended(decoded).as_bytes());
+            return Ok(found.map(|_| 0..text.tokens()));
         };
         let length = self.finder.needle().len();
         // Stretches grow with the string, so that their margins never cost much more than they do.
@@ -131,10 +131,10 @@ impl PhraseForm {
         // One character more shows that the text goes on, and another may be cut in two.
         let margin = (CONTEXT_CHARACTERS + 2) * char::MAX_LEN_UTF8;
         text.decode(text.widened(tokens, margin)?, decoded)?;
-        let mended = String::from_utf8_lossy(decoded);
-        let start = self.finder.find(mended.as_bytes());
+        let around = mended(decoded);
+        let start = self.finder.find(around.as_bytes());
         let start = start.ok_or_else(|| Error::Internal("a match has gone".into()))?;
-        let (before, rest) = mended.split_at(start);
+        let (before, rest) = around.split_at(start);
         let (matched, after) = rest.split_at(self.finder.needle().len());
         Ok(Excerpt {
             before: match before.char_indices().nth_back(CONTEXT_CHARACTERS) {

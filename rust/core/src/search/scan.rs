@@ -26,13 +26,15 @@ pub trait Sought {
         scratch: &mut Self::Scratch,
     ) -> Result<Option<Self::Finding>>;
 
-    /// Whether there is a finding, without the cost of making it.
+    /// Whether there is a finding, which may cost less than making it.
     fn is_in(
         &self,
         documents: &Documents,
         document: &DocumentView,
         scratch: &mut Self::Scratch,
-    ) -> Result<bool>;
+    ) -> Result<bool> {
+        Ok(self.finding(documents, document, scratch)?.is_some())
+    }
 }
 
 pub struct DocumentSearch {
@@ -123,13 +125,12 @@ pub fn findings<S: Sought>(
     sought: &S,
     documents: &Documents,
     indices: &[i64],
-    control: &Control,
 ) -> Result<Vec<S::Finding>> {
     let (mut all, mut scratch) = (Vec::new(), S::Scratch::default());
     let indices = indices.iter().map(|&index| index as u64);
     documents.visit_reading(indices, Some(|it| it.expect_ids()), |document| {
         all.extend(sought.finding(documents, &document, &mut scratch)?);
-        control.check()
+        Ok(())
     })?;
     Ok(all)
 }

@@ -1,11 +1,12 @@
 //! A stored document as text, of which only the parts that are asked for are decoded.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::Result;
 use crate::base::token::Dtype;
 use crate::encode::Spellings;
 use crate::store::{DocumentView, Documents};
+use crate::{Error, Result};
 
 /// The tokens between the markers of a document, or of one side of a pair.
 pub struct StoredText<'a> {
@@ -46,6 +47,12 @@ pub fn first_found<T>(
         }
     }
     Ok(None)
+}
+
+/// With U+FFFD for whatever is no UTF-8, as `docs.text` has it.
+pub fn mended(decoded: &[u8]) -> Cow<'_, str> {
+    let sound = simdutf8::basic::from_utf8(decoded);
+    sound.map_or_else(|_| String::from_utf8_lossy(decoded), Cow::Borrowed)
 }
 
 impl StoredText<'_> {
@@ -104,7 +111,7 @@ impl StoredText<'_> {
     }
 
     #[cold]
-    fn bad_id(&self, position: usize) -> crate::Error {
+    fn bad_id(&self, position: usize) -> Error {
         let (id, limit) = (self.id(position), self.spellings.size() as u64);
         (self.document).bad_id(self.offset + position as u64, id, limit)
     }
