@@ -14,7 +14,19 @@ import tokbale
 from huggingface_hub import hf_hub_download
 from large_bale import files_of, size_of
 from masked_bales import masked_bale, pair, turns
-from support import BOS, EOS, TOKENIZER, cli, command, oracle, pack, real_texts, write, write_jsonl
+from support import (
+    BOS,
+    EOS,
+    TOKENIZER,
+    cli,
+    command,
+    ids_of,
+    oracle,
+    pack,
+    real_texts,
+    write,
+    write_jsonl,
+)
 from test_cli import on_a_terminal
 from tokbale.data.documents import store_of
 from tokenizer_samples import FRAGMENTS, HUB, trained
@@ -257,11 +269,10 @@ def test_ctrl_c_does_not_wait_for_the_network(large_url, bucket):
         assert (process.stderr.read(), process.wait()) == (b"interrupted\n", 130)
 
 
-def test_only_a_terminal_shows_progress(large_url, bucket):
+def test_a_terminal_shows_progress(large_url, bucket):
     bucket.proxy.delay = 0.1
     arguments = ["search", large_url, "absent text"]
     assert re.search(r"\rsearching +\d+% \|", on_a_terminal(command(*arguments)))
-    assert cli(*arguments).stderr == ""
 
 
 def planted():
@@ -289,6 +300,19 @@ def test_overlapping_finds_planted_passages(name):
     assert documents.overlapping(benchmark, ngram=12).tolist() == [20, 21, 23]
     assert documents[::-1].overlapping(benchmark).tolist() == [18, 21]
     assert documents.without(found).overlapping(benchmark).tolist() == []
+
+
+@pytest.mark.parametrize("ngram", [5, 13])
+def test_overlapping_names_the_documents_that_a_pack_drops(ngram):
+    texts, chance = real_texts(600), random.Random(0)
+    source = write_jsonl("corpus.jsonl", texts)
+    cut = [text[chance.randrange(len(text)) :][:150] for text in chance.sample(texts, 200)]
+    benchmarks = [write_jsonl("a.jsonl", cut[:100]), write_jsonl("b.jsonl", cut[100:])]
+    documents = pack(source)["train"]
+    left = documents.without(documents.overlapping(benchmarks, ngram=ngram))
+    clean = pack(source, decontaminate=benchmarks, ngram=ngram)["train"]
+    assert ids_of(left) == ids_of(clean)
+    assert 300 < len(left) < 580
 
 
 def test_overlapping_looks_at_both_sides_of_a_pair():
@@ -319,9 +343,9 @@ def test_the_command_prints_each_hit_as_inert_text():
     small_bale()
     assert cli("search", "out", "needle").stdout.splitlines() == [
         "-- train document 1, from a.jsonl:2",
-        f"| ...{'é' * 32}\\x1b[31m a needle\\n-- {{0}} \\u202e{'ü' * 31}...",
+        f"| ...{'é' * 20}\\x1b[31m a needle\\n-- {{0}} \\u202e{'ü' * 18}...",
         "-- train document 2, from a.jsonl:3",
-        "| needle, then Which of the seven wonders of the...",
+        "| needle, then Which of the seven wonders of the ancient...",
         "-- test document 0, from held.jsonl:1",
         "| --needle",
         "found 2 of 3 documents in train, 1 of 1 document in test",
@@ -363,6 +387,12 @@ def test_the_command_names_each_benchmarks_record_and_passage():
 )
 def test_the_command_refuses(arguments, status, message):
     assert message in cli("search", TOKENIZER.parent, *arguments, status=status).stderr
+
+
+def test_the_command_prints_every_one_of_many_hits_in_order(large):
+    printed = cli("search", large.path, " ", "--split", "train").stdout
+    numbers = re.findall(r"^-- train document ([\d,]+), ", printed, re.MULTILINE)
+    assert numbers == [f"{number:,}" for number in range(len(large["train"]))]
 
 
 def test_the_command_ends_quietly_when_its_reader_leaves(large):

@@ -8,8 +8,8 @@ _STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029\u202a-\u20
 
 def inert(text: str, keep: str = "") -> str:
     """`text` with whatever could steer a terminal spelled out, but for the characters in `keep`."""
-
-    def spelled(found: re.Match[str]) -> str:
-        return found[0] if found[0] in keep else found[0].encode("unicode_escape").decode()
-
-    return _STEERING.sub(spelled, text)
+    if text.isprintable():
+        return text
+    for character in set(_STEERING.findall(text)).difference(keep):
+        text = text.replace(character, character.encode("unicode_escape").decode())
+    return text

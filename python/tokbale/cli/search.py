@@ -1,5 +1,7 @@
 import sys
 from collections.abc import Sequence
+from functools import partial
+from itertools import chain, islice
 
 from tokbale import _native
 from tokbale.data import searching
@@ -10,10 +12,13 @@ from tokbale.data.stores import DocumentStore, Indices
 from tokbale.errors import ArgumentError
 from tokbale.format.settings import NGRAM
 from tokbale.printable import inert
+from tokbale.support import threads
 from tokbale.support.terminal import plural, styled
 
-# Hits are described so many at a time, so that the first show at once and memory stays small.
-_HITS_AT_ONCE = 4096
+_BATCH_HITS = 2048
+_BATCHES_AT_ONCE = 16
+# No text that Rust gives holds a surrogate.
+_BETWEEN_PARTS = "\ud800"
 
 
 def run(
@@ -39,15 +44,24 @@ def run(
     counts = []
     for store in stores:
         found = searching.matches(store, sought)
-        for start in range(0, len(found), _HITS_AT_ONCE):
-            _print_hits(store, sought, found[start : start + _HITS_AT_ONCE])
+        _print_hits(store, sought, found)
         counts.append(f"{len(found):,} of {plural(len(store), 'document')} in {store.split}")
     print(inert(f"found {', '.join(counts)}"))
 
 
 def _print_hits(store: DocumentStore, sought: searching.Sought, indices: Indices) -> None:
+    """A few batches at a time, so that the first hits show at once and memory stays small."""
+    tasks = (
+        partial(_described, store, sought, indices[start : start + _BATCH_HITS])
+        for start in range(0, len(indices), _BATCH_HITS)
+    )
+    while batches := threads.run_all(islice(tasks, _BATCHES_AT_ONCE), _native.Control()):
+        print(*batches, sep="\n")
+
+
+def _described(store: DocumentStore, sought: searching.Sought, indices: Indices) -> str:
     """As in `show`, a document has its number in the whole split, and text is behind a bar."""
-    heading = styled("-- {} document {:,}, from {}:{}", "1", sys.stdout)
+    hit = styled(f"-- {store.split} document {{:,}}, from {{}}:{{}}", "1", sys.stdout) + "\n{}"
     numbers, origins = store.numbers(indices).tolist(), store.origins(indices)
     findings = (
         _excerpts(store, sought, indices)
@@ -55,15 +69,18 @@ def _print_hits(store: DocumentStore, sought: searching.Sought, indices: Indices
         else _shared_passages(store, sought, indices)
     )
     hits = (
-        f"{heading.format(store.split, number, inert(source), line)}\n{finding}"
+        hit.format(number, inert(source), line, finding)
         for number, (source, line), finding in zip(numbers, origins, findings, strict=True)
     )
-    print("\n".join(hits))
+    return "\n".join(hits)
 
 
 def _excerpts(store: DocumentStore, phrase: _native.Phrase, indices: Indices) -> list[str]:
+    # Joined, the texts are made inert several times as fast as one by one.
+    parts = _BETWEEN_PARTS.join(chain.from_iterable(phrase.findings(store.native, indices)))
+    shown = inert(parts, keep=_BETWEEN_PARTS).split(_BETWEEN_PARTS)
     line = "| {}" + styled("{}", "1;31", sys.stdout) + "{}"
-    return [line.format(*map(inert, parts)) for parts in phrase.findings(store.native, indices)]
+    return list(map(line.format, shown[0::3], shown[1::3], shown[2::3]))
 
 
 def _shared_passages(store: DocumentStore, overlap: _native.Overlap, indices: Indices) -> list[str]:

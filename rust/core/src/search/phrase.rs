@@ -12,9 +12,9 @@ use crate::encode::Spellings;
 use crate::store::{DocumentView, Documents};
 use crate::{Error, Result};
 
-const LEAST_STRETCH_TOKENS: usize = 64;
+const LEAST_STRETCH_TOKENS: usize = 32;
 /// On either side of a match.
-const CONTEXT_CHARACTERS: usize = 40;
+const CONTEXT_BYTES: usize = 48;
 
 pub struct Phrase {
     /// A document matches if it holds any of them.
@@ -128,24 +128,21 @@ impl PhraseForm {
         tokens: Range<usize>,
         decoded: &mut Vec<u8>,
     ) -> Result<Excerpt> {
-        // One character more shows that the text goes on, and another may be cut in two.
-        let margin = (CONTEXT_CHARACTERS + 2) * char::MAX_LEN_UTF8;
+        // A little more shows that the text goes on, and hides a character that is cut in two.
+        let margin = CONTEXT_BYTES + char::MAX_LEN_UTF8;
         text.decode(text.widened(tokens, margin)?, decoded)?;
         let around = mended(decoded);
         let start = self.finder.find(around.as_bytes());
         let start = start.ok_or_else(|| Error::Internal("a match has gone".into()))?;
         let (before, rest) = around.split_at(start);
         let (matched, after) = rest.split_at(self.finder.needle().len());
+        let first = before.ceil_char_boundary(start.saturating_sub(CONTEXT_BYTES));
+        let end = after.floor_char_boundary(CONTEXT_BYTES);
+        let dots = |is_cut: bool| if is_cut { "..." } else { "" };
         Ok(Excerpt {
-            before: match before.char_indices().nth_back(CONTEXT_CHARACTERS) {
-                Some((at, cut)) => format!("...{}", &before[at + cut.len_utf8()..]),
-                None => before.into(),
-            },
+            before: [dots(first > 0), &before[first..]].concat(),
             matched: matched.into(),
-            after: match after.char_indices().nth(CONTEXT_CHARACTERS) {
-                Some((at, _)) => format!("{}...", &after[..at]),
-                None => after.into(),
-            },
+            after: [&after[..end], dots(end < after.len())].concat(),
         })
     }
 }

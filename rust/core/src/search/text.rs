@@ -68,7 +68,10 @@ impl StoredText<'_> {
 
     #[inline]
     fn id(&self, position: usize) -> u32 {
-        self.dtype.get(self.stored, position).unwrap_or_default()
+        match self.dtype {
+            Dtype::Uint16 => u16::from_le_bytes(self.stored.as_chunks().0[position]).into(),
+            Dtype::Uint32 => u32::from_le_bytes(self.stored.as_chunks().0[position]),
+        }
     }
 
     #[inline]
@@ -80,18 +83,9 @@ impl StoredText<'_> {
     /// Replaces `text` by that of some tokens. It may start and end inside a character.
     pub fn decode(&self, tokens: Range<usize>, text: &mut Vec<u8>) -> Result<()> {
         let edges = (tokens.start == 0, tokens.end == self.tokens());
-        let stored = self.stored(tokens.clone());
+        let ids = tokens.clone().map(|position| self.id(position));
         text.clear();
-        let outcome = match self.dtype {
-            Dtype::Uint16 => {
-                let ids = stored.as_chunks().0.iter();
-                (self.spellings).append(ids.map(|id| u16::from_le_bytes(*id).into()), edges, text)
-            }
-            Dtype::Uint32 => {
-                let ids = stored.as_chunks().0.iter();
-                (self.spellings).append(ids.map(|id| u32::from_le_bytes(*id)), edges, text)
-            }
-        };
+        let outcome = self.spellings.append(ids, edges, text);
         outcome.map_err(|within| self.bad_id(tokens.start + within))
     }
 
