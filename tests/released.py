@@ -31,6 +31,7 @@ COMMANDS = (
     "verify",
     "info",
     "show",
+    "search",
     "export",
     "train-tokenizer",
     "merge",

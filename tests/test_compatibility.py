@@ -94,6 +94,18 @@ def add_views(surface):
     surface["tokbale export --overflow"]["choices"].insert(2, "truncate-text")
 
 
+def add_search(surface):
+    methods = {"search": "(self, text)", "overlapping": "(self, source, *, ngram=13)"}
+    surface |= {f"tokbale.Documents.{name}": methods[name] for name in methods}
+    for name in ("documents", "array_documents"):
+        surface[f"attributes of {name}"] = sorted({*surface[f"attributes of {name}"], *methods})
+    for flag in ("-h --help", "DIR", "--split", "--where"):
+        surface[f"tokbale search {flag}"] = surface[f"tokbale show {flag}"]
+    surface["tokbale search TEXT"] = {**surface["tokbale show DIR"], "required": False}
+    surface["tokbale search --from"] = surface["tokbale show --where"]
+    surface["tokbale search --ngram"] = surface["tokbale show --seq-len"]
+
+
 def add_growing_and_importing(surface):
     surface["tokbale.pack"] = surface["tokbale.pack"].replace(
         "overwrite=", "append=False, overwrite="
@@ -216,6 +228,7 @@ def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additi
     )
     add_masks_and_pairs(expected)
     add_views(expected)
+    add_search(expected)
     add_growing_and_importing(expected)
     add_steering(expected)
     add_object_storage(expected)
