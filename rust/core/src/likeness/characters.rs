@@ -95,3 +95,28 @@ fn folded(letter: char) -> char {
     let found = cases.find(|&case| !holds(&SETS.unfolded, case));
     found.unwrap_or(letter)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// If a newer crate changes this, it changes which documents bales hold. Keep the older one.
+    #[test]
+    fn every_character_is_fixed() {
+        let mut hasher = blake3::Hasher::new();
+        for character in '\0'..=char::MAX {
+            visit_parts(character, |part| {
+                let (kind, letter) = match part {
+                    WordPart::Separator => (0, ' '),
+                    WordPart::Letter(letter) => (1, letter),
+                    WordPart::Alone(letter) => (2, letter),
+                    WordPart::Sign(sign) => (3, sign),
+                };
+                for number in [character.into(), kind, u32::from(letter)] {
+                    hasher.update(&number.to_le_bytes());
+                }
+            });
+        }
+        assert_eq!(&hasher.finalize().to_hex()[..16], "5b1f9a782073c73f");
+    }
+}

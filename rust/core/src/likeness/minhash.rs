@@ -54,7 +54,7 @@ impl MinHasher {
         // The bands go side by side, so that none waits for its own last product.
         for row in 0..self.band_rows {
             for (band, key) in keys.iter_mut().enumerate() {
-                *key = mix(*key ^ u64::from(least[band * self.band_rows + row]));
+                *key = derive(*key, u64::from(least[band * self.band_rows + row]));
             }
         }
         Some(keys.map(|key| key | 1))
@@ -101,19 +101,137 @@ fn band_rows(similarity: f64) -> usize {
 }
 
 fn multiplier(row: usize) -> u32 {
-    mix(row as u64 + 1) as u32 | 1
+    derive(0, row as u64) as u32 | 1
 }
 
 #[inline(always)]
 fn hash_shingle(words: &[u64; SHINGLE_WORDS]) -> u64 {
     let add = |sum: u64, word: &u64| sum.rotate_left(13).wrapping_add(*word);
-    mix(words.iter().fold(0, add))
+    derive(words.iter().fold(0, add), 0)
 }
 
-/// The last steps of SplitMix64.
+/// SplitMix64's output for the state `key + value`, spaced by its increment.
 #[inline(always)]
-fn mix(mut value: u64) -> u64 {
-    value = (value ^ value >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    value = (value ^ value >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    value ^ value >> 31
+fn derive(key: u64, value: u64) -> u64 {
+    let mut mixed = key.wrapping_add(value.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    mixed ^ mixed >> 31
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::super::words::WordHashes;
+    use super::*;
+
+    fn naive_bands(words: &[u64], rows: usize) -> Option<Bands> {
+        let least = |row| {
+            let hashes = words.array_windows().map(hash_shingle);
+            let value = |hash: u64| {
+                hash.wrapping_mul(multiplier(row).into())
+                    .wrapping_add(hash >> 32)
+            };
+            hashes.map(|hash| value(hash) % (1 << 32)).min()
+        };
+        let mut keys = [0; BANDS];
+        for (band, key) in keys.iter_mut().enumerate() {
+            let values: Option<Vec<u64>> = (band * rows..(band + 1) * rows).map(least).collect();
+            *key = values?.into_iter().fold((band as u64) << 32, derive) | 1;
+        }
+        Some(keys)
+    }
+
+    #[test]
+    fn every_width_agrees_with_naive() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let around_batches = [BATCH_SHINGLES + 3..BATCH_SHINGLES + 7, 3000..3001, 0..12];
+        for (similarity, rows) in [(0.5, 4), (0.75, 9), (0.95, 48)] {
+            let mut hasher = MinHasher::new(similarity);
+            for length in around_batches.clone().into_iter().flatten() {
+                let words: Vec<u64> = (0..length).map(|_| random.u64(..)).collect();
+                let expected = naive_bands(&words, rows);
+                assert_eq!(expected.is_none(), length < 5);
+                for vectors in Vectors::available() {
+                    hasher.vectors = vectors;
+                    assert_eq!(hasher.bands(&words), expected, "{vectors:?} {length}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn rows_are_the_nearest_to_the_similarity() {
+        for thousandths in 500..=950 {
+            let similarity = f64::from(thousandths) / 1000.0;
+            let exact = (BANDS as f64).ln() / -similarity.ln();
+            assert_eq!(band_rows(similarity), exact.round() as usize);
+        }
+    }
+
+    /// The same numbers are in `docs/format.md`.
+    #[test]
+    fn bands_are_fixed() {
+        let mut words = WordHashes::default();
+        words.extend("Don't re-pack the Café's 2 文書, internationalisation!");
+        assert_eq!(words.hashes()[0], 0x2fd6_0909_4632_4cd2);
+        for (similarity, first, last) in [
+            (0.5, 0x19d7_8ef8_46d6_6ad5, 0x8367_9d0a_fcd9_98fd),
+            (0.75, 0x3a82_eace_fb43_603d, 0x9497_bd0f_c75c_acc3),
+            (0.95, 0xc791_c776_784f_a69b, 0x78e8_98bf_13dd_d749),
+        ] {
+            let bands = MinHasher::new(similarity).bands(words.hashes()).unwrap();
+            assert_eq!((bands[0], bands[BANDS - 1]), (first, last));
+        }
+    }
+
+    /// Rows that depend on one another would bend the curve, and most for few shingles.
+    #[test]
+    fn bands_agree_as_often_as_independent_rows_would() {
+        const PAIRS: usize = 4000;
+        let (mut random, mut hasher) = (fastrand::Rng::with_seed(2), MinHasher::new(0.75));
+        for (shared, own) in [
+            (1, 1),
+            (2, 1),
+            (3, 1),
+            (9, 1),
+            (30, 70),
+            (60, 40),
+            (150, 50),
+        ] {
+            let is_found = |_: &usize| {
+                let words: Vec<u64> = (0..shared + own + 4).map(|_| random.u64(..)).collect();
+                let [whole, part] = [0, own].map(|from| hasher.bands(&words[from..]).unwrap());
+                whole.iter().zip(part).any(|(left, right)| *left == right)
+            };
+            let found = (0..PAIRS).filter(is_found).count() as f64;
+            let jaccard = shared as f64 / (shared + own) as f64;
+            let chance = 1.0 - (1.0 - jaccard.powi(9)).powi(BANDS as i32);
+            let expected = chance * PAIRS as f64;
+            let allowed = 4.0 * (expected * (1.0 - chance)).sqrt() + 1.0;
+            assert!(
+                (found - expected).abs() < allowed,
+                "{jaccard}: {found} for {expected}"
+            );
+        }
+    }
+
+    /// With a 32-bit hash of each shingle, about ten pairs of these would meet.
+    #[test]
+    fn keys_of_one_shingle_are_distinct_and_fill_both_ends() {
+        const TEXTS: usize = 300_000;
+        let (mut words, mut hasher) = (WordHashes::default(), MinHasher::new(0.5));
+        let (mut keys, mut tops, mut bottoms) = (HashSet::new(), [0; 256], [0; 256]);
+        for number in 0..TEXTS {
+            words.clear();
+            words.extend(&format!("this is text number {number}"));
+            let key = hasher.bands(words.hashes()).unwrap()[0];
+            assert!(keys.insert(key));
+            tops[(key >> 56) as usize] += 1;
+            bottoms[(key >> 1) as usize % 256] += 1;
+        }
+        let is_even = |count: &usize| count.abs_diff(TEXTS / 256) < 170;
+        assert!(tops.iter().chain(&bottoms).all(is_even));
+    }
 }
