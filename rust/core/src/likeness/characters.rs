@@ -2,8 +2,8 @@
 //! and never on the compiler's.
 
 use std::ops::RangeInclusive;
-use std::sync::LazyLock;
 
+use once_cell::race::OnceBox;
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, HirKind};
 use unicode_normalization::char::decompose_compatible;
 
@@ -40,7 +40,12 @@ struct CharacterSets {
     unfolded: ClassUnicode,
 }
 
-static SETS: LazyLock<CharacterSets> = LazyLock::new(|| {
+fn sets() -> &'static CharacterSets {
+    static SETS: OnceBox<CharacterSets> = OnceBox::new();
+    SETS.get_or_init(|| Box::new(new_sets()))
+}
+
+fn new_sets() -> CharacterSets {
     let accents = r"[\p{M}&&[\u0300-\u077f\u0870-\u08ff\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u309a\ufb1e-\ufe2f]]";
     let apostrophes_and_tatweel = r"'\u02bc\u2018\u2019\u0640";
     let invisible = r"\p{Default_Ignorable_Code_Point}";
@@ -52,7 +57,7 @@ static SETS: LazyLock<CharacterSets> = LazyLock::new(|| {
         letters: set(r"[\p{L}\p{N}]"),
         unfolded: set(r"\p{Changes_When_Casefolded}"),
     }
-});
+}
 
 fn set(pattern: &str) -> ClassUnicode {
     match regex_syntax::parse(pattern).map(|parsed| parsed.into_kind()) {
@@ -69,16 +74,16 @@ fn holds(set: &ClassUnicode, character: char) -> bool {
 
 /// Visits nothing for a character that is ignored, and several parts for one such as `ﬁ`.
 pub fn visit_parts(character: char, mut visit: impl FnMut(WordPart)) {
-    if !holds(&SETS.assigned, character) {
+    if !holds(&sets().assigned, character) {
         return visit(WordPart::Separator);
     }
     decompose_compatible(character, |part| match part {
         'ß' | 'ẞ' => [WordPart::Letter('s'); 2].into_iter().for_each(&mut visit),
         // Its capital is `I`.
         'ı' => visit(WordPart::Letter('i')),
-        _ if holds(&SETS.ignored, part) => {}
-        _ if holds(&SETS.signs, part) => visit(WordPart::Sign(part)),
-        _ if !holds(&SETS.letters, part) => visit(WordPart::Separator),
+        _ if holds(&sets().ignored, part) => {}
+        _ if holds(&sets().signs, part) => visit(WordPart::Sign(part)),
+        _ if !holds(&sets().letters, part) => visit(WordPart::Separator),
         _ if UNSPACED.iter().any(|block| block.contains(&part)) => visit(WordPart::Alone(part)),
         _ => visit(WordPart::Letter(folded(part))),
     });
@@ -86,13 +91,13 @@ pub fn visit_parts(character: char, mut visit: impl FnMut(WordPart)) {
 
 /// Unicode's simple case folding.
 fn folded(letter: char) -> char {
-    if !holds(&SETS.unfolded, letter) {
+    if !holds(&sets().unfolded, letter) {
         return letter;
     }
     let mut cases = ClassUnicode::new([ClassUnicodeRange::new(letter, letter)]);
     cases.case_fold_simple();
     let mut cases = cases.iter().flat_map(|range| range.start()..=range.end());
-    let found = cases.find(|&case| !holds(&SETS.unfolded, case));
+    let found = cases.find(|&case| !holds(&sets().unfolded, case));
     found.unwrap_or(letter)
 }
 

@@ -4,7 +4,7 @@ mod benchmark_texts;
 mod benchmarks;
 mod characters;
 mod minhash;
-mod plain;
+mod respelling;
 mod runs;
 mod words;
 

@@ -1,6 +1,6 @@
 //! A text as the words by which it is compared with others. `docs/format.md` has the rule.
 
-use super::plain::{BLOCK_BYTES, respell};
+use super::respelling::{BLOCK_BYTES, respell};
 use crate::base::memory;
 use crate::base::vectors::Vectors;
 

@@ -1,7 +1,8 @@
 //! Respells a text so that its words are the runs of `a-z`, `0-9` and bytes beyond ASCII.
 
 use std::hint::select_unpredictable;
-use std::sync::OnceLock;
+
+use once_cell::race::OnceBox;
 
 use super::characters::{WordPart, visit_parts};
 use crate::base::memory;
@@ -84,9 +85,10 @@ impl Respelling {
 const PAGE_CHARACTERS: usize = 256;
 type RespellingPage = [Respelling; PAGE_CHARACTERS];
 
-/// A page is worked out when a text first has one of its characters.
-static PAGES: [OnceLock<Box<RespellingPage>>; (char::MAX as usize + 1) / PAGE_CHARACTERS] =
-    [const { OnceLock::new() }; _];
+/// A page is worked out when a text first has one of its characters. No thread waits for another to
+/// do so, since after a fork that one may be gone.
+static PAGES: [OnceBox<RespellingPage>; (char::MAX as usize + 1) / PAGE_CHARACTERS] =
+    [const { OnceBox::new() }; _];
 
 #[inline(always)]
 fn respelling(code: u32) -> &'static Respelling {
