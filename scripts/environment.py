@@ -23,6 +23,7 @@ REQUIREMENTS = {
     "wheel": ["--group", "wheel"],
     "peers": ["--group", "peers"],
     "mosaic": ["--group", "mosaic"],
+    "minhash": ["--group", "minhash"],
 }
 
 
