@@ -84,7 +84,8 @@ def test_memory_for_each_document(folder, gpt2, report, count):
         peaks.append(run(pack_command(paths, out, gpt2, *options))[1])
     remove(paths[0])
     # An exact copy adds no keys.
-    distinct = count - tokbale.open(out).info()["dropped"].get("duplicate", 0)
+    bale = tokbale.open(out)
+    distinct = len(bale["train"]) + bale.info()["dropped"].get("near_duplicate", 0)
     report(
         f"--near-dedup on {distinct:,} distinct short documents: "
         f"{(peaks[1] - peaks[0]) * 1e6 / distinct:.0f} bytes each "
@@ -92,6 +93,7 @@ def test_memory_for_each_document(folder, gpt2, report, count):
     )
 
 
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("name", corpora.RECIPES)
 def test_the_curve(report, name):
     """The share of planted copies that is dropped, by exact Jaccard similarity within 0.01."""

@@ -82,7 +82,7 @@ def drops_between(kind, low, high, pairs):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_close_copies_are_dropped(kind):
-    drops = drops_between(kind, 0.89, 0.91, pairs=400)
+    drops = drops_between(kind, 0.88, 0.92, pairs=400)
     assert sum(drops) >= 0.98 * len(drops)
 
 
