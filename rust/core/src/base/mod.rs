@@ -8,6 +8,7 @@ pub(crate) mod hex_number;
 pub(crate) mod lanes;
 pub mod locking;
 pub mod memory;
+pub mod mixing;
 pub mod settings;
 pub(crate) mod table;
 pub mod token;

@@ -1,6 +1,7 @@
 //! The MinHash bands of a text. Near copies very likely share one, and other texts do not.
 //! `docs/format.md` has the rule.
 
+use crate::base::mixing::derive;
 use crate::base::vectors::Vectors;
 
 pub const BANDS: usize = 12;
@@ -108,15 +109,6 @@ fn multiplier(row: usize) -> u32 {
 fn hash_shingle(words: &[u64; SHINGLE_WORDS]) -> u64 {
     let add = |sum: u64, word: &u64| sum.rotate_left(13).wrapping_add(*word);
     derive(words.iter().fold(0, add), 0)
-}
-
-/// SplitMix64's output for the state `key + value`, spaced by its increment.
-#[inline(always)]
-fn derive(key: u64, value: u64) -> u64 {
-    let mut mixed = key.wrapping_add(value.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    mixed ^ mixed >> 31
 }
 
 #[cfg(test)]

@@ -4,18 +4,11 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::base::error::check_index;
+use crate::base::mixing::derive;
 
 const ROUNDS: u64 = 8;
 /// Narrower networks reach too few of the permutations of a short list.
 const LEAST_BITS: u32 = 8;
-
-/// SplitMix64's output for the state `key + value`, spaced by its increment.
-fn derive(key: u64, value: u64) -> u64 {
-    let mut mixed = key.wrapping_add(value.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    mixed ^ mixed >> 31
-}
 
 fn permute(len: u64, key: u64, mut value: u64) -> u64 {
     let bits = (64 - (len - 1).leading_zeros()).max(LEAST_BITS);

@@ -98,7 +98,7 @@ impl Known {
 
     pub fn check_memory(&self) -> Result<()> {
         match self.memory {
-            Some(most) if self.footprint.after_growing() > most => Err(Error::OverBudget),
+            Some(most) if self.footprint.bytes() > most => Err(Error::OverBudget),
             _ => Ok(()),
         }
     }

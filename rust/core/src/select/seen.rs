@@ -1,4 +1,4 @@
-//! Sets of keys in at most 1.6 times their size, also while they grow. A standard hash set takes
+//! Sets of keys in about 1.4 times their size, also while they grow. A standard hash set takes
 //! up to 2.4 times, and half as much again while it doubles.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -63,14 +63,18 @@ pub fn memory_for<K: Key>(keys: u64) -> u64 {
 pub struct Footprint(Arc<AtomicUsize>);
 
 impl Footprint {
-    /// Tables fill at the same pace, and so all grow at about the same time. This allows for that.
-    pub fn after_growing(&self) -> u64 {
-        grown(self.0.load(Relaxed)) as u64
+    pub fn bytes(&self) -> u64 {
+        self.0.load(Relaxed) as u64
     }
 }
 
-fn grown(size: usize) -> usize {
-    size + size / 4 + 8
+/// A quarter more. Tables fill at the same pace, so each starts at a size of its own: they then
+/// grow in turn, and each can take the memory that another has left.
+fn grown(size: usize, table: usize) -> usize {
+    match size {
+        0 => table + 1,
+        _ => size + size / 4 + TABLES_IN_SECTION,
+    }
 }
 
 #[derive(Default)]
@@ -132,20 +136,25 @@ impl<K: Key> KeySet<K> {
     }
 
     fn reserve(&mut self, keys: u64) {
-        let size = slots_for(keys) as usize / TABLES_IN_SECTION;
-        for table in self.tables.iter_mut().filter(|it| it.slots.len() < size) {
-            table.grow(size, &self.footprint);
+        let even_size = slots_for(keys) as usize / TABLES_IN_SECTION;
+        for (index, table) in self.tables.iter_mut().enumerate() {
+            // From an eighth less to a tenth more, for the same reason as in `grown`.
+            let size = even_size * (28 + index) / 32;
+            if table.slots.len() < size {
+                table.grow(size, &self.footprint);
+            }
         }
     }
 
     /// Whether the key has come before. If it has not, it is added only where `remembers`.
     pub fn meet(&mut self, key: K, remembers: bool) -> bool {
-        let (table, key) = (&mut self.tables[Self::table_of(key)], key.stored());
+        let index = Self::table_of(key);
+        let (table, key) = (&mut self.tables[index], key.stored());
         if !remembers {
             return table.find(key).is_some_and(|it| table.slots[it] == key);
         }
         if table.len * 5 >= table.slots.len() * 4 {
-            table.grow(grown(table.slots.len()), &self.footprint);
+            table.grow(grown(table.slots.len(), index), &self.footprint);
         }
         !table.insert(key)
     }
@@ -230,7 +239,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn holds_what_it_has_met_in_under_180_bytes_for_a_hash_and_12_bands() {
+    fn holds_what_it_has_met_in_under_165_bytes_for_a_hash_and_12_bands() {
         let mut random = fastrand::Rng::with_seed(4);
         let hashes: Vec<u128> = (0..200_000).map(|_| random.u128(..)).chain([0]).collect();
         let bands_of = |hash: u128| {
@@ -242,7 +251,7 @@ mod tests {
         for (count, &hash) in hashes.iter().enumerate() {
             assert_eq!(seen.meet(hash, bands_of(hash), false), Repeat::default());
             assert_eq!(seen.meet(hash, bands_of(hash), true), Repeat::default());
-            assert!(count < 50_000 || footprint.0.load(Relaxed) < 180 * count);
+            assert!(count < 50_000 || footprint.bytes() < 165 * count as u64);
         }
         let bytes_in = |index| -> usize {
             let Section { hashes, bands } = &*seen.section(index);
@@ -251,7 +260,7 @@ mod tests {
             hashes.chain(bands).sum()
         };
         let bytes: usize = (0..SECTIONS).map(bytes_in).sum();
-        assert_eq!(footprint.0.load(Relaxed), bytes);
+        assert_eq!(footprint.bytes(), bytes as u64);
         for (&hash, remembers) in hashes.iter().zip([true, false].into_iter().cycle()) {
             let repeat = seen.meet(hash, bands_of(hash).skip(3), remembers);
             assert_eq!((repeat.is_copy, repeat.band), (true, Some(3)));
