@@ -6,7 +6,7 @@ import re
 
 import corpora
 import tokbale
-from processes import pack_command, race, ratio, run
+from processes import pack_command, race, ratio, remove, run
 
 ROUNDS = 9
 NGRAMS, NGRAM = 2_000_000, 13
@@ -35,6 +35,7 @@ def write_benchmark(path):
 def test_against_two_million_ngrams(folder, gpt2, report):
     out, paths = folder / "out", corpora.all_corpora()
     option = f"--decontaminate={write_benchmark(folder / 'benchmark.jsonl')}"
+    remove(out)
     run(pack_command(paths, out, gpt2, option))
     dropped = tokbale.open(out).info()["dropped"]["contaminated"]
     assert dropped > PLANTED / 2

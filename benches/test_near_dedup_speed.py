@@ -58,19 +58,16 @@ def test_against_rensa(folder, gpt2, report):
 
 
 def test_against_datatrove(folder, gpt2, report):
-    """It is too slow for the whole corpus, so it runs on a slice, and its start-up is left out."""
+    """It takes minutes, and so runs once. It needs a file for each core."""
     source, out, cores = corpora.corpus("prose"), folder / "out", os.cpu_count()
-    script = [peers_python("minhash"), PEERS / "dedup_with_datatrove.py", out]
-    few, many = (slices(source, folder / f"prose-{lines}", cores, lines) for lines in (5, 2000))
-    start_up = race({"few": [*script, *few]}, out, rounds=1)["few"].median
-    seconds, _ = run([*script, *many])
-    theirs = (megabytes(many) - megabytes(few)) / (seconds - start_up)
-    command = pack_command([source], out, gpt2, "--near-dedup")
-    ours = megabytes([source]) / race({"ours": command}, out, rounds=5)["ours"].median
+    lines = -(-source.read_bytes().count(b"\n") // cores)
+    paths = slices(source, folder / "prose-slices", cores, lines)
+    theirs, _ = run([peers_python("minhash"), PEERS / "dedup_with_datatrove.py", out, *paths])
+    command = pack_command(paths, out, gpt2, "--near-dedup")
+    ours = race({"ours": command}, out, rounds=9)["ours"].median
     report(
-        f"--near-dedup on prose: {ours / theirs:.0f} times as fast as datatrove's MinHash on "
-        f"{megabytes(many):.0f} MB, its {start_up:.0f} s of start-up aside "
-        f"({ours:.0f} and {theirs:.2f} MB/s)"
+        f"--near-dedup on prose: {theirs / ours:.0f} times as fast as datatrove's MinHash "
+        f"({ours:.2f} and {theirs:.0f} s)"
     )
 
 
@@ -86,6 +83,7 @@ def test_memory_for_each_document(folder, gpt2, report, count):
     # An exact copy adds no keys.
     bale = tokbale.open(out)
     distinct = len(bale["train"]) + bale.info()["dropped"].get("near_duplicate", 0)
+    remove(out)
     report(
         f"--near-dedup on {distinct:,} distinct short documents: "
         f"{(peaks[1] - peaks[0]) * 1e6 / distinct:.0f} bytes each "

@@ -73,7 +73,7 @@ def test_any_budget_gives_the_bytes_and_the_log_of_one_pass(seed, matchings):
     assert not matchings
     assert outcome(**options, memory=1, threads=chance.randrange(1, 5)) == expected
     assert matchings
-    assert outcome(**options, memory=chance.randrange(30_000, 100_000)) == expected
+    assert outcome(**options, memory=chance.randrange(40_000, 160_000)) == expected
 
 
 def test_a_pack_goes_to_disk_only_once_its_keys_outgrow_the_budget(matchings, capsys):
@@ -81,8 +81,8 @@ def test_a_pack_goes_to_disk_only_once_its_keys_outgrow_the_budget(matchings, ca
     assert outcome(**NEAR, memory="1M") == expected
     assert not matchings
     assert outcome(**NEAR, memory=1) == expected
-    assert outcome(**NEAR, memory="100k", threads=1, quiet=False) == expected
-    assert "the keys need more than 100 kB, so they go to disk" in capsys.readouterr().err
+    assert outcome(**NEAR, memory="130k", threads=1, quiet=False) == expected
+    assert "the keys need more than 130 kB, so they go to disk" in capsys.readouterr().err
     whole, rest = matchings
     assert min(whole.batches, whole.ranges) > 5
     assert 0 < rest.surveys < whole.surveys

@@ -95,18 +95,13 @@ fn hash_words(vectors: Vectors, respelt: &[u8], hashes: &mut Vec<u64>) {
                 starts &= starts - 1;
                 start
             });
-            let count = ends.count_ones() as usize;
-            memory::reserve(hashes, count);
-            hashes.extend((0..count).map(
-                #[inline(always)]
-                |_| {
-                    let hash = hash_word(&respelt[start..], first_of(ends) - start);
-                    ends &= ends - 1;
-                    start = first_of(starts);
-                    starts &= starts.wrapping_sub(1);
-                    hash
-                },
-            ));
+            memory::reserve(hashes, ends.count_ones() as usize);
+            while ends != 0 {
+                hashes.push(hash_word(&respelt[start..], first_of(ends) - start));
+                ends &= ends - 1;
+                start = first_of(starts);
+                starts &= starts.wrapping_sub(1);
+            }
             open = (within >> 63 != 0).then_some(start);
         } else if starts != 0 {
             open = Some(first_of(starts));

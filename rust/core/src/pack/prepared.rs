@@ -90,7 +90,9 @@ impl Prepared {
 
     pub fn memory(&self) -> usize {
         let columns = self.spellings.len + size_of_val(&self.values[..]);
-        let documents = size_of_val(&self.documents[..]) + size_of_val(&self.bands[..]);
+        // The sieve has them once more, with their places.
+        let bands = 3 * size_of_val(&self.bands[..]);
+        let documents = size_of_val(&self.documents[..]) + bands;
         self.data.len + documents + columns + (16 << 10)
     }
 

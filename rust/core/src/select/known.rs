@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::seen::{Footprint, SECTIONS, Seen};
+use super::key_table::SECTIONS;
+use super::seen::{Footprint, Seen};
 use super::{Keys, Lookups, Repeat, Selection, Sieve};
 use crate::base::control::Control;
 use crate::{Error, Result};

@@ -5,6 +5,7 @@ mod condition;
 mod expression;
 mod grammar;
 mod key_file;
+mod key_table;
 mod known;
 mod ordered;
 mod ranges;

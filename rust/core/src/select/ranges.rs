@@ -9,7 +9,8 @@ use std::path::Path;
 use bytemuck::{Pod, Zeroable};
 use serde::Deserialize;
 
-use super::seen::{Footprint, Key, KeySet, Section};
+use super::key_table::Key;
+use super::seen::{Footprint, KeySet, Section};
 use super::{KeyLayout, Repeat};
 use crate::base::control::Control;
 use crate::base::memory;

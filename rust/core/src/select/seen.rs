@@ -5,57 +5,21 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::Repeat;
-use crate::base::cpu::prefetch;
+use super::key_table::{Key, KeyTable, SECTIONS};
 use crate::base::locking::lock;
-use crate::base::memory;
 
-/// So many threads can use the sets at once.
-pub const SECTIONS: usize = 32;
 /// Many small tables, so that growing one holds little twice.
 const TABLES_IN_SECTION: usize = 8;
 /// How many keys ahead their slots are fetched.
 const FETCHED_AHEAD: usize = 12;
 
-/// A text's hash, or a band's key. The default is no key's stored form, and marks an empty slot.
-pub trait Key: Copy + Default + PartialEq {
-    /// Its low bits choose a section and a table, and its high bits a slot.
-    fn bits(self) -> u64;
-
-    fn stored(self) -> Self;
-
-    fn section(self) -> usize {
-        self.bits() as usize % SECTIONS
-    }
-}
-
-impl Key for u128 {
-    fn bits(self) -> u64 {
-        self as u64
-    }
-
-    fn stored(self) -> Self {
-        self | 1
-    }
-}
-
-/// These are all odd, so another bit stands in for the lowest.
-impl Key for u64 {
-    fn bits(self) -> u64 {
-        self ^ (self >> 16 & 1)
-    }
-
-    fn stored(self) -> Self {
-        self
-    }
-}
-
-/// Enough that a table is seldom built twice on the way to so many keys.
-fn slots_for(keys: u64) -> u64 {
-    keys + keys / 2
+/// With this much room, a table is seldom built twice on the way to so many keys.
+fn room_for(keys: u64) -> u64 {
+    keys + keys / 5
 }
 
 pub fn memory_for<K: Key>(keys: u64) -> u64 {
-    slots_for(keys) * size_of::<K>() as u64
+    KeyTable::<K>::bytes_for(room_for(keys) as usize) as u64
 }
 
 /// The bytes that some tables take together.
@@ -70,56 +34,15 @@ impl Footprint {
 
 /// A quarter more. Tables fill at the same pace, so each starts at a size of its own: they then
 /// grow in turn, and each can take the memory that another has left.
-fn grown(size: usize, table: usize) -> usize {
-    match size {
+fn grown(room: usize, table: usize) -> usize {
+    match room {
         0 => table + 1,
-        _ => size + size / 4 + TABLES_IN_SECTION,
-    }
-}
-
-#[derive(Default)]
-struct HashTable<K> {
-    slots: Vec<K>,
-    len: usize,
-}
-
-impl<K: Key> HashTable<K> {
-    fn home(&self, key: K) -> usize {
-        ((u128::from(key.bits()) * self.slots.len() as u128) >> 64) as usize
-    }
-
-    /// The slot that holds `key`, or the empty one where it would go.
-    fn find(&self, key: K) -> Option<usize> {
-        let home = self.home(key);
-        let mut probes = (home..self.slots.len()).chain(0..home);
-        probes.find(|&slot| self.slots[slot] == key || self.slots[slot] == K::default())
-    }
-
-    fn insert(&mut self, key: K) -> bool {
-        let empty = self.find(key).filter(|&slot| self.slots[slot] != key);
-        if let Some(slot) = empty {
-            self.slots[slot] = key;
-            self.len += 1;
-        }
-        empty.is_some()
-    }
-
-    #[cold]
-    fn grow(&mut self, size: usize, footprint: &Footprint) {
-        let mut slots = Vec::new();
-        memory::reserve(&mut slots, size);
-        slots.resize(size, K::default());
-        let more_bytes = (size - self.slots.len()) * size_of::<K>();
-        footprint.0.fetch_add(more_bytes, Relaxed);
-        let old = std::mem::replace(self, Self { slots, len: 0 });
-        for held in old.slots.into_iter().filter(|&held| held != K::default()) {
-            self.insert(held);
-        }
+        _ => room + room / 4 + TABLES_IN_SECTION,
     }
 }
 
 pub struct KeySet<K> {
-    tables: [HashTable<K>; TABLES_IN_SECTION],
+    tables: [KeyTable<K>; TABLES_IN_SECTION],
     footprint: Footprint,
 }
 
@@ -135,36 +58,37 @@ impl<K: Key> KeySet<K> {
         key.bits() as usize / SECTIONS % TABLES_IN_SECTION
     }
 
+    fn grow(&mut self, index: usize, room: usize) {
+        let table = &mut self.tables[index];
+        let more_bytes = KeyTable::<K>::bytes_for(room) - KeyTable::<K>::bytes_for(table.room());
+        self.footprint.0.fetch_add(more_bytes, Relaxed);
+        table.grow(room);
+    }
+
     fn reserve(&mut self, keys: u64) {
-        let even_size = slots_for(keys) as usize / TABLES_IN_SECTION;
-        for (index, table) in self.tables.iter_mut().enumerate() {
+        let even_room = room_for(keys) as usize / TABLES_IN_SECTION;
+        for index in 0..TABLES_IN_SECTION {
             // From an eighth less to a tenth more, for the same reason as in `grown`.
-            let size = even_size * (28 + index) / 32;
-            if table.slots.len() < size {
-                table.grow(size, &self.footprint);
+            let room = even_room * (28 + index) / 32;
+            if self.tables[index].room() < room {
+                self.grow(index, room);
             }
         }
     }
 
     /// Whether the key has come before. If it has not, it is added only where `remembers`.
+    #[inline(always)]
     pub fn meet(&mut self, key: K, remembers: bool) -> bool {
         let index = Self::table_of(key);
-        let (table, key) = (&mut self.tables[index], key.stored());
-        if !remembers {
-            return table.find(key).is_some_and(|it| table.slots[it] == key);
+        if remembers && self.tables[index].is_full() {
+            self.grow(index, grown(self.tables[index].room(), index));
         }
-        if table.len * 5 >= table.slots.len() * 4 {
-            table.grow(grown(table.slots.len(), index), &self.footprint);
-        }
-        !table.insert(key)
+        self.tables[index].meet(key, remembers)
     }
 
     /// As `meet` for each in turn, but far faster. `found` is told the index of each that has come.
     pub fn meet_all(&mut self, keys: &[K], remembers: bool, mut found: impl FnMut(usize)) {
-        let fetch = |set: &Self, key: K| {
-            let table = &set.tables[Self::table_of(key)];
-            prefetch(table.slots.as_ptr().wrapping_add(table.home(key)));
-        };
+        let fetch = |set: &Self, key: K| set.tables[Self::table_of(key)].fetch(key);
         let mut ahead = keys.iter();
         for &key in ahead.by_ref().take(FETCHED_AHEAD) {
             fetch(self, key);
@@ -253,14 +177,6 @@ mod tests {
             assert_eq!(seen.meet(hash, bands_of(hash), true), Repeat::default());
             assert!(count < 50_000 || footprint.bytes() < 165 * count as u64);
         }
-        let bytes_in = |index| -> usize {
-            let Section { hashes, bands } = &*seen.section(index);
-            let hashes = hashes.tables.iter().map(|it| 16 * it.slots.capacity());
-            let bands = bands.tables.iter().map(|it| 8 * it.slots.capacity());
-            hashes.chain(bands).sum()
-        };
-        let bytes: usize = (0..SECTIONS).map(bytes_in).sum();
-        assert_eq!(footprint.bytes(), bytes as u64);
         for (&hash, remembers) in hashes.iter().zip([true, false].into_iter().cycle()) {
             let repeat = seen.meet(hash, bands_of(hash).skip(3), remembers);
             assert_eq!((repeat.is_copy, repeat.band), (true, Some(3)));

@@ -7,7 +7,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::seen::{Key, KeySet, SECTIONS, Seen};
+use super::key_table::{Key, SECTIONS};
+use super::seen::{KeySet, Seen};
 use super::{Keys, Repeat};
 use crate::base::locking::lock;
 use crate::base::memory;
