@@ -29,6 +29,7 @@ from support import (
 )
 from test_cli import on_a_terminal
 from tokbale.data.documents import store_of
+from tokbale.printable import inert
 from tokenizer_samples import FRAGMENTS, HUB, trained
 from tokenizers import Regex, decoders
 
@@ -350,6 +351,16 @@ def test_the_command_prints_each_hit_as_inert_text():
         "| --needle",
         "found 2 of 3 documents in train, 1 of 1 document in test",
     ]
+
+
+def test_an_excerpt_is_made_inert_by_the_rule_for_all_else():
+    characters = [chr(code) for code in (*range(0x100), *range(0x2000, 0x2070), 0xFEFF, 0x1F600)]
+    texts = [f"{each}<{each}needle{each}>{each}" for each in characters]
+    pack(tokbale.Texts(texts), "out")
+    lines = cli("search", "out", "needle").stdout.split("\n")
+    assert lines[1:-2:2] == [f"| {inert(text)}" for text in texts]
+    marked = on_a_terminal(command("search", "out", "\tneedle"))
+    assert "| \\t<\x1b[1;31m\\tneedle\x1b[0m\\t>\\t" in marked
 
 
 def test_the_command_takes_a_split_and_a_condition():

@@ -121,8 +121,8 @@ class Search:
 class Phrase:
     def __new__(cls, forms: list[str], spellings: Spellings) -> Phrase: ...
     def work_on(self, search: Search, control: Control) -> None: ...
-    def findings(self, documents: Documents, indices: _Ints) -> list[tuple[str, str, str]]:
-        """Each first match, between the text before it and that after it."""
+    def excerpts(self, documents: Documents, indices: _Ints, marks: tuple[str, str]) -> list[str]:
+        """Each first match between `marks`, with some text around it, as one inert line."""
 
 @final
 class Overlap:

@@ -3,6 +3,7 @@
 import re
 
 # Controls, surrogates, the separators of lines and paragraphs, and the controls of bidi text.
+# The excerpts of a search are made inert in Rust, by the same rule.
 _STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 

@@ -1,7 +1,7 @@
 import sys
 from collections.abc import Sequence
-from functools import partial
-from itertools import chain, islice
+from functools import cache, partial
+from itertools import islice
 
 from tokbale import _native
 from tokbale.data import searching
@@ -17,8 +17,6 @@ from tokbale.support.terminal import plural, styled
 
 _BATCH_HITS = 2048
 _BATCHES_AT_ONCE = 16
-# No text that Rust gives holds a surrogate.
-_BETWEEN_PARTS = "\ud800"
 
 
 def run(
@@ -61,26 +59,22 @@ def _print_hits(store: DocumentStore, sought: searching.Sought, indices: Indices
 
 def _described(store: DocumentStore, sought: searching.Sought, indices: Indices) -> str:
     """As in `show`, a document has its number in the whole split, and text is behind a bar."""
-    hit = styled(f"-- {store.split} document {{:,}}, from {{}}:{{}}", "1", sys.stdout) + "\n{}"
     numbers, origins = store.numbers(indices).tolist(), store.origins(indices)
-    findings = (
-        _excerpts(store, sought, indices)
-        if isinstance(sought, _native.Phrase)
-        else _shared_passages(store, sought, indices)
-    )
-    hits = (
-        hit.format(number, inert(source), line, finding)
+    if isinstance(sought, _native.Phrase):
+        findings, bar = sought.excerpts(store.native, indices, _marks("1;31")), "| "
+    else:
+        findings, bar = _shared_passages(store, sought, indices), ""
+    (bold, plain), split, shown = _marks("1"), store.split, cache(inert)
+    return "\n".join(
+        f"{bold}-- {split} document {number:,}, from {shown(source)}:{line}{plain}\n{bar}{finding}"
         for number, (source, line), finding in zip(numbers, origins, findings, strict=True)
     )
-    return "\n".join(hits)
 
 
-def _excerpts(store: DocumentStore, phrase: _native.Phrase, indices: Indices) -> list[str]:
-    # Joined, the texts are made inert several times as fast as one by one.
-    parts = _BETWEEN_PARTS.join(chain.from_iterable(phrase.findings(store.native, indices)))
-    shown = inert(parts, keep=_BETWEEN_PARTS).split(_BETWEEN_PARTS)
-    line = "| {}" + styled("{}", "1;31", sys.stdout) + "{}"
-    return list(map(line.format, shown[0::3], shown[1::3], shown[2::3]))
+def _marks(style: str) -> tuple[str, str]:
+    """What goes before and after a text in that style."""
+    before, _, after = styled(" ", style, sys.stdout).partition(" ")
+    return before, after
 
 
 def _shared_passages(store: DocumentStore, overlap: _native.Overlap, indices: Indices) -> list[str]:

@@ -69,15 +69,18 @@ impl Phrase {
         released(py, || search.0.work(&*self.0, &control.0))
     }
 
-    fn findings(
+    fn excerpts(
         &self,
         documents: &Documents,
         indices: PyReadonlyArray1<i64>,
-    ) -> PyResult<Vec<(String, String, String)>> {
+        marks: (String, String),
+    ) -> PyResult<Vec<String>> {
         let (py, indices) = (indices.py(), indices.as_slice()?);
-        let found = released(py, || search::findings(&*self.0, &documents.0, indices))?;
-        let parts = |it: Excerpt| (it.before, it.matched, it.after);
-        Ok(found.into_iter().map(parts).collect())
+        let line = |excerpt: Excerpt| excerpt.line((&marks.0, &marks.1));
+        released(py, || {
+            let found = search::findings(&*self.0, &documents.0, indices)?;
+            Ok(found.into_iter().map(line).collect())
+        })
     }
 }
 

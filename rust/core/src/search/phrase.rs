@@ -1,5 +1,6 @@
 //! A string that is sought. Only the stretches of tokens that a filter passes are decoded.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -30,9 +31,42 @@ struct PhraseForm {
 
 /// The first match in a document. Where more text lies beyond `before` or `after`, they have `...`.
 pub struct Excerpt {
-    pub before: String,
-    pub matched: String,
-    pub after: String,
+    before: String,
+    matched: String,
+    after: String,
+}
+
+impl Excerpt {
+    /// As one inert line, with the match between `marks`.
+    pub fn line(&self, marks: (&str, &str)) -> String {
+        let mut line = String::with_capacity(self.matched.len() + 4 * CONTEXT_BYTES);
+        push_inert(&self.before, &mut line);
+        line.push_str(marks.0);
+        push_inert(&self.matched, &mut line);
+        line.push_str(marks.1);
+        push_inert(&self.after, &mut line);
+        line
+    }
+}
+
+/// The twin of Python's `printable.inert`, which would take longer than the search itself.
+fn push_inert(text: &str, out: &mut String) {
+    let mut done = 0;
+    for (at, character) in text.char_indices() {
+        let escape = match character {
+            '\t' => Cow::Borrowed(r"\t"),
+            '\n' => r"\n".into(),
+            '\r' => r"\r".into(),
+            '\0'..='\x1f' | '\x7f'..='\u{9f}' => format!(r"\x{:02x}", u32::from(character)).into(),
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                format!(r"\u{:04x}", u32::from(character)).into()
+            }
+            _ => continue,
+        };
+        out.extend([&text[done..at], &escape]);
+        done = at + character.len_utf8();
+    }
+    out.push_str(&text[done..]);
 }
 
 impl Phrase {
