@@ -9,13 +9,14 @@ import random
 import re
 import shutil
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 import datasets
 import pyarrow as pa
 import pytest
 import tokbale
-from chats import CHATML, assistant, chat, pack_chats, system, user
+from chats import CHATML, assistant, call, chat, pack_chats, system, tool, user
 from pyarrow import feather, parquet
 from support import (
     cli,
@@ -47,6 +48,8 @@ RECORD = {
     "answers": {"choices": [{"text": "Yes"}, {"text": CHOICE}]},
 }
 CLEAN = words("clean")
+# As JSON, it has other words.
+LINES = words("é").replace(" ", "\n")
 LEAKS = [f"Before {words('question', 13, start=4)} after", f"Before {CHOICE} after"]
 
 
@@ -114,10 +117,27 @@ def test_a_short_text_is_matched_only_whole_and_a_shorter_one_is_unchecked():
     assert (entry["texts"], entry["unchecked"]) == (4, 1)
 
 
-def test_no_passage_spans_two_texts_or_is_a_key():
-    record = {"a": words("a", 9), "b": [words("b", 9)], words("key"): 1}
-    kept = [f"{words('a', 7, start=2)} {words('b', 7)}", words("key")]
+def test_no_passage_spans_two_texts():
+    record = {"a": words("a", 9), "b": [words("b", 9)]}
+    kept = [f"{words('a', 7, start=2)} {words('b', 7)}"]
     assert packed_texts(Texts(kept), decontaminate=Texts([record])) == kept
+
+
+def test_a_key_is_a_text_from_eight_words_up():
+    record = {"target_scores": {words("long", 8): 1, words("short", 7): 0}}
+    corpus = Texts([words("long"), words("short")])
+    assert packed_texts(corpus, decontaminate=Texts([record]), ngram=5) == [words("short")]
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv", "dataset"])
+def test_a_text_that_is_json_has_the_texts_within_it_too(form):
+    spelt = json.dumps([{"code": LINES}, CHOICE, "\ud83d"])
+    benchmark = {
+        "jsonl": write_jsonl("b.jsonl", [{"solutions": spelt, "other": "[no JSON"}]),
+        "csv": write("b.csv", as_csv([["id", "solutions"], [1, spelt]])),
+        "dataset": datasets.Dataset.from_dict({"solutions": [spelt]}),
+    }[form]
+    assert packed_texts(Texts([LINES, spelt, CHOICE, CLEAN]), decontaminate=benchmark) == [CLEAN]
 
 
 def test_case_accents_and_punctuation_hide_nothing_and_each_cjk_character_is_a_word():
@@ -143,6 +163,12 @@ def as_table(save, name):
     return name
 
 
+@dataclass
+class Choices:
+    texts: set
+    picture: bytes
+
+
 FORMS = {
     "jsonl.gz": lambda: write("b.jsonl.gz", gzip.compress(jsonl([RECORD]).encode())),
     "list": lambda: write("b.json", json.dumps([RECORD], indent=1)),
@@ -160,6 +186,11 @@ FORMS = {
     ),
     "glob": lambda: "bench*.jsonl",
     "texts": lambda: Texts(iter([RECORD])),
+    "objects": lambda: Texts([{"a": QUESTION.encode(), "b": Choices({CHOICE, "Yes"}, b"\xff")}]),
+    "splits": lambda: datasets.DatasetDict(
+        train=datasets.Dataset.from_dict({"a": [QUESTION, "Yes"]}),
+        test=datasets.Dataset.from_dict({"b": [CHOICE]}),
+    ),
     "dataset": lambda: datasets.Dataset.from_list([RECORD]),
     "iterable": lambda: datasets.Dataset.from_list([RECORD]).to_iterable_dataset(),
 }
@@ -184,11 +215,42 @@ def test_a_benchmark_at_a_url_or_on_the_hub(hub, monkeypatch, tmp_path):
             assert texts_of(grown["train"]) == [CLEAN, "New."]
 
 
+CARD = """---
+configs:
+- config_name: main
+  default: true
+  data_files: [{split: train, path: main/train-*}, {split: test, path: main/test-*}]
+- config_name: hard
+  data_dir: hard
+---
+"""
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_remote_benchmark_has_all_its_splits_and_configs(hub, monkeypatch, tmp_path):
+    hub.stand_in_for_this_process(monkeypatch)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+    names = ["hard/test.jsonl", "main/test-0.jsonl", "main/train-0.jsonl"]
+    files = {name: jsonl([words(name[5:])]).encode() for name in names}
+    hub.commit("owner/plain", files)
+    hub.commit("owner/name", {**files, "README.md": CARD.encode(), "logo.png": b"\x89PNG\0"})
+    with memory_with(files) as memory:
+        for url, texts in [
+            (memory.url, 3),
+            ("hf://datasets/owner/plain", 3),
+            ("hf://datasets/owner/name", 3),
+            ("hf://datasets/owner/name/main", 2),
+            ("hf://datasets/owner/name/*/test*", 2),
+        ]:
+            assert load_benchmarks(url).entries[0].texts == texts, url
+
+
 @pytest.mark.parametrize(
     "content",
     [
         "id;question\n1;{}\n2;b, c\n",
         "A title\nid|question\n1|{}\n2|b",
+        "{};A\nb, c;B\n",
         'id, question\n1, "{}"\n',
         'question\n"{}"\nb; c\nd\n',
     ],
@@ -300,6 +362,23 @@ def test_a_benchmark_among_the_main_sources_is_dropped():
     assert packed_texts(["corpus.jsonl", "b.jsonl"], decontaminate="b.jsonl") == [CLEAN]
 
 
+def test_a_conversations_calls_tools_and_variables_count_as_they_read_unescaped():
+    def calling(arguments):
+        return chat(user("a"), assistant("b", tool_calls=[call("run", arguments)]))
+
+    plain = chat(user("a"), assistant("b"))
+    records = [
+        calling({"code": [LINES]}),
+        calling(json.dumps({"code": LINES})),
+        {**plain, "tools": [tool("run", LINES)]},
+        {**plain, "chat_template_kwargs": {"custom_instructions": LINES}},
+        calling({"code": CLEAN}),
+    ]
+    bale = pack_chats(records, "qwen2_5", decontaminate=Texts([LINES]))
+    assert bale.info()["dropped"] == {"contaminated": 4}
+    assert CLEAN in bale["train"].text(0)
+
+
 def test_any_turn_of_a_conversation_counts():
     records = [
         chat(user(LEAKS[0]), assistant("b")),
@@ -320,6 +399,7 @@ def test_any_turn_of_a_conversation_counts():
     [
         ("glob", [("benchmark.jsonl", 1), ("benchmark.jsonl", 1)]),
         ("strings", [("b.json", 1), ("b.json", 3)]),
+        ("splits", [("<dataset train>", 1), ("<dataset test>", 1)]),
         ("folder", [("b/test.jsonl", 1), ("b/train.jsonl", 2)]),
     ],
 )

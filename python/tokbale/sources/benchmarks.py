@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -67,8 +68,8 @@ def load_benchmarks(
     if not several:
         raise ArgumentError("there are no benchmarks")
     commits = {} if hub_commits is None else hub_commits
-    finder = Finder(ALL_TEXTS, reporter.say, None, commits, takes_splits=True)
-    found = [finder.find([each]) for each in several]
+    finder = Finder(ALL_TEXTS, reporter.say, None, commits)
+    found = [_sources_of(each, finder) for each in several]
     _check_read_once([source for sources in found for source in sources], corpus)
 
     by_digest: dict[str, _Benchmark] = {}
@@ -97,7 +98,26 @@ def load_benchmarks(
     return Benchmarks(entries, native)
 
 
+def _is_dataset_dict(given: Any) -> bool:
+    # Whoever holds one has imported the library.
+    datasets = sys.modules.get("datasets")
+    if datasets is None:
+        return False
+    return isinstance(given, datasets.DatasetDict | datasets.IterableDatasetDict)
+
+
+def _sources_of(given: Any, finder: Finder) -> list[Source]:
+    if not _is_dataset_dict(given):
+        return finder.find([given])
+    sources = finder.find(list(given.values()))
+    for split, source in zip(given, sources, strict=True):
+        source.name = f"<dataset {split}>"
+    return sources
+
+
 def _name_of(given: Any, sources: Sequence[Source]) -> str:
+    if _is_dataset_dict(given):
+        return "<dataset>"
     if not isinstance(given, str | os.PathLike) or sources[0].is_one_shot:
         return sources[0].name
     name = encodable(os.fsdecode(given))

@@ -11,7 +11,7 @@ from tokbale.errors import ArgumentError, DataError, file_errors
 from tokbale.format.manifest import SourceEntry
 from tokbale.format.settings import PackSettings
 from tokbale.sources import base, listing, on_disk, surprises
-from tokbale.sources.base import Fields, Source
+from tokbale.sources.base import ALL_TEXTS, Fields, Source
 from tokbale.sources.objects import DatasetItems, DatasetRows, Items, Texts
 from tokbale.sources.walking import Walker
 from tokbale.support.files import Url
@@ -24,6 +24,7 @@ class Finder:
 
     `packed` gives the sources of the bale in the output folder, for when the Hub cannot be asked.
     With `takes_splits` the caller itself keeps apart local files that are named for splits.
+    With `ALL_TEXTS` it finds benchmarks, each of which has all its splits and configs.
     """
 
     def __init__(
@@ -38,7 +39,8 @@ class Finder:
         self._packed = cache(packed)
         self._output_url = output if isinstance(output, Url) else None
         self._fields, self._notify, self.commits = fields, notify, commits
-        self._walker, self._takes_splits = Walker(output), takes_splits
+        self._is_benchmark = fields is ALL_TEXTS
+        self._walker, self._takes_splits = Walker(output), takes_splits or self._is_benchmark
         # What each argument gave that gave several files.
         self._groups: list[tuple[str, list[Source]]] = []
         # Of each list of arguments, the local paths.
@@ -78,11 +80,11 @@ class Finder:
             if name.startswith("hf://"):
                 from tokbale.sources.hub import finding as hub
 
-                return hub.find(name, self.commits, self._packed, self._notify)
+                return hub.find(name, self.commits, self._packed, self._notify, self._is_benchmark)
             if "://" in name and not name.startswith("file://"):
                 from tokbale.sources import urls
 
-                return urls.find(name, self._notify, self._output_url)
+                return urls.find(name, self._notify, self._output_url, self._is_benchmark)
             with file_errors(name):
                 return self._local(os.path.expanduser(name.removeprefix("file://")))
         if isinstance(given, Texts):

@@ -2,7 +2,10 @@
 
 import json
 import threading
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping, Set
+from contextlib import suppress
+from dataclasses import fields as dataclass_fields
+from dataclasses import is_dataclass
 from functools import lru_cache
 from numbers import Number
 from pathlib import Path
@@ -77,7 +80,7 @@ class Items(Source):
         try:
             if not isinstance(item, str | dict | list | int | float | None):
                 raise ValueError(f"it is {type(item).__name__}, not a string or a dict")
-            return _to_json(item) + "\n"
+            return (_with_all_texts if self._fields is ALL_TEXTS else _to_json)(item) + "\n"
         except (ValueError, RecursionError) as error:
             raise DataError(f"{self.name}, line {number}: {error}") from None
 
@@ -121,7 +124,21 @@ def _plain(value: Any) -> Any:
     return dict(value) if isinstance(value, Mapping) else {}
 
 
+def _opened(value: Any) -> Any:
+    """As `_plain`, but it also gives the texts in bytes, sets and dataclasses."""
+    if isinstance(value, bytes | bytearray):
+        # As in a table, bytes may also be a picture or a sound.
+        with suppress(UnicodeDecodeError):
+            return value.decode()
+    if isinstance(value, Set):
+        return sorted(value, key=_with_all_texts)
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclass_fields(value)}
+    return _plain(value)
+
+
 _to_json = json.JSONEncoder(ensure_ascii=False, default=_plain, skipkeys=True).encode
+_with_all_texts = json.JSONEncoder(ensure_ascii=False, default=_opened, skipkeys=True).encode
 
 
 class DatasetRows(Source):

@@ -98,8 +98,10 @@ class StoredFile(remote.RemoteFile):
             raise self.changed(f"its {key} was {self._versions[key]} and is {now[key]}")
 
 
-def find(url: str, notify: Notify, output: Url | None = None) -> list[Source]:
-    """It stays out of the folder `output`."""
+def find(
+    url: str, notify: Notify, output: Url | None = None, is_benchmark: bool = False
+) -> list[Source]:
+    """It stays out of the folder `output`. A benchmark's files may be named for several splits."""
     name, scheme = redacted(url), systems.scheme_of(url)
     if scheme in ("http", "https"):
         from tokbale.sources import web
@@ -107,12 +109,16 @@ def find(url: str, notify: Notify, output: Url | None = None) -> list[Source]:
         return [web.find(url, notify)]
     try:
         system, path = systems.open_system(url)
-        return retrying.retried(lambda: _stored(name, system, path, notify, output), name, notify)
+        return retrying.retried(
+            lambda: _stored(name, system, path, notify, output, is_benchmark), name, notify
+        )
     except Exception as error:
         raise retrying.explained(name, error) from None
 
 
-def _stored(name: str, system: Any, path: str, notify: Notify, output: Url | None) -> list[Source]:
+def _stored(
+    name: str, system: Any, path: str, notify: Notify, output: Url | None, is_benchmark: bool
+) -> list[Source]:
     def is_output(url: str) -> bool:
         return output is not None and f"{url}/".startswith(f"{redacted(output)}/")
 
@@ -142,7 +148,13 @@ def _stored(name: str, system: Any, path: str, notify: Notify, output: Url | Non
         return [posixpath.basename(each.rstrip("/")) for each in listed]
 
     chosen = listing.data_files(
-        name, shown, relative, notify, lambda key: system.cat_file(located(key)), names_in
+        name,
+        shown,
+        relative,
+        notify,
+        lambda key: system.cat_file(located(key)),
+        names_in,
+        is_one_split=is_benchmark,
     )
     return [
         StoredFile(shown + key, system, root + key, found[root + key], notify) for key in chosen

@@ -84,17 +84,21 @@ def _unusable(address: Address, what: str, error: Exception) -> DataError:
     )
 
 
-def default_config(address: Address, card: Mapping[str, object]) -> Config | None:
-    """None if the card has no configs. Refuses one that leaves the choice open."""
+def configs_in(address: Address, card: Mapping[str, object]) -> list[Config]:
     listed = card.get("configs") or []
     # An older card only lists the names of its loader script's configs.
     if isinstance(listed, list) and all(isinstance(entry, str) for entry in listed):
-        return None
+        return []
     try:
         entries = msgspec.convert(listed, list[dict[str, object]])
-        configs = [_config(entry) for entry in entries]
+        return [_config(entry) for entry in entries]
     except msgspec.ValidationError as error:
         raise _unusable(address, "its card's configs", error) from None
+
+
+def default_config(address: Address, card: Mapping[str, object]) -> Config | None:
+    """None if the card has no configs. Refuses one that leaves the choice open."""
+    configs = configs_in(address, card)
     defaults = [config for config in configs if config.is_default or len(configs) == 1]
     if not configs:
         return None
@@ -164,8 +168,8 @@ def _choices(choices: list[str]) -> str:
 def named_and_matched(
     address: Address, config: Config, files: Collection[str], notify: Notify
 ) -> tuple[list[str], list[str]]:
-    """Of a config with one split: the files that it names outright, and those its globs match."""
-    (patterns,) = config.splits.values()
+    """The files that a config names outright, and those that its globs match."""
+    patterns = [pattern for split in config.splits.values() for pattern in split]
     named, matched = set(), set()
     for pattern in patterns:
         if "://" in pattern:

@@ -23,14 +23,22 @@ _MOST_SCRIPTS = 3
 
 class Choice:
     def __init__(
-        self, address: Address, snapshot: Snapshot, notify: Notify, names_in: NamesIn | None
+        self,
+        address: Address,
+        snapshot: Snapshot,
+        notify: Notify,
+        names_in: NamesIn | None,
+        is_benchmark: bool,
     ) -> None:
+        """A benchmark has the files of all splits and configs."""
         self._address, self._snapshot, self._files = address, snapshot, snapshot.files
-        self._notify, self._names_in = notify, names_in
+        self._notify, self._names_in, self._is_benchmark = notify, names_in, is_benchmark
 
     def paths(self) -> list[str]:
         """From the data set's root, in the order in which they are packed."""
         path = self._address.path
+        if not path and self._is_benchmark:
+            return self._of_all_configs()
         if not path:
             return self._of_whole_data_set()
         if path in self._files:
@@ -74,7 +82,7 @@ class Choice:
             self._notify,
             read=lambda path: self._read(from_root(path)),
             names_in=names_in and (lambda folder: names_in(from_root(folder))),
-            is_one_split=is_one_split,
+            is_one_split=is_one_split or self._is_benchmark,
         )
         return [root + path for path in kept]
 
@@ -83,12 +91,24 @@ class Choice:
         if config is None:
             return self._without_loader_script(self._of_folder(""))
         following = f"{self._address}: following its card's config {config.name}"
-        if not config.splits:
+        if config.splits:
+            ((split, patterns),) = config.splits.items()
+            self._notify(f"{following} (split {split}: {some(patterns, 3)})")
+        else:
             self._notify(f"{following} (all of {config.folder or 'the data set'})")
+        return self._of_config(config)
+
+    def _of_all_configs(self) -> list[str]:
+        configs = hub_card.configs_in(self._address, self.card())
+        if not configs:
+            return self._without_loader_script(self._of_folder(""))
+        names = [config.name for config in configs]
+        self._notify(f"{self._address}: taking every split of its card's configs: {some(names)}")
+        return sorted({path for config in configs for path in self._of_config(config)})
+
+    def _of_config(self, config: hub_card.Config) -> list[str]:
+        if not config.splits:
             return self._without_loader_script(self._of_folder(config.folder))
-        ((split, patterns),) = config.splits.items()
-        shown = some(patterns, 3)
-        self._notify(f"{following} (split {split}: {shown})")
         named, matched = hub_card.named_and_matched(
             self._address, config, self._files, self._notify
         )

@@ -26,6 +26,7 @@ def find(
     commits: dict[str, str],
     packed: Callable[[], Sequence[SourceEntry]],
     notify: Notify,
+    is_benchmark: bool,
 ) -> list[Source]:
     """`commits` pins revisions, and gains the one that is resolved here.
 
@@ -48,10 +49,10 @@ def find(
     except Exception as error:
         if not (isinstance(error, errors.OfflineModeIsEnabled) or retrying.is_passing(error)):
             raise explained(str(address), error) from None
-        snapshot, paths = _without_the_hub(address, revision, packed(), error, notify)
+        snapshot, paths = _without_the_hub(address, revision, packed(), error, notify, is_benchmark)
     else:
         names_in = partial(_names_in, address, snapshot, notify)
-        paths = Choice(address, snapshot, notify, names_in).paths()
+        paths = Choice(address, snapshot, notify, names_in, is_benchmark).paths()
     commits[key] = snapshot.commit
     return [HubFile(address, snapshot, path, notify) for path in paths]
 
@@ -127,6 +128,7 @@ def _without_the_hub(
     packed: Sequence[SourceEntry],
     error: Exception,
     notify: Notify,
+    is_benchmark: bool,
 ) -> tuple[Snapshot, list[str]]:
     is_by_choice = isinstance(error, errors.OfflineModeIsEnabled)
     why = "HF_HUB_OFFLINE is set" if is_by_choice else retrying.reason(error)
@@ -151,7 +153,7 @@ def _without_the_hub(
         notify(message)
     if recalled.is_chosen:
         return snapshot, list(snapshot.files)
-    choice = Choice(address, snapshot, notify, None)
+    choice = Choice(address, snapshot, notify, None, is_benchmark)
     # Only the licence is wanted of the card here, and a pack can do without that.
     with suppress(Error):
         if hub_repo.cached(address.repo, snapshot.commit, hub_card.CARD):

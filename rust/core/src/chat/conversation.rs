@@ -4,8 +4,8 @@ use std::fmt::{Display, Formatter};
 
 use minijinja::Value;
 
-use super::values::{Change, Entries, get, with_texts};
-use crate::template::{dict_of, to_json};
+use super::values::{Change, Entries, get, spell_unescaped, with_texts};
+use crate::template::{dict_of, from_json, to_json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -127,24 +127,23 @@ impl Message {
     /// What people would call its text.
     pub fn said(&self) -> impl Iterator<Item = &str> {
         let names = self.calls.iter().map(|call| get(&call.function, "name"));
-        let texts = self
-            .reasoning_text()
-            .into_iter()
-            .chain(self.content.texts());
-        texts.chain(names.filter_map(|name| name?.as_str()))
+        self.texts().chain(names.filter_map(|name| name?.as_str()))
     }
 
-    /// Appends its reasoning, texts and calls, each with a NUL after it.
-    pub fn spell(&self, out: &mut String) {
-        for text in self
-            .reasoning_text()
-            .into_iter()
-            .chain(self.content.texts())
-        {
-            out.extend([text, "\0"]);
-        }
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        let reasoning = self.reasoning_text().into_iter();
+        reasoning.chain(self.content.texts())
+    }
+
+    /// Appends its texts, and its calls' names and arguments, each with a NUL after it.
+    fn spell_words(&self, out: &mut String) {
+        self.texts().for_each(|text| out.extend([text, "\0"]));
         for call in &self.calls {
-            out.extend([&sorted_json(&call.function), "\0"]);
+            let member = |key| get(&call.function, key).cloned().unwrap_or_default();
+            let arguments = member("arguments");
+            let parsed = (arguments.as_str()).and_then(|json| from_json(json.as_bytes()).ok());
+            spell_unescaped(&member("name"), out);
+            spell_unescaped(&parsed.unwrap_or(arguments), out);
         }
     }
 }
@@ -169,15 +168,35 @@ impl Conversation {
 
     /// Appends all that it says, which is what dedup and splits hash. `docs/format.md` spells it.
     pub fn spell(&self, out: &mut String) {
+        let mut add = |text: &str| {
+            out.push_str(text);
+            out.push('\0');
+        };
         for message in &self.messages {
-            out.extend([message.role.name(), "\0"]);
-            message.spell(out);
+            add(message.role.name());
+            message.texts().for_each(&mut add);
+            for call in &message.calls {
+                add(&sorted_json(&call.function));
+            }
         }
-        for tool in &self.tools {
-            out.extend([&to_json(tool), "\0"]);
-        }
+        self.tools.iter().for_each(|tool| add(&to_json(tool)));
         if !self.variables.is_empty() {
-            out.extend([&sorted_json(&self.variables), "\0"]);
+            add(&sorted_json(&self.variables));
+        }
+    }
+
+    /// Appends what its words are taken from. Tools, variables and system messages are
+    /// `instructions`.
+    pub fn spell_words(&self, instructions: &mut String, rest: &mut String) {
+        let variables = self.variables.iter().map(|(_, value)| value);
+        for value in self.tools.iter().chain(variables) {
+            spell_unescaped(value, instructions);
+        }
+        for message in &self.messages {
+            match message.role.gives_instructions() {
+                true => message.spell_words(instructions),
+                false => message.spell_words(rest),
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
-use crate::template::{dict_of, from_json};
+use crate::template::{dict_of, from_json, to_json};
 
 /// The members of an object, in their order.
 pub type Entries = Vec<(Value, Value)>;
@@ -75,6 +75,23 @@ pub fn with_texts(value: &Value, changes_keys: bool, change: Change) -> Value {
         *member = with_texts(member, changes_keys, change);
     }
     dict_of(entries)
+}
+
+/// Appends each key and value, with a NUL after it. As JSON, a text's `\n` would add a letter to
+/// the next word.
+pub fn spell_unescaped(value: &Value, out: &mut String) {
+    if let Some(text) = value.as_str() {
+        out.extend([text, "\0"]);
+    } else if let Some(items) = items_of(value) {
+        items.iter().for_each(|item| spell_unescaped(item, out));
+    } else if let Some(entries) = entries_of(value) {
+        for (key, member) in &entries {
+            spell_unescaped(key, out);
+            spell_unescaped(member, out);
+        }
+    } else {
+        out.extend([&to_json(value), "\0"]);
+    }
 }
 
 /// For messages.

@@ -1,6 +1,6 @@
 //! Finds the header of CSV or TSV, and with it whatever of the dialect no option has settled.
 
-use super::csv_row::{Dialect, Quoting, RawRow};
+use super::csv_row::{Dialect, Quoting, RawCell, RawRow};
 use super::name::position_of;
 use super::{Reading, advice_on_examples};
 
@@ -74,8 +74,8 @@ fn by_widths(head: &[u8], dialects: &[Dialect]) -> Header {
     let tables = dialects
         .iter()
         .filter_map(|&it| Some((table_in(head, it)?, it)));
-    let (width, dialect) = match tables.min_by_key(|((titles, _), _)| *titles) {
-        Some(((_, width), dialect)) => (width, dialect),
+    let (width, dialect) = match tables.min_by_key(|(it, _)| (it.titles, it.may_be_sentences)) {
+        Some((shape, dialect)) => (shape.width, dialect),
         None => (1, dialects[0]),
     };
     Header {
@@ -85,13 +85,22 @@ fn by_widths(head: &[u8], dialects: &[Dialect]) -> Header {
     }
 }
 
-/// If most rows of `head` have one width of several cells: how many come before the first of those,
-/// and that width.
-fn table_in(mut head: &[u8], dialect: Dialect) -> Option<(usize, usize)> {
-    let (mut row, mut widths) = (RawRow::default(), Vec::new());
-    while dialect.split(head, true, 0, &mut row).is_some() {
+struct TableShape {
+    /// How many rows come before the first of this width.
+    titles: usize,
+    /// A space follows the delimiter in most rows, as it does a comma in prose.
+    may_be_sentences: bool,
+    width: usize,
+}
+
+/// None unless most rows of `head` have one width of several cells.
+fn table_in(mut head: &[u8], dialect: Dialect) -> Option<TableShape> {
+    let (mut row, mut widths, mut sentences) = (RawRow::default(), Vec::new(), 0);
+    while dialect.split(head, true, usize::MAX, &mut row).is_some() {
         if row.filled_width > 0 || row.stray_quote.is_some() {
             widths.push(row.stray_quote.map_or(row.width, |_| 0));
+            let is_spaced = |cell: &RawCell| head[cell.range.clone()].starts_with(b" ");
+            sentences += usize::from(row.width > 1 && row.cells[1..].iter().all(is_spaced));
         }
         head = &head[row.length..];
     }
@@ -103,7 +112,11 @@ fn table_in(mut head: &[u8], dialect: Dialect) -> Option<(usize, usize)> {
     let width = *sorted.get(sorted.len() / 2)?;
     let count = widths.iter().filter(|&&each| each == width).count();
     let titles = widths.iter().position(|&each| each == width)?;
-    (width > 1 && count * 2 > widths.len()).then_some((titles, width))
+    (width > 1 && count * 2 > widths.len()).then_some(TableShape {
+        titles,
+        may_be_sentences: dialect.spaced || sentences * 2 > widths.len(),
+        width,
+    })
 }
 
 /// Whether the first line of `head` is several plain names, one of them a text field.

@@ -41,6 +41,7 @@ pub use example_fields::{Ingredient, advice_on_examples};
 pub use fault::Fault;
 pub use json::is_number;
 pub use json_string::unescape;
+pub use json_texts::texts_within;
 pub use name::{NameMatch, match_name, position_of};
 pub use nested::Nested;
 pub use opener::{Opener, TableReader};

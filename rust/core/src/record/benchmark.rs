@@ -7,7 +7,9 @@ use crate::base::buffer::Buffer;
 use crate::base::control::Control;
 use crate::base::memory;
 use crate::likeness::{BenchmarkText, BenchmarkTexts};
-use crate::read::{Block, Format, Opener, ParseScratch, Reader, Reading, Record, Segment, Shape};
+use crate::read::{
+    Block, Format, Opener, ParseScratch, Reader, Reading, Record, Segment, Shape, texts_within,
+};
 use crate::{Error, Result};
 
 /// Each of `segments` is a whole source. Also gives the format that each was read as.
@@ -75,10 +77,10 @@ fn texts_of(
     let mut texts = Vec::new();
     record.for_each_text(scratch, &mut |bytes| {
         match checked_text(bytes, reading) {
-            Ok(text) if text.trim().is_empty() => {}
             Ok(text) => {
                 memory::require_for(text, 1);
                 texts.push(text.to_owned());
+                texts.extend(texts_within(text));
             }
             // A table's binary column may hold text, or else a picture or a sound.
             Err(_) if is_table => {}
@@ -86,6 +88,7 @@ fn texts_of(
         }
         Ok(())
     })?;
+    texts.retain(|text| !text.trim().is_empty());
     Ok(texts)
 }
 

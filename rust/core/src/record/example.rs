@@ -42,15 +42,12 @@ impl Example<'_> {
         hashed
     }
 
-    /// What its words are taken from: its system messages, and all else that is said.
+    /// What its words are taken from: what sets a conversation up, and all that is said.
     pub fn instructions_and_rest(&self) -> (String, String) {
         let (mut instructions, mut rest) = (String::new(), String::new());
         self.spell_texts(&mut rest);
-        for message in self.conversations().iter().flat_map(|it| &it.messages) {
-            match message.role.gives_instructions() {
-                true => message.spell(&mut instructions),
-                false => message.spell(&mut rest),
-            }
+        for conversation in self.conversations() {
+            conversation.spell_words(&mut instructions, &mut rest);
         }
         (instructions, rest)
     }
