@@ -19,6 +19,7 @@ import tokbale
 from chats import CHATML, assistant, call, chat, pack_chats, system, tool, user
 from pyarrow import feather, parquet
 from support import (
+    TOKENIZER,
     cli,
     contents,
     jsonl,
@@ -554,3 +555,27 @@ def test_the_summary_has_each_benchmarks_hits_and_commonest_passages():
     assert "benchmark.jsonl (4 texts, 2 unchecked)" in cli("info", "bale").stdout
     twice = pack_command("-", "-o", "other", "--decontaminate", "-")
     assert "can be read only once" in run(twice, status=2, input="").stderr
+
+
+@pytest.mark.parametrize(
+    ("words_after", "is_warned_of"),
+    [
+        (["exams/b.jsonl", "corpus.jsonl"], True),
+        (["exams/b.jsonl"], False),
+        (["corpus.jsonl", "exams/b.jsonl"], False),
+        (["--dedup", "exams/b.jsonl", "corpus.jsonl"], False),
+    ],
+)
+def test_a_glob_of_benchmarks_that_the_shell_has_expanded_is_warned_of(words_after, is_warned_of):
+    write_jsonl("exams/a.jsonl", [QUESTION])
+    write_jsonl("exams/b.jsonl", [CHOICE])
+    flags = ["-o", "bale", "--tokenizer", TOKENIZER, "--decontaminate", "exams/a.jsonl"]
+    said = cli("pack", *flags, *words_after).stderr
+    assert ("read as part of the corpus: exams/b.jsonl. If" in said) == is_warned_of
+
+
+def test_a_benchmarks_name_may_hold_anything(capsys):
+    name = write_jsonl("b\x1b[2J\udcff.jsonl", [RECORD])
+    bale = pack("corpus.jsonl", decontaminate=name, quiet=False)
+    assert texts_of(bale["train"]) == [CLEAN]
+    assert r"benchmark b\x1b[2J\udcff.jsonl: found in 2" in capsys.readouterr().err

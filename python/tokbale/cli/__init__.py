@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from tokbale.cli.arguments import parser
+from tokbale.cli.expanded_globs import warn_of_benchmarks_among
 from tokbale.cli.signals import Terminated, raising_terminated
 from tokbale.errors import ArgumentError, Error, FolderError, TokbaleWarning
 from tokbale.printable import inert
@@ -55,6 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             with warnings.catch_warnings(), raising_terminated() if argv is None else nullcontext():
                 warnings.simplefilter("always", TokbaleWarning)
                 warnings.showwarning = _show_warning
+                words = sys.argv[1:] if argv is None else argv
+                warn_of_benchmarks_among(options.get("sources", ()), words)
                 command.run(**options)
         finally:
             sys.stdout.flush()

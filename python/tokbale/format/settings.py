@@ -118,7 +118,7 @@ def _similarity(name: str, given: Any) -> float:
 def _benchmark_names(name: str, given: Any) -> list[str]:
     """They only stand in until the benchmarks are read, which also checks them."""
     several = given if isinstance(given, list | tuple) else [given]
-    return [] if given is None else [f"{each!s:.60}" for each in several]
+    return [] if given is None else [checks.encodable(f"{each!s:.60}") for each in several]
 
 
 def checked_ngram(name: str, given: Any) -> int:
