@@ -182,7 +182,7 @@ def add_near_copies_and_search(surface):
         "decontaminate": surface["tokbale pack --where"],
         "ngram": surface["tokbale pack --threads"],
         "near-dedup": switch,
-        "similarity": with_value,
+        "similarity": {**with_value, "type": "float"},
     }
     for command in ("pack", "train-tokenizer"):
         surface |= {f"tokbale {command} --{flag}": how for flag, how in flags.items()}
