@@ -54,7 +54,7 @@ def test_damage_to_any_work_file_still_ends_in_the_right_bytes(capsys, options):
     names = sorted(os.listdir("unfinished/.packing"))
     by_kind = {name.rpartition(".")[2]: name for name in reversed(names)}
     assert by_kind.keys() >= {
-        "seen",
+        "keys",
         "tokens",
         "offsets",
         "origins",
