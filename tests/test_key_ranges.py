@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import tokbale
@@ -86,6 +87,12 @@ def test_a_pack_goes_to_disk_only_once_its_keys_outgrow_the_budget(matchings, ca
     whole, rest = matchings
     assert min(whole.batches, whole.ranges) > 5
     assert 0 < rest.surveys < whole.surveys
+
+
+@pytest.mark.parametrize(("total_bytes", "tasks"), [(24, 1), (10**9, 63), (5 * 10**12, 5000)])
+def test_a_large_cluster_does_not_cut_few_keys_into_millions_of_slices(total_bytes, tasks):
+    crew = SimpleNamespace(memory=10**9, width_with_keys=4000)
+    assert matching._task_count(total_bytes, crew) == tasks
 
 
 def test_the_turns_of_a_conversation_stay_together():

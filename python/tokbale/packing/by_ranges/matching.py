@@ -7,6 +7,7 @@ of every batch in order, and leaves its answers as a slice for each survey.
 import random
 from collections.abc import Iterator, Sequence
 from functools import partial
+from math import isqrt
 from typing import NamedTuple
 
 from tokbale import _native
@@ -19,6 +20,7 @@ from tokbale.support.terminal import Reporter
 
 # Every batch has a slice for every range, so smaller tasks would spend their time on those.
 LEAST_TASK_BYTES = 1_000_000
+_LEAST_SLICE_BYTES = 250_000
 
 
 class _Piece(NamedTuple):
@@ -99,8 +101,10 @@ def match(
 
 def _task_count(total_bytes: int, crew: Crew) -> int:
     """Enough that each fits the memory, and that the crew has work where there is plenty."""
-    even_share = total_bytes // crew.width_with_keys + 1
-    return -(-total_bytes // max(min(crew.memory, even_share), LEAST_TASK_BYTES))
+    to_fit = -(-total_bytes // max(crew.memory, LEAST_TASK_BYTES))
+    # The slices are the square of the tasks, and each is a request to a store or a file system.
+    worth_having = isqrt(total_bytes // _LEAST_SLICE_BYTES)
+    return max(to_fit, min(crew.width_with_keys, worth_having))
 
 
 def _batches(pieces: Sequence[_Piece], size: int) -> Iterator[list[_Piece]]:
