@@ -1,8 +1,10 @@
 """`--drop-log` has a line for each document that is read and not written."""
 
+import errno
 import gzip
 import os
 import shutil
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import tokbale
 from copies import TEMPLATE, conversation, logged, with_copies
 from support import ROOT, TOKENIZER, cli, contents, jsonl, pack, write, write_jsonl
 from tokbale import ArgumentError, DataError, FolderError, Texts, TokbaleWarning
+from tokbale.packing import drop_log
 
 LONG = "The quick brown fox jumps over the lazy dog, and then it runs far away into the woods"
 
@@ -173,9 +176,17 @@ def test_a_name_that_is_no_text_is_logged_as_the_bale_has_it():
 def test_nothing_but_a_drop_log_is_replaced():
     write_jsonl("data/a.jsonl", ["one", "one"])
     write("notes.txt", "mine")
+    write("deep.json", "[" * 100_000)
+    write("latin.jsonl", b'{"source": "caf\xe9"}')
+    write_jsonl("annotated.jsonl", [dropped(1, "blank", note="mine")])
     for path, error, message in [
         ("notes.txt", FolderError, "is no drop log"),
-        ("data", FolderError, "is no drop log"),
+        ("deep.json", FolderError, "is no drop log"),
+        ("latin.jsonl", FolderError, "is no drop log"),
+        ("annotated.jsonl", FolderError, "is no drop log"),
+        (".", FolderError, "is no drop log"),
+        ("-", ArgumentError, "plain, uncompressed file"),
+        ("drops.jsonl.gz", ArgumentError, "plain, uncompressed file"),
         ("data/a.jsonl", ArgumentError, "among the sources"),
         ("bale/drops.jsonl", ArgumentError, "holds only the bale"),
         ("s3://bucket/drops.jsonl", ArgumentError, "is a URL"),
@@ -194,3 +205,65 @@ def test_nothing_but_a_drop_log_is_replaced():
     assert [len(logged(name)) for name in ("drops.jsonl", "second.jsonl")] == [1, 1]
     with pytest.warns(TokbaleWarning, match="is not written"):
         pack("data", "bale", append=True, drop_log="third.jsonl")
+
+
+def test_no_log_is_put_where_the_next_pack_would_read_it():
+    source = write_jsonl("data/a.jsonl", ["one", "one"])
+    other = write_jsonl("other.jsonl", ["two"])
+    for sources, options, path in [
+        ("data", {}, "data/drops.jsonl"),
+        ([other, Path(".")], {}, "logs/drops.jsonl"),
+        ("data/*.jsonl", {}, "data/drops.jsonl"),
+        ("d*", {}, "data/new/drops.jsonl"),
+        ("**/*.jsonl", {}, "drops.jsonl"),
+        (other, {"holdout": {"test": "data"}}, "data/drops.jsonl"),
+        (other, {"decontaminate": ["data"]}, "data/drops.jsonl"),
+    ]:
+        with pytest.raises(ArgumentError, match="the next pack would read it"):
+            pack(sources, "bale", **options, drop_log=path)
+    with pytest.raises(ArgumentError, match="among the sources"):
+        pack(source, "bale", drop_log=source)
+    for sources, path in [("data/*.jsonl", "data/drops.log"), ("*/*.jsonl", "drops.jsonl")]:
+        pack(sources, "bale", drop_log=path)
+    with pytest.raises(ArgumentError, match="the next pack would read it"):
+        pack("data", "bale", append=True, drop_log="data/drops.jsonl")
+
+
+def test_a_folder_that_takes_no_file_is_refused_before_a_stream_is_read(monkeypatch):
+    def refuse(dir):
+        raise OSError(errno.EROFS, "Read-only file system", os.path.join(dir, "trial"))
+
+    # Permissions would not stop root.
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)
+    texts = iter(["one"])
+    with pytest.raises(tokbale.FileError, match=r"drops\.jsonl: Read-only"):
+        pack(Texts(texts), "bale", drop_log="drops.jsonl")
+    assert list(texts) == ["one"]
+
+
+def test_an_appends_log_does_not_pass_for_that_of_the_whole_bale():
+    sources = [write_jsonl(f"{name}.jsonl", [name, name]).name for name in "ab"]
+    pack(sources[0], "bale", dedup=True)
+    pack(sources, "bale", append=True, drop_log="drops.jsonl")
+    pack(sources, "bale", dedup=True, drop_log="drops.jsonl")
+    assert [line["source"] for line in logged()] == sources
+
+
+def test_an_unfinished_pass_for_a_log_resumes_or_gives_way_to_an_append(monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    pack(write_jsonl("a.jsonl", ["one", "one"]), "bale", dedup=True)
+    monkeypatch.setattr(drop_log, "write", interrupt)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            pack("a.jsonl", "bale", dedup=True, drop_log="drops.jsonl", quiet=False)
+    assert "resuming with 1 of 1 unit" in capsys.readouterr().err
+    assert len(pack(write_jsonl("b.jsonl", ["two"]), "bale", append=True)["train"]) == 2
+
+
+@pytest.mark.filterwarnings("error::tokbale.TokbaleWarning")
+def test_an_append_of_near_copies_alone_is_no_surprise():
+    pack(write_jsonl("a.jsonl", [LONG]), "bale", near_dedup=True)
+    pack(write_jsonl("b.jsonl", [LONG.upper()]), "bale", append=True, drop_log="drops.jsonl")
+    assert logged() == [dropped(1, "near_duplicate", "b.jsonl", match=place("a.jsonl", 1))]

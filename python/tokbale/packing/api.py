@@ -11,6 +11,7 @@ from tokbale.data.bale import Bale, bale_of
 from tokbale.errors import ArgumentError, BaleError, file_errors, require
 from tokbale.format.manifest import SourceEntry
 from tokbale.format.settings import GPT2_PATTERN, NGRAM, SIMILARITY, Limit
+from tokbale.packing.drop_log import check_apart_from_inputs
 from tokbale.packing.executor import Executor
 from tokbale.packing.host import Transform
 from tokbale.packing.inputs import plan_for
@@ -118,6 +119,7 @@ def pack(
     if (tokenizer is None) == (train_tokenizer is None):
         raise ArgumentError("give either --tokenizer or --train-tokenizer")
     settings, options = checked_settings(keywords), checked(RunOptions, keywords)
+    check_apart_from_inputs(options.drop_log, keywords)
     chosen_executor = _executor(options)
 
     folder, reporter = output_at(out), Reporter(options.quiet)

@@ -1,11 +1,13 @@
 """The file of `--drop-log`: where it may lie, writing it, and whose it is."""
 
-import json
 import os
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from tokbale import _native
@@ -15,7 +17,8 @@ from tokbale.format.values import ListedFile, Strict
 from tokbale.packing import assembly
 from tokbale.packing.job import DropLog, OffsetFile
 from tokbale.packing.plan import Plan
-from tokbale.packing.receipts import Receipt
+from tokbale.packing.receipts import REPEATS, Receipt
+from tokbale.sources import walking
 from tokbale.storage import cache
 from tokbale.storage.staging import Move
 from tokbale.storage.work_folder import WorkFolder
@@ -24,7 +27,6 @@ from tokbale.support.supervisor import Supervisor
 from tokbale.support.terminal import Reporter
 
 _TOPIC = "drop-logs"
-_LINE_KEYS = {"source", "line", "reason"}
 _MOST_LINE_BYTES = 1 << 20
 _USUAL_MEMORY = 1_000_000_000
 
@@ -35,6 +37,22 @@ class _Owner(Strict, frozen=True):
     bale: str
     # For an append, the bale before it.
     appended_to: str | None
+
+
+class _Match(Strict, frozen=True):
+    source: str
+    line: int
+    passage: str = ""
+
+
+class _Line(Strict, frozen=True):
+    """As Rust's `LoggedDrop` writes it."""
+
+    source: str
+    line: int
+    reason: str
+    match: _Match | None = None
+    cause: str = ""
 
 
 def _stamp(path: Path) -> list[object]:
@@ -52,6 +70,27 @@ def is_of(path: Path, manifest: Manifest) -> bool:
     return owner is not None and owner.bale == manifest.checksum
 
 
+def is_whole_log_of(path: Path, manifest: Manifest) -> bool:
+    """An append's log lacks what the packs before it dropped."""
+    return _owner(path) == _Owner(manifest.checksum, appended_to=None)
+
+
+def check_apart_from_inputs(path: Path | None, keywords: Mapping[str, Any]) -> None:
+    """Refuses a log that the next pack with these `keywords` would find, and take for data."""
+    if path is None:
+        return
+    holdouts = keywords.get("holdout")
+    inputs = [keywords["sources"], keywords.get("decontaminate")]
+    inputs += holdouts.values() if isinstance(holdouts, Mapping) else ()
+    for given in inputs:
+        for each in given if isinstance(given, list | tuple) else [given]:
+            if isinstance(each, str | os.PathLike) and walking.covers(os.fsdecode(each), path):
+                raise ArgumentError(
+                    f"{path}: --drop-log is among the sources of {os.fsdecode(each)}, and the next "
+                    "pack would read it. Put it elsewhere"
+                )
+
+
 def check_place(path: Path, out: Path | Url, plan: Plan, appends_to: str | None) -> None:
     """Refuses, before any work, a place where the log could not be written or would do harm."""
     if isinstance(out, Path) and path.resolve().is_relative_to(out.resolve()):
@@ -59,8 +98,8 @@ def check_place(path: Path, out: Path | Url, plan: Plan, appends_to: str | None)
             f"{path}: a bale's folder holds only the bale. Put --drop-log elsewhere"
         )
     with file_errors(path):
+        _check_can_write(path)
         if not path.exists():
-            path.resolve().parent.mkdir(parents=True, exist_ok=True)
             return
         if any(source.path and path.samefile(source.path) for source in plan.sources):
             raise ArgumentError(f"{path}: --drop-log is among the sources. Put it elsewhere")
@@ -76,11 +115,23 @@ def check_place(path: Path, out: Path | Url, plan: Plan, appends_to: str | None)
         )
 
 
+def _check_can_write(path: Path) -> None:
+    """The log is written last, and a pack of a stream that fails there has lost all its work."""
+    folder = path.resolve().parent
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        # The trial file's name would mean nothing to the user.
+        error.filename = os.fspath(path)
+        raise
+
+
 def _is_log(path: Path) -> bool:
     if path.is_file():
-        with path.open("rb") as file, suppress(ValueError):
-            first = json.loads(file.readline(_MOST_LINE_BYTES))
-            return isinstance(first, dict) and first.keys() >= _LINE_KEYS
+        with path.open("rb") as file, suppress(ValueError, msgspec.DecodeError):
+            msgspec.json.decode(file.readline(_MOST_LINE_BYTES), type=_Line)
+            return True
     return False
 
 
@@ -116,7 +167,8 @@ def write(
         (located(entry.name), entry.source_offset or 0, entry.line_offset)
         for entry in manifest.keys or ()
     ]
-    files = [*drops, *keys] if drops else []
+    has_repeats = any(REPEATS & receipt.dropped.keys() for receipt in receipts)
+    files = [*drops, *keys] if has_repeats else drops
     benchmarks = plan.benchmarks.native if plan.benchmarks else None
 
     def fetch_and_write() -> None:

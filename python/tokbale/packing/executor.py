@@ -64,6 +64,7 @@ class Executor(Protocol):
     def run(self, assignment: Assignment, receipts: Receipts, reporter: Reporter) -> None:
         """Leaves the shards and receipts of every unit that no limit makes needless.
 
-        Every executor writes the same bytes, and raises the first error in source order. Nothing
-        goes on writing after it has returned or raised.
+        Every executor writes the same bytes, and raises the first error in source order, though
+        one in reading may come before a clash of column types. Nothing goes on writing after it has
+        returned or raised.
         """

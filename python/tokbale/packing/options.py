@@ -1,5 +1,6 @@
 """The options of `pack` beside its settings, and the check of all of them against one another."""
 
+import os
 from collections.abc import Mapping
 from functools import partial
 from math import fsum
@@ -23,6 +24,7 @@ from tokbale.format.settings import (
     PackSettings,
 )
 from tokbale.format.values import Strict
+from tokbale.sources.folders.file_kinds import COMPRESSIONS
 from tokbale.support import checks, files
 from tokbale.support.options import Option, as_given, checked, optional, options_of, switch
 from tokbale.tokenizer import word_pattern
@@ -44,6 +46,13 @@ def _marker_option(help: str) -> Option:
         metavar="TOKEN",
         from_flag=lambda flag, token: None if token == "none" else token,
     )
+
+
+def _log_path(name: str, given: Any) -> Path:
+    path = files.local_path(given)
+    if os.fspath(given) == "-" or path.suffix.lower() in COMPRESSIONS:
+        raise ArgumentError(f"{given}: --drop-log takes the name of a plain, uncompressed file")
+    return path
 
 
 class RunOptions(Strict, frozen=True, kw_only=True):
@@ -94,7 +103,7 @@ class RunOptions(Strict, frozen=True, kw_only=True):
     drop_log: Annotated[
         Path | None,
         Option(
-            optional(lambda name, path: files.local_path(path)),
+            optional(_log_path),
             help="write each dropped document's place and reason there, as JSONL",
             group=RUNNING,
             metavar="FILE",

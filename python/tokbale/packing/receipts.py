@@ -21,6 +21,8 @@ from tokbale.support import threads
 SegmentKey = tuple[int, int]
 
 RECEIPT_SUFFIXES = _native.RECEIPT_SUFFIX, _native.SURVEY_SUFFIX
+# The reasons for which a document is dropped because of an earlier one's keys.
+REPEATS = frozenset({"duplicate", "near_duplicate", "holdout"})
 
 
 class SegmentRead(Strict, frozen=True):

@@ -74,7 +74,7 @@ class Packer(NamedTuple):
                     return self.run(request, self._finish)
                 if self._lacks_log(bale):
                     self.reporter.say("the bale is up to date, but its drop log takes another pass")
-                    return self.run(request, partial(self._finish_log, bale))
+                    return self.run(request, partial(self._finish_log, bale), is_for_log=True)
                 # Other work beside this bale is that of an unfinished overwrite, and may go on.
                 if is_just_committed or not self.work.has_results():
                     self.work.discard()
@@ -83,7 +83,7 @@ class Packer(NamedTuple):
 
     def _lacks_log(self, bale: StoredBale) -> bool:
         path = self.options.drop_log
-        return path is not None and not drop_log.is_of(path, bale.manifest)
+        return path is not None and not drop_log.is_whole_log_of(path, bale.manifest)
 
     def _training_texts(self) -> str | None:
         """The hash of the texts that this pack has trained its tokenizer on."""
@@ -94,7 +94,7 @@ class Packer(NamedTuple):
         resampler = Resampler(self.plan, self.transform, self.options.threads, self.reporter)
         return lambda: resampler.gives(self._training_texts())
 
-    def run(self, request: PackRequest, finish: Finish) -> StoredBale:
+    def run(self, request: PackRequest, finish: Finish, is_for_log: bool = False) -> StoredBale:
         """Runs the units that are left, and has `finish` make the bale. It needs the lock."""
         started = time.perf_counter()
         if log := self.options.drop_log:
@@ -108,6 +108,9 @@ class Packer(NamedTuple):
             logs_drops=log is not None,
         )
         try:
+            if is_for_log:
+                # It is not to replace the bale, so it must not stand in an append's way.
+                self.work.mark_outdated()
             with ExitStack() as spools, bad_records.placed_in(self.plan.sources):
                 engine, trained_on = self._tokenizer(spools)
                 tokenization = self._tokenization(engine, trained_on)

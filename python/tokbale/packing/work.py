@@ -27,7 +27,7 @@ class Trained(Strict, frozen=True):
 _TRAINED = "trained"
 # A mark that bad data stopped the last run.
 _STOPPED = "stopped"
-# A mark that an input changed under the last run, which therefore nobody can finish.
+# A mark that the last run will never make a bale: an input changed under it, or it was for a log.
 _OUTDATED = "outdated"
 
 

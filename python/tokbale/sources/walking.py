@@ -2,12 +2,38 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 
 from tokbale.sources import listing
 from tokbale.sources.folders import leftovers
 from tokbale.support.files import Url, is_glob
+
+
+def covers(name: str, path: Path) -> bool:
+    """Whether `name` is a local folder or glob that has a file at `path`, or would if one came."""
+    name = os.path.expanduser(name.removeprefix("file://"))
+    real = Path(os.path.realpath(path))
+    if os.path.isdir(name):
+        return real.is_relative_to(os.path.realpath(name))
+    root = listing.fixed_part(name.replace(os.sep, "/"))
+    if not is_glob(name) or os.path.lexists(name) or not os.path.isdir(root or os.curdir):
+        return False
+    if not real.is_relative_to(os.path.realpath(root)):
+        return False
+    inside = real.relative_to(os.path.realpath(root))
+    pattern = name[len(root) :].replace(os.sep, "/").rstrip("/")
+    return _matches(pattern.split("/"), inside.parts)
+
+
+def _matches(patterns: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether the steps of a glob lead to that path, or to a folder above it."""
+    if not patterns:
+        return True
+    if patterns[0] == "**":
+        return any(_matches(patterns[1:], names[start:]) for start in range(len(names) + 1))
+    return bool(names) and fnmatch(names[0], patterns[0]) and _matches(patterns[1:], names[1:])
 
 
 class Walker:

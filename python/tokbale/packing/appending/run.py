@@ -20,7 +20,7 @@ from tokbale.packing.doubts import Outcome
 from tokbale.packing.executor import Executor
 from tokbale.packing.inputs import sources_for
 from tokbale.packing.options import RunOptions
-from tokbale.packing.receipts import Receipt, Receipts
+from tokbale.packing.receipts import REPEATS, Receipt, Receipts
 from tokbale.packing.reuse import PackRequest
 from tokbale.packing.run import Packer
 from tokbale.packing.work import Work
@@ -58,6 +58,7 @@ def append(given: Given, executor_for: Callable[[RunOptions], Executor]) -> Stor
     options = checked(RunOptions, given)
     if options.overwrite:
         raise ArgumentError("choose one of --append and --overwrite")
+    drop_log.check_apart_from_inputs(options.drop_log, given)
     folder, reporter = output_at(given["out"]), Reporter(options.quiet)
     with file_errors(folder.path):
         if names.MANIFEST in folder.bale_files():
@@ -205,7 +206,7 @@ class _Appender(NamedTuple):
         all_read = assembly.account_of(plan, list(receipts))
         outcome = Outcome.of_run(all_read, manifest, receipts)
         packer.report(closing, outcome)
-        are_repeats = any(reason in account.dropped for reason in ("duplicate", "holdout"))
+        are_repeats = any(reason in REPEATS for reason in account.dropped)
         if manifest.documents == bale.manifest.documents and not are_repeats:
             warn(summary.nothing_packed(outcome._replace(account=account), plan.recipe))
         if not request.settings.dedup:
