@@ -3,6 +3,7 @@
 import errno
 import gzip
 import os
+import resource
 import shutil
 import tempfile
 from collections import Counter
@@ -11,7 +12,18 @@ from pathlib import Path
 import pytest
 import tokbale
 from copies import TEMPLATE, conversation, logged, with_copies
-from support import ROOT, TOKENIZER, cli, contents, jsonl, pack, write, write_jsonl
+from support import (
+    ROOT,
+    TOKENIZER,
+    cli,
+    contents,
+    jsonl,
+    pack,
+    pack_command,
+    run,
+    write,
+    write_jsonl,
+)
 from tokbale import ArgumentError, DataError, FolderError, Texts, TokbaleWarning
 from tokbale.packing import drop_log
 
@@ -267,3 +279,17 @@ def test_an_append_of_near_copies_alone_is_no_surprise():
     pack(write_jsonl("a.jsonl", [LONG]), "bale", near_dedup=True)
     pack(write_jsonl("b.jsonl", [LONG.upper()]), "bale", append=True, drop_log="drops.jsonl")
     assert logged() == [dropped(1, "near_duplicate", "b.jsonl", match=place("a.jsonl", 1))]
+
+
+def test_a_full_disk_names_the_log_and_the_same_command_carries_on():
+    write_jsonl("a.jsonl", ["one"] * 5000)
+    arguments = pack_command("a.jsonl", "-o", "bale", "--dedup", "--drop-log=drops.jsonl")
+    failed = run(
+        arguments,
+        status=1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000)),
+    )
+    assert "drops.jsonl: File too large" in failed.stderr
+    assert sorted(os.listdir()) == ["a.jsonl", "bale"]
+    assert "resuming" in run(arguments).stderr
+    assert len(logged()) == 4999

@@ -70,6 +70,7 @@ type Firsts = HashMap<u128, Origin, foldhash::fast::RandomState>;
 
 struct LogWriter<'a> {
     log: &'a DropLog,
+    path: &'a Path,
     folder: &'a Path,
     layout: KeyLayout,
     benchmarks: Option<&'a Benchmarks>,
@@ -89,11 +90,12 @@ impl DropLog {
     ) -> Result<()> {
         let mut writer = LogWriter {
             log: self,
+            path,
             folder,
             layout,
             benchmarks,
             control,
-            out: Staged::beside(path)?,
+            out: Staged::beside(path).map_err(naming(path))?,
         };
         let most_waiting = (self.memory / WAITING_BYTES).max(LEAST_WAITING) as usize;
         let mut waiting = Vec::new();
@@ -111,7 +113,15 @@ impl DropLog {
             }
         }
         writer.write_all(&waiting)?;
-        writer.out.finish(path, Durability::Synced)
+        (writer.out.finish(path, Durability::Synced)).map_err(naming(path))
+    }
+}
+
+/// The log has a random name until it is whole, and that would mean nothing to the user.
+fn naming(log: &Path) -> impl FnOnce(Error) -> Error {
+    move |error| match error {
+        Error::Io { source, .. } => Error::io(log)(source),
+        other => other,
     }
 }
 
@@ -124,7 +134,7 @@ impl LogWriter<'_> {
             serde_json::to_writer(&mut line, &self.logged(dropped, &firsts))
                 .map_err(|error| Error::Internal(error.to_string()))?;
             line.push(b'\n');
-            self.out.write(&line)?;
+            self.out.write(&line).map_err(naming(self.path))?;
             self.control.advance(1, 0);
         }
         Ok(())
