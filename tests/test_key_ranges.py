@@ -14,7 +14,8 @@ import tokbale
 from copies import TEMPLATE, conversation, with_copies
 from support import TOKENIZER, cli, contents, jsonl, pack, run, write, write_jsonl
 from tokbale import DataError, FileError, Texts, TokbaleWarning
-from tokbale.packing.by_ranges import matching, rounds
+from tokbale.packing.by_ranges import matching, replaying, rounds
+from tokbale.packing.locally import LocalCrew
 from tokbale.support.terminal import Reporter
 from urls import files_in, memory_with
 
@@ -93,6 +94,21 @@ def test_a_pack_goes_to_disk_only_once_its_keys_outgrow_the_budget(matchings, ca
 def test_a_large_cluster_does_not_cut_few_keys_into_millions_of_slices(total_bytes, tasks):
     crew = SimpleNamespace(memory=10**9, width_with_keys=4000)
     assert matching._task_count(total_bytes, crew) == tasks
+
+
+@pytest.mark.parametrize(("memory", "splits", "most"), [(1, 1, 3), (10**12, 16, 4)])
+def test_many_threads_keep_few_shards_open(memory, splits, most, monkeypatch):
+    start, running = LocalCrew._start, []
+
+    def start_and_count(crew, task):
+        handle = start(crew, task)
+        running.extend([len(crew._running)] if task.func is replaying._replay else [])
+        return handle
+
+    monkeypatch.setattr(LocalCrew, "_start", start_and_count)
+    split = {f"s{number}": 0.01 for number in range(splits - 1)}
+    pack(Texts(iter(with_copies(1700))), **NEAR, split=split, memory=memory, threads=64)
+    assert max(running) == most
 
 
 def test_the_turns_of_a_conversation_stay_together():

@@ -44,6 +44,11 @@ class Crew(ABC):
         """Likewise, of tasks that take all their `memory`."""
         return self.width
 
+    @property
+    def width_with_shards(self) -> int:
+        """Likewise, of tasks that hold a part's shards open."""
+        return self.width
+
     @abstractmethod
     def read(self, units: Sequence[Unit], tick: Tick) -> None:
         """Surveys their parts where selection is ordered. It raises the first error in order."""

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 # A smaller share of the memory is not worth another thread.
 _LEAST_SHARE = 32_000_000
+_LEAST_WRITERS = 3
 _WAIT_SECONDS = 0.1
 
 
@@ -114,6 +115,13 @@ class LocalCrew(Crew):
     @property
     def width_with_keys(self) -> int:
         return self._sharers
+
+    @property
+    def width_with_shards(self) -> int:
+        # No keys are held meanwhile, so their memory is free for the shards' buffers.
+        by_memory = max(self._sharers + 1, _LEAST_WRITERS)
+        by_open_files = self._assignment.plan.recipe.most_open_units(self._threads)
+        return min(self.width, by_memory, by_open_files)
 
     def read(self, units: Sequence[Unit], tick: Tick) -> None:
         folder = self._assignment.work.path

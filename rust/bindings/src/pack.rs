@@ -95,6 +95,10 @@ impl Recipe {
         self.0.selection.has_limits()
     }
 
+    fn most_open_units(&self, threads: usize) -> usize {
+        self.0.most_open_units(threads)
+    }
+
     fn full_splits(&self, #[pyo3(from_py_with = typed)] progress: Progress) -> Vec<bool> {
         let selector = Selector::new(self.0.selection.clone(), progress);
         let splits = 0..self.0.selection.splits.len() as u16;

@@ -36,7 +36,10 @@ class Replays:
         done: set[int] = set()
         cleared = 0
         reporter.begin("writing", len(self._surveys), counted="part")
-        for number, receipt in crew.results(self._tasks(), lambda: reporter.tick(len(done), 0)):
+        results = crew.results(
+            self._tasks(), lambda: reporter.tick(len(done), 0), crew.width_with_shards
+        )
+        for number, receipt in results:
             self._running.remove(number)
             if receipt is None:
                 continue

@@ -8,6 +8,10 @@ use crate::select::Selection;
 use crate::store::SideFiles;
 use crate::{Error, Result};
 
+/// Each unit that is open may have a shard for each split, and each of those holds three files and
+/// their chunks. There can be this many, or one for each thread.
+const MOST_OPEN_SHARDS: usize = 64;
+
 /// A set of fields is the bits of one word.
 const MAX_FIELDS: usize = 64;
 
@@ -45,6 +49,11 @@ impl Recipe {
             pairs: self.settings().preference,
             columns: &self.settings().keep,
         }
+    }
+
+    pub fn most_open_units(&self, threads: usize) -> usize {
+        let most_shards = MOST_OPEN_SHARDS.max(threads);
+        most_shards.div_ceil(self.selection.splits.len())
     }
 
     pub fn skips_errors(&self) -> bool {

@@ -16,9 +16,6 @@ use crate::select::{Judge, Sieve, Ticket};
 const READ_AHEAD_BYTES: usize = 8 << 20;
 const MOST_READ_AHEAD_BYTES: usize = 128 << 20;
 
-/// Each unit that is open may have a shard for each split, and each of those holds three files and
-/// their chunks. There can be this many, or one for each thread.
-const MOST_OPEN_SHARDS: usize = 64;
 /// pyarrow takes about 25 MB for each. Reading is a third of their work, so they feed 24 threads.
 const MOST_PARQUET_UNITS: usize = 8;
 
@@ -251,8 +248,8 @@ impl<'a> Schedule<'a> {
             true => 1 + (self.bytes_written / self.job.part_bytes()) as usize,
             false => usize::MAX,
         };
-        let (threads, splits) = (self.job.threads, self.job.recipe.selection.splits.len());
-        let mut fitting = MOST_OPEN_SHARDS.max(threads).div_ceil(splits);
+        let threads = self.job.threads;
+        let mut fitting = self.job.recipe.most_open_units(threads);
         let first_segment = self.job.units[self.next_unit].segments.first();
         if first_segment.is_some_and(Segment::is_local_parquet) {
             fitting = fitting.min(MOST_PARQUET_UNITS);
