@@ -167,6 +167,14 @@ def test_little_is_read_past_a_limit():
     assert 30 < calls.total() < 200
 
 
+@pytest.mark.parametrize("limit", [1, 30, 60])
+def test_nor_is_all_of_an_archive_spooled(limit, matchings):
+    options = {"dedup": True, "max_docs": limit, "unit_bytes": 2000}
+    assert outcome("a.jsonl.gz", **options, memory=1) == outcome("a.jsonl.gz", **options)
+    needed = len(list(Path(pack("a.jsonl.gz", **options).path).glob("train-*.bin")))
+    assert 0 < sum(each.surveys for each in matchings) <= 2 * needed
+
+
 def test_an_error_counts_only_if_it_comes_before_the_limit():
     texts = [f"text {number}" for number in range(2000)]
     write("bad.jsonl", jsonl(texts[:900] * 2) + "broken\n" + jsonl(texts[900:]) + "broken\n")

@@ -59,6 +59,8 @@ class Unit(Strict, frozen=True, kw_only=True):
     segments: list[Segment]
     first_part: int
     resume: Resume | None
+    # The number of the part before which a survey pauses. Only a job's last unit may have one.
+    pause_at: int | None = None
 
 
 class Job(Strict, frozen=True, kw_only=True):

@@ -31,7 +31,9 @@ pub fn raised(py: Python, error: Error) -> PyErr {
             Ok(original) => Err(*original),
             Err(_) => class("Error")?.call1((message,)),
         },
-        Error::Internal(_) | Error::Absent | Error::OverBudget => class("Error")?.call1((message,)),
+        Error::Internal(_) | Error::Absent | Error::OverBudget | Error::Paused => {
+            class("Error")?.call1((message,))
+        }
     };
     exception().map_or_else(|error| error, PyErr::from_value)
 }

@@ -6,12 +6,14 @@ Where no limit can end the reading, one round takes all.
 
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from tokbale.errors import FileError
 from tokbale.packing.by_ranges.matching import match
 from tokbale.packing.by_ranges.replaying import Replays
 from tokbale.packing.crew import Crew
 from tokbale.packing.executor import Assignment
-from tokbale.packing.job import Kept, Progress
+from tokbale.packing.job import Kept, Progress, Unit
 from tokbale.packing.receipts import Receipts, Surveyed
 from tokbale.support.terminal import Reporter
 
@@ -73,9 +75,7 @@ class Rounds:
             if can_close and self._may_close(holdout, self._receipts.surveys_in_a_row(units, plan)):
                 break
             if can_close:
-                # A limit may be near, so surveys run ahead only as the run proves to be long.
-                before = len(units) - len(left)
-                left = left[: max(min(before + 1, self._crew.width), before // _LEAST_GROWTH)]
+                left = self._next_few(left, before=len(units) - len(left))
             self._reporter.begin("packing", plan.bytes_of(unit.index for unit in left))
             try:
                 self._crew.read(left, self._reporter.tick)
@@ -85,8 +85,18 @@ class Rounds:
                 self._receipts = Receipts(self._work, with_failed_surveys=True)
                 return error
             self._receipts = Receipts(self._work)
-            self._check(not self._receipts.units_to_survey([unit.index for unit in left], plan))
+            rest = self._receipts.units_to_survey([unit.index for unit in left], plan)
+            pause_at = left[-1].pause_at
+            self._check(not rest or (pause_at is not None and rest[0].first_part >= pause_at))
         return None
+
+    def _next_few(self, left: list[Unit], before: int) -> list[Unit]:
+        """A limit may be near, so surveys run ahead only as the run proves to be long."""
+        if before:
+            return left[: max(min(before + 1, self._crew.width), before // _LEAST_GROWTH)]
+        # An archive is one unit at any size. Going on in it takes reading up to there again, so
+        # each step doubles what has been surveyed.
+        return [replace(left[0], pause_at=2 * left[0].first_part + 1)]
 
     def _may_close(self, holdout: int | None, surveys: list[Surveyed]) -> bool:
         most = self._receipts.progress(self._plan)

@@ -49,6 +49,9 @@ pub enum Error {
     /// It only ever reaches whoever has set the budget.
     #[error("internal error, please report it: the keys have outgrown their memory")]
     OverBudget,
+    /// It only ever reaches whoever has asked for the pause.
+    #[error("internal error, please report it: a survey has paused")]
+    Paused,
     #[error("out of memory")]
     OutOfMemory,
     #[error("cancelled")]

@@ -93,6 +93,8 @@ pub struct Unit {
     /// The number of the first part still to write.
     pub first_part: u64,
     pub resume: Option<Resume>,
+    /// The number of the part before which a survey pauses. Only a job's last unit may have one.
+    pub pause_at: Option<u64>,
 }
 
 /// How much of a unit's first segment the finished parts hold.

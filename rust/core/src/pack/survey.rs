@@ -34,7 +34,12 @@ impl Pipeline<'_> {
     /// Writes a survey of each part into `folder`. One that an error cuts short is written too,
     /// since a limit may come before that error.
     pub fn survey(self, folder: &Path) -> Result<()> {
-        self.with_parts(folder, |parts| run_units(self, None, &Surveys(parts)))
+        self.with_parts(folder, |parts| {
+            match run_units(self, None, &Surveys(parts)) {
+                Err(Error::Paused) => Ok(()),
+                outcome => outcome,
+            }
+        })
     }
 }
 
@@ -55,6 +60,10 @@ impl UnitSink for UnitSurvey<'_> {
         self.spool(block)?;
         if self.parts.is_due() {
             self.parts.end_part()?;
+            if self.parts.unit.pause_at == Some(self.parts.number) {
+                self.fill_now();
+                return Err(Error::Paused);
+            }
         }
         Ok(())
     }
