@@ -19,7 +19,7 @@ KINDS = {
     "the ordered step": r"Prepared::submit",
     # It has 32 sections, each with its own lock.
     "the hash set": r"Sieve::catch_up",
-    "any thread": r"Crew::prepare|Prepared::drop_repeats|Rest>::finish|Preparer::new|store::|commit",
+    "any thread": r"Crew::prepare|drop_repeats|Rest>::finish|Preparer::new|store::|commit",
     "waiting for work": r"futex",
     "scheduling": r"pack::schedule|\A.*Crew::",
 }
