@@ -2,8 +2,10 @@
 
 import json
 import random
+from itertools import cycle
 from pathlib import Path
 
+import chats
 from support import real_texts
 
 TEMPLATE = (
@@ -21,10 +23,9 @@ def with_copies(count, seed=0):
 
 
 def conversation(*texts, system=None):
-    roles = ["user", "assistant"] * len(texts)
-    messages = [{"role": role, "content": text} for role, text in zip(roles, texts, strict=False)]
-    instructions = [{"role": "system", "content": system}] if system else []
-    return {"messages": instructions + messages}
+    turns = [speaker(text) for speaker, text in zip(cycle([chats.user, chats.assistant]), texts)]
+    instructions = [chats.system(system)] if system else []
+    return chats.chat(*instructions, *turns)
 
 
 def logged(path="drops.jsonl"):

@@ -65,15 +65,15 @@ class LocalExecutor:
             if self._in_one_pass(assignment, receipts, None if stream else memory, reporter):
                 return
             reporter.say(f"the keys need more than {short(memory or 0, 'B')}, so they go to disk")
-            finished = Receipts(assignment.work)
-            finished.drop_after_gap(plan)
-            assignment.work.remove(finished.forgotten())
+            receipts = Receipts(assignment.work)
+            receipts.drop_after_gap(plan)
+            assignment.work.remove(receipts.forgotten())
 
         from tokbale.packing.by_ranges.rounds import Rounds
 
         crew = LocalCrew(assignment, self._threads, memory or _LEAST_SHARE)
         try:
-            Rounds(assignment, crew, reporter).pack()
+            Rounds(assignment, receipts, crew, reporter).pack()
         finally:
             crew.stop()
 

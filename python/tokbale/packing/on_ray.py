@@ -157,7 +157,7 @@ class RayExecutor:
             crew = RayRun(assignment, self._threads, self._memory)
             try:
                 if plan.recipe.is_ordered:
-                    Rounds(assignment, crew, reporter).pack()
+                    Rounds(assignment, receipts, crew, reporter).pack()
                 else:
                     units = receipts.units_left(plan)
                     reporter.begin("packing", plan.bytes_of(unit.index for unit in units))

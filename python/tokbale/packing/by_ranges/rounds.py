@@ -23,10 +23,11 @@ _ENDLESS = Kept(2**63, 2**63)
 
 
 class Rounds:
-    def __init__(self, assignment: Assignment, crew: Crew, reporter: Reporter) -> None:
+    def __init__(
+        self, assignment: Assignment, receipts: Receipts, crew: Crew, reporter: Reporter
+    ) -> None:
         self._plan, self._work = assignment.plan, assignment.work
-        self._crew, self._reporter = crew, reporter
-        self._receipts = Receipts(self._work)
+        self._receipts, self._crew, self._reporter = receipts, crew, reporter
 
     def pack(self) -> None:
         for holdout, group in groupby(range(len(self._plan)), self._plan.holdout_of):
@@ -72,9 +73,9 @@ class Rounds:
         plan, recipe = self._plan, self._plan.recipe
         can_close = recipe.is_closed(Progress((_ENDLESS,) * len(recipe.split_names)), holdout)
         while left := self._receipts.units_to_survey(units, plan):
-            if can_close and self._may_close(holdout, self._receipts.surveys_in_a_row(units, plan)):
-                break
             if can_close:
+                if self._may_close(holdout, self._receipts.surveys_in_a_row(units, plan)):
+                    break
                 left = self._next_few(left, before=len(units) - len(left))
             self._reporter.begin("packing", plan.bytes_of(unit.index for unit in left))
             try:
