@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
+use tokbale_core::base::backports::array_windows;
 use tokbale_core::select::Condition;
 use tokbale_core::store::{self, ColumnType, ListedShard};
 use tokbale_core::subset::{self, Matcher, TestedField};
@@ -62,7 +63,7 @@ pub fn texts<'py>(
     text: PyReadonlyArray1<'py, u8>,
 ) -> PyResult<Bound<'py, pyo3::types::PyList>> {
     let bytes = text.as_slice()?;
-    let each = offsets.as_slice()?.array_windows().map(|&[start, end]| {
+    let each = array_windows(offsets.as_slice()?).map(|&[start, end]| {
         String::from_utf8_lossy(bytes.get(start as usize..end as usize).unwrap_or_default())
     });
     pyo3::types::PyList::new(text.py(), each)

@@ -13,7 +13,7 @@ pub fn between(bytes: u8x16, low: u8, high: u8) -> u8x16 {
 pub fn mask(block: &[u8; 64], test: impl Fn(u8x16) -> u8x16) -> u64 {
     let quarters = block.as_chunks().0.iter().rev();
     quarters.fold(0, |mask, bytes| {
-        mask << 16 | u64::from(test(u8x16::from_array(*bytes)).to_bitmask())
+        mask << 16 | u64::from(test(u8x16::new(*bytes)).to_bitmask())
     })
 }
 

@@ -1,5 +1,6 @@
 //! What every other module builds on.
 
+pub mod backports;
 pub mod buffer;
 pub mod control;
 pub mod cpu;

@@ -2,6 +2,7 @@
 //! goes into finding its page, and a disk takes a chunk as a hundred scattered pieces.
 #![allow(unsafe_code)]
 
+use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::slice;
@@ -26,11 +27,12 @@ pub struct Table<T> {
 impl<T: Zeroable> Table<T> {
     pub fn new(len: usize) -> Result<Self> {
         const { assert!(align_of::<T>() <= 4096) };
-        let bytes = len.strict_mul(size_of::<T>());
+        let layout = Layout::array::<T>(len).map_err(|_| Error::OutOfMemory)?;
+        let bytes = layout.size();
         let is_large = bytes >= HUGE_PAGE / 16;
         // Before Linux 6.7 a mapping starts anywhere, so it needs room to reach a huge page.
         let mapped = match is_large {
-            true => bytes.next_multiple_of(HUGE_PAGE).strict_add(HUGE_PAGE),
+            true => bytes.next_multiple_of(HUGE_PAGE) + HUGE_PAGE,
             false => bytes,
         };
         let memory = MmapMut::map_anon(mapped).map_err(|_| Error::OutOfMemory)?;

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::cache::WordIds;
 use super::listing::TokenList;
 use super::{Unencodable, Vocabulary};
+use crate::base::backports::MAX_CHAR_BYTES;
 use crate::base::control::Control;
 use crate::base::memory;
 
@@ -73,7 +74,7 @@ impl Unigram {
         Ok(Self {
             unknown_score: scores.iter().copied().fold(f64::INFINITY, f64::min) - UNKNOWN_PENALTY,
             trie,
-            reach: (usize::from(longest).max(char::MAX_LEN_UTF8) + 1).next_power_of_two(),
+            reach: (usize::from(longest).max(MAX_CHAR_BYTES) + 1).next_power_of_two(),
             unknown,
             fallback: tokens.byte_tokens(model["byte_fallback"] == true),
             tokens,

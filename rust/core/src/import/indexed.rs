@@ -5,6 +5,7 @@ use std::path::Path;
 use super::builder::STEP_BYTES;
 use super::token_files::{RawIds, read_at};
 use super::{Import, Imported, TokenFiles};
+use crate::base::backports::array_windows;
 use crate::base::buffer::Buffer;
 use crate::{Error, Result};
 
@@ -46,7 +47,7 @@ impl Import<'_> {
                     read_at(path, *first, &mut masks)?;
                     masks.iter_mut().for_each(|byte| *byte = (*byte).min(1));
                 }
-                for &[start, end] in step.array_windows() {
+                for &[start, end] in array_windows(step) {
                     let (start, end) = ((start - first) as usize, (end - first) as usize);
                     let document = &stored.filled()[start * id_bytes..end * id_bytes];
                     builder.account.lines += 1;

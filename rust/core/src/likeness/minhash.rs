@@ -1,6 +1,7 @@
 //! The MinHash bands of a text. Near copies very likely share one, and other texts do not.
 //! `docs/format.md` has the rule.
 
+use crate::base::backports::array_windows;
 use crate::base::mixing::derive;
 use crate::base::vectors::Vectors;
 
@@ -67,7 +68,7 @@ impl MinHasher {
         let count = words.len() + 1 - SHINGLE_WORDS;
         for first in (0..count).step_by(BATCH_SHINGLES) {
             let shingles = &mut self.shingles[..BATCH_SHINGLES.min(count - first)];
-            for (halves, words) in shingles.iter_mut().zip(words[first..].array_windows()) {
+            for (halves, words) in shingles.iter_mut().zip(array_windows(&words[first..])) {
                 let hash = hash_shingle(words);
                 *halves = [hash as u32, (hash >> 32) as u32];
             }
@@ -120,7 +121,7 @@ mod tests {
 
     fn naive_bands(words: &[u64], rows: usize) -> Option<Bands> {
         let least = |row| {
-            let hashes = words.array_windows().map(hash_shingle);
+            let hashes = array_windows(words).map(hash_shingle);
             let value = |hash: u64| {
                 hash.wrapping_mul(multiplier(row).into())
                     .wrapping_add(hash >> 32)

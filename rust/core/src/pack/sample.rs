@@ -9,6 +9,7 @@ use super::tally::Tally;
 use super::worker::run_units;
 use super::{Pipeline, Unit};
 use crate::Result;
+use crate::base::backports::floor_char_boundary;
 use crate::base::locking::lock;
 use crate::select::{Progress, Recall, TRAIN, Verdict};
 
@@ -37,7 +38,7 @@ impl Sample {
             return;
         }
         let text = String::from_utf8_lossy(text);
-        let text = text[..text.floor_char_boundary(self.room)].to_owned();
+        let text = text[..floor_char_boundary(&text, self.room)].to_owned();
         self.bytes += text.len();
         self.texts.push(SampledText {
             hash,

@@ -398,13 +398,14 @@ impl<'a> Schedule<'a> {
     }
 
     fn discard(&mut self, is_void: impl Fn(usize, &Active) -> bool) {
-        for (_, mut active) in self
-            .active
-            .extract_if(.., |&index, active| is_void(index, active))
-        {
+        self.active.retain(|&index, active| {
+            if !is_void(index, active) {
+                return true;
+            }
             self.held_bytes -= active.drop_unselected();
             self.held_bytes -= active.selected.iter().map(Prepared::memory).sum::<usize>();
-        }
+            false
+        });
     }
 }
 

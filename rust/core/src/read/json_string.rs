@@ -32,7 +32,7 @@ fn load(json: &[u8], at: usize) -> [u8; LANES] {
 /// A bit for each quote, backslash or control byte.
 #[inline(always)]
 fn special(bytes: [u8; LANES]) -> u32 {
-    let bytes = u8x16::from_array(bytes);
+    let bytes = u8x16::new(bytes);
     let control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
     (bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\')) | control).to_bitmask()
 }
@@ -282,6 +282,7 @@ pub fn skip(json: &[u8], start: usize) -> Result<usize, Problem> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::backports::floor_char_boundary;
 
     /// Where the string ends that goes on from `at`. None if it is broken.
     fn naive_end(json: &[u8], mut at: usize) -> Option<usize> {
@@ -309,7 +310,7 @@ mod tests {
                 json += sound[random.usize(..kinds)];
                 json += &"x".repeat(random.usize(..=longest_run));
             }
-            let place = json.floor_char_boundary(random.usize(..=json.len()));
+            let place = floor_char_boundary(&json, random.usize(..=json.len()));
             if random.bool() {
                 json.insert_str(place, odd[random.usize(..odd.len())]);
             }

@@ -20,7 +20,9 @@ pub fn push_kept(
         let text = simdutf8::basic::from_utf8(bytes)
             .map_err(|_| reading.undecodable(&format!("in the field {name:?}")))?;
         // It is filled in where it lies: copying one that was just made stalls the processor.
-        let value = values.push_mut(KeptValue::GAP);
+        let place = values.len();
+        values.push(KeptValue::GAP);
+        let value = &mut values[place];
         if is_gap(kind, text, record.is_untyped(field)) {
             continue;
         }

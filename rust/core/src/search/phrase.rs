@@ -9,6 +9,7 @@ use memchr::memmem::Finder;
 use super::Sought;
 use super::filter::TokenFilter;
 use super::text::{StoredText, first_found, mended};
+use crate::base::backports::{MAX_CHAR_BYTES, ceil_char_boundary, floor_char_boundary};
 use crate::encode::Spellings;
 use crate::store::{DocumentView, Documents};
 use crate::{Error, Result};
@@ -163,15 +164,15 @@ impl PhraseForm {
         decoded: &mut Vec<u8>,
     ) -> Result<Excerpt> {
         // A little more shows that the text goes on, and hides a character that is cut in two.
-        let margin = CONTEXT_BYTES + char::MAX_LEN_UTF8;
+        let margin = CONTEXT_BYTES + MAX_CHAR_BYTES;
         text.decode(text.widened(tokens, margin)?, decoded)?;
         let around = mended(decoded);
         let start = self.finder.find(around.as_bytes());
         let start = start.ok_or_else(|| Error::Internal("a match has gone".into()))?;
         let (before, rest) = around.split_at(start);
         let (matched, after) = rest.split_at(self.finder.needle().len());
-        let first = before.ceil_char_boundary(start.saturating_sub(CONTEXT_BYTES));
-        let end = after.floor_char_boundary(CONTEXT_BYTES);
+        let first = ceil_char_boundary(before, start.saturating_sub(CONTEXT_BYTES));
+        let end = floor_char_boundary(after, CONTEXT_BYTES);
         let dots = |is_cut: bool| if is_cut { "..." } else { "" };
         Ok(Excerpt {
             before: [dots(first > 0), &before[first..]].concat(),

@@ -29,7 +29,7 @@ pub struct Recall {
 
 /// Half of what this machine has, or its container may use. None if the system does not say.
 pub fn default_memory() -> Option<u64> {
-    let mut system = sysinfo::System::new().ok()?;
+    let mut system = sysinfo::System::new();
     system.refresh_memory();
     let allowed = system.cgroup_limits().map(|limits| limits.total_memory);
     Some(allowed.unwrap_or(system.total_memory()) / 2).filter(|&half| half > 0)

@@ -34,7 +34,7 @@ const LANES: usize = 16;
 /// A bit for each place where a space beyond ASCII may start. `bytes` has two to look ahead.
 #[inline(always)]
 fn wide_space_starts(bytes: &[u8; LANES + 2]) -> u32 {
-    let from = |at: usize| u8x16::from_array(std::array::from_fn(|lane| bytes[at + lane]));
+    let from = |at: usize| u8x16::new(std::array::from_fn(|lane| bytes[at + lane]));
     let is = |at: usize, byte: u8| from(at).simd_eq(u8x16::splat(byte));
     let latin = is(0, 0xc2) & (is(1, 0x85) | is(1, 0xa0));
     let punctuation = is(0, 0xe2) & between(from(1), 0x80, 0x81);
@@ -46,7 +46,7 @@ fn collapse(text: &str, out: &mut [u8]) -> usize {
     let (mut at, mut length, mut after_space) = (0, 0, false);
     while at < text.len() {
         if let Some(ahead) = text.as_bytes()[at..].first_chunk::<{ LANES + 2 }>() {
-            let bytes = u8x16::from_array(std::array::from_fn(|lane| ahead[lane]));
+            let bytes = u8x16::new(std::array::from_fn(|lane| ahead[lane]));
             if bytes.to_bitmask() == 0 || wide_space_starts(ahead) == 0 {
                 let is_space = between(bytes, 0x09, 0x0d) | between(bytes, 0x1c, 0x20);
                 let spaced = (bytes & !is_space | u8x16::splat(b' ') & is_space).to_array();

@@ -4,6 +4,7 @@ use regex_syntax::hir::ClassUnicode;
 use tk_encode::utils::byte_level::BYTES_CHAR_LOOKUP;
 
 use super::bits::ones;
+use crate::base::backports::array_windows;
 use crate::base::vectors::{Bytes64, Vectors};
 
 /// What a step takes for one character.
@@ -42,7 +43,7 @@ impl Alphabet {
         }
         changes.sort_by_key(|change| change.0);
         let (mut codes, mut membership) = (bytemuck::zeroed_box::<[u8; CODES]>(), 0);
-        for &[(start, change), (end, _)] in changes.array_windows() {
+        for &[(start, change), (end, _)] in array_windows(&changes) {
             membership ^= change;
             if start < end
                 && let code @ 1.. = code_of(membership)

@@ -3,6 +3,7 @@
 use fancy_regex::{Assertion, Expr, Regex};
 
 use super::syntax::{one_character, parse, set_of};
+use crate::base::backports::array_windows;
 use crate::base::error::Unencodable;
 
 /// Captures what differs. The last choice passes over other escapes.
@@ -109,7 +110,7 @@ fn folds_beyond_ascii(part: &Expr) -> bool {
     let class = match part {
         Expr::Concat(parts) => {
             let pair = |[first, second]: &[Expr; 2]| letter(first) + &letter(second);
-            let mut pairs = parts.array_windows().map(pair);
+            let mut pairs = array_windows(parts).map(pair);
             return pairs.any(|pair| ["ff", "fi", "fl", "ss", "st"].contains(&&*pair));
         }
         Expr::Literal { casei: true, .. } | Expr::Delegate { casei: true, .. } => part,

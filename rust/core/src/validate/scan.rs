@@ -41,7 +41,8 @@ fn is_sound<T: Id>(ids: &[T], limit: u64, pad: Option<T>) -> bool {
         }
     };
     // The last window overlaps the others, in place of a loop over what is left.
-    ids.array_windows().step_by(LANES).for_each(&mut scan);
+    let windows = ids.windows(LANES + 1).step_by(LANES);
+    windows.filter_map(<[T]>::first_chunk).for_each(&mut scan);
     scan(last);
     let most = |lanes: [T; LANES]| lanes.into_iter().fold(T::zeroed(), T::max);
     most(largest).into() < limit && most(resumes) == T::zeroed()

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::document::StoredDocument;
 use super::scan::whole_items;
+use crate::base::backports::array_windows;
 use crate::base::control::Control;
 use crate::base::error::{Damage, DamagedBlocks};
 use crate::base::token::IdFormat;
@@ -83,7 +84,7 @@ impl ShardCheck<'_> {
         let bad_offsets = |document| Error::damaged(&offsets.path, Damage::Offsets { document });
         let bounds: &[u64] = whole_items(&offsets.content);
         let (mut hash, mut reached) = (DocumentsHash::default(), 0);
-        for (number, &[start, end]) in (0..).zip(bounds.array_windows()) {
+        for (number, &[start, end]) in (0..).zip(array_windows(bounds)) {
             let document = self.first_document + number;
             let ends_right = if number + 1 == self.shard.documents {
                 end == token_count

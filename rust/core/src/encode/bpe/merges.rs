@@ -101,7 +101,7 @@ impl Merges {
     #[inline(always)]
     pub fn answer(&self, slot: PairSlot) -> Rank {
         let bucket = &self.buckets[slot.bucket as usize];
-        let equal = u32x8::from_array(bucket.tags).simd_eq(u32x8::splat(slot.tag));
+        let equal = u32x8::new(bucket.tags).simd_eq(u32x8::splat(slot.tag));
         match bucket.ranks[(equal.to_bitmask() | 1 << OTHERWISE).trailing_zeros() as usize] {
             SEE_OVERFLOW => self.in_overflow(slot),
             rank => rank,

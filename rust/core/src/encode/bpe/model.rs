@@ -9,6 +9,7 @@ use super::merges::{Merges, NO_MERGE, Rank};
 use super::spelling::{BpeOptions, Spelling};
 use super::windows::{TooNarrow, Windows};
 use super::{Script, Seams};
+use crate::base::backports::array_windows;
 use crate::base::control::Control;
 use crate::base::table::Table;
 use crate::encode::cache::WordIds;
@@ -163,7 +164,7 @@ impl Bpe {
                 .map_while(|&byte| self.byte_ids[usize::from(byte)]),
         );
         if ids.len() == word.len() {
-            let pairs = word.array_windows().map(|&pair| u16::from_be_bytes(pair));
+            let pairs = array_windows(word).map(|&pair| u16::from_be_bytes(pair));
             let ranks = pairs.map(|pair| self.byte_ranks[usize::from(pair)]);
             return Ok(Route::Lane(lanes.add(ids, ranks)));
         }
@@ -175,9 +176,7 @@ impl Bpe {
         if ids.len() > LONGEST {
             return Ok(Route::Windows);
         }
-        let ranks = ids
-            .array_windows()
-            .map(|&[left, right]| self.merges.rank(left, right));
+        let ranks = array_windows(ids).map(|&[left, right]| self.merges.rank(left, right));
         Ok(Route::Lane(lanes.add(ids, ranks)))
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use tk_encode::utils::byte_level::BYTES_CHAR_LOOKUP;
 
+use crate::base::backports::MAX_CHAR_BYTES;
 use crate::encode::Unencodable;
 use crate::encode::listing::TokenList;
 use crate::encode::spaces::METASPACE;
@@ -139,7 +140,7 @@ impl Spelling {
             return None;
         }
         // No letter takes more than three times the bytes that it stands for.
-        written.resize(3 * self.longest + char::MAX_LEN_UTF8, 0);
+        written.resize(3 * self.longest + MAX_CHAR_BYTES, 0);
         let mut length = 0;
         if self.script == Script::Bytes {
             for &byte in word {

@@ -101,7 +101,10 @@ impl Lookahead {
 
     /// The steps before `step` have been served, and have fetched for themselves what they lacked.
     pub fn pass_to(&mut self, step: u64) {
-        while let Some((_, key)) = self.due.pop_front_if(|(first, _)| *first < step) {
+        while let Some(&(first, key)) = self.due.front()
+            && first < step
+        {
+            self.due.pop_front();
             if self.wanted.remove(key) {
                 self.take_room(key);
             }
@@ -129,11 +132,11 @@ impl Lookahead {
     /// The first step that lacks a block.
     pub fn next_due(&mut self) -> Option<u64> {
         // Those that went with a neighbour.
-        while (self
-            .due
-            .pop_front_if(|(_, key)| !self.wanted.contains(*key)))
-        .is_some()
-        {}
+        while let Some(&(_, key)) = self.due.front()
+            && !self.wanted.contains(key)
+        {
+            self.due.pop_front();
+        }
         self.due.front().map(|(step, _)| *step)
     }
 
