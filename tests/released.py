@@ -242,7 +242,7 @@ def surface():
     return found
 
 
-def _write_json(path, by_name):
+def write_json(path, by_name):
     lines = [f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in by_name.items()]
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
@@ -260,8 +260,8 @@ def write_fixtures(folder):
     for name, value in objects.items():
         for protocol in PROTOCOLS:
             (folder / f"pickles/{name}.{protocol}").write_bytes(pickle.dumps(value, protocol))
-    _write_json(folder / "observed.json", observed(objects))
-    _write_json(folder / "surface.json", surface())
+    write_json(folder / "observed.json", observed(objects))
+    write_json(folder / "surface.json", surface())
 
 
 if __name__ == "__main__":
