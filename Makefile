@@ -7,6 +7,9 @@ export CARGO_TARGET_DIR ?= $(shell $(ENVIRONMENT) cargo)
 # $(call within,NAME) enters an environment, and $(call built,NAME,PROFILE) also builds into it.
 within = VIRTUAL_ENV="$$($(ENVIRONMENT) $(1))" && export VIRTUAL_ENV PATH="$$VIRTUAL_ENV/bin:$$PATH"
 built = $(call within,$(1)) && $(ENVIRONMENT) $(1) --build $(2)
+# $(call with_rust,NAME) switches to another Rust, which gets a folder of its own for its output.
+with_rust = RUST="$$($(PYTHON) scripts/toolchains.py $(1))" && export PATH="$$RUST:$$PATH" \
+	CARGO_TARGET_DIR="$(CARGO_TARGET_DIR)/$(1)"
 
 # zig links against an old glibc, so that the wheel runs on more than the machine that built it.
 WHEEL_FLAGS = $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux_2_28)
@@ -19,10 +22,12 @@ TARGETS = json csv wet conditions templates manifest
 SECONDS = 600
 FUZZ_CRATE = --manifest-path fuzz/Cargo.toml
 
-.PHONY: demo test lint format bench compare fuzz wheel check-wheel check-oldest
+.PHONY: demo test lint format bench compare fuzz wheel check-wheel check-oldest check-arm check-types
 
 demo:
-	@$(call built,demo,checked) && python examples/demo.py
+	@echo "The first run installs a few Python packages and compiles the Rust: about two CPU minutes."
+	@echo "It is left unoptimised to keep that short, so it packs far slower than an installed tokbale."
+	@$(call built,demo,demo) && python examples/demo.py
 
 test: lint
 	$(call within,test) && cargo test --locked --profile checked -p tokbale-core
@@ -32,7 +37,8 @@ lint: fuzz/Cargo.lock
 	cargo fmt --check && cargo fmt --check $(FUZZ_CRATE)
 	$(call within,test) && cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy $(FUZZ_CRATE) --no-default-features -- -D warnings
-	$(call within,test) && ruff format --check && ruff check && mypy
+	$(call within,test) && ruff format --check && ruff check
+	$(call within,test) && mypy && mypy --platform darwin && mypy --platform win32
 	$(call within,test) && PYTHONPATH=python lint-imports --no-cache
 
 format:
@@ -62,4 +68,17 @@ check-wheel: wheel
 	$(call within,wheel) && python scripts/check_install.py
 
 check-oldest:
-	$(call built,oldest,checked) && pytest $(OLDEST_TESTS)
+	$(call with_rust,oldest) && $(call built,oldest,checked) && pytest $(PARALLEL) $(OLDEST_TESTS) $(ARGS)
+
+check-arm:
+	rm -f dist/*aarch64.whl
+	$(call with_rust,cross) && $(call within,wheel) && \
+		maturin build --release --out dist --target aarch64-unknown-linux-gnu $(WHEEL_FLAGS)
+	$(PYTHON) scripts/check_arm.py $(PARALLEL) $(ARGS)
+
+# Checking types links nothing, so a program that does nothing stands in for their C compilers.
+check-types:
+	$(call with_rust,cross) && $(call within,wheel) && \
+		for target in x86_64-pc-windows-msvc aarch64-apple-darwin; do \
+			TARGET_CC=true TARGET_AR=true cargo clippy --locked --all-targets --target $$target -- -D warnings || exit; \
+		done

@@ -61,6 +61,7 @@ def environment(name: str) -> Path:
     key = hashlib.sha256(f"{sys.version}{REQUIREMENTS[name]}{lists}".encode()).hexdigest()
     folder = cache() / f"{name}-{key[:12]}"
     if not (folder / "ready").exists():
+        print(f"Installing Python packages into {folder}", file=sys.stderr)
         venv.create(folder, clear=True, symlinks=True)
         run(
             uv(),

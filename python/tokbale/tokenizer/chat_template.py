@@ -78,7 +78,7 @@ def find_again(
     So the special tokens that the template saw are not on record, and each likely set is tried.
     """
     template = find(engine, given, variables)
-    before = _special_tokens(engine)
+    before: dict[str, str | None] = dict(_special_tokens(engine))
     after = declared.roles(engine.file.beside.config_as_written(TOKENIZER_CONFIG))
     choices = [(before.get(role), after.get(role), None) for role in _ROLES_THAT_A_PACK_SETS]
     for others, tokens in product((before, after), product(*choices)):
