@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +16,6 @@ from tokbale.tokenizer.side_files import lfs_advice
 _TOOL_USE = "additional_chat_templates/tool_use.jinja"
 # Where a processor keeps its template.
 _PROCESSOR_TEMPLATE = "chat_template.json"
-_ROLES_THAT_A_PACK_SETS = ("bos_token", "eos_token", "pad_token", "unk_token")
 
 
 class ChatTemplate(NamedTuple):
@@ -67,27 +65,6 @@ def find(engine: Engine, given: files.StrPath | None, variables: Mapping[str, An
     variables = {**_special_tokens(engine), **variables}
     default, tool_use = templates["default"], templates.get("tool_use")
     return ChatTemplate(name, given is not None, default, tool_use, variables)
-
-
-def find_again(
-    engine: Engine, given: files.StrPath | None, variables: Mapping[str, Any], digest: str | None
-) -> ChatTemplate | None:
-    """The template that `find` once gave, if `engine` is a bale's copy of the tokenizer of then.
-
-    A bale keeps only one of the configs that name special tokens, and writes its markers into that.
-    So the special tokens that the template saw are not on record, and each likely set is tried.
-    """
-    template = find(engine, given, variables)
-    before: dict[str, str | None] = dict(_special_tokens(engine))
-    after = declared.roles(engine.file.beside.config_as_written(TOKENIZER_CONFIG))
-    choices = [(before.get(role), after.get(role), None) for role in _ROLES_THAT_A_PACK_SETS]
-    for others, tokens in product((before, after), product(*choices)):
-        named = {**others, **dict(zip(_ROLES_THAT_A_PACK_SETS, tokens, strict=True))}
-        special = {role: token for role, token in named.items() if token}
-        candidate = template._replace(variables={**special, **variables})
-        if candidate.digest == digest:
-            return candidate
-    return None
 
 
 def _own_templates(engine: Engine) -> dict[str, str]:

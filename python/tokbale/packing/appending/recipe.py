@@ -174,14 +174,12 @@ def template_for(bale: StoredBale, given: Given, engine: Engine | None) -> ChatT
         return None
     for each in filter(None, [Engine(stored.found_in(bale), parse_special=True), engine]):
         try:
-            template = chat_template.find_again(
-                each, file, settings.template_var, settings.chat_template
-            )
+            template = chat_template.find(each, file, settings.template_var)
         except TokenizerError:
             if file is not None:
                 raise
             continue
-        if template:
+        if template.digest == settings.chat_template:
             return template
     what = f"{file} is not" if file else "the tokenizer does not give"
     raise refusal(
