@@ -199,6 +199,9 @@ class Curriculum:
                 earlier[sources[name]] = known, tokens + share * (1 - stage.replay) * stage.tokens
         warn_of_repeats(uses, None if carry_over is None else bool(carry_over))
 
+    def __repr__(self) -> str:
+        return f"<Curriculum: {', '.join(stage.name for stage in self.stages)}>"
+
     def _lay_out(self, store: DocumentStore, stage: Stage, tail: str) -> Rows:
         is_stream = settled_layout(self._layout["layout"], store.is_masked) == "stream"
         stride = stage.seq_len + 1 if self._gap and is_stream else None

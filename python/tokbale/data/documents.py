@@ -25,6 +25,8 @@ from tokbale.support.buffers import Array
 from tokbale.support.files import StrPath
 from tokbale.support.options import checked, options_of
 
+_USE_SELECT = "To choose documents by their indices or by booleans, use .select(...)"
+
 
 class Documents:
     """A sequence of documents, each an array of ids with its markers.
@@ -68,6 +70,8 @@ class Documents:
     def __getitem__(self, index: int | slice) -> Array | Documents:
         if isinstance(index, slice):
             return self._view(choices.Stepped(checks.sliced("documents", index, len(self))))
+        if _is_several(index):
+            raise ArgumentError(f"a document's index must be one integer. {_USE_SELECT}")
         index = checks.position("document", index, len(self))
         return self._store.gather(np.array([index], np.int64))
 
@@ -151,6 +155,8 @@ class Documents:
 
     def where(self, condition: str | Sequence[str]) -> Documents:
         """Those whose columns meet a condition such as `"score>=3 and lang in (en, de)"`."""
+        if isinstance(condition, np.ndarray):
+            raise ArgumentError(f'where takes a condition, such as "score>=3". {_USE_SELECT}')
         [store] = matching([self._store], condition)
         return Documents(store)
 
@@ -222,6 +228,10 @@ class Documents:
         servable_pairs_of(pairs).warn_of_losses()
         servable_pairs_of(pairs).warn_if_empty()
         return pairs
+
+
+def _is_several(index: Any) -> bool:
+    return isinstance(index, list) or getattr(index, "ndim", 0) > 0
 
 
 def rows_of(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from tokbale.steering.course import Course
 from tokbale.steering.history import Blend, History
 from tokbale.steering.legs import Leg
 from tokbale.steering.matching import shares_a_split
@@ -29,6 +30,14 @@ def news(old: History, new: History, legs: Sequence[Leg]) -> Iterator[str]:
     for name in old_names[1:]:
         if name not in new_names:
             yield f"the stage {name!r} is gone" if name else "a stage is gone"
+
+
+def earlier_versions(old: History, course: Course) -> Iterator[tuple[str, str]]:
+    """The name and old fingerprint of each member whose bale has been appended to."""
+    for number, source in enumerate(old.sources):
+        was, member = (source.identity or {}).get("fingerprint"), course.members.get(number)
+        if was and member is not None and was != member.identity.get("fingerprint"):
+            yield course.history.sources[number].name, was
 
 
 def _of_leg(old: History, new: History, was: Blend, now: Blend, leg: Leg) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """A loader's state: saving one, and going on from one."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
 
 import msgspec
 from msgspec.structs import replace
@@ -13,8 +13,8 @@ from tokbale.format.values import Strict
 from tokbale.steering import continuing, exclusions, version_1
 from tokbale.steering.course import Course, paced
 from tokbale.steering.history import History, Place
-from tokbale.steering.legs import Ordering, first_history, identity_of
-from tokbale.steering.news import news
+from tokbale.steering.legs import Leg, Ordering, first_history, identity_of
+from tokbale.steering.news import earlier_versions, news
 from tokbale.support import checks
 
 _VERSION = 2
@@ -72,7 +72,7 @@ def resumed(
     _check_ordering(state, saved, ordering)
     differences = checks.differences({"data": data}, {"data": identity_of(course.legs)})
     if differences and not may_change:
-        raise ArgumentError(_refusal_of_change(differences))
+        _refuse_change(state, saved, differences, course, ordering)
 
     if saved:
         history, place = _placed(state, saved.history)
@@ -80,7 +80,8 @@ def resumed(
         history, place = _placed(state, _implied(data, course, ordering, bool(differences)))
         history = version_1.served_up_to(history, place, course.drop_last)
     if differences:
-        history, place = _continued(history, place, data, course, ordering)
+        old, history, place = _continued(history, place, data, course.legs, ordering)
+        _warn_of_changes(old, course.with_history(history), place, data)
     else:
         history = continuing.renamed(history, place, course.legs, ordering)
     size = course.history.changes[-1].size
@@ -93,18 +94,39 @@ def _check_ordering(state: Mapping[str, Any], saved: _Saved | None, ordering: Or
     was = {key: state.get(key) for key in ordering._asdict()}
     was["shuffle_window"] = saved.shuffle_window if saved else None
     if found := checks.differences(was, ordering._asdict()):
-        raise ArgumentError(f"the state is of another loader: {'; '.join(found)}")
+        raise _of_another_loader(found, advice=[])
 
 
-def _refusal_of_change(differences: list[str]) -> str:
-    message = (
-        f"the state is of another loader: {'; '.join(differences[:3])}. To go on with other "
-        "weights, budget, members or stages, or after an append, give the Loader "
-        'on_change="continue"'
+def _of_another_loader(changes: Sequence[str], advice: Sequence[str]) -> ArgumentError:
+    return ArgumentError(
+        ". ".join([f"the state is of another loader: {'; '.join(changes)}", *advice])
     )
+
+
+def _refuse_change(
+    state: Mapping[str, Any],
+    saved: _Saved | None,
+    differences: list[str],
+    course: Course,
+    ordering: Ordering,
+) -> NoReturn:
+    """It tries to go on, so as to name each change as the user made it, and give sound advice."""
+    to_go_on = 'To go on from the state with these changes, give the Loader on_change="continue"'
+    to_go_back = []
     if any("fingerprint was" in each for each in differences):
-        message += ". To go on with the bale as it was, open it with that fingerprint="
-    return message
+        to_go_back.append("To go on with the bale as it was, open it with that fingerprint=")
+    if not saved:
+        # Version 1 has neither names nor weights to tell of.
+        raise _of_another_loader(differences[:3], [to_go_on, *to_go_back])
+    history, place = _placed(state, saved.history)
+    try:
+        old, new, _ = _continued(history, place, saved.data, course.legs, ordering)
+    except ArgumentError as why_not:
+        raise _of_another_loader(differences[:3], to_go_back) from why_not
+    continued = course.with_history(new)
+    versions = [f"The bale of {name!r} was {was}" for name, was in earlier_versions(old, continued)]
+    advice = [to_go_on, *versions, *to_go_back] if versions else [to_go_on]
+    raise _of_another_loader(_changes(old, continued, saved.data), advice)
 
 
 def _implied(data: Any, course: Course, ordering: Ordering, is_changed: bool) -> History:
@@ -131,22 +153,29 @@ def _placed(state: Mapping[str, Any], history: History) -> tuple[History, Place]
 
 
 def _continued(
-    history: History, place: Place, data: Mapping[str, Any], course: Course, ordering: Ordering
-) -> tuple[History, Place]:
-    legs = course.legs
+    history: History, place: Place, data: Mapping[str, Any], legs: Sequence[Leg], ordering: Ordering
+) -> tuple[History, History, Place]:
+    """The history before the change and after it, and the place from which the run goes on."""
     old, place = continuing.reopened(continuing.with_identities(history, data), place, legs)
     new = continuing.continued(old, place, data, legs, ordering)
     if new.exclusions:
         rows = [leg.servable for leg in legs if isinstance(leg.servable, ServableRows)]
         stores = [leaf.documents for each in rows for leaf in each.leaves]
         new = replace(new, exclusions=exclusions.renewed(new.exclusions, stores))
-    lines = list(news(old, new, legs))
-    lines = lines or checks.differences(data, identity_of(legs))[:3]
-    if legs[0].mixture and old.ended and not place.position:
+    return old, new, place
+
+
+def _changes(old: History, course: Course, data: Mapping[str, Any]) -> list[str]:
+    lines = list(news(old, course.history, course.legs))
+    return lines or checks.differences(data, identity_of(course.legs))[:3]
+
+
+def _warn_of_changes(old: History, course: Course, place: Place, data: Mapping[str, Any]) -> None:
+    lines = _changes(old, course, data)
+    if course.legs[0].mixture and old.ended and not place.position:
         lines.append("the last epoch had ended, so the mixture starts again and repeats its rows")
-    step = course.with_history(new).grid(place.epoch).steps_before(place.position)
+    step = course.grid(place.epoch).steps_before(place.position)
     warn(f"the run goes on with changes from step {step:,} of epoch {place.epoch}:", lines)
-    return new, place
 
 
 def _warn_of_lost_exclusions(before: Course, after: Course) -> None:

@@ -204,6 +204,13 @@ class Loader:
         """The steps in the whole of this epoch, the same on every rank."""
         return self._course.grid(self.epoch).count
 
+    def __repr__(self) -> str:
+        done = self._course.grid(self.epoch).steps_before(self._place.position)
+        return (
+            f"<Loader: batches of {self.batch_size:,}, rank {self.rank} of {self.world_size}, "
+            f"epoch {self.epoch}, {done:,} of {len(self):,} steps passed>"
+        )
+
     def __iter__(self) -> Iterator[Batch]:
         """The state is always that of the batch handed out last, whichever iterator gave it."""
         return self._epoch_setter.watched(self._rest_of_epoch())

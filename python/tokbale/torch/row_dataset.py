@@ -66,6 +66,9 @@ class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
     def __len__(self) -> int:
         return len(self._source)
 
+    def __repr__(self) -> str:
+        return f"<RowDataset: {len(self):,} rows, with {', '.join(self._chosen)}>"
+
     def __getitem__(self, index: int) -> dict[str, Any]:
         source = servable_of(self._source)
         fields = source.serve_untrimmed(self._indices([index]), self._chosen)
