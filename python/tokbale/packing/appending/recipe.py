@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from tokbale import _native
-from tokbale.errors import Error, FolderError, TokenizerError
+from tokbale.errors import Error, FolderError
 from tokbale.format.settings import GPT2_PATTERN, PackSettings
 from tokbale.packing import rereading
 from tokbale.sources.base import Source
@@ -15,8 +15,6 @@ from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import checks
 from tokbale.support.options import options_of
 from tokbale.support.terminal import Reporter, some
-from tokbale.tokenizer import chat_template, stored
-from tokbale.tokenizer.chat_template import ChatTemplate
 from tokbale.tokenizer.comparing import Compared, difference
 from tokbale.tokenizer.engine import Engine
 from tokbale.tokenizer.finding import find
@@ -163,27 +161,3 @@ def given_engine(bale: StoredBale, given: Given) -> Engine | None:
     ):
         raise refusal(bale, f"its tokenizer differs from {engine.file.name}: {found}")
     return engine
-
-
-def template_for(bale: StoredBale, given: Given, engine: Engine | None) -> ChatTemplate | None:
-    """The one that rendered the bale: from its own folder, or else from the given `engine`."""
-    settings, file = bale.manifest.settings, given.get("chat_template")
-    if not settings.chat:
-        if file is not None:
-            raise refusal(bale, "--chat-template is for a bale that was packed with --chat")
-        return None
-    for each in filter(None, [Engine(stored.found_in(bale), parse_special=True), engine]):
-        try:
-            template = chat_template.find(each, file, settings.template_var)
-        except TokenizerError:
-            if file is not None:
-                raise
-            continue
-        if template.digest == settings.chat_template:
-            return template
-    what = f"{file} is not" if file else "the tokenizer does not give"
-    raise refusal(
-        bale,
-        f"{what} the chat template, with its variables, that the bale was packed with. "
-        "Give the --tokenizer and any --chat-template of then",
-    )

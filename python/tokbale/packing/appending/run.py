@@ -16,6 +16,7 @@ from tokbale.packing import assembly, drop_log, existing, reuse, stamps, summary
 from tokbale.packing.appending import keys, recipe, repeats
 from tokbale.packing.appending.held import HeldSources
 from tokbale.packing.appending.recipe import Given, refusal
+from tokbale.packing.appending.template import template_for
 from tokbale.packing.doubts import Outcome
 from tokbale.packing.executor import Executor
 from tokbale.packing.inputs import sources_for
@@ -112,7 +113,7 @@ class _Appender(NamedTuple):
         bale, given = StoredBale.open(self.folder), self.given
         bale.check_sizes()
         settings = recipe.settings_for(bale, given)
-        template = recipe.template_for(bale, given, recipe.given_engine(bale, given))
+        template = template_for(bale, given, recipe.given_engine(bale, given))
         holdout_numbers = recipe.holdout_numbers(bale, given)
         fields = _native.Recipe(settings).fields
         commits = Work(self.folder, self.reporter).hub_commits()
