@@ -41,3 +41,23 @@ def test_the_template_has_the_variables_that_it_had(configs, options):
     for file in files[1:]:
         grown = tokbale.pack(file, "bale", append=True, quiet=True)
     assert grown.fingerprint == pack(files, chat=True, **options).fingerprint
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_the_template_for_tools_is_found_too(is_given):
+    write("model/tokenizer.json", TOKENIZER.read_bytes())
+    templates = {"default": TEMPLATE, "tool_use": "{{ tools | tojson }}" + TEMPLATE}
+    options = {"tokenizer": "model", "chat": True}
+    if is_given:
+        listed = [{"name": name, "template": text} for name, text in templates.items()]
+        options["chat_template"] = write("both.json", json.dumps({"chat_template": listed}))
+    else:
+        write("model/chat_template.jinja", templates["default"])
+        write("model/additional_chat_templates/tool_use.jinja", templates["tool_use"])
+    tools = [{"name": "add", "description": "Adds numbers."}]
+    files = [write_jsonl(f"{n}.jsonl", [{"messages": sum_chat(n), "tools": tools}]) for n in (1, 2)]
+    pack(files[0], "bale", **options)
+    with pytest.raises(tokbale.FolderError, match="is not the chat template"):
+        tokbale.pack(files[1], "bale", append=True, chat_template=write("one.jinja", TEMPLATE))
+    grown = tokbale.pack(files[1], "bale", append=True, quiet=True)
+    assert grown.fingerprint == pack(files, **options).fingerprint

@@ -44,13 +44,17 @@ def template_for(bale: StoredBale, given: Given, engine: Engine | None) -> ChatT
 def _as_it_may_have_been(
     found: ChatTemplate, engine: Engine, template_var: Mapping[str, Any]
 ) -> Iterator[ChatTemplate]:
-    """With each set of special tokens that the pack may have given it. The digest tells which.
+    """Each way in which the pack may have had it. The bale's digest tells which.
 
-    A bale keeps neither `config.json` nor `special_tokens_map.json`. The tokens that those named
-    are in its own config, but look there like the ones that the pack chose.
+    A bale keeps neither `config.json`, `special_tokens_map.json` nor the file of a template for
+    tools. What those held is in the part of its config that the pack wrote, where the tokens look
+    like the ones that the pack chose.
     """
     yield found
-    written = declared.roles(engine.file.beside.config_as_written(TOKENIZER_CONFIG))
+    config = engine.file.beside.config_as_written(TOKENIZER_CONFIG)
+    if not found.is_given:
+        found = found._replace(tool_use=chat_template.named_in(config).get("tool_use"))
+    written = declared.roles(config)
     choices = [(found.variables.get(role), written.get(role), None) for role in _UNCERTAIN_ROLES]
     for chosen in product(*choices):
         tokens = {**found.variables, **written, **dict(zip(_UNCERTAIN_ROLES, chosen, strict=True))}
