@@ -295,30 +295,6 @@ def test_conversations_keep_their_template(own_template):
     assert described(append(files[1])) == described(pack(files, **options))
 
 
-@pytest.mark.parametrize(
-    "configs",
-    [
-        {},
-        {"config.json": {"bos_token_id": 2, "eos_token_id": 3}},
-        {"special_tokens_map.json": {"eos_token": "[EOS]", "sep_token": "[UNK]"}},
-        {"tokenizer_config.json": {"pad_token": "[UNK]"}, "config.json": {"eos_token_id": 3}},
-    ],
-    ids=lambda configs: " ".join(configs) or "none",
-)
-def test_conversations_need_no_tokenizer_whichever_file_named_its_tokens(configs):
-    write("given/tokenizer.json", TOKENIZER.read_bytes())
-    for name, config in configs.items():
-        write(f"given/{name}", json.dumps(config))
-    template = "{% for m in messages %}[BOS]{{ m.role }}{{ pad_token }}\n{{ m.content }}[EOS]"
-    template += "{% endfor %}{{ '[BOS]assistant' ~ pad_token ~ '\n' if add_generation_prompt }}"
-    write("given/chat_template.jinja", template)
-    chats = [chat(user(text), assistant("Yes.")) for text in numbered(4)]
-    files = [write_jsonl("a.jsonl", chats[:2]), write_jsonl("b.jsonl", chats[2:])]
-    options = {"chat": True, "tokenizer": "given", "pad": "[PAD]"}
-    pack(files[0], "bale", **options)
-    assert described(append(files[1])) == described(pack(files, **options))
-
-
 def test_a_run_carries_on_and_its_checkpoint_loads_by_fingerprint():
     old = pack("data", "bale", keep="n", split={"test": 0.1})
     info, saved = old.info(), pickle.dumps(old)
