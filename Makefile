@@ -76,9 +76,9 @@ check-arm:
 		maturin build --release --out dist --target aarch64-unknown-linux-gnu $(WHEEL_FLAGS)
 	$(PYTHON) scripts/check_arm.py $(PARALLEL) $(ARGS)
 
-# Checking types links nothing, so a program that does nothing stands in for their C compilers.
+# Checking types links nothing, so the C code of dependencies needs no compiler for these platforms.
+check-types: export TARGET_CC = true
+check-types: export TARGET_AR = $(CURDIR)/scripts/empty_archive.sh
 check-types:
-	$(call with_rust,cross) && $(call within,wheel) && \
-		for target in x86_64-pc-windows-msvc aarch64-apple-darwin; do \
-			TARGET_CC=true TARGET_AR=true cargo clippy --locked --all-targets --target $$target -- -D warnings || exit; \
-		done
+	$(call with_rust,cross) && $(call within,wheel) && cargo clippy --locked --all-targets \
+		--target x86_64-pc-windows-msvc --target aarch64-apple-darwin -- -D warnings
