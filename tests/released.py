@@ -37,6 +37,7 @@ COMMANDS = (
     "merge",
     "copy",
     "import",
+    "completion",
 )
 
 # The packs that made the bales `bale-v1` and `selected`, run in a folder of `copy_inputs`.

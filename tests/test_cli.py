@@ -22,6 +22,7 @@ from support import (
     write_jsonl,
 )
 from tokbale import Texts
+from tokbale.cli.arguments import parser
 from tokbale.support.terminal import Reporter
 
 
@@ -88,13 +89,27 @@ def test_errors_are_one_line_with_the_right_status(arguments, status, message):
     assert message in line
 
 
-@pytest.mark.parametrize(
-    "name", [[], ["pack"], ["verify"], ["info"], ["show"], ["search"], ["export"]]
-)
+@pytest.mark.parametrize("name", [[], *([name] for name in parser().commands)], ids=str)
 def test_every_help_has_an_example_and_fits_80_columns(name):
     text = cli(*name, "--help", env={"COLUMNS": "80"}).stdout
     assert "example:\n  tokbale " in text
     assert max(map(len, text.splitlines())) <= 80
+
+
+def test_the_help_of_pack_starts_with_the_common_options_and_has_every_flag_once():
+    text = cli("pack", "--help").stdout
+    first_section = text.partition("common options:\n")[2].partition("\n\n")[0]
+    assert {"-o", "--tokenizer", "--split", "--dedup"} <= set(first_section.split())
+    assert re.findall(r"^(\w.*):$", text, re.MULTILINE)[:2] == ["arguments", "common options"]
+    listed = re.findall(r"^  (-[\w-]+)", text, re.MULTILINE)
+    flags = [each.option_strings for each in parser().commands["pack"].arguments()]
+    assert sorted(listed) == sorted(names[0] for names in flags if names)
+
+
+def test_the_help_loads_no_commands_code():
+    loaded = run([sys.executable, "-X", "importtime", "-m", "tokbale", "--help"]).stderr.split()
+    assert "tokbale.cli.arguments" in loaded
+    assert not {"shtab", "difflib", "msgspec", "numpy", "tokbale.packing"} & set(loaded)
 
 
 def test_info_compares_layouts_and_counts_every_length(bale):

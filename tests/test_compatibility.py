@@ -197,6 +197,17 @@ def add_near_copies_and_search(surface):
     )
 
 
+def add_spellings_and_completion(surface):
+    # Their texts go to the keywords' own checks, which know `32k` and `1%`.
+    for flag in ("info --seq-len", "show --seq-len", "export --seq-len", "export --val-tail"):
+        surface[f"tokbale {flag}"] = {**surface[f"tokbale {flag}"], "type": None}
+    surface["tokbale completion -h --help"] = surface["tokbale pack -h --help"]
+    surface["tokbale completion SHELL"] = {
+        **surface["tokbale info DIR"],
+        "choices": ["bash", "zsh"],
+    }
+
+
 def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additions():
     expected = json.loads((RELEASE / "surface.json").read_bytes())
     with_value, switch = expected["tokbale pack --separator"], expected["tokbale pack --lines"]
@@ -234,6 +245,7 @@ def test_the_public_names_signatures_and_flags_are_the_releases_and_these_additi
     add_object_storage(expected)
     add_shuffle_window(expected)
     add_near_copies_and_search(expected)
+    add_spellings_and_completion(expected)
     assert released.surface() == expected
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from tokbale.cli.arguments import parser
 from tokbale.cli.expanded_globs import warn_of_benchmarks_among
+from tokbale.cli.misspellings import refuse_misspellings
 from tokbale.cli.signals import Terminated, raising_terminated
 from tokbale.errors import ArgumentError, Error, FolderError, TokbaleWarning
 from tokbale.printable import inert
@@ -46,17 +47,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    words = sys.argv[1:] if argv is None else argv
     try:
         try:
             # Without `argv` the process is ours, and so are its garbage collector and signals.
             with _kept_to_the_end() if argv is None else nullcontext():
-                options = vars(parser().parse_args(argv))
+                program = parser()
+                refuse_misspellings(program, words)
+                options = vars(program.parse_args(words))
                 name = options.pop("command")
                 command = import_module(f"tokbale.cli.{_MODULES.get(name, name)}")
             with warnings.catch_warnings(), raising_terminated() if argv is None else nullcontext():
                 warnings.simplefilter("always", TokbaleWarning)
                 warnings.showwarning = _show_warning
-                words = sys.argv[1:] if argv is None else argv
                 warn_of_benchmarks_among(options.get("sources", ()), words)
                 command.run(**options)
         finally:

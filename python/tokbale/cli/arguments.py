@@ -1,119 +1,162 @@
-"""The command line's grammar. A command's flags are made only when it is the one given, so that
-each imports no more than it needs.
-"""
+"""The command line's grammar, and its help."""
 
 import argparse
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from tokbale import _native
-from tokbale.errors import ArgumentError
+from tokbale.cli.parsers import Parser
 from tokbale.support.options import Option, options_of
 
-AddFlags = Callable[[argparse.ArgumentParser], None]
+_SHELLS = ("bash", "zsh")
+# The help of `pack` starts with these, and so does docs/options.md.
+COMMON_IN_PACK = (
+    "tokenizer",
+    "field",
+    "split",
+    "dedup",
+    "max_tokens",
+    "chat",
+    "keep",
+    "append",
+    "overwrite",
+)
+_COMMON_IN_TRAINING = ("pattern", "special_tokens", "field", "max_docs", "overwrite")
+
+_FIRST_STEPS = """\
+tokbale pack corpus.jsonl -o bale --tokenizer openai-community/gpt2
+  tokbale info bale
+  tokbale show bale --doc 0
+
+Each command has its own help, as in: tokbale pack --help"""
+_ABOUT_PACK = """\
+A bale is a folder of token ids, ready to train on. If a pack is cut short,
+the same command goes on where it stopped."""
+_PACK_EXAMPLES = """\
+data/ -o bale --tokenizer openai-community/gpt2 \\
+    --dedup --split validation=0.5%
+
+when new data arrives:
+  tokbale pack new/ -o bale --append
+
+conversations, for fine-tuning:
+  tokbale pack chats.jsonl -o sft --chat \\
+    --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"""
+_COMPLETION_EXAMPLES = """\
+bash > ~/.tokbale-completion.bash
+  echo 'source ~/.tokbale-completion.bash' >> ~/.bashrc
+
+for zsh, into a folder of your $fpath:
+  tokbale completion zsh > ~/.zfunc/_tokbale"""
 
 
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, example: str, add_flags: AddFlags | None = None, **options: Any) -> None:
-        # An abbreviation that works today would break when an option is added.
-        super().__init__(
-            epilog=f"example:\n  {example}",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            argument_default=argparse.SUPPRESS,
-            allow_abbrev=False,
-            **options,
-        )
-        self._add_flags = add_flags
-
-    def parse_known_args(self, *arguments: Any, **options: Any) -> Any:
-        if self._add_flags:
-            self._add_flags(self)
-            self._add_flags = None
-        return super().parse_known_args(*arguments, **options)
-
-    def error(self, message: str) -> NoReturn:
-        raise ArgumentError(f"{message}. See {self.prog} --help")
-
-
-def parser() -> argparse.ArgumentParser:
-    main = _Parser(
-        "tokbale pack corpus.jsonl -o bale --tokenizer openai-community/gpt2",
+def parser() -> Parser:
+    program = Parser(
+        _FIRST_STEPS,
+        _add_version,
         prog="tokbale",
+        usage="%(prog)s COMMAND ...",
         description="Tokenize a corpus once into a bale, then look into it or export it.",
     )
-    main.add_argument("--version", action="version", version=f"tokbale {_native.version}")
-    commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = program.add_commands()
 
-    def command(name: str, summary: str, example: str, **options: Any) -> argparse.ArgumentParser:
-        description = f"{summary[0].upper()}{summary[1:]}."
-        found: argparse.ArgumentParser = commands.add_parser(
+    def command(
+        name: str,
+        summary: str,
+        add_arguments: Callable[[Parser], None],
+        usage: str,
+        example: str,
+        about: str = "",
+        **options: Any,
+    ) -> None:
+        program.commands[name] = commands.add_parser(
             name,
             help=summary,
-            description=description,
+            description=f"{summary[0].upper()}{summary[1:]}.\n\n{about}".strip(),
+            add_arguments=add_arguments,
+            usage=f"%(prog)s {usage}",
             example=f"tokbale {name} {example}",
             **options,
         )
-        if name not in ("pack", "merge", "import", "train-tokenizer"):
-            found.add_argument("folder", metavar="DIR", help="the bale")
-        return found
 
     command(
         "pack",
         "tokenize sources into a bale",
-        "data/ -o bale --tokenizer openai-community/gpt2 \\\n    --dedup --split validation=0.005",
-        usage="%(prog)s SOURCE... -o DIR (--tokenizer NAME | --train-tokenizer N)",
-        add_flags=_add_pack_flags,
+        _add_for_pack,
+        usage="SOURCE... -o DIR (--tokenizer NAME | --train-tokenizer N)\n"
+        "       %(prog)s SOURCE... -o DIR --append",
+        example=_PACK_EXAMPLES,
+        about=_ABOUT_PACK,
+        first_title="common options",
     )
-    command("verify", "check every file of a bale or npy export", "bale")
-
-    add = command("info", "describe a bale", "bale --seq-len 2048").add_argument
-    add("--json", dest="as_json", action="store_true", help="print JSON")
-    add("--seq-len", type=int, metavar="N", help="compare the three layouts at this length")
-    _add_where(add)
-
+    command(
+        "info",
+        "describe a bale",
+        _add_for_info,
+        usage="DIR [options]",
+        example="bale --seq-len 2k",
+    )
     command(
         "show",
         "print documents or rows as text",
-        "bale --row 7 --seq-len 256 --layout best-fit",
-        add_flags=_add_show_flags,
+        _add_for_show,
+        usage="DIR (--doc I[:J] | --row I[:J] --seq-len N) [options]",
+        example="bale --doc 0:3\n  tokbale show bale --row 7 --seq-len 256 --layout best-fit",
     )
     command(
         "search",
         "find the documents that hold a text, or a passage of a benchmark",
-        'bale "the quick brown fox"',
-        usage="%(prog)s DIR (TEXT | --from SOURCE)",
-        add_flags=_add_search_flags,
+        _add_for_search,
+        usage="DIR (TEXT | --from SOURCE) [options]",
+        example='bale "the quick brown fox"\n  tokbale search bale --from benchmark.jsonl',
+    )
+    command(
+        "verify", "check every file of a bale or npy export", _add_bale, usage="DIR", example="bale"
     )
     command(
         "export",
         "write a bale for another trainer",
-        "bale -o pretrain --format bin --seq-len 2048",
-        add_flags=_add_export_flags,
+        _add_for_export,
+        usage="DIR -o OUT --format FORMAT [options]",
+        example="bale -o pretrain --format bin --seq-len 2k",
     )
-    add = command("merge", "join bales, split by split", "web code -o both").add_argument
-    add("bales", nargs="+", metavar="DIR", help="their folders or URLs, in order")
-    add("-o", "--out", required=True, metavar="DIR", help="the new bale's folder or URL")
-    _add_overwrite_and_quiet(add)
-
-    add = command("copy", "copy a bale, and check the copy", "bale /scratch/bale").add_argument
-    add("out", metavar="OUT", help="the new folder or URL")
-    _add_overwrite_and_quiet(add)
-
+    command(
+        "merge",
+        "join bales, split by split",
+        _add_for_merge,
+        usage="DIR... -o DIR [options]",
+        example="web code -o both",
+    )
+    command(
+        "copy",
+        "copy a bale, and check the copy",
+        _add_for_copy,
+        usage="DIR OUT [options]",
+        example="bale /scratch/bale",
+    )
     command(
         "import",
         "make a bale of tokens that another tool has written",
-        "corpus_text_document.idx -o bale --tokenizer openai-community/gpt2",
-        usage="%(prog)s SOURCE... -o DIR --tokenizer NAME",
-        add_flags=_add_import_flags,
+        _add_for_import,
+        usage="SOURCE... -o DIR --tokenizer NAME [options]",
+        example="corpus_text_document.idx -o bale \\\n    --tokenizer openai-community/gpt2",
     )
     command(
         "train-tokenizer",
         "train a byte-level BPE on all of the sources",
-        "data/ -o tokenizer --vocab-size 32768 --pattern gpt4",
-        usage="%(prog)s SOURCE... -o DIR --vocab-size N",
-        add_flags=_add_training_flags,
+        _add_for_training,
+        usage="SOURCE... -o DIR --vocab-size N [options]",
+        example="data/ -o tokenizer --vocab-size 32768 --pattern gpt4",
+        first_title="common options",
     )
-    return main
+    command(
+        "completion",
+        "print a script that lets your shell complete commands and flags",
+        _add_shell,
+        usage="SHELL",
+        example=_COMPLETION_EXAMPLES,
+    )
+    return program
 
 
 def keywords_of(flags: Mapping[str, Any], options: Mapping[str, Option]) -> dict[str, Any]:
@@ -125,39 +168,143 @@ def keywords_of(flags: Mapping[str, Any], options: Mapping[str, Option]) -> dict
     return keywords
 
 
-def _add_sources(command: argparse.ArgumentParser, out_help: str) -> None:
-    command.add_argument(
-        "sources",
-        nargs="+",
-        metavar="SOURCE",
-        help="a file, folder, glob, -, URL, or hf://datasets/OWNER/NAME[@REV]/PATH",
-    )
-    command.add_argument("-o", "--out", required=True, metavar="DIR", help=out_help)
-
-
-def _add_pack_flags(pack: argparse.ArgumentParser) -> None:
+def _add_for_pack(pack: Parser) -> None:
     from tokbale.format.settings import GROUPS
     from tokbale.packing.options import pack_options
 
     _add_sources(pack, "the bale's folder or URL")
-    _add_options(pack, pack_options(), GROUPS)
+    pack.add_sections(GROUPS)
+    _add_options(pack, pack_options(), COMMON_IN_PACK)
 
 
-def _add_import_flags(command: argparse.ArgumentParser) -> None:
+def _add_for_info(info: Parser) -> None:
+    _add_bale(info)
+    info.add("--json", dest="as_json", action="store_true", help="print JSON")
+    help = "compare the three layouts at this length, as in 2048 or 2k"
+    info.add("--seq-len", metavar="N", help=help)
+    _add_where(info)
+
+
+def _add_for_show(show: Parser) -> None:
+    from tokbale.format.rows import LAYOUTS, OVERFLOWS
+
+    _add_bale(show)
+    show.require_one_of("which")
+    for flag, what in (("--doc", "document"), ("--row", "row")):
+        help = f"a {what}, counted from 0, or those from I up to but not including J"
+        show.add(flag, section="which", type=_index_or_range, metavar="I[:J]", help=help)
+    show.add("--split", metavar="NAME", help="the split to look in; default: train")
+    show.add("--ids", action="store_true", help="print ids in place of text")
+    _add_where(show)
+    show.add("--seq-len", metavar="N", help="the length of a row, as in 2048 or 2k")
+    help = "how documents fill rows; default: stream, or best-fit with a mask"
+    show.add("--layout", choices=LAYOUTS, help=help)
+    help = "for a document longer than a row; default: split, or drop with a mask"
+    show.add("--overflow", choices=OVERFLOWS, help=help)
+
+
+def _add_for_search(search: Parser) -> None:
+    from tokbale.format.settings import NGRAM
+
+    _add_bale(search)
+    text = search.add("text", metavar="TEXT", help="as it is; after -- if it starts with -")
+    # With `nargs="?"`, argparse would not find a text that follows a flag.
+    text.required = False
+    help = "a benchmark, matched as by pack --decontaminate (repeatable)"
+    search.add("--from", dest="benchmarks", action="append", metavar="SOURCE", help=help)
+    help = f"words in a row that match; default: {NGRAM}"
+    search.add("--ngram", type=int, metavar="N", help=help)
+    search.add("--split", metavar="NAME", help="the split to look in; default: all")
+    _add_where(search)
+
+
+def _add_for_export(export: Parser) -> None:
+    from tokbale.export.options import FORMATS, ExportOptions
+
+    _add_bale(export)
+    export.add("-o", "--out", required=True, metavar="OUT", help="the folder or URL to make")
+    help = "npy is arrays of rows, and bin flat files for nanoGPT; the others name their trainers"
+    export.add("--format", required=True, choices=FORMATS, help=help)
+    _add_options(export, options_of(ExportOptions))
+
+
+def _add_for_merge(merge: Parser) -> None:
+    merge.add("bales", nargs="+", metavar="DIR", help="the bales' folders or URLs, in order")
+    merge.add("-o", "--out", required=True, metavar="DIR", help="the new bale's folder or URL")
+    _add_overwrite_and_quiet(merge)
+
+
+def _add_for_copy(copy: Parser) -> None:
+    _add_bale(copy)
+    copy.add("out", metavar="OUT", help="the new folder or URL")
+    _add_overwrite_and_quiet(copy)
+
+
+def _add_for_import(command: Parser) -> None:
     from tokbale.packing.importing.options import ImportOptions
 
     _add_sources(command, "the bale's folder or URL")
     _add_options(command, options_of(ImportOptions))
 
 
-def _add_where(add: Callable[..., object]) -> None:
-    help = "only the documents whose columns match (repeatable)"
-    add("--where", action="append", metavar="TEST", help=help)
+def _add_for_training(training: Parser) -> None:
+    from tokbale.format.settings import GROUPS
+    from tokbale.packing.options import training_options
+
+    _add_sources(training, "the tokenizer's folder")
+    help = "the number of tokens, with all 256 bytes and the special tokens"
+    training.add("--vocab-size", required=True, metavar="N", help=help)
+    training.add_sections(GROUPS)
+    _add_options(training, training_options(), _COMMON_IN_TRAINING)
 
 
-def _add_overwrite_and_quiet(add: Callable[..., object]) -> None:
-    add("--overwrite", action="store_true", help="replace a bale of something else")
-    add("--quiet", action="store_true", help="print only warnings and errors")
+def _add_version(program: Parser) -> None:
+    version = f"tokbale {_native.version}"
+    program.add("--version", action="version", version=version, help="show the version")
+
+
+def _add_shell(completion: Parser) -> None:
+    completion.add("shell", metavar="SHELL", choices=_SHELLS, help=" or ".join(_SHELLS))
+
+
+def _add_bale(command: Parser) -> None:
+    command.add("folder", metavar="DIR", help="the bale's folder or URL")
+
+
+def _add_sources(command: Parser, out_help: str) -> None:
+    help = "a file, folder, glob, URL, - for standard input, or hf://datasets/OWNER/NAME[@REV]/PATH"
+    command.add("sources", nargs="+", metavar="SOURCE", help=help)
+    command.add("-o", "--out", required=True, metavar="DIR", help=out_help)
+
+
+def _add_where(command: Parser) -> None:
+    help = "only the documents whose columns match, as in 'score>=3' (repeatable)"
+    command.add("--where", action="append", metavar="TEST", help=help)
+
+
+def _add_overwrite_and_quiet(command: Parser) -> None:
+    command.add("--overwrite", action="store_true", help="replace a bale of something else")
+    command.add("--quiet", action="store_true", help="print only warnings and errors")
+
+
+def _add_options(
+    command: Parser, options: Mapping[str, Option], common: Sequence[str] = ()
+) -> None:
+    """A flag for each option that has help. The `common` ones leave their groups, to come first."""
+    for name in dict.fromkeys([*common, *options]):
+        option = options[name]
+        if option.help is None:
+            continue
+        how: dict[str, Any] = {"action": "store_true"}
+        if option.default is not False:
+            how = {
+                "action": "append" if option.is_repeatable else "store",
+                "metavar": option.metavar,
+                "type": option.flag_type,
+                "choices": option.choices,
+            }
+        section = None if name in common else option.group
+        command.add(option.flag_for(name), section=section, dest=name, help=option.help, **how)
 
 
 def _index_or_range(text: str) -> int | slice:
@@ -170,73 +317,3 @@ def _index_or_range(text: str) -> int | slice:
             f"{text!r} is no index, nor a range such as 10:20"
         ) from None
     return slice(start, stop)
-
-
-def _add_training_flags(training: argparse.ArgumentParser) -> None:
-    from tokbale.format.settings import GROUPS
-    from tokbale.packing.options import training_options
-
-    _add_sources(training, "the tokenizer's folder")
-    size_help = "the number of tokens, with all 256 bytes and the special tokens"
-    training.add_argument("--vocab-size", required=True, metavar="N", help=size_help)
-    _add_options(training, training_options(), GROUPS)
-
-
-def _add_show_flags(show: argparse.ArgumentParser) -> None:
-    from tokbale.format.rows import LAYOUTS, OVERFLOWS
-
-    show.add_argument("--split", metavar="NAME", help="default: train")
-    which = show.add_mutually_exclusive_group(required=True)
-    for flag, what in (("--doc", "document"), ("--row", "row")):
-        help = f"a {what}, counted from 0, or those from I up to but not including J"
-        which.add_argument(flag, type=_index_or_range, metavar="I[:J]", help=help)
-    show.add_argument("--ids", action="store_true", help="print ids in place of text")
-    _add_where(show.add_argument)
-    show.add_argument("--seq-len", type=int, metavar="N", help="the length of a row")
-    show.add_argument("--layout", choices=LAYOUTS, help="default: stream, or best-fit with a mask")
-    show.add_argument("--overflow", choices=OVERFLOWS, help="default: split, or drop with a mask")
-
-
-def _add_search_flags(search: argparse.ArgumentParser) -> None:
-    from tokbale.format.settings import NGRAM
-
-    add = search.add_argument
-    # With `nargs="?"`, argparse would not find a text that follows a flag.
-    add("text", metavar="TEXT", help="as it is; after -- if it starts with -").required = False
-    help = "a benchmark, matched as by pack --decontaminate (repeatable)"
-    add("--from", dest="benchmarks", action="append", metavar="SOURCE", help=help)
-    add("--ngram", type=int, metavar="N", help=f"words in a row that match; default: {NGRAM}")
-    add("--split", metavar="NAME", help="default: all")
-    _add_where(add)
-
-
-def _add_export_flags(export: argparse.ArgumentParser) -> None:
-    from tokbale.export.options import FORMATS, ExportOptions
-
-    export.add_argument("-o", "--out", required=True, help="the folder or URL to make")
-    export.add_argument("--format", required=True, choices=FORMATS)
-    _add_options(export, options_of(ExportOptions))
-
-
-def _add_options(
-    command: argparse.ArgumentParser, options: Mapping[str, Option], titles: Iterable[str] = ()
-) -> None:
-    """A flag for each option that has help. `titles` are those of their groups."""
-    groups = {title: command.add_argument_group(title) for title in titles}
-    for name, option in options.items():
-        if option.help is None:
-            continue
-        add = (groups[option.group] if option.group else command).add_argument
-        flag = option.flag_for(name)
-        if option.default is False:
-            add(flag, dest=name, help=option.help, action="store_true")
-            continue
-        add(
-            flag,
-            dest=name,
-            help=option.help,
-            action="append" if option.is_repeatable else "store",
-            metavar=option.metavar,
-            type=option.flag_type,  # type: ignore[arg-type]
-            choices=option.choices,
-        )

@@ -11,7 +11,7 @@ from tokbale.data.layout import ServableLayout, settings_for
 from tokbale.data.stores import DocumentStore
 from tokbale.format.manifest import Manifest, SourceEntry
 from tokbale.format.names import TRAIN
-from tokbale.format.rows import LAYOUTS, PAIRS, RowSettings
+from tokbale.format.rows import LAYOUTS, PAIRS, RowSettings, checked_seq_len
 from tokbale.printable import inert
 from tokbale.support.redaction import redacted_url
 from tokbale.support.terminal import plural, short, table
@@ -35,8 +35,9 @@ _REASONS = {
 
 
 def run(
-    folder: str, as_json: bool = False, seq_len: int | None = None, where: Sequence[str] = ()
+    folder: str, as_json: bool = False, seq_len: int | str | None = None, where: Sequence[str] = ()
 ) -> None:
+    seq_len = None if seq_len is None else checked_seq_len(seq_len)
     bale = stored_of(Bale(folder))
     manifest, stores = bale.manifest, summary.stores_of(bale, where)
     info = summary.described(manifest, stores)

@@ -26,7 +26,7 @@ def run(
     split: str = "train",
     doc: int | slice | None = None,
     row: int | slice | None = None,
-    seq_len: int | None = None,
+    seq_len: str | None = None,
     layout: str | None = None,
     overflow: str | None = None,
     ids: bool = False,

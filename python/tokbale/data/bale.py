@@ -15,6 +15,7 @@ from tokbale.storage.stored_bale import StoredBale
 from tokbale.support import checks
 from tokbale.support.files import StrPath, local_path
 from tokbale.support.options import checked
+from tokbale.support.spelling import suggests_keywords
 
 # Documents and exports are imported on first use, since they need numpy and a pack does not.
 if TYPE_CHECKING:
@@ -107,16 +108,17 @@ class Bale(Mapping[str, "Documents"]):
         """Read every file, and raise `BaleError` with the file and document at fault."""
         verification.verify(stored_of(self), _native.Control())
 
+    @suggests_keywords
     def export(
         self,
         out: StrPath,
         format: str,
         *,
-        seq_len: int | None = None,
+        seq_len: int | str | None = None,
         layout: str | None = None,
         overflow: str | None = None,
         where: str | Sequence[str] | None = None,
-        val_tail: float | None = None,
+        val_tail: float | str | None = None,
         shuffle: bool = False,
         seed: int | None = None,
         drop_mask: bool = False,

@@ -19,7 +19,7 @@ from tokbale.data.rows import Rows, servable_rows_of
 from tokbale.data.servable import servable_of
 from tokbale.data.stores import DocumentStore
 from tokbale.errors import ArgumentError, NoSuchNameError
-from tokbale.format.rows import settled_layout
+from tokbale.format.rows import checked_seq_len, settled_layout
 from tokbale.support import checks, files
 
 
@@ -54,6 +54,7 @@ class Stage:
                 raise ArgumentError(f"{name!r} of stage {self.name!r} has no train documents")
         checks.number("replay", self.replay, below=1)
         object.__setattr__(self, "tokens", checks.count("tokens", self.tokens))
+        object.__setattr__(self, "seq_len", checked_seq_len(self.seq_len))
 
     def _shares(self) -> dict[str, float]:
         sizes = {name: store.tokens for name, store in _stores_of(self).items()}

@@ -24,6 +24,7 @@ from tokbale.support import buffers, checks
 from tokbale.support.buffers import Array
 from tokbale.support.files import StrPath
 from tokbale.support.options import checked, options_of
+from tokbale.support.spelling import suggests_keywords
 
 
 class Documents:
@@ -177,15 +178,16 @@ class Documents:
         vocab_size = bale.manifest.vocab_size
         return export_splits(bale, stores, out, format, checked(ExportOptions, options), vocab_size)
 
+    @suggests_keywords
     def rows(
         self,
-        seq_len: int,
+        seq_len: int | str,
         layout: str | None = None,
         *,
         shift: bool = False,
         isolate: bool = True,
         overflow: str | None = None,
-        stride: int | None = None,
+        stride: int | str | None = None,
         tail: str = "drop",
         trim: bool = False,
         columns: Sequence[str] | None = None,
@@ -211,12 +213,12 @@ class Documents:
         rows._layout.warn_if_empty()
         return rows
 
-    def pairs(self, seq_len: int, *, trim: bool = False) -> Pairs:
+    def pairs(self, seq_len: int | str, *, trim: bool = False) -> Pairs:
         """A view of preference pairs, with a padded row of `seq_len` tokens for each side."""
         if not self._store.is_paired:
             raise ArgumentError(
                 f"{self._store.label} holds no preference pairs. "
-                f"Serve it with .rows({seq_len}), or pack with --preference"
+                f"Serve it with .rows({seq_len!r}), or pack with --preference"
             )
         pairs = Pairs(self._store, RowSettings.for_pairs(seq_len, trim))
         servable_pairs_of(pairs).warn_of_losses()

@@ -20,13 +20,13 @@ from tokbale.format.rows import RowSettings, Stats
 
 
 def settings_for(
-    documents: DocumentStore, seq_len: int, layout: str | None, **options: Any
+    documents: DocumentStore, seq_len: int | str, layout: str | None, **options: Any
 ) -> RowSettings:
     """The arguments of `Documents.rows`, checked, and settled for these documents."""
     if documents.is_paired:
         raise ArgumentError(
             f"{documents.label} holds preference pairs, which have no rows. "
-            f"Serve them with .pairs({seq_len})"
+            f"Serve them with .pairs({seq_len!r})"
         )
     return RowSettings.checked(seq_len, layout, **options, is_masked=documents.is_masked)
 

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated
 
 from tokbale.errors import ArgumentError
-from tokbale.format.rows import LAYOUTS, MAX_SEQ_LEN, OVERFLOWS
+from tokbale.format.rows import LAYOUTS, OVERFLOWS, checked_seq_len
 from tokbale.format.values import Strict
 from tokbale.support import checks
 from tokbale.support.options import Option, optional, switch
@@ -16,17 +16,16 @@ class ExportOptions(Strict, frozen=True, kw_only=True):
     seq_len: Annotated[
         int | None,
         Option(
-            optional(partial(checks.integer, least=1, most=MAX_SEQ_LEN)),
-            help="the length of a row, for npy and bin",
+            optional(lambda name, given: checked_seq_len(given)),
+            help="for npy and bin: the length of a row, as in 2048 or 2k",
             metavar="N",
-            flag_type=int,
         ),
     ]
     layout: Annotated[
         str | None,
         Option(
             optional(partial(checks.choice, choices=LAYOUTS)),
-            help="default: stream, or best-fit for a bale with a mask",
+            help="how documents fill rows; default: stream, or best-fit for a bale with a mask",
             choices=LAYOUTS,
         ),
     ]
@@ -42,7 +41,7 @@ class ExportOptions(Strict, frozen=True, kw_only=True):
         list[str],
         Option(
             lambda name, given: checks.texts(name, given or ()),
-            help="only the documents whose columns match (repeatable)",
+            help="only the documents whose columns match, as in 'score>=3' (repeatable)",
             metavar="TEST",
             is_repeatable=True,
         ),
@@ -50,10 +49,9 @@ class ExportOptions(Strict, frozen=True, kw_only=True):
     val_tail: Annotated[
         float | None,
         Option(
-            optional(lambda name, share: checks.number("--val-tail", share, below=1)),
-            help="for bin: make val.bin of this share of the last rows",
-            metavar="F",
-            flag_type=float,
+            optional(lambda name, share: checks.share("--val-tail", share)),
+            help="for bin: make val.bin of this share of the last rows, as in 0.5% or 0.005",
+            metavar="SHARE",
         ),
     ]
     shuffle: Annotated[
@@ -85,8 +83,8 @@ class ExportOptions(Strict, frozen=True, kw_only=True):
         if self.seed is not None and not self.shuffle:
             raise ArgumentError("--seed is for --shuffle")
         checks.choice("format", format, FORMATS)
-        if self.val_tail is not None and (format != "bin" or self.val_tail == 0):
-            raise ArgumentError("--val-tail is a fraction above 0, for the bin format")
+        if self.val_tail is not None and format != "bin":
+            raise ArgumentError("--val-tail is for the bin format")
         shapes_rows = (
             self.layout not in (None, "stream")
             or self.overflow not in (None, "split")

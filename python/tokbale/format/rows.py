@@ -22,6 +22,10 @@ FIELDS = (*_OF_ROWS, *PER_BATCH, "row_index", "source_id")
 SEQ_LENGTHS = "seq_lengths"
 
 
+def checked_seq_len(given: int | str) -> int:
+    return checks.length("seq_len", given, MAX_SEQ_LEN)
+
+
 def settled_layout(layout: str | None, is_masked: bool) -> str:
     """By default a document with a mask is never cut."""
     if layout is None:
@@ -44,12 +48,12 @@ class RowSettings(NamedTuple):
     @classmethod
     def checked(
         cls,
-        seq_len: int,
+        seq_len: int | str,
         layout: str | None = None,
         shift: bool = False,
         isolate: bool = True,
         overflow: str | None = None,
-        stride: int | None = None,
+        stride: int | str | None = None,
         tail: str = "drop",
         trim: bool = False,
         is_masked: bool = False,
@@ -58,8 +62,8 @@ class RowSettings(NamedTuple):
         layout = settled_layout(layout, is_masked)
         if overflow is None:
             overflow = "drop" if is_masked and layout != "stream" else "split"
-        seq_len = checks.integer("seq_len", seq_len, 1, MAX_SEQ_LEN)
-        stride = seq_len if stride is None else checks.integer("stride", stride, 1, 2**48)
+        seq_len = checked_seq_len(seq_len)
+        stride = seq_len if stride is None else checks.length("stride", stride, 2**48)
         overflow = checks.choice("overflow", overflow, OVERFLOWS)
         tail = checks.choice("tail", tail, ("drop", "pad"))
         if trim and layout != "padded":
@@ -77,7 +81,7 @@ class RowSettings(NamedTuple):
         return cls(seq_len, layout, bool(shift), bool(isolate), overflow, stride, tail, bool(trim))
 
     @classmethod
-    def for_pairs(cls, seq_len: int, trim: bool = False) -> RowSettings:
+    def for_pairs(cls, seq_len: int | str, trim: bool = False) -> RowSettings:
         return cls.checked(seq_len, "padded", overflow="drop", trim=trim)._replace(layout=PAIRS)
 
     def __reduce__(self) -> tuple[Any, ...]:

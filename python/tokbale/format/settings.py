@@ -25,10 +25,10 @@ Limit = int | float | str | Mapping[str, int | float | str] | None
 
 # The sections of `pack --help`.
 GROUPS = TOKENIZING, FINE_TUNING, READING, SELECTION, RUNNING = (
-    "tokenizer",
+    "tokenizer and markers",
     "fine-tuning, with a loss mask",
-    "reading",
-    "selection, in this order",
+    "reading sources",
+    "choosing documents",
     "running",
 )
 VOCAB_SIZE = "the vocabulary size, with all 256 bytes and the special tokens,"
@@ -131,13 +131,14 @@ def _holdout_names(name: str, given: Any) -> list[list[str]]:
 
 def _fractions(name: str, given: Any) -> dict[str, float]:
     """Sorted by name, so that the order they are given in moves no document."""
-    found = {
-        split: checks.number(f"the fraction of {split}", share, below=1)
+    return {
+        split: checks.share(
+            f"the share of {split}",
+            share,
+            if_a_count=f"For a number of documents, give an ample share and --max-docs {split}=N",
+        )
         for split, share in sorted(checks.by_split(name, given).items())
     }
-    if not all(found.values()):
-        raise ArgumentError("a --split fraction must be above 0")
-    return found
 
 
 def _limits(name: str, given: Limit) -> dict[str, int]:
@@ -152,16 +153,6 @@ def _flag_by_split(flag: str, texts: list[str], default_name: str | None) -> dic
     if len(found) < len(texts):
         raise ArgumentError(f"{flag} names one split twice")
     return found
-
-
-def _flag_fractions(flag: str, texts: list[str]) -> dict[str, float]:
-    fractions = {}
-    for split, text in _flag_by_split(flag, texts, None).items():
-        try:
-            fractions[split] = float(text)
-        except ValueError:
-            raise ArgumentError(f"{flag} takes a fraction such as 0.01, not {text!r}") from None
-    return fractions
 
 
 def _flag_holdouts(flag: str, texts: list[str]) -> dict[str, list[str]]:
@@ -190,7 +181,7 @@ class PackSettings(Strict, frozen=True, kw_only=True):
         Positive | None,
         Option(
             optional(lambda name, size: checks.count(VOCAB_SIZE, size)),
-            help="train a byte-level BPE of N tokens instead",
+            help="in place of --tokenizer, train a byte-level BPE of N tokens",
             group=TOKENIZING,
             metavar="N",
         ),
@@ -240,7 +231,7 @@ class PackSettings(Strict, frozen=True, kw_only=True):
         Option(
             switch,
             default=False,
-            help="records are conversations, rendered by the chat template",
+            help="records are conversations; the assistant's turns are trained on",
             group=FINE_TUNING,
         ),
     ] = False
@@ -264,7 +255,7 @@ class PackSettings(Strict, frozen=True, kw_only=True):
         str | None,
         Option(
             optional(_template_file),
-            help="default: the tokenizer's",
+            help="a Jinja template; default: the tokenizer's",
             group=FINE_TUNING,
             metavar="FILE",
         ),
@@ -299,8 +290,8 @@ class PackSettings(Strict, frozen=True, kw_only=True):
         Option(
             checks.names,
             default="text",
-            help="the text field; the first that is not empty wins (default: text). "
-            "Or a conversation's field, or PROMPT,COMPLETION",
+            help="the field that holds the text; default: text. Of several, the first that is not "
+            "empty. Or a conversation's field, or PROMPT,COMPLETION",
             group=READING,
             metavar="A[,B]",
         ),
@@ -309,7 +300,7 @@ class PackSettings(Strict, frozen=True, kw_only=True):
         list[str],
         Option(
             _column_names,
-            help="store these fields as columns (repeatable)",
+            help="store these fields as columns, to filter by later (repeatable)",
             group=READING,
             metavar="A[,B]",
             is_repeatable=True,
@@ -439,7 +430,13 @@ class PackSettings(Strict, frozen=True, kw_only=True):
         ),
     ] = NGRAM
     dedup: Annotated[
-        bool, Option(switch, default=False, help="drop repeats, whitespace aside", group=SELECTION)
+        bool,
+        Option(
+            switch,
+            default=False,
+            help="drop documents that repeat an earlier one, whitespace aside",
+            group=SELECTION,
+        ),
     ]
     near_dedup: Annotated[
         bool,
@@ -461,7 +458,7 @@ class PackSettings(Strict, frozen=True, kw_only=True):
         list[list[str]],
         Option(
             _holdout_names,
-            help="deal a source's documents to these splits (repeatable)",
+            help="fill these splits from SOURCE, and keep it out of the others (repeatable)",
             group=SELECTION,
             metavar="NAME[,NAME]=SOURCE",
             is_repeatable=True,
@@ -472,18 +469,20 @@ class PackSettings(Strict, frozen=True, kw_only=True):
         dict[str, Annotated[float, Meta(gt=0, lt=1)]],
         Option(
             _fractions,
-            help="hold out a share by hash (repeatable)",
+            help="hold out a share of the documents, as in validation=1% or test=0.01 (repeatable)",
             group=SELECTION,
-            metavar="NAME=FRACTION",
+            metavar="NAME=SHARE",
             is_repeatable=True,
-            from_flag=_flag_fractions,
+            from_flag=partial(_flag_by_split, default_name=None),
         ),
     ]
     max_docs: Annotated[
-        dict[str, Positive], _limit_option("close a split at N documents, as in 10M (repeatable)")
+        dict[str, Positive],
+        _limit_option("stop train, or SPLIT, at N documents, as in 10M (repeatable)"),
     ]
     max_tokens: Annotated[
-        dict[str, Positive], _limit_option("close a split at N tokens, as in 2B (repeatable)")
+        dict[str, Positive],
+        _limit_option("stop train, or SPLIT, at N tokens, as in 2B (repeatable)"),
     ]
     unit_bytes: Annotated[
         Positive | None,

@@ -25,6 +25,7 @@ from tokbale.storage.stored_bale import StoredBale
 from tokbale.storage.writable import WritableFolder
 from tokbale.support import files
 from tokbale.support.options import checked
+from tokbale.support.spelling import suggests_keywords
 from tokbale.support.terminal import Reporter
 from tokbale.tokenizer import markers
 from tokbale.tokenizer.chat_template import find as find_template
@@ -53,6 +54,7 @@ def _or_append(pack: Callable[P, Bale]) -> Callable[P, Bale]:
     return pack_or_append
 
 
+@suggests_keywords
 @_or_append
 def pack(
     sources: Any,
@@ -94,7 +96,7 @@ def pack(
     dedup: bool = False,
     near_dedup: bool = False,
     similarity: float = SIMILARITY,
-    split: Mapping[str, float] | None = None,
+    split: Mapping[str, float | str] | None = None,
     holdout: Mapping[str, Any] | None = None,
     max_docs: Limit = None,
     max_tokens: Limit = None,
@@ -112,8 +114,8 @@ def pack(
     """Tokenize `sources` into a bale in the folder or URL `out`, or finish or reuse the one there.
 
     A source is a file, folder, glob, `-`, URL, `Texts` or `datasets` data set; `sources` is one or
-    a list. `docs/packing.md` and `docs/conversations.md` describe every option. With
-    `append`, new sources are added to the bale that is there: see `docs/growing.md`.
+    a list. `docs/options.md` describes every option. With `append`, new sources are added to the
+    bale that is there: see `docs/growing.md`.
     """
     keywords = locals()
     if (tokenizer is None) == (train_tokenizer is None):

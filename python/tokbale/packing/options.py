@@ -67,9 +67,18 @@ class RunOptions(Strict, frozen=True, kw_only=True):
             metavar="NAME",
         ),
     ]
-    bos: Annotated[Choice, _marker_option("put it before each document, or none")]
-    eos: Annotated[Choice, _marker_option("put it after each document, or none")]
-    pad: Annotated[Choice, _marker_option("fill rows with it")._replace(from_flag=None)]
+    bos: Annotated[
+        Choice, _marker_option("the token before each document, or none; default: the tokenizer's")
+    ]
+    eos: Annotated[
+        Choice, _marker_option("the token after each document, or none; default: the tokenizer's")
+    ]
+    pad: Annotated[
+        Choice,
+        _marker_option("the token that fills rows; default: the tokenizer's, else EOS")._replace(
+            from_flag=None
+        ),
+    ]
     threads: Annotated[
         int | None,
         Option(
@@ -85,7 +94,7 @@ class RunOptions(Strict, frozen=True, kw_only=True):
         Option(
             partial(checks.choice, choices=_EXECUTORS),
             default="local",
-            help="default: local",
+            help="on this machine, or on a Ray cluster; default: local",
             group=RUNNING,
             choices=_EXECUTORS,
         ),
@@ -186,7 +195,7 @@ def _check_splits(settings: PackSettings, splits: list[str]) -> None:
         )
     if fsum(settings.split.values()) >= 1 - 1e-12:
         raise ArgumentError(
-            "the --split fractions must sum to less than 1, to leave some for train"
+            "the --split shares must sum to less than 1, or 100%, to leave some for train"
         )
     for name in (*settings.max_docs, *settings.max_tokens):
         if name not in splits:

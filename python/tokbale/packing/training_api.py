@@ -18,10 +18,12 @@ from tokbale.sources.finding import Finder
 from tokbale.storage import tokenizer_folder
 from tokbale.support import checks, files
 from tokbale.support.options import checked
+from tokbale.support.spelling import suggests_keywords
 from tokbale.support.terminal import Reporter
 from tokbale.tokenizer import stored, training
 
 
+@suggests_keywords
 def train_tokenizer(
     sources: Any,
     out: files.StrPath,
@@ -48,7 +50,7 @@ def train_tokenizer(
     dedup: bool = False,
     near_dedup: bool = False,
     similarity: float = SIMILARITY,
-    split: Mapping[str, float] | None = None,
+    split: Mapping[str, float | str] | None = None,
     holdout: Mapping[str, Any] | None = None,
     max_docs: Limit = None,
     on_error: str = "fail",

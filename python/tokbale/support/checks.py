@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, TypeVar
 
 from tokbale.errors import ArgumentError, OutOfRangeError
+from tokbale.support.spelling import did_you_mean
 
 T = TypeVar("T")
 
@@ -56,6 +57,56 @@ def count(name: str, value: Any, most: int = 2**63 - 1) -> int:
     return integer(name, value, 1, most)
 
 
+def length(name: str, value: Any, most: int) -> int:
+    """The tokens of a row, which may be written `"32k"`. Here alone, k is 1,024."""
+    if not isinstance(value, str):
+        return integer(name, value, 1, most)
+    found = re.fullmatch(
+        r"\+?(\d{1,20})(?:\.(\d{1,20}))?([km]?)", value.strip().lower().replace("_", "")
+    )
+    if found:
+        whole, fraction, suffix = found.groups("")
+        if suffix == "m":
+            raise ArgumentError(
+                f"{name} takes no M, which could mean two things: "
+                "write 1024k for 1,048,576, or all the digits"
+            )
+        tokens, rest = divmod(int(whole + fraction) * (1024 if suffix else 1), 10 ** len(fraction))
+        # Without a k, a point may be meant to divide thousands, as in 2.000.
+        if not rest and (suffix or not fraction):
+            return integer(name, tokens, 1, most)
+    raise ArgumentError(
+        f"{name} must be a whole number such as 2048, or 32k for 32,768, not {value!r}"
+    )
+
+
+def share(name: str, value: Any, if_a_count: str = "") -> float:
+    """A fraction above 0 and below 1, which may be written `"0.5%"`.
+
+    `if_a_count` is advice for someone who gives a number of things instead.
+    """
+    fraction: Any = _fraction_in(value) if isinstance(value, str) else value
+    is_number = isinstance(fraction, Real) and not isinstance(fraction, bool)
+    if is_number and 0 < fraction < 1:
+        return float(fraction)
+    advice = ""
+    if is_number and fraction >= 1 and "%" not in str(value):
+        advice = f". For a percentage, write {value}%" if fraction < 100 else ""
+        advice += f". {if_a_count}" if if_a_count else ""
+    raise ArgumentError(
+        f"{name} must be a fraction above 0 and below 1, such as 0.01 or 1%, not {value!r}{advice}"
+    )
+
+
+def _fraction_in(text: str) -> float | None:
+    text = text.strip()
+    try:
+        # Dividing by 100 would round twice, and 0.7% would then not be 0.007.
+        return float(f"{text[:-1].rstrip()}e-2" if text.endswith("%") else text)
+    except ValueError:
+        return None
+
+
 def number(name: str, value: Any, below: float = math.inf) -> float:
     """A real number from 0 up to, but not including, `below`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < below:
@@ -73,7 +124,10 @@ def exact_str(text: str) -> str:
 
 def choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise ArgumentError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+        suggestion = did_you_mean(value, choices) if isinstance(value, str) else ""
+        raise ArgumentError(
+            f"{name} must be one of {', '.join(choices)}, not {value!r}{suggestion}"
+        )
     return exact_str(value)
 
 

@@ -104,7 +104,7 @@ class TextDataset(RowDataset):
         self,
         texts_or_path: TextsOrPath,
         tokenizer: Any,
-        seq_len: int,
+        seq_len: int | str,
         transform: Transform | None = None,
         shift: bool = False,
         *,
@@ -168,7 +168,7 @@ def domain_loaders(
     main: TextsOrPath,
     domains: Mapping[str, TextsOrPath],
     tokenizer: Any,
-    seq_len: int,
+    seq_len: int | str,
     batch_size: int,
     **options: Any,
 ) -> tuple[Loader, dict[str, Loader]]:

@@ -23,6 +23,7 @@ from tokbale.sources.walking import Walker
 from tokbale.storage.output import output_at
 from tokbale.support.files import StrPath
 from tokbale.support.options import checked
+from tokbale.support.spelling import suggests_keywords
 from tokbale.support.terminal import Reporter, plural
 from tokbale.tokenizer import markers, stored
 from tokbale.tokenizer.comparing import Compared, difference
@@ -31,6 +32,7 @@ from tokbale.tokenizer.finding import find
 from tokbale.tokenizer.markers import AUTO, Choice
 
 
+@suggests_keywords
 def import_tokens(
     sources: Any,
     out: StrPath,
