@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from enum import Enum
 from typing import Annotated, NamedTuple
 
@@ -10,17 +11,19 @@ import numpy as np
 import pytest
 import tokbale
 from released import FIXTURES
-from support import TOKENIZER, contents, pack, write_jsonl
+from support import ROOT, TOKENIZER, contents, pack, write_jsonl
 from tokbale import ArgumentError, Curriculum, Stage, Texts, _native
+from tokbale.cli.arguments import COMMON_IN_PACK
 from tokbale.export.options import ExportOptions
 from tokbale.format import identities
 from tokbale.format.manifest import Markers
 from tokbale.format.rows import RowSettings
 from tokbale.format.settings import PackSettings
 from tokbale.packing.importing.options import ImportOptions
-from tokbale.packing.options import RunOptions, checked_settings, training_options
+from tokbale.packing.options import RunOptions, checked_settings, pack_options, training_options
 from tokbale.support import checks
 from tokbale.support.options import Option, options_of, switch
+from tokbale.tokenizer.markers import AUTO
 from tokbale.torch import Loader, TextDataset
 
 RELEASED_SETTINGS = json.loads((FIXTURES / "bale-v1/manifest.json").read_bytes())["settings"]
@@ -50,6 +53,22 @@ def test_train_tokenizer_has_the_keywords_and_defaults_that_it_shares_with_pack(
     keywords = {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
     assert keywords.pop("vocab_size") is inspect.Parameter.empty
     assert keywords == {name: option.default for name, option in training_options().items()}
+
+
+def test_the_reference_has_every_option_with_its_flag_and_default_in_its_section():
+    listed = {}
+    for section in (ROOT / "docs/options.md").read_text("utf-8").split("\n## ")[1:]:
+        title = section.partition("\n")[0].lower()
+        for cells in re.findall(r"^\|(.*?)\| `(\w+)` \|.*?\| (.*?) \|", section, re.MULTILINE):
+            flag, keyword, default = cells
+            listed[keyword] = (title, re.findall(r"--[\w-]+", flag), "↻" in flag, default)
+    assert listed.keys() == inspect.signature(tokbale.pack).parameters.keys()
+    for name, option in pack_options().items():
+        # An option with no flag has no section of the help either.
+        title = "common options" if name in COMMON_IN_PACK else option.group or listed[name][0]
+        flags = [option.flag_for(name)] if option.help else []
+        default = "Chosen" if option.default is AUTO else f"`{option.default!r}`".replace("'", '"')
+        assert listed[name] == (title, flags, option.is_repeatable, default)
 
 
 def test_at_the_defaults_identities_have_the_keys_that_the_release_had():

@@ -9,7 +9,7 @@ from tokbale.cli.parsers import Parser
 from tokbale.support.options import Option, options_of
 
 _SHELLS = ("bash", "zsh")
-# The help of `pack` starts with these, and so does docs/options.md.
+# The help of `pack` starts with these.
 COMMON_IN_PACK = (
     "tokenizer",
     "field",
