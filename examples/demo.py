@@ -1,10 +1,14 @@
 """Pack this Python's standard library with a tokenizer trained on it, and show a batch."""
 
+import sys
 import sysconfig
 import tempfile
 from pathlib import Path
 
-import tokbale
+try:
+    import tokbale
+except ImportError as error:
+    sys.exit(f"{error}. This program needs tokbale.")
 
 modules = Path(sysconfig.get_path("stdlib"), "*.py")
 with tempfile.TemporaryDirectory() as folder:

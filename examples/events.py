@@ -1,10 +1,24 @@
 """Variable-length sets of feature vectors, such as a collision's particles, in padded batches."""
 
 import argparse
+import sys
+from pathlib import Path
 
-import numpy as np
-import torch
-from tokbale.torch import Loader, RaggedDataset, collate_padded
+try:
+    import numpy as np
+    import torch
+    from tokbale.torch import Loader, RaggedDataset, collate_padded
+except ImportError as error:
+    sys.exit(f"{error}. This program needs tokbale and torch.")
+
+
+def made_up_events():
+    """300 events of up to 8 particles, with 7 features each."""
+    random = np.random.default_rng(0)
+    offsets = np.cumsum([0, *random.integers(9, size=300)])
+    values = random.random((offsets[-1], 7), np.float32)
+    return {"values": values, "offsets": offsets, "labels": random.integers(2, size=300)}
+
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(
@@ -13,7 +27,15 @@ parser.add_argument(
     default="events.npz",
     help="arrays named values, offsets, and any for each sample, such as labels",
 )
-data = RaggedDataset(**np.load(parser.parse_args().path))
+path = parser.parse_args().path
+if path == parser.get_default("path") and not Path(path).exists():
+    print(f"There is no {path}, so these events are made up.")
+    data = RaggedDataset(**made_up_events())
+else:
+    try:
+        data = RaggedDataset(**np.load(path))
+    except (OSError, TypeError, ValueError) as error:
+        sys.exit(f"{error}\nThis program needs a .npz file with arrays named values and offsets.")
 device = "cuda" if torch.cuda.is_available() else "cpu"
 
 loader = Loader(data, 256, seed=0, pin_memory=True)

@@ -4,14 +4,22 @@ The model is a tiny random Llama, so that this runs on a CPU. --model takes a re
 """
 
 import argparse
+import sys
 from itertools import islice
 
-import tokbale
-import torch
-from tokbale.torch import Loader, evaluate
-from transformers import AutoModelForCausalLM, LlamaConfig
+try:
+    import tokbale
+    import torch
+    from tokbale.torch import Loader, evaluate
+    from transformers import AutoModelForCausalLM, LlamaConfig
+except ImportError as error:
+    sys.exit(f"{error}. This program needs tokbale, torch and transformers.")
 
 FIELDS = ["input_ids", "labels", "position_ids", "num_targets"]
+NEEDS = """\
+This program needs a tokenizer from the Hugging Face Hub, or a model's folder as --model, and the
+path of a JSONL file with a few dozen conversations or more, one on each line:
+  {"messages": [{"role": "user", "content": "Hi!"}, {"role": "assistant", "content": "Hello."}]}"""
 
 
 def tiny_model(vocab_size):
@@ -32,14 +40,7 @@ def train_an_epoch(model, optimizer, loader, micro_batches):
         optimizer.zero_grad()
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", nargs="?", default="chats.jsonl", help="the conversations")
-    parser.add_argument("--model", help="its name on the Hub, or its folder")
-    parser.add_argument("--seq-len", type=int, default=2048)
-    parser.add_argument("--epochs", type=int, default=2)
-    options = parser.parse_args()
-
+def main(options):
     bale = tokbale.pack(
         options.source,
         "sft",
@@ -63,3 +64,15 @@ if __name__ == "__main__":
     for epoch in range(options.epochs):
         train_an_epoch(model, optimizer, loader, micro_batches=2)
         print(f"epoch {epoch}: validation loss {evaluate(model, validation, 2).loss:.2f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", nargs="?", default="chats.jsonl", help="the conversations")
+    parser.add_argument("--model", help="its name on the Hub, or its folder")
+    parser.add_argument("--seq-len", type=int, default=2048)
+    parser.add_argument("--epochs", type=int, default=2)
+    try:
+        main(parser.parse_args())
+    except (tokbale.Error, OSError) as error:
+        sys.exit(f"{error}\n{NEEDS}")

@@ -8,18 +8,22 @@ Halfway it shifts the mixture towards code. Plain `python` runs it on one rank.
 
 import argparse
 import os
+import sys
 import sysconfig
 from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from pydoc_data.topics import topics
 
-import tokbale
-import torch
-from tokbale.torch import Loader, evaluate, leaks
-from torch import distributed
-from torch.nn.parallel import DistributedDataParallel
-from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
+try:
+    import tokbale
+    import torch
+    from tokbale.torch import Loader, evaluate, leaks
+    from torch import distributed
+    from torch.nn.parallel import DistributedDataParallel
+    from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
+except ImportError as error:
+    sys.exit(f"{error}. This program needs tokbale, torch and transformers.")
 
 SEQ_LEN, BATCH_SIZE, MICRO_BATCHES = 64, 4, 2
 EARLY_WEIGHTS, LATE_WEIGHTS = {"prose": 0.7, "code": 0.3}, {"prose": 0.2, "code": 0.8}
@@ -127,7 +131,7 @@ def main(folder, steps, save_every):
     bales = open_bales(folder)
     model = make_model(bales["prose"]).to(device)
     if leaks(model):
-        raise SystemExit("this model lets packed documents see each other: use the padded layout")
+        sys.exit("this model lets packed documents see each other: use the padded layout")
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.003)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
 

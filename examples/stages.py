@@ -5,14 +5,18 @@ With --local they are two kinds of text that come with Python: its manual's pros
 """
 
 import argparse
+import sys
 import sysconfig
 from pydoc_data.topics import topics
 
-import tokbale
-import torch
-from tokbale import Curriculum, Stage
-from tokbale.torch import Loader, evaluate
-from transformers import LlamaConfig, LlamaForCausalLM
+try:
+    import tokbale
+    import torch
+    from tokbale import Curriculum, Stage
+    from tokbale.torch import Loader, evaluate
+    from transformers import LlamaConfig, LlamaForCausalLM
+except ImportError as error:
+    sys.exit(f"{error}. This program needs tokbale, torch and transformers.")
 
 HUB = "hf://datasets"
 TOKENIZER = "bales/first/tokenizer.json"
@@ -101,6 +105,10 @@ if __name__ == "__main__":
     parser.add_argument("--local", action="store_true", help="download nothing")
     parser.add_argument("--tokens", type=int, default=200_000, help="the budget of each stage")
     options = parser.parse_args()
-    stages = local_stages() if options.local else hub_stages(options.tokens)
+    try:
+        stages = local_stages() if options.local else hub_stages(options.tokens)
+    except tokbale.Error as error:
+        needs = "\nThis program needs data sets from the Hugging Face Hub, or else --local."
+        sys.exit(f"{error}{'' if options.local else needs}")
     for replay in (0, 0.2):
         train(stages, options.tokens, replay)

@@ -1,13 +1,16 @@
 """Each program in examples/ runs on small local data, with the Hub stand-in where it downloads."""
 
+import ast
 import json
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 from masked_bales import sum_chat
 from support import (
     BOS,
@@ -24,11 +27,67 @@ from support import (
 )
 from test_remote import as_parquet
 
+PROGRAMS = sorted(ROOT.glob("examples/*.py"))
+SAYS_WHAT_IT_NEEDS = "This program needs "
+# These need no file and no network.
+SELF_SUFFICIENT = {"demo", "events", "pretrain"}
+
 
 def example(name, *arguments, **options):
     return run(
         [sys.executable, ROOT / f"examples/{name}.py", *map(str, arguments)], **options
     ).stdout
+
+
+def packages_of(program):
+    """What it imports from outside the standard library, and torch if `tokbale.torch` does."""
+    modules = set()
+    for node in ast.walk(ast.parse(program.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            modules |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            modules.add("torch" if node.module == "tokbale.torch" else node.module)
+    return sorted({module.partition(".")[0] for module in modules} - sys.stdlib_module_names)
+
+
+@pytest.fixture
+def no_network(tmp_path):
+    """The Hub is at a port of ours that takes no connection, and nothing from it is cached."""
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        yield {
+            "HF_ENDPOINT": f"http://127.0.0.1:{port.getsockname()[1]}",
+            "HF_TOKEN": "hf_dummysecret",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+        }
+
+
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.stem)
+def test_with_no_arguments_files_or_network_it_runs_or_says_what_it_needs(program, no_network):
+    if program.stem in SELF_SUFFICIENT:
+        # Torch's threads would only fight those of other tests for the cores.
+        assert example(program.stem, env={**no_network, "OMP_NUM_THREADS": "1"})
+    else:
+        said = run([sys.executable, program], status=1, env=no_network).stderr
+        assert SAYS_WHAT_IT_NEEDS in said
+
+
+@pytest.mark.parametrize(
+    ("name", "package"),
+    [(program.stem, package) for program in PROGRAMS for package in packages_of(program)],
+)
+def test_a_missing_package_is_named(name, package):
+    hide = f"import runpy, sys; sys.modules[{package!r}] = None"
+    start = f"runpy.run_path({str(ROOT / f'examples/{name}.py')!r}, run_name='__main__')"
+    [line] = run([sys.executable, "-c", f"{hide}; {start}"], status=1).stderr.splitlines()
+    assert package in line
+    assert SAYS_WHAT_IT_NEEDS in line
+
+
+def test_events_are_made_up_only_if_no_file_is_named():
+    said = run([sys.executable, ROOT / "examples/events.py", "absent.npz"], status=1).stderr
+    assert "absent.npz" in said
+    assert SAYS_WHAT_IT_NEEDS in said
 
 
 def test_demo():
