@@ -77,7 +77,8 @@ check-arm:
 	$(PYTHON) scripts/check_arm.py $(PARALLEL) $(ARGS)
 
 # Checking types links nothing, so the C code of dependencies needs no compiler for these platforms.
-check-types: export TARGET_CC = true
+check-types: export CC_x86_64_pc_windows_msvc = true
+check-types: export CC_aarch64_apple_darwin = true
 check-types: export TARGET_AR = $(CURDIR)/scripts/empty_archive.sh
 check-types:
 	$(call with_rust,cross) && $(call within,wheel) && cargo clippy --locked --all-targets \
