@@ -17,7 +17,9 @@ from support import pack, real_texts, write_jsonl
 from tokenizers import Tokenizer
 
 SMOL2, SMOL3 = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"
-TEMPLATES = Path(find_spec("trl").origin).with_name("chat_templates")
+# The environment of the oldest dependencies has no trl, and runs no test that reads these.
+TRL = find_spec("trl")
+TEMPLATES = Path(TRL.origin).with_name("chat_templates") if TRL else None
 DATE = datetime(2024, 7, 26)
 
 

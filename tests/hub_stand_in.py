@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import yaml
 from hub_uploads import Uploads, entry
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
 
 PAGE = 2
 
@@ -41,7 +41,10 @@ class Hub(ThreadingHTTPServer):
         """huggingface_hub reads its environment once, so this sets what it has read."""
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, self.url)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        # Before 1.0, this module has a copy.
+        monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
         monkeypatch.setattr(constants, "ENDPOINT", self.url)
+        assert file_download.hf_hub_url("owner/name", "file").startswith(self.url)
 
     def commit(self, repo, files):
         files = {

@@ -5,6 +5,7 @@ import pickle
 import re
 import shlex
 import shutil
+import socket
 from pathlib import Path
 
 import datasets
@@ -212,7 +213,9 @@ def test_parquet_takes_few_requests_on_one_connection(hub):
     texts, data = wide_parquet()
     hub.commit("owner/name", {"a.parquet": data})
     assert packed_texts(REPO) == texts
-    assert (len(hub.ranges), len(hub.connections)) == (5, 1)
+    assert len(hub.ranges) == 5
+    # Before 1.0, huggingface_hub gives each thread connections of its own.
+    assert len(hub.connections) == 1 or huggingface_hub.__version__.startswith("0.")
 
 
 @pytest.mark.parametrize(
@@ -242,14 +245,18 @@ def test_rate_limits_are_waited_out(hub):
 @pytest.fixture(params=["offline", "outage"])
 def lose_the_hub(request, hub, monkeypatch, tmp_path):
     """Gives a function that cuts the Hub off, and empties tokbale's cache."""
+    # Before 1.0, a session is offline or not from when it is made.
+    reset_sessions = getattr(huggingface_hub.utils, "reset_sessions", lambda: None)
 
     def lose():
         monkeypatch.setenv("TOKBALE_CACHE", str(tmp_path / "empty"))
         if request.param == "offline":
             monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+            reset_sessions()
         hub.api_mishaps, hub.mishaps = [503] * 1000, [503] * 1000
 
-    return lose
+    yield lose
+    reset_sessions()
 
 
 @pytest.mark.parametrize("path", ["", "/data", "/data/*/a.*", f"/{NAMES[0]}"])
@@ -349,3 +356,16 @@ def test_in_an_outage_a_cached_branch_may_be_stale(hub):
     shutil.rmtree("hub-cache")
     with pytest.raises(tokbale.FileError, match="cannot be reached"):
         pack(f"{REPO}/{NAMES[0]}")
+
+
+def test_the_signature_of_a_redirect_that_fails_is_not_shown(hub):
+    sha = commit(hub)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        signed = f"http://127.0.0.1:{closed.getsockname()[1]}/file?signature=dummysecret"
+        hub.plain[f"/datasets/owner/name/resolve/{sha}/{NAMES[0]}"] = lambda handler: handler.reply(
+            {}, 302, Location=signed
+        )
+        with pytest.raises(tokbale.FileError, match="it cannot be read") as refusal:
+            pack(f"{REPO}/{NAMES[0]}")
+    assert "dummysecret" not in str(refusal.value)

@@ -91,7 +91,7 @@ def test_a_url_is_refused_as_a_folder_of_arrays(url):
     ],
 )
 def test_a_url_that_takes_no_bale_is_refused(bale, url, advice, hub, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", hub.url)
+    hub.stand_in_for_this_process(monkeypatch)
     for use in (
         lambda: pack(Texts(["a"]), url),
         lambda: pack(Texts(["a"]), url, append=True),

@@ -317,7 +317,11 @@ os.register_at_fork(after_in_child=lambda: signal.alarm(30))
 import huggingface_hub, tokbale
 bale = tokbale.open(sys.argv[1])
 # A thread that is making a request often holds this.
-lock = huggingface_hub.get_session()._transport._pool._optional_thread_lock
+client = huggingface_hub.get_session()
+if hasattr(client, "get_adapter"):
+    lock = client.get_adapter("http://").poolmanager.pools.lock
+else:
+    lock = client._transport._pool._optional_thread_lock
 holder = threading.Thread(target=lock.__enter__)
 holder.start()
 holder.join()

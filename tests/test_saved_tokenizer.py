@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import tokbale
+import transformers
 from chats import CHATML, SMOL2, TWO_TURNS, folder_of, pack_chats, tool
 from support import BOS, EOS, PAD, TOKENIZER, contents, ids_of, pack, write, write_jsonl
 from tokbale import FolderError, Texts, TokbaleWarning
@@ -18,6 +19,8 @@ CONFIG = "tokenizer_config.json"
 TEXT = "x =  1234, and so on"
 MARKED = "{{ bos_token + '' }}" + CHATML.replace("<|im_end|>", "{{ eos_token }}")
 auto = AutoTokenizer.from_pretrained
+# Version 4 takes any class's pipeline from the file, and lets no model's type force a class.
+REBUILDS = not transformers.__version__.startswith("4.")
 
 
 def markers_of(tokenizer):
@@ -43,7 +46,7 @@ def assert_is_handed_on(bale, text=TEXT):
 
 def rendered(folder, record=TWO_TURNS, **options):
     found = auto(folder).apply_chat_template(
-        record["messages"], tools=record.get("tools"), **options
+        record["messages"], tools=record.get("tools"), return_dict=True, **options
     )
     return found["input_ids"]
 
@@ -79,7 +82,7 @@ def test_the_pipeline_is_not_rebuilt():
     bale = pack(Texts([TEXT]), tokenizer=folder_of(SMOL2), eos="<|endoftext|>")
     saved = assert_is_handed_on(bale)
     rebuilt = auto(folder_of(SMOL2))
-    assert rebuilt.encode(TEXT) != saved.encode(TEXT)
+    assert (rebuilt.encode(TEXT) != saved.encode(TEXT)) == REBUILDS
     assert (saved.chat_template, saved.model_max_length) == (rebuilt.chat_template, 8192)
 
 
@@ -93,7 +96,7 @@ def test_a_model_type_that_forces_its_class_is_a_warning():
     from transformers.models.auto import tokenization_auto as rules
 
     bale = pack(Texts([TEXT]))
-    for model_type in rules.MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS:
+    for model_type in rules.MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS if REBUILDS else ():
         write("saved/config.json", json.dumps({"model_type": model_type}))
         if rules.TOKENIZER_MAPPING_NAMES[model_type] == "TokenizersBackend":
             bale.save_tokenizer("saved")
@@ -101,7 +104,9 @@ def test_a_model_type_that_forces_its_class_is_a_warning():
         with pytest.warns(TokbaleWarning, match=rules.TOKENIZER_MAPPING_NAMES[model_type]):
             bale.save_tokenizer("saved")
     write("saved/config.json", '{"model_type": "qwen2"}')
-    assert type(auto("saved")).__name__ == "Qwen2Tokenizer"
+    with pytest.warns(TokbaleWarning, match="Qwen2Tokenizer"):
+        bale.save_tokenizer("saved")
+    assert (type(auto("saved")).__name__ == "Qwen2Tokenizer") == REBUILDS
     generic = PreTrainedTokenizerFast.from_pretrained("saved")
     assert generic.encode(TEXT) == bale["train"][0][:-1].tolist()
     own = folder_with({"tokenizer_class": "Qwen2Tokenizer"})
@@ -144,7 +149,12 @@ def test_nothing_in_the_config_changes_the_ids():
         "additional_special_tokens": ["<new>", "1"],
     }
     saved = assert_is_handed_on(pack(Texts([TEXT]), tokenizer=folder_with(config)))
-    assert saved.extra_special_tokens == ["<new>"]
+    assert set(saved.all_special_tokens) == {"[BOS]", "[EOS]", "[PAD]", "<new>"}
+
+
+def test_special_tokens_as_transformers_5_lists_them_are_saved_for_4_too():
+    bale = pack(Texts([TEXT]), tokenizer=folder_with({"extra_special_tokens": ["<new>"]}))
+    assert "<new>" in auto(bale.save_tokenizer("saved")).all_special_tokens
 
 
 def test_format_1_and_what_is_made_of_other_bales():

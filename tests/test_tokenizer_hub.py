@@ -20,10 +20,10 @@ FILES = {
     "tokenizer_config.json": "{}",
     "config.json": json.dumps({"eos_token_id": CONFIGURED_EOS}),
 }
-# The command line, with the waits between retries printed instead of kept.
+# The command line, with the waits between retries noted in a file instead of kept.
 IMPATIENT = """
 import sys, time
-time.sleep = lambda seconds: print("waited", seconds)
+time.sleep = lambda seconds: print(int(seconds), file=open("waits", "a"), flush=True)
 from tokbale.cli import main
 sys.exit(main())
 """
@@ -90,6 +90,10 @@ def cached(*names):
         write(f"hub/models--owner--model/snapshots/{COMMIT}/{name}", FILES[name])
 
 
+def waits():
+    return list(map(int, Path("waits").read_text().split())) if Path("waits").exists() else []
+
+
 def eos():
     return tokbale.open("bale").eos
 
@@ -143,7 +147,7 @@ def test_so_is_one_that_takes_no_connection(repo):
         done = packed(repo, status=1)
     assert "tokenizer_config.json" in done.stderr.splitlines()[-1]
     # After one file has failed, the others are not asked for.
-    assert done.stdout.count("waited 1\n") == 1
+    assert waits().count(1) == 1
 
 
 def test_offline_without_the_configs_eos_must_be_chosen(repo):
@@ -164,16 +168,27 @@ def test_offline_a_whole_download_will_do_with_a_warning_of_what_it_cannot_rule_
 @pytest.mark.parametrize("limited", ["tokenizer.json", "config.json"])
 @pytest.mark.parametrize("limited_method", ["HEAD", "GET"])
 def test_a_rate_limit_is_waited_out(repo, limited, limited_method):
-    refusals = [429, 429]
-
     def failure(method, file):
-        return refusals.pop() if refusals and (method, file) == (limited_method, limited) else None
+        is_limited = (method, file) == (limited_method, limited) and 201 not in waits()
+        return 429 if is_limited else None
 
     repo.failure = failure
-    done = packed(repo)
-    assert "waited 201" in done.stdout
-    assert "Rate limited" in done.stderr
+    assert "rate limit" in packed(repo).stderr.lower()
+    assert waits().count(201) == 1
     assert eos() == CONFIGURED_EOS
+
+
+@pytest.mark.parametrize("failing", ["tokenizer.json", "config.json"])
+@pytest.mark.parametrize("failing_method", ["HEAD", "GET"])
+def test_a_passing_failure_is_tried_again(repo, failing, failing_method):
+    refusals = [503, 503]
+
+    def failure(method, file):
+        return refusals.pop() if refusals and (method, file) == (failing_method, failing) else None
+
+    repo.failure = failure
+    assert "warning" not in packed(repo).stderr
+    assert (refusals, eos()) == ([], CONFIGURED_EOS)
 
 
 @pytest.mark.parametrize("is_mirror", [False, True])

@@ -2,10 +2,14 @@
 
 import pytest
 import torch
+import transformers
 from support import pack, real_texts
-from tokbale import ArgumentError, Texts
+from tokbale import ArgumentError, Texts, TokbaleWarning
 from tokbale.torch import Loader, RowDataset
 from transformers import LlamaConfig, LlamaForCausalLM, Trainer, TrainingArguments
+
+# Those are the oldest that tokbale is tested with.
+ALWAYS_LEAKS = transformers.__version__.startswith("4.") and torch.__version__ < "2.6"
 
 
 def tiny_llama(vocab_size, attention="sdpa"):
@@ -38,6 +42,11 @@ def test_the_loss_on_packed_rows_is_the_loss_on_the_documents_alone(attention, l
         ids.numel() - 1 for ids in documents
     )
     [batch] = Loader(bale["train"].rows(128, layout, shift=shift), 99)
+    if ALWAYS_LEAKS and layout == "best-fit":
+        with pytest.warns(TokbaleWarning, match="Upgrade torch"):
+            arguments = batch.for_transformers()
+        assert model(**arguments).loss.item() != pytest.approx(alone.item(), rel=1e-3)
+        return
     arguments = batch.for_transformers()
     assert model(**arguments).loss.item() == pytest.approx(alone.item(), rel=1e-5)
     if layout == "best-fit":
@@ -73,6 +82,7 @@ def test_packed_rows_without_positions_are_refused(bale):
         batch.to("cpu").for_transformers()
 
 
+@pytest.mark.filterwarnings("ignore:with torch before 2.6")
 @pytest.mark.parametrize("shift", [False, True])
 def test_the_trainer_trains(bale, shift):
     data = RowDataset(bale["train"].rows(64, shift=shift))

@@ -1,13 +1,12 @@
-"""The Hugging Face Hub: its HTTP client, addresses of data sets, and what its refusals mean."""
+"""The Hugging Face Hub: addresses of data sets, and what its refusals mean."""
 
 from __future__ import annotations
 
-import os
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
-from huggingface_hub import constants, errors, get_session
+from huggingface_hub import constants, errors
 
 from tokbale.errors import ArgumentError, DataError, Error, FileError
 from tokbale.net import retrying
@@ -19,7 +18,6 @@ TIMEOUT_SECONDS = 60
 _ADDRESS = re.compile(
     r"hf://datasets/([\w.-]+/[\w.-]+)(?:@(refs/(?:convert|pr)/\w+|[^/]+))?(?:/(.*))?"
 )
-# `LocalEntryNotFoundError` is an `EntryNotFoundError` too, but means that the Hub gave no answer.
 _REFUSALS = (
     (
         errors.GatedRepoError,
@@ -30,21 +28,14 @@ _REFUSALS = (
         errors.RepositoryNotFoundError,
         "the data set was not found. If it is private, run `hf auth login`",
     ),
-    (errors.RemoteEntryNotFoundError, "the data set has no such file or folder"),
 )
 
 
-def client() -> Any:
-    """huggingface_hub's own, with a user's settings, made safe to fork under.
-
-    The library closes it in a forked child. That takes a lock, and hangs if a thread that was
-    making a request held it. So only this process gets to close it.
-    """
-    shared: Any = get_session()
-    if "close" not in vars(shared):
-        close, process = shared.close, os.getpid()
-        shared.close = lambda: close() if os.getpid() == process else None
-    return shared
+def is_absence(error: Exception) -> bool:
+    """Whether the Hub itself has said that there is no such file or folder."""
+    # The library raises this kind of `EntryNotFoundError` when the Hub gave no answer.
+    is_unanswered = isinstance(error, errors.LocalEntryNotFoundError)
+    return isinstance(error, errors.EntryNotFoundError) and not is_unanswered
 
 
 def is_commit(revision: str) -> bool:
@@ -56,6 +47,8 @@ def explained(name: str, error: Exception) -> Error:
     for kind, why in _REFUSALS:
         if isinstance(error, kind):
             return DataError(f"{name}: {why}")
+    if is_absence(error):
+        return DataError(f"{name}: the data set has no such file or folder")
     if isinstance(error, errors.OfflineModeIsEnabled):
         return FileError(f"{name}: it is not in the Hub's cache, and HF_HUB_OFFLINE is set")
     return retrying.explained(name, error)

@@ -62,7 +62,7 @@ def _is_passing_status(status: int) -> bool:
     return status in (408, 429) or status >= 500
 
 
-def _seconds_asked_for(error: Exception) -> int:
+def _seconds_asked_for(error: BaseException) -> int:
     """How long the server wants to be left alone, by `RateLimit` or `Retry-After`."""
     headers = getattr(getattr(error, "response", error), "headers", None) or {}
     # A limit's seconds are rounded down.
@@ -95,13 +95,20 @@ class _WaitNotices:
 _notices = _WaitNotices()
 
 
-def wait_or_raise(error: Exception, waits: Iterator[float], name: str, notify: Notify) -> None:
+def waited(error: BaseException, waits: Iterator[float], name: str, notify: Notify) -> bool:
+    """Waits for another try, if one is worth making."""
     wait = next(waits, None)
     if wait is None or not is_passing(error):
-        raise error
+        return False
     if asked := _seconds_asked_for(error):
         _notices.tell(name, asked, notify)
     time.sleep(max(wait, asked))
+    return True
+
+
+def wait_or_raise(error: Exception, waits: Iterator[float], name: str, notify: Notify) -> None:
+    if not waited(error, waits, name, notify):
+        raise error
 
 
 def retried(

@@ -32,4 +32,6 @@ def redacted_url(url: str) -> str:
 def first_line(error: BaseException) -> str:
     """Of a library's message, which may quote a URL or a token."""
     text = re.sub(r"Bearer [^'\"]+", "Bearer …", redacted(str(error)))
+    # `requests` quotes a URL without its start, and a redirect's query is a signature.
+    text = re.sub(r"(with url: [^\s?]*)\?\S*", r"\1", text)
     return text.strip().partition("\n")[0] or type(error).__name__

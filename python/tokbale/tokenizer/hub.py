@@ -1,8 +1,6 @@
-"""A tokenizer's files on the Hub, or in its cache when the Hub is out of reach.
+"""A tokenizer's files on the Hub, or in its cache when the Hub is out of reach."""
 
-huggingface_hub retries failed requests and waits out a rate limit, so an error here is final.
-"""
-
+import logging
 from functools import cached_property
 from pathlib import Path
 
@@ -11,12 +9,16 @@ from huggingface_hub import errors
 
 from tokbale.errors import TokenizerError, file_errors
 from tokbale.format.names import TOKENIZER
+from tokbale.net import retrying
+from tokbale.net.hub import is_absence
 from tokbale.storage import cache
 from tokbale.support.redaction import first_line
 from tokbale.tokenizer import converting
 from tokbale.tokenizer.side_files import OutOfReachError
 
 _ABSENCES = "hub-absences"
+# From this release on, huggingface_hub retries failed requests and waits out a rate limit.
+_LIBRARY_RETRIES = tuple(map(int, hub.__version__.split(".")[:2])) >= (1, 2)
 
 
 class HubFolder:
@@ -41,11 +43,9 @@ class HubFolder:
             return None
         if self._outage is None:
             try:
-                return _content(hub.hf_hub_download(self._repo, file, revision=self._commit))
-            except errors.RemoteEntryNotFoundError:
-                return self._absent(file)
-            except errors.LocalEntryNotFoundError as error:
-                if _status(error) == 404 and self._serves_known_file:
+                return _content(self._download(file, self._commit))
+            except errors.EntryNotFoundError as error:
+                if is_absence(error) or (_status(error) == 404 and self._serves_known_file):
                     return self._absent(file)
                 self._outage = _outage(error)
             except Exception as error:
@@ -58,6 +58,20 @@ class HubFolder:
         if cache.recall(_ABSENCES, [self._repo, self._commit, file], bool):
             return None
         raise OutOfReachError(self._outage)
+
+    def _download(self, file: str, revision: str | None) -> str:
+        """Its path in the cache, which alone is asked in an outage. An error here is final."""
+        waits = iter(() if _LIBRARY_RETRIES else retrying.WAITS[: retrying.FEW_WAITS])
+        # Later releases tell of their waits there too.
+        notify = logging.getLogger(hub.__name__).warning
+        while True:
+            try:
+                return hub.hf_hub_download(
+                    self._repo, file, revision=revision, local_files_only=bool(self._outage)
+                )
+            except Exception as error:
+                if not retrying.waited(_failure(error), waits, self._name, notify):
+                    raise
 
     def _absent(self, file: str) -> bytes | None:
         """Notes it for use offline, since huggingface_hub takes no mirror's word for it."""
@@ -76,7 +90,7 @@ class HubFolder:
 
     def _first_file(self, revision: str | None) -> Path:
         try:
-            return Path(hub.hf_hub_download(self._repo, TOKENIZER, revision=revision))
+            return Path(self._download(TOKENIZER, revision))
         except errors.GatedRepoError:
             raise TokenizerError(
                 f"{self._name}: it is gated. Accept its terms on the Hub and run `hf auth login`"
@@ -94,9 +108,7 @@ class HubFolder:
                 f"({first_line(error)})"
             ) from None
         try:
-            vocab = hub.hf_hub_download(
-                self._repo, converting.VOCAB, revision=revision, local_files_only=bool(self._outage)
-            )
+            vocab = self._download(converting.VOCAB, revision)
         except Exception as error:
             if self._outage is None and _status(error) != 404:
                 why = f"its {converting.VOCAB} cannot be fetched ({first_line(error)})"
@@ -109,19 +121,22 @@ def _content(path: str) -> bytes:
         return Path(path).read_bytes()
 
 
+def _failure(error: Exception) -> BaseException:
+    """What went wrong with the request, where the library only says that its cache lacks a file."""
+    is_wrapped = isinstance(error, errors.LocalEntryNotFoundError)
+    return (error.__cause__ or error) if is_wrapped else error
+
+
 def _status(error: Exception) -> int | None:
     """Of the answer behind an error, if there was an answer."""
-    for each in (error, error.__cause__):
-        if isinstance(each, errors.HfHubHTTPError):
-            return each.response.status_code
-    return None
+    return retrying.status_of(_failure(error))
 
 
 def _outage(error: Exception) -> str:
-    if isinstance(error.__cause__, errors.OfflineModeIsEnabled):
+    if isinstance(_failure(error), errors.OfflineModeIsEnabled):
         why = "HF_HUB_OFFLINE is set"
     elif status := _status(error):
         why = f"it answers {status}"
     else:
-        why = first_line(error.__cause__ or error)
+        why = first_line(_failure(error))
     return f"the Hub is out of reach ({why})"

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
-from tokbale.errors import ArgumentError
+from tokbale.errors import ArgumentError, warn
 
 IGNORED = -100
 
@@ -71,6 +72,8 @@ class Batch(dict[str, Any]):
         elif "label" in self:
             # A classifier's column, which transformers' own collators rename too.
             arguments["labels"] = self["label"]
+        if self._is_packed and not flash_attention:
+            _warn_if_positions_are_disregarded()
         if flash_attention:
             bounds, longest = derived(self, "cu_seqlens"), derived(self, "max_seqlen")
             arguments |= {
@@ -94,6 +97,16 @@ def batch_of(fields: Mapping[str, Any], is_packed: bool) -> Batch:
     )
     batch._is_packed = is_packed
     return batch
+
+
+def _warn_if_positions_are_disregarded() -> None:
+    # Whoever holds such a model has imported the library.
+    version = getattr(sys.modules.get("transformers"), "__version__", "")
+    if version.startswith("4.") and torch.__version__ < "2.6":
+        warn(
+            "with torch before 2.6, transformers 4 lets the documents of a packed row see each "
+            'other, unless it uses flash attention. Upgrade torch, or use the layout "padded"'
+        )
 
 
 def _needed(batch: Batch, name: str) -> Any:

@@ -10,7 +10,7 @@ from huggingface_hub.hf_api import RepoFile
 from tokbale.errors import Error, FileError, warn
 from tokbale.format.manifest import SourceEntry
 from tokbale.net import retrying
-from tokbale.net.hub import TIMEOUT_SECONDS, Address, explained
+from tokbale.net.hub import TIMEOUT_SECONDS, Address, explained, is_absence
 from tokbale.sources import listing
 from tokbale.sources.base import Source
 from tokbale.sources.hub import card as hub_card
@@ -115,10 +115,10 @@ def _names_in(address: Address, snapshot: Snapshot, notify: Notify, folder: str)
     else:
         try:
             paths = retrying.retried(ask, str(address), notify)
-        except errors.RemoteEntryNotFoundError:
-            paths = []
         except Exception as error:
-            raise explained(str(address), error) from None
+            if not is_absence(error):
+                raise explained(str(address), error) from None
+            paths = []
     return {path[len(prefix) :].partition("/")[0] for path in paths if path.startswith(prefix)}
 
 

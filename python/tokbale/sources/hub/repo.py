@@ -7,11 +7,11 @@ from collections.abc import Generator, Mapping
 from typing import BinaryIO, NamedTuple
 
 from huggingface_hub import hf_hub_url, try_to_load_from_cache
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from tokbale.errors import Error, FileError
-from tokbale.net import answers
-from tokbale.net.hub import TIMEOUT_SECONDS, Address, client, explained
+from tokbale.net import answers, hub_client
+from tokbale.net.hub import TIMEOUT_SECONDS, Address, explained
 from tokbale.sources import remote
 from tokbale.sources.base import HubOrigin, Source
 from tokbale.support.terminal import Notify
@@ -70,17 +70,12 @@ class HubFile(remote.RemoteFile):
 
     def request(self, start: int, stop: int | None) -> remote.Placed:
         headers = {**build_hf_headers(), **answers.range_header(start, stop)}
-        request = client().stream(
-            "GET", self._url, headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True
-        )
-        with request as response:
-            hf_raise_for_status(response)
-            span = answers.span(self.name, response.status_code, response.headers)
-            body = response.iter_bytes()
-            total = None if answers.compression(response.headers) else span.total
+        with hub_client.get(self._url, headers, TIMEOUT_SECONDS) as answer:
+            span, body = answers.span(self.name, answer.status, answer.headers), answer.body
+            total = None if answers.compression(answer.headers) else span.total
             # At a commit a file never changes, so another size is a proxy's or a mirror's doing.
             if total != self.size and not self._path.lower().endswith((".html", ".htm")):
-                is_page, body = answers.sniff_page(response.headers, body)
+                is_page, body = answers.sniff_page(answer.headers, body)
                 if is_page and span.start == 0:
                     raise answers.page_error(self.name)
             if total not in (None, self.size):

@@ -7,10 +7,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from huggingface_hub import HfApi, constants, errors, hf_hub_url
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from tokbale.errors import BaleError, DataError, Error
-from tokbale.net import answers, hub, retrying
+from tokbale.net import answers, hub, hub_client, retrying
 from tokbale.net.hub import Address
 from tokbale.storage.remote.web import HttpStore
 from tokbale.support.files import Url
@@ -58,20 +58,18 @@ class HubStore(HttpStore):
         headers = answers.range_header(start, stop)
         if urlsplit(url).netloc == urlsplit(self._endpoint).netloc:
             headers |= build_hf_headers(token=self.options.get("token"))
-        request = hub.client().stream(
-            "GET", url, headers=headers, timeout=patience, follow_redirects=True
-        )
-        with request as response:
-            status = response.status_code
-            if status == 416:
+        try:
+            with hub_client.get(url, headers, patience) as answer:
+                if answer.redirected_to:
+                    self._redirects[name] = answer.redirected_to
+                return self.taken(name, start, stop, answer.status, answer.headers, answer.body)
+        except errors.HfHubHTTPError as error:
+            if retrying.status_of(error) == 416:
                 return b""
-            hf_raise_for_status(response)
-            if response.history:
-                self._redirects[name] = str(response.url)
-            return self.taken(name, start, stop, status, response.headers, response.iter_bytes())
+            raise
 
     def explained(self, shown: Url, error: Exception) -> Error:
-        if isinstance(error, errors.RemoteEntryNotFoundError):
+        if hub.is_absence(error):
             return super().explained(shown, FileNotFoundError())
         refusal = hub.explained(shown, error)
         return BaleError(refusal) if isinstance(refusal, DataError) else refusal

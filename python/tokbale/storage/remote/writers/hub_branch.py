@@ -87,7 +87,9 @@ class HubBranch:
         try:
             entries = self._api.list_repo_tree(**self._repo, path_in_repo=folder, revision=info.sha)
             self.files = self._files_among(entries)
-        except errors.RemoteEntryNotFoundError:
+        except Exception as error:
+            if not hub.is_absence(error):
+                raise
             self.files = {}
         self._commit = str(info.sha)
 
@@ -171,8 +173,7 @@ class HubBranch:
                 parent_commit=self._commit,
             )
         except errors.HfHubHTTPError as error:
-            is_gone = isinstance(error, errors.RemoteEntryNotFoundError)
-            if is_gone or retrying.status_of(error) in (409, 412):
+            if hub.is_absence(error) or retrying.status_of(error) in (409, 412):
                 return False
             raise
         self._commit = made.oid
@@ -216,9 +217,7 @@ class HubBranch:
                 # The library wraps what goes wrong with a file for LFS.
                 cause = error.__cause__ if isinstance(error, RuntimeError) else None
                 failure = cause if isinstance(cause, Exception) else error
-            try:
-                retrying.wait_or_raise(failure, waits, self.url, self._notify)
-            except Exception:
+            if not retrying.waited(failure, waits, self.url, self._notify):
                 raise self._explained(failure) from None
 
     def _explained(self, error: Exception) -> Error:
