@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -119,15 +120,16 @@ class _LocalFile:
         self._file.flush()
         position = span.start
         with open(span.path, "rb") as source:
-            # This shares the blocks, on the file systems that can. Others may refuse it outright.
-            with suppress(AttributeError, OSError):
-                while copied := os.copy_file_range(
-                    source.fileno(),
-                    self._file.fileno(),
-                    min(span.stop - position, _STEP_BYTES),
-                    position,
-                ):
-                    position += copied
+            if sys.platform == "linux":
+                # This shares the blocks, on the file systems that can. Others may refuse it.
+                with suppress(AttributeError, OSError):
+                    while copied := os.copy_file_range(
+                        source.fileno(),
+                        self._file.fileno(),
+                        min(span.stop - position, _STEP_BYTES),
+                        position,
+                    ):
+                        position += copied
             source.seek(position)
             while chunk := source.read(min(span.stop - position, _STEP_BYTES)):
                 position += self._file.write(chunk)

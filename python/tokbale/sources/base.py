@@ -12,6 +12,7 @@ from typing import BinaryIO, NamedTuple
 from tokbale.errors import DataError, file_errors
 from tokbale.format.manifest import SourceFormat
 from tokbale.support.checks import encodable
+from tokbale.support.files import with_slashes
 
 CHUNK_BYTES = 1 << 18
 
@@ -71,7 +72,7 @@ class Source:
 
 class LocalFile(Source):
     def __init__(self, name: str, status: os.stat_result) -> None:
-        super().__init__(name, status.st_size, _stamp(status))
+        super().__init__(with_slashes(name), status.st_size, _stamp(status))
         self._location = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
         # The extension takes a source's path as UTF-8. Python opens any other.
         self.path = self._location if encodable(self._location) == self._location else None

@@ -14,7 +14,7 @@ from tokbale.sources import base, listing, on_disk, surprises
 from tokbale.sources.base import ALL_TEXTS, Fields, Source
 from tokbale.sources.objects import DatasetItems, DatasetRows, Items, Texts
 from tokbale.sources.walking import Walker
-from tokbale.support.files import Url
+from tokbale.support.files import Url, local_name
 from tokbale.support.redaction import redacted
 from tokbale.support.terminal import Notify
 
@@ -86,7 +86,7 @@ class Finder:
 
                 return urls.find(name, self._notify, self._output_url, self._is_benchmark)
             with file_errors(name):
-                return self._local(os.path.expanduser(name.removeprefix("file://")))
+                return self._local(local_name(name))
         if isinstance(given, Texts):
             return [Items(given, self._fields)]
         # Whoever holds a data set has imported the library.

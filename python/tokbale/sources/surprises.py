@@ -1,7 +1,6 @@
 """Warns of sources that are read as they were named, though that may not be what was meant."""
 
 import os
-import posixpath
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -10,7 +9,8 @@ from tokbale.errors import DataError, warn
 from tokbale.sources import listing, on_disk
 from tokbale.sources.base import LocalFile, Source
 from tokbale.sources.folders import file_kinds, leftovers, tables
-from tokbale.sources.folders.tree import Tree, by_folder, split
+from tokbale.sources.folders.tree import Tree, by_folder, parent, split
+from tokbale.support.files import with_slashes
 from tokbale.support.terminal import plural, some
 
 
@@ -82,7 +82,7 @@ def warn_of_shell_globs(paths: Sequence[str]) -> None:
     """
     if len(paths) < 2:
         return
-    whole = [os.path.abspath(path).replace(os.sep, "/") for path in paths]
+    whole = [with_slashes(os.path.abspath(path)) for path in paths]
     matched = [
         folder + name + "/" * os.path.isdir(folder + name)
         for folder, names in by_folder(whole).items()
@@ -91,11 +91,16 @@ def warn_of_shell_globs(paths: Sequence[str]) -> None:
     ]
     if len(matched) < 2:
         return
-    root = posixpath.join(
-        posixpath.commonpath([split(each.rstrip("/"))[0] for each in matched]), ""
-    )
+    # It is empty if they lie on several drives.
+    root, _ = split(matched[0].rstrip("/"))
+    while not all(each.rstrip("/").startswith(root) for each in matched):
+        root = parent(root)
     below = [path.removeprefix(root) for path in matched]
-    shown_root = os.path.relpath(root) + "/" if not os.path.isabs(paths[0]) else root
+    shown_root = root
+    if not os.path.isabs(paths[0]):
+        # No relative path leads to another drive.
+        with suppress(ValueError):
+            shown_root = with_slashes(os.path.relpath(root)) + "/"
     read, names_in = partial(on_disk.read, root), partial(on_disk.names_in, root)
     tree = Tree(shown_root, below, is_whole=False, read=read, names_in=names_in)
     if table := tables.find(tree):

@@ -8,22 +8,22 @@ from pathlib import Path
 
 from tokbale.sources import listing
 from tokbale.sources.folders import leftovers
-from tokbale.support.files import Url, is_glob
+from tokbale.support.files import Url, is_glob, local_name, with_slashes
 
 
 def covers(name: str, path: Path) -> bool:
     """Whether `name` is a local folder or glob that has a file at `path`, or would if one came."""
-    name = os.path.expanduser(name.removeprefix("file://"))
+    name = local_name(name)
     real = Path(os.path.realpath(path))
     if os.path.isdir(name):
         return real.is_relative_to(os.path.realpath(name))
-    root = listing.fixed_part(name.replace(os.sep, "/"))
+    root = listing.fixed_part(with_slashes(name))
     if not is_glob(name) or os.path.lexists(name) or not os.path.isdir(root or os.curdir):
         return False
     if not real.is_relative_to(os.path.realpath(root)):
         return False
     inside = real.relative_to(os.path.realpath(root))
-    pattern = name[len(root) :].replace(os.sep, "/").rstrip("/")
+    pattern = with_slashes(name[len(root) :]).rstrip("/")
     return _matches(pattern.split("/"), inside.parts)
 
 
@@ -48,12 +48,12 @@ class Walker:
             return name, list(self._walk(name, "", ()))
         if not is_glob(name) or os.path.lexists(name):
             return None
-        root = listing.fixed_part(name.replace(os.sep, "/"))
+        root = listing.fixed_part(with_slashes(name))
         matches = glob.glob(name[len(root) :], root_dir=root or None, recursive=True)
         return root, list({path for match in matches for path in self._matched(root, match)})
 
     def _matched(self, root: str, match: str) -> Iterator[str]:
-        match, path = match.replace(os.sep, "/").rstrip("/"), os.path.join(root, match)
+        match, path = with_slashes(match).rstrip("/"), os.path.join(root, match)
         if not os.path.isdir(path):
             if not self.is_output(path):
                 yield match

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tokbale import _native
-from tokbale.errors import FolderError, warn
+from tokbale.errors import FileError, FolderError, warn
 from tokbale.format.values import Strict
 from tokbale.storage import sealed
 from tokbale.support.files import Url, is_system_file, sync_folder
@@ -138,7 +138,7 @@ class Staging:
             self._switch(commit)
         sync_folder(self.target)
         for name in commit.obsolete:
-            (self.target / name).unlink(missing_ok=True)
+            _remove_obsolete(self.target / name)
         self.clear()
         sync_folder(self.target.absolute().parent)
         return True
@@ -190,6 +190,17 @@ class Staging:
 
 def not_ours(path: Path | Url, why: str) -> FolderError:
     return FolderError(f"{path}: {why}, and so is not tokbale's to clear. Move it away")
+
+
+def _remove_obsolete(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except PermissionError as error:
+        # Windows removes no file that a program has mapped.
+        raise FileError(
+            f"{path}: the new files are in place, but this old one cannot be removed "
+            f"({error.strerror}). Close whatever has it open, and run the same command again"
+        ) from error
 
 
 def _move(source: Path, destination: Path) -> None:

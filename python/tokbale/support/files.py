@@ -54,11 +54,23 @@ def local_path(given: StrPath) -> Path:
             f"{redacted_url(url)}: it is a URL, and this takes only a local folder. "
             "Use one, and copy that to or from there"
         )
-    name = os.fspath(given)
+    return Path(local_name(os.fspath(given)))
+
+
+def local_name(name: str) -> str:
+    """A local path or glob with its `~` or `file://` spelled out, and nothing else changed."""
     start = _URL_START.match(name)
     if start and start["scheme"].lower() == "file":
         name = name[start.end() :] if start["slashes"] == "//" else name[start.end() - 1 :]
-    return Path(os.path.expanduser(name))
+        # As in `file:///C:/data`.
+        if name.startswith("/") and os.path.splitdrive(name[1:])[0]:
+            name = name[1:]
+    return os.path.expanduser(name)
+
+
+def with_slashes(path: str) -> str:
+    """A local path as every system spells it, so that names match and sort alike on all."""
+    return path.replace(os.sep, "/")
 
 
 def is_glob(pattern: str) -> bool:
@@ -73,7 +85,9 @@ def _is_protocol(scheme: str) -> bool:
 
 def is_system_file(name: str) -> bool:
     """Whether a desktop or file system puts it into folders by itself."""
-    return bool(re.fullmatch(r"\.DS_Store|\.nfs\w+|lost\+found", name))
+    return bool(
+        re.fullmatch(r"\.DS_Store|\._.+|Thumbs\.db|desktop\.ini|\.nfs\w+|lost\+found", name)
+    )
 
 
 def sync_folder(folder: Path) -> None:

@@ -17,7 +17,10 @@ _LOG_SECONDS = 30.0
 
 
 def styled(text: str, code: str, stream: TextIO) -> str:
-    if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+    # Windows' older console prints the codes as they are. Windows Terminal sets this variable.
+    is_old_console = os.name == "nt" and not {"WT_SESSION", "TERM"} & os.environ.keys()
+    is_plain = is_old_console or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    if stream.isatty() and not is_plain:
         return f"\x1b[{code}m{text}\x1b[0m"
     return text
 
@@ -60,8 +63,8 @@ class Reporter:
         self.begin("", None)
 
     def _write(self, text: str) -> None:
-        # Work goes on when nobody is listening any more.
-        with suppress(BrokenPipeError):
+        # Work goes on when nobody is listening any more. Windows calls that an invalid argument.
+        with suppress(OSError):
             print(text, end="", file=sys.stderr, flush=True)
 
     def say(self, message: str | list[str]) -> None:

@@ -14,13 +14,13 @@ from tokbale.errors import Error, TokenizerError
 
 _PROGRAM = Path(__file__).with_name("sandbox_process.py")
 if sys.platform == "win32":
-    _TIMED_OUT = 1
+    _TIMED_OUT, _STACK_OVERFLOWED = 1, 0xC00000FD
 else:
-    _TIMED_OUT = -signal.SIGPROF
+    _TIMED_OUT, _STACK_OVERFLOWED = -signal.SIGPROF, -signal.SIGSEGV
 # The statuses with which a child ends when its template is to blame.
 _ENDINGS: dict[int, str] = {
     _TIMED_OUT: "the template takes too long",
-    -signal.SIGSEGV: "the template nests too deeply",
+    _STACK_OVERFLOWED: "the template nests too deeply",
 }
 
 

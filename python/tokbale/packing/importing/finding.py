@@ -14,6 +14,7 @@ from tokbale.sources.folders import file_kinds, leftovers
 from tokbale.sources.folders.tree import Tree
 from tokbale.sources.walking import Walker
 from tokbale.storage.folder import Folder
+from tokbale.support.files import local_name, with_slashes
 from tokbale.support.terminal import Notify, plural, some
 
 _TOKENS = (".bin", ".ds", ".npy")
@@ -48,7 +49,7 @@ class TokenFinder(NamedTuple):
                     "only records are imported from a URL. Download files of tokens first"
                 )
             return None
-        name = os.path.expanduser(name.removeprefix("file://"))
+        name = local_name(name)
         if os.path.isfile(name):
             if name.endswith(_MASK):
                 raise DataError(f"{name}: it is a loss mask, and holds no tokens")
@@ -75,7 +76,7 @@ class TokenFinder(NamedTuple):
         takes_any_name = bool(self.format) and not os.path.isdir(given)
         found, others = set(), []
         for relative in Tree(root, listed, False, None, None).kept():
-            path = os.path.normpath(os.path.join(root, relative))
+            path = with_slashes(os.path.normpath(os.path.join(root, relative)))
             tokens = _tokens_of(path) or (path if takes_any_name else None)
             if path.endswith(_MASK) or _SAMPLE_ORDER.search(path) or _is_summary(path):
                 tokens = None
