@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from huggingface_hub import get_session
 from huggingface_hub.utils import hf_raise_for_status  # type: ignore[attr-defined]
 
-_CHUNK_BYTES = 1 << 16
+# `requests` loses the chunk in which a download breaks.
+_CHUNK_BYTES = 1 << 14
 
 
 class Answer(NamedTuple):

@@ -104,7 +104,7 @@ def _ids(name: str, vocab: bytes) -> dict[str, int]:
         ids = msgspec.json.decode(vocab.decode("utf-8-sig"), type=dict[str, int])
         if not ids or not all(0 <= id < 1 << 31 for id in ids.values()):
             raise ValueError("it is empty, or an id is out of range")
-    except ValueError as error:
+    except (ValueError, msgspec.DecodeError) as error:
         raise TokenizerError(
             f"{name}: its {VOCAB} does not map tokens to ids ({lfs_advice(vocab) or error})"
         ) from None

@@ -64,7 +64,7 @@ def tokens(name: str, files: SideFiles, defaults: Config | None = None) -> list[
             # A lone surrogate is refused here.
             token.content.encode()
             found.setdefault(token.content, token)
-    except ValueError as error:
+    except (ValueError, msgspec.DecodeError) as error:
         raise TokenizerError(
             f"{name}: its config files declare a token wrongly ({error})"
         ) from None

@@ -17,8 +17,7 @@ from tokbale.tokenizer import converting
 from tokbale.tokenizer.side_files import OutOfReachError
 
 _ABSENCES = "hub-absences"
-# From this release on, huggingface_hub retries failed requests and waits out a rate limit.
-_LIBRARY_RETRIES = tuple(map(int, hub.__version__.split(".")[:2])) >= (1, 2)
+_RELEASE = tuple(map(int, hub.__version__.split(".")[:2]))
 
 
 class HubFolder:
@@ -61,8 +60,8 @@ class HubFolder:
 
     def _download(self, file: str, revision: str | None) -> str:
         """Its path in the cache, which alone is asked in an outage. An error here is final."""
-        waits = iter(() if _LIBRARY_RETRIES else retrying.WAITS[: retrying.FEW_WAITS])
-        # Later releases tell of their waits there too.
+        waits = iter(retrying.WAITS[: retrying.FEW_WAITS])
+        # The library tells of its own waits there.
         notify = logging.getLogger(hub.__name__).warning
         while True:
             try:
@@ -70,6 +69,8 @@ class HubFolder:
                     self._repo, file, revision=revision, local_files_only=bool(self._outage)
                 )
             except Exception as error:
+                if _was_retried(error):
+                    raise
                 if not retrying.waited(_failure(error), waits, self._name, notify):
                     raise
 
@@ -119,6 +120,15 @@ class HubFolder:
 def _content(path: str) -> bytes:
     with file_errors(path):
         return Path(path).read_bytes()
+
+
+def _was_retried(error: Exception) -> bool:
+    """Whether the library has done its own waiting, which is not worth repeating."""
+    if _status(error) == 429:
+        return _RELEASE >= (1, 2)
+    # It retries every request in 0.36, and from 1.2 on only the look-up before a download.
+    is_look_up = isinstance(error, errors.LocalEntryNotFoundError)
+    return _RELEASE == (0, 36) or (_RELEASE >= (1, 2) and is_look_up)
 
 
 def _failure(error: Exception) -> BaseException:
