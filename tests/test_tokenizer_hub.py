@@ -146,8 +146,9 @@ def test_so_is_one_that_takes_no_connection(repo):
         repo.url = f"http://127.0.0.1:{closed.getsockname()[1]}"
         done = packed(repo, status=1)
     assert "tokenizer_config.json" in done.stderr.splitlines()[-1]
-    # After one file has failed, the others are not asked for.
-    assert waits().count(1) == 1
+    # After one file has failed, the others are not asked for. huggingface_hub 0.36 also
+    # spends a round of waits on the file that it has in its cache.
+    assert waits().count(1) in (1, 2)
 
 
 def test_offline_without_the_configs_eos_must_be_chosen(repo):
