@@ -1,8 +1,6 @@
-"""A tokenizer's files on the Hub, or in its cache when the Hub is out of reach.
+"""A tokenizer's files on the Hub, or in its cache when the Hub is out of reach."""
 
-huggingface_hub retries failed requests and waits out a rate limit, so an error here is final.
-"""
-
+import logging
 from functools import cached_property
 from pathlib import Path
 
@@ -11,12 +9,15 @@ from huggingface_hub import errors
 
 from tokbale.errors import TokenizerError, file_errors
 from tokbale.format.names import TOKENIZER
+from tokbale.net import retrying
+from tokbale.net.hub import is_absence
 from tokbale.storage import cache
 from tokbale.support.redaction import first_line
 from tokbale.tokenizer import converting
 from tokbale.tokenizer.side_files import OutOfReachError
 
 _ABSENCES = "hub-absences"
+_RELEASE = tuple(map(int, hub.__version__.split(".")[:2]))
 
 
 class HubFolder:
@@ -41,11 +42,9 @@ class HubFolder:
             return None
         if self._outage is None:
             try:
-                return _content(hub.hf_hub_download(self._repo, file, revision=self._commit))
-            except errors.RemoteEntryNotFoundError:
-                return self._absent(file)
-            except errors.LocalEntryNotFoundError as error:
-                if _status(error) == 404 and self._serves_known_file:
+                return _content(self._download(file, self._commit))
+            except errors.EntryNotFoundError as error:
+                if is_absence(error) or (_status(error) == 404 and self._serves_known_file):
                     return self._absent(file)
                 self._outage = _outage(error)
             except Exception as error:
@@ -58,6 +57,22 @@ class HubFolder:
         if cache.recall(_ABSENCES, [self._repo, self._commit, file], bool):
             return None
         raise OutOfReachError(self._outage)
+
+    def _download(self, file: str, revision: str | None) -> str:
+        """Its path in the cache, which alone is asked in an outage. An error here is final."""
+        waits = iter(retrying.WAITS[: retrying.FEW_WAITS])
+        # The library tells of its own waits there.
+        notify = logging.getLogger(hub.__name__).warning
+        while True:
+            try:
+                return hub.hf_hub_download(
+                    self._repo, file, revision=revision, local_files_only=bool(self._outage)
+                )
+            except Exception as error:
+                if _was_retried(error):
+                    raise
+                if not retrying.waited(_failure(error), waits, self._name, notify):
+                    raise
 
     def _absent(self, file: str) -> bytes | None:
         """Notes it for use offline, since huggingface_hub takes no mirror's word for it."""
@@ -76,7 +91,7 @@ class HubFolder:
 
     def _first_file(self, revision: str | None) -> Path:
         try:
-            return Path(hub.hf_hub_download(self._repo, TOKENIZER, revision=revision))
+            return Path(self._download(TOKENIZER, revision))
         except errors.GatedRepoError:
             raise TokenizerError(
                 f"{self._name}: it is gated. Accept its terms on the Hub and run `hf auth login`"
@@ -94,9 +109,7 @@ class HubFolder:
                 f"({first_line(error)})"
             ) from None
         try:
-            vocab = hub.hf_hub_download(
-                self._repo, converting.VOCAB, revision=revision, local_files_only=bool(self._outage)
-            )
+            vocab = self._download(converting.VOCAB, revision)
         except Exception as error:
             if self._outage is None and _status(error) != 404:
                 why = f"its {converting.VOCAB} cannot be fetched ({first_line(error)})"
@@ -109,19 +122,31 @@ def _content(path: str) -> bytes:
         return Path(path).read_bytes()
 
 
+def _was_retried(error: Exception) -> bool:
+    """Whether the library has done its own waiting, which is not worth repeating."""
+    if _status(error) == 429:
+        return _RELEASE >= (1, 2)
+    # It retries every request in 0.36, and from 1.2 on only the look-up before a download.
+    is_look_up = isinstance(error, errors.LocalEntryNotFoundError)
+    return _RELEASE == (0, 36) or (_RELEASE >= (1, 2) and is_look_up)
+
+
+def _failure(error: Exception) -> BaseException:
+    """What went wrong with the request, where the library only says that its cache lacks a file."""
+    is_wrapped = isinstance(error, errors.LocalEntryNotFoundError)
+    return (error.__cause__ or error) if is_wrapped else error
+
+
 def _status(error: Exception) -> int | None:
     """Of the answer behind an error, if there was an answer."""
-    for each in (error, error.__cause__):
-        if isinstance(each, errors.HfHubHTTPError):
-            return each.response.status_code
-    return None
+    return retrying.status_of(_failure(error))
 
 
 def _outage(error: Exception) -> str:
-    if isinstance(error.__cause__, errors.OfflineModeIsEnabled):
+    if isinstance(_failure(error), errors.OfflineModeIsEnabled):
         why = "HF_HUB_OFFLINE is set"
     elif status := _status(error):
         why = f"it answers {status}"
     else:
-        why = first_line(error.__cause__ or error)
+        why = first_line(_failure(error))
     return f"the Hub is out of reach ({why})"
