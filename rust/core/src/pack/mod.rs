@@ -7,6 +7,7 @@ mod document;
 mod drop_log;
 mod drops;
 mod examples;
+mod giant;
 mod job;
 mod parts;
 mod pipeline;

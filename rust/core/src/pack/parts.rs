@@ -5,12 +5,12 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
+use super::giant::Giant;
 use super::prepared::Prepared;
 use super::receipt::{Receipt, WrittenShard};
 use super::tally::Tally;
 use super::{Job, Unit};
 use crate::base::control::Control;
-use crate::base::error::without_panics;
 use crate::base::locking::lock;
 use crate::store::{Disk, HashedFile, ShardWriter, Span};
 use crate::{Error, Result};
@@ -28,6 +28,7 @@ pub struct Part {
     pub receipt: Receipt,
     /// By the index of their split.
     pub shards: BTreeMap<u16, OpenShard>,
+    pub giant: Giant,
     files: BTreeMap<PartFile, HashedFile>,
     bytes_read: u64,
 }
@@ -89,8 +90,8 @@ impl Destination<'_> {
         let mut outcome = Ok(());
         while let Ok(part) = next() {
             if self.control.check().is_ok() {
-                outcome =
-                    without_panics(|| self.commit(part)).inspect_err(|_| self.control.cancel());
+                let committed = part.giant.clone().blamed_for(|| self.commit(part));
+                outcome = committed.inspect_err(|_| self.control.cancel());
             }
         }
         outcome
@@ -148,6 +149,8 @@ impl<'a> UnitParts<'a> {
         self.part.bytes_read += self.tally.enter(block)?;
         self.part.receipt.account(block, &self.tally);
         self.part.receipt.is_last = block.is_last;
+        let columns = self.parts.to.job.recipe.reading.kept.len();
+        self.part.giant.follow(block, columns, &self.tally);
         Ok(())
     }
 

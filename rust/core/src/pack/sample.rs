@@ -11,6 +11,7 @@ use super::{Pipeline, Unit};
 use crate::Result;
 use crate::base::backports::floor_char_boundary;
 use crate::base::locking::lock;
+use crate::base::memory;
 use crate::select::{Progress, Recall, TRAIN, Verdict};
 
 #[derive(Eq, Ord, PartialEq, PartialOrd)]
@@ -38,7 +39,9 @@ impl Sample {
             return;
         }
         let text = String::from_utf8_lossy(text);
-        let text = text[..floor_char_boundary(&text, self.room)].to_owned();
+        let text = &text[..floor_char_boundary(&text, self.room)];
+        memory::require_for(text, 1);
+        let text = text.to_owned();
         self.bytes += text.len();
         self.texts.push(SampledText {
             hash,

@@ -72,22 +72,8 @@ impl Sink for Shards<'_> {
 impl UnitSink for UnitShards<'_> {
     fn write(&mut self, block: &Prepared) -> Result<()> {
         self.parts.enter(block)?;
-        let job = self.parts.parts.to.job;
-        let columns = &job.recipe.settings().keep;
-        if !columns.is_empty() {
-            let UnitParts { part, tally, .. } = &mut self.parts;
-            part.receipt.narrowings.follow(block, columns, tally)?;
-        }
-        if job.logs_drops && !block.totals.dropped.is_empty() {
-            let frame = framed(&drops_of(block, self.parts.tally.block_start()), 0)?;
-            let span = self.parts.extend(PartFile::Drops, frame.len() as u64)?;
-            span.fill([&frame[..]], self.parts.parts.to.control);
-        }
-        self.placed = Some(Placed {
-            start: self.parts.tally.block_start(),
-            shards: self.place_documents(block)?,
-            keys: self.place_keys(block)?,
-        });
+        let giant = self.parts.part.giant.clone();
+        giant.blamed_for(|| self.place(block))?;
         if self.parts.is_due() {
             self.parts.end_part()?;
         }
@@ -105,6 +91,27 @@ impl<'a> UnitShards<'a> {
             parts: UnitParts::new(parts, unit),
             placed: None,
         }
+    }
+
+    /// Gives all that is written for `block` its place in the current part.
+    fn place(&mut self, block: &Prepared) -> Result<()> {
+        let job = self.parts.parts.to.job;
+        let columns = &job.recipe.settings().keep;
+        if !columns.is_empty() {
+            let UnitParts { part, tally, .. } = &mut self.parts;
+            part.receipt.narrowings.follow(block, columns, tally)?;
+        }
+        if job.logs_drops && !block.totals.dropped.is_empty() {
+            let frame = framed(&drops_of(block, self.parts.tally.block_start()), 0)?;
+            let span = self.parts.extend(PartFile::Drops, frame.len() as u64)?;
+            span.fill([&frame[..]], self.parts.parts.to.control);
+        }
+        self.placed = Some(Placed {
+            start: self.parts.tally.block_start(),
+            shards: self.place_documents(block)?,
+            keys: self.place_keys(block)?,
+        });
+        Ok(())
     }
 
     fn place_documents(&mut self, block: &Prepared) -> Result<Vec<(u16, RunPlace)>> {

@@ -57,7 +57,8 @@ impl UnitSink for UnitSurvey<'_> {
         if let Err(error) = self.parts.enter(block) {
             return self.write_failed(block).and(Err(error));
         }
-        self.spool(block)?;
+        let giant = self.parts.part.giant.clone();
+        giant.blamed_for(|| self.spool(block))?;
         if self.parts.is_due() {
             self.parts.end_part()?;
             if self.parts.unit.pause_at == Some(self.parts.number) {

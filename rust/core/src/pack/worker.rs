@@ -32,19 +32,18 @@ pub fn run_units(pipeline: Pipeline, judge: Option<Box<dyn Judge>>, sink: &dyn S
         schedule: Mutex::new(schedule),
         changed: Condvar::new(),
     };
-    let work = || {
-        if let Err(error) = without_panics(|| crew.work()) {
-            crew.lock().abort(error);
-        }
-        pipeline.control.stop_reading();
-        crew.changed.notify_all();
+    // This thread takes its caches first, before a giant record can have used up the memory.
+    let preparer = Preparer::new(pipeline)?;
+    // The bytes are the same with fewer threads, if the system has no more, or no memory for them.
+    let help = || match without_panics(|| Preparer::new(pipeline)) {
+        Err(Error::OutOfMemory) => {}
+        preparer => crew.work_to_the_end(preparer),
     };
     std::thread::scope(|scope| {
         for _ in 1..pipeline.job.threads {
-            // The bytes are the same with fewer threads, if the system will give no more.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+            let _ = std::thread::Builder::new().spawn_scoped(scope, help);
         }
-        work();
+        crew.work_to_the_end(Ok(preparer));
     });
     let error = crew.lock().error.take();
     error.map_or(Ok(()), Err)
@@ -83,9 +82,17 @@ impl<'a> Crew<'a> {
         Ok(None)
     }
 
-    fn work(&self) -> Result<()> {
+    /// Returns once the run is over, or has failed.
+    fn work_to_the_end(&self, preparer: Result<Preparer>) {
+        if let Err(error) = without_panics(|| self.work(preparer?)) {
+            self.lock().abort(error);
+        }
+        self.pipeline.control.stop_reading();
+        self.changed.notify_all();
+    }
+
+    fn work(&self, mut preparer: Preparer) -> Result<()> {
         let mut scratch = ParseScratch::default();
-        let mut preparer = Preparer::new(self.pipeline)?;
         let mut next = self.next_task()?;
         while let Some(task) = next {
             match task {

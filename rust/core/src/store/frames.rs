@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use twox_hash::XxHash3_128;
 
+use crate::base::memory;
 use crate::{Error, Result};
 
 const HEAD_BYTES: usize = size_of::<u64>() + size_of::<u128>();
@@ -20,7 +21,8 @@ fn head_of(content: &[u8]) -> Vec<u8> {
 
 /// What a file is to hold for `value`, which comes to about so many bytes.
 pub fn framed(value: &impl Serialize, expected_bytes: usize) -> Result<Vec<u8>> {
-    let mut frame = Vec::with_capacity(HEAD_BYTES + expected_bytes);
+    let mut frame = Vec::new();
+    memory::reserve(&mut frame, HEAD_BYTES + expected_bytes);
     frame.resize(HEAD_BYTES, 0);
     postcard::to_io(value, &mut frame).map_err(|error| Error::Internal(error.to_string()))?;
     let (head, content) = frame.split_at_mut(HEAD_BYTES);

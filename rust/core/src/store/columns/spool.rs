@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use crate::base::memory;
 use crate::{Error, Result};
 
 /// A lane that holds more goes on in the file.
@@ -68,6 +69,8 @@ impl Spool {
     ) -> Result<()> {
         let mut piece = Vec::new();
         for (start, length) in lane.spilled {
+            piece.clear();
+            memory::reserve(&mut piece, length);
             piece.resize(length, 0);
             self.read(start, &mut piece)
                 .map_err(Error::io(&self.folder))?;

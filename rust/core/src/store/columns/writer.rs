@@ -7,6 +7,7 @@ use super::spool::{Spool, SpoolLane};
 use super::{ColumnType, KeptValue, ListedColumn, Types};
 use crate::Result;
 use crate::base::control::Control;
+use crate::base::memory;
 use crate::store::HashedFile;
 
 const WHOLE: Types = Types::NONE
@@ -55,6 +56,7 @@ impl OpenColumn {
             self.floats.held.extend(value.float.to_le_bytes());
         }
         if self.types.has(ColumnType::Text) {
+            memory::reserve(&mut self.text.held, value.text.len());
             self.text.held.extend(&spellings[value.text.clone()]);
             self.text_bytes += value.text.len() as u64;
             self.text_offsets.held.extend(self.text_bytes.to_le_bytes());
