@@ -1,6 +1,7 @@
 //! The handle through which another thread watches and stops long work.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::{Error, Result};
 
@@ -27,11 +28,12 @@ impl Control {
 
     /// Tells a source that waits for data that nobody needs it any more.
     pub fn stop_reading(&self) {
-        self.done_reading.store(true, Relaxed);
+        // Whoever sees this must also see any cancelling that came before it.
+        self.done_reading.store(true, Release);
     }
 
     pub fn done_reading(&self) -> bool {
-        self.done_reading.load(Relaxed)
+        self.done_reading.load(Acquire)
     }
 
     pub fn advance(&self, bytes: u64, tokens: u64) {

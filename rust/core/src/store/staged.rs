@@ -96,9 +96,10 @@ impl Staged {
             file.sync_all().map_err(Error::io(&self.path))?;
         }
         drop(self.file);
-        self.path
-            .persist(path)
-            .map_err(|failure| Error::io(path)(failure.error))
+        // On Windows, `TempPath::persist` takes no long path, and replaces no file that is open.
+        std::fs::rename(&self.path, path).map_err(Error::io(path))?;
+        self.path.disable_cleanup(true);
+        Ok(())
     }
 }
 

@@ -71,7 +71,7 @@ impl BlockCache {
 
     /// Whether the block seems to be here, by its last page. If so, it now counts as new.
     pub(super) fn keeps(&self, file: &ListedFile, block: u64) -> bool {
-        let Ok(opened) = File::open(self.path(file, block / CHUNK_BLOCKS)) else {
+        let Ok(opened) = self.open_to_renew(file, block / CHUNK_BLOCKS) else {
             return false;
         };
         let end = file.bytes_of(block..block + 1).end;
@@ -85,8 +85,15 @@ impl BlockCache {
 
     /// Has the chunk count as new.
     pub(super) fn renew(&self, file: &ListedFile, chunk: u64) {
-        let _ =
-            File::open(self.path(file, chunk)).and_then(|it| it.set_modified(SystemTime::now()));
+        let opened = self.open_to_renew(file, chunk);
+        let _ = opened.and_then(|it| it.set_modified(SystemTime::now()));
+    }
+
+    /// Windows sets a file's time only through a handle that may write.
+    fn open_to_renew(&self, file: &ListedFile, chunk: u64) -> io::Result<File> {
+        let mut options = File::options();
+        options.read(true).write(cfg!(windows));
+        options.open(self.path(file, chunk))
     }
 
     /// The chunk's file, which is made if need be.

@@ -14,6 +14,10 @@ use crate::store::blocks::first_unsound;
 use crate::store::{BlockHash, ListedFile};
 use crate::{Error, Result};
 
+/// On Windows a file's lock would also shut out its holder's own reads and writes through other
+/// handles. So there two processes may fetch the same blocks, and write the same bytes.
+const CAN_CLAIM: bool = cfg!(unix);
+
 pub trait Fetcher: Send + Sync {
     /// Takes each until its `claim` says `Done`, several at once.
     fn complete(&self, downloads: Vec<Download>) -> Result<()>;
@@ -99,7 +103,7 @@ impl Download {
         let last = self.hashes.as_ref().map_or(0, |_| blocks.end - 1);
         for chunk in blocks.start / CHUNK_BLOCKS..=last / CHUNK_BLOCKS {
             let opened = cache.open(&self.file, chunk)?;
-            if matches!(opened.try_lock(), Err(TryLockError::WouldBlock)) {
+            if CAN_CLAIM && matches!(opened.try_lock(), Err(TryLockError::WouldBlock)) {
                 self.release();
                 return Ok(false);
             }
