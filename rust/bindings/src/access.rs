@@ -111,7 +111,7 @@ impl Lookahead {
     ) -> PyResult<()> {
         let (py, rows) = (rows.py(), rows.as_slice()?);
         released(py, || {
-            let needs = checked::survey(rows.len(), |item| view.0.expect(rows[item]))?;
+            let needs = checked::survey(rows.len(), |item| view.0.expect_row(rows[item]))?;
             self.0.add(&needs, &steps);
             Ok(())
         })

@@ -3,7 +3,7 @@
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
-use tokbale_core::store::Memory;
+use tokbale_core::store::SharedBytes;
 
 struct HeldArray {
     _owner: Py<PyArray1<u8>>,
@@ -19,7 +19,7 @@ impl AsRef<[u8]> for HeldArray {
     }
 }
 
-pub fn keep(array: &PyReadonlyArray1<u8>) -> PyResult<Memory> {
+pub fn keep(array: &PyReadonlyArray1<u8>) -> PyResult<SharedBytes> {
     let bytes = array.as_slice()?;
     let (address, len) = (bytes.as_ptr() as usize, bytes.len());
     Ok(Box::new(HeldArray {

@@ -6,13 +6,13 @@ use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use tokbale_core::base::memory::OutOfMemory;
-use tokbale_core::encode::{Passage, Unencodable};
+use tokbale_core::encode::{Fragment, Unencodable};
 use tokbale_core::pack::{Host, Transformed};
 use tokbale_core::read::{Block, Fault, Opener, REPEATABLE, Segment, TableReader};
 use tokbale_core::record::ForeignTokenizer;
 use tokbale_core::{Error, Result};
 
-use crate::columns::{PyColumn, column};
+use crate::arrow::{PyColumn, column};
 use crate::errors::raised;
 
 pub fn attached<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T> {
@@ -78,10 +78,10 @@ enum IdsOrFailure {
 }
 
 impl ForeignTokenizer for PyTokenizer {
-    fn encode(&self, passages: &[Passage]) -> Result<Vec<Result<Vec<u32>, Unencodable>>> {
-        let texts: Vec<&str> = passages.iter().map(|passage| passage.text).collect();
-        let has_specials = passages.iter().all(|passage| passage.has_specials);
-        let is_first = passages.iter().all(|passage| passage.offset == 0);
+    fn encode(&self, fragments: &[Fragment]) -> Result<Vec<Result<Vec<u32>, Unencodable>>> {
+        let texts: Vec<&str> = fragments.iter().map(|fragment| fragment.text).collect();
+        let has_specials = fragments.iter().all(|fragment| fragment.has_specials);
+        let is_first = fragments.iter().all(|fragment| fragment.offset == 0);
         let all: Vec<IdsOrFailure> = attached(|py| {
             self.0
                 .call1(py, (texts, has_specials, is_first))?

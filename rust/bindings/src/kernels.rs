@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use tokbale_core::base::cpu::Isa;
 use tokbale_core::base::vectors::Vectors;
 use tokbale_core::batch;
-use tokbale_core::validate::{self as checks, Rules};
+use tokbale_core::validate::{self as checks, RowRules};
 
 use crate::errors::released;
 
@@ -54,7 +54,7 @@ pub fn validate(
     pad: Option<u64>,
 ) -> PyResult<()> {
     let (py, ids) = (ids.py(), ids.as_slice()?);
-    let rules = Rules {
+    let rules = RowRules {
         vocab_size,
         bos,
         pad,

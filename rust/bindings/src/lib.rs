@@ -2,6 +2,7 @@
 
 mod access;
 mod arrays;
+mod arrow;
 mod benchmarks;
 mod columns;
 mod control;
@@ -9,7 +10,6 @@ mod encode;
 mod errors;
 mod host;
 mod import;
-mod kept;
 mod kernels;
 mod order;
 mod pack;
@@ -26,17 +26,17 @@ mod _native {
     #[pymodule_export]
     use super::access::{Access, Download, Lookahead};
     #[pymodule_export]
+    use super::arrow::json_rows;
+    #[pymodule_export]
     use super::benchmarks::{BenchmarkTexts, Benchmarks};
     #[pymodule_export]
-    use super::columns::json_rows;
+    use super::columns::{Columns, Query, texts};
     #[pymodule_export]
     use super::control::{Control, usable_cores};
     #[pymodule_export]
     use super::encode::{Encoding, Tokenizer, Vocabulary};
     #[pymodule_export]
     use super::import::{Import, TokenFiles};
-    #[pymodule_export]
-    use super::kept::{Columns, Query, texts};
     #[pymodule_export]
     use super::kernels::{
         Collation, add_markers, check_offsets, prefer_vectors, validate, vector_widths,

@@ -6,7 +6,7 @@ use crate::base::cpu::Isa;
 use crate::{Error, Result};
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Summary {
+pub struct BatchSummary {
     /// Where the segments start and end over the flattened batch.
     pub bounds: Vec<i64>,
     pub num_targets: u64,
@@ -39,15 +39,15 @@ pub fn fill_fields(
     fields: &[Field],
     length: usize,
     out: &mut [i64],
-) -> Result<Summary> {
+) -> Result<BatchSummary> {
     if out.len() != fields.len() * indices.len() * length {
         return Err(Error::Argument(
             "the output does not have the size of the batch".into(),
         ));
     }
-    let mut summary = Summary {
+    let mut summary = BatchSummary {
         bounds: vec![0],
-        ..Summary::default()
+        ..BatchSummary::default()
     };
     let mut row = WholeRow::new(view.first().settings.width() as usize);
     let mut ends = Vec::new();
@@ -64,7 +64,7 @@ pub fn fill_fields(
         let rows = located.as_ref().map_or(view.first(), |found| found.rows);
         row.gather(isa, located.as_ref(), rows.documents.pad)?;
         let next = indices.get(number + 1).filter(|&&next| next != FILLER);
-        row.expect(next.and_then(|&next| view.locate(next).ok()));
+        row.note_upcoming(next.and_then(|&next| view.locate(next).ok()));
 
         let settings = &rows.settings;
         if !settings.isolate {

@@ -7,7 +7,7 @@ mod row;
 mod view;
 
 pub use collate::Collation;
-pub use fields::{Summary, batch_length, fill_fields};
+pub use fields::{BatchSummary, batch_length, fill_fields};
 pub use markers::{add_markers, check_offsets};
 pub use row::Field;
 pub use view::{FILLER, RowLabel, View};

@@ -115,7 +115,7 @@ impl WholeRow {
     }
 
     /// A fault is left for that row's own turn.
-    pub fn expect(&mut self, next: Option<Located>) {
+    pub fn note_upcoming(&mut self, next: Option<Located>) {
         self.upcoming.clear();
         if let Some(Located { rows, row, .. }) = next
             && rows.documents.is_mapped()

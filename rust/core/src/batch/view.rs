@@ -193,7 +193,7 @@ impl View {
     }
 
     /// Tells a survey what serving a row will read.
-    pub fn expect(&self, index: i64) -> Result<()> {
+    pub fn expect_row(&self, index: i64) -> Result<()> {
         let Located { rows, row, .. } = self.locate(index)?;
         rows.for_each_piece(row, &mut |piece| {
             piece.stored.expect_both();
@@ -203,7 +203,7 @@ impl View {
 
     /// Runs `read`, which reads those rows. What they lack from a store is fetched all at once.
     pub fn with_rows<T>(&self, indices: &[i64], read: impl FnMut() -> Result<T>) -> Result<T> {
-        with_blocks_at_hand(indices.len(), |item| self.expect(indices[item]), read)
+        with_blocks_at_hand(indices.len(), |item| self.expect_row(indices[item]), read)
     }
 
     /// Writes whole rows, padding included, as `dtype`, which is at least as wide as the stored one.

@@ -17,7 +17,7 @@ pub struct TurnSpan {
 }
 
 /// Texts of one message with no other message's between them.
-struct Passages {
+struct TextRun {
     message: Option<usize>,
     range: Range<usize>,
     /// The whitespace that the first of them started with.
@@ -54,10 +54,10 @@ impl SpanFinder<'_> {
         regions: &[Region],
         own_bridge: OwnBridge,
     ) -> Result<Vec<TurnSpan>, RenderError> {
-        let passages = self.passages(places, regions);
+        let runs = self.runs(places, regions);
         let mut of_message = vec![Vec::new(); self.messages.len()];
-        for (index, passage) in passages.iter().enumerate() {
-            passage.message.inspect(|&it| of_message[it].push(index));
+        for (index, run) in runs.iter().enumerate() {
+            run.message.inspect(|&it| of_message[it].push(index));
         }
         let mut spans: Vec<TurnSpan> = Vec::new();
         for message in (0..self.messages.len()).filter(|&it| self.is_assistant(Some(it))) {
@@ -65,10 +65,10 @@ impl SpanFinder<'_> {
             // A template may put a tool's result between a message's call and its text.
             let own = of_message[message].iter().copied().map(Some);
             let unanchored = of_message[message].is_empty().then_some(None);
-            for passage in own.chain(unanchored) {
-                let window = match passage {
-                    Some(index) => self.window_around(&passages, index, done),
-                    None => self.window_after(&passages, &of_message, message, done)?,
+            for run in own.chain(unanchored) {
+                let window = match run {
+                    Some(index) => self.window_around(&runs, index, done),
+                    None => self.window_after(&runs, &of_message, message, done)?,
                 };
                 let Some(start) = self.start(&window, message, own_bridge)? else {
                     continue;
@@ -112,8 +112,8 @@ impl SpanFinder<'_> {
         message.is_some_and(|it| self.messages[it].role == Role::Assistant)
     }
 
-    fn passages(&self, places: &[Place], regions: &[Region]) -> Vec<Passages> {
-        let (mut all, mut is_seen) = (Vec::<Passages>::new(), vec![false; places.len()]);
+    fn runs(&self, places: &[Place], regions: &[Region]) -> Vec<TextRun> {
+        let (mut all, mut is_seen) = (Vec::<TextRun>::new(), vec![false; places.len()]);
         for Region { range, place } in regions {
             let Place {
                 kind,
@@ -127,7 +127,7 @@ impl SpanFinder<'_> {
             }
             match all.last_mut() {
                 Some(last) if last.message == message => last.range.end = range.end,
-                _ => all.push(Passages {
+                _ => all.push(TextRun {
                     message,
                     range: range.clone(),
                     indent,
@@ -137,11 +137,11 @@ impl SpanFinder<'_> {
         all
     }
 
-    fn window_around(&self, passages: &[Passages], index: usize, done: usize) -> Window {
-        let own = &passages[index];
-        let before = index.checked_sub(1).map(|it| &passages[it]);
+    fn window_around(&self, runs: &[TextRun], index: usize, done: usize) -> Window {
+        let own = &runs[index];
+        let before = index.checked_sub(1).map(|it| &runs[it]);
         let start = before.map_or(0, |it| it.range.end);
-        let end = passages.get(index + 1).map(|it| it.range.start);
+        let end = runs.get(index + 1).map(|it| it.range.start);
         let previous = before.and_then(|it| it.message).filter(|&previous| {
             let is_result = self.messages[previous].role == Role::Tool;
             start >= done && (Some(previous + 1) == own.message || is_result)
@@ -157,7 +157,7 @@ impl SpanFinder<'_> {
     /// For a message that has no anchor: it is empty, or the template looks at its ends.
     fn window_after(
         &self,
-        passages: &[Passages],
+        runs: &[TextRun],
         of_message: &[Vec<usize>],
         message: usize,
         done: usize,
@@ -170,7 +170,7 @@ impl SpanFinder<'_> {
                 break;
             }
             if let Some(&index) = of_message[earlier].last() {
-                start = passages[index].range.end.max(done);
+                start = runs[index].range.end.max(done);
                 follows = (earlier + 1 == message).then_some(role);
                 break;
             }
@@ -181,10 +181,8 @@ impl SpanFinder<'_> {
                 )));
             }
         }
-        let next = passages.partition_point(|it| it.range.start < start || it.range.end <= start);
-        let end = passages
-            .get(next)
-            .map_or(self.text.len(), |it| it.range.start);
+        let next = runs.partition_point(|it| it.range.start < start || it.range.end <= start);
+        let end = runs.get(next).map_or(self.text.len(), |it| it.range.start);
         Ok(Window {
             range: start..end,
             own: None,

@@ -16,7 +16,7 @@ use crate::split::{Splitter, refuse_other_replacing};
 /// The engine sets aside memory for WordPiece's longest word, and aborts if there is too little.
 const LONGEST_WORD_LIMIT: u64 = 1 << 24;
 
-pub struct Loaded {
+pub struct LoadedEngine {
     pub engine: PipelineTokenizer,
     pub model: Model,
     pub splitter: Splitter,
@@ -24,7 +24,10 @@ pub struct Loaded {
 }
 
 /// `matchable` are the added tokens that a text can yield.
-pub fn load(vocabulary: &Vocabulary, matchable: &[&AddedToken]) -> Result<Loaded, Unencodable> {
+pub fn load(
+    vocabulary: &Vocabulary,
+    matchable: &[&AddedToken],
+) -> Result<LoadedEngine, Unencodable> {
     let mut file = vocabulary.settings.clone();
     for unused in ["truncation", "padding", "post_processor", "decoder"] {
         file[unused] = Value::Null;
@@ -79,7 +82,7 @@ pub fn load(vocabulary: &Vocabulary, matchable: &[&AddedToken]) -> Result<Loaded
     SPLITS.set(&mut file, splits);
     let engine = tk_serialize::from_json(&file.to_string())?;
     check(&engine, matchable)?;
-    Ok(Loaded {
+    Ok(LoadedEngine {
         engine,
         model,
         splitter,
@@ -88,21 +91,21 @@ pub fn load(vocabulary: &Vocabulary, matchable: &[&AddedToken]) -> Result<Loaded
 }
 
 /// A part of the file that may be a sequence of steps.
-struct Stage {
+struct StepList {
     key: &'static str,
     members: &'static str,
 }
 
-const NORMALIZERS: Stage = Stage {
+const NORMALIZERS: StepList = StepList {
     key: "normalizer",
     members: "normalizers",
 };
-const SPLITS: Stage = Stage {
+const SPLITS: StepList = StepList {
     key: "pre_tokenizer",
     members: "pretokenizers",
 };
 
-impl Stage {
+impl StepList {
     /// Its steps, with no sequences among them.
     fn of(&self, file: &Value) -> Vec<Value> {
         self.flattened(&file[self.key])

@@ -18,13 +18,13 @@ mod texts;
 mod tokenizer;
 mod unigram;
 mod vocabulary;
-mod words;
+mod whitespace_words;
 
 use cache::CacheSize;
 pub use spellings::Spellings;
 pub use surfaces::{SpeltSpecial, Surfaces};
 pub use texts::{EncodedTexts, ScratchPool};
-pub use tokenizer::{EncodeScratch, Passage, Tokenizer};
+pub use tokenizer::{EncodeScratch, Fragment, Tokenizer};
 pub use vocabulary::Vocabulary;
 
 pub use crate::base::error::Unencodable;

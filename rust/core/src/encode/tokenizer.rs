@@ -10,7 +10,7 @@ use super::cache::{SharedWords, WordCache, WordIds};
 use super::model::{Model, ModelScratch};
 use super::normalizing::normalize;
 use super::spaces::Spaces;
-use super::words::Words;
+use super::whitespace_words::WhitespaceWords;
 use super::{CacheSize, Unencodable, Vocabulary, engine};
 use crate::base::buffer::Buffer;
 use crate::base::control::Control;
@@ -28,7 +28,7 @@ pub struct Tokenizer {
     model: Model,
     splitter: Splitter,
     /// Present where each whitespace-delimited word encodes on its own.
-    words: Option<Words>,
+    words: Option<WhitespaceWords>,
     spaces: Spaces,
     /// Those for raw text, and those for normalised text.
     added: [Option<AddedTokens>; 2],
@@ -49,7 +49,7 @@ pub struct EncodeScratch {
 
 /// A document, or a part of one.
 #[derive(Clone, Copy)]
-pub struct Passage<'t> {
+pub struct Fragment<'t> {
     pub text: &'t str,
     /// Where it starts in its document.
     pub offset: usize,
@@ -57,7 +57,7 @@ pub struct Passage<'t> {
     pub has_specials: bool,
 }
 
-impl<'t> Passage<'t> {
+impl<'t> Fragment<'t> {
     pub fn whole(text: &'t str) -> Self {
         Self {
             text,
@@ -100,7 +100,7 @@ impl Tokenizer {
         });
         Ok(Self {
             splitter: loaded.splitter,
-            words: Words::new(&engine).filter(|_| added[1].is_none()),
+            words: WhitespaceWords::new(&engine).filter(|_| added[1].is_none()),
             engine,
             model: loaded.model,
             spaces: loaded.spaces,
@@ -145,12 +145,12 @@ impl Tokenizer {
         control: &Control,
         out: &mut Buffer,
     ) -> Result<(), Unencodable> {
-        self.encode_passage(Passage::whole(text), scratch, control, out)
+        self.encode_fragment(Fragment::whole(text), scratch, control, out)
     }
 
-    pub fn encode_passage(
+    pub fn encode_fragment(
         &self,
-        passage: Passage,
+        fragment: Fragment,
         scratch: &mut EncodeScratch,
         control: &Control,
         out: &mut Buffer,
@@ -165,7 +165,7 @@ impl Tokenizer {
         let mut run_model = |text: &str, words: &[Span], ids: &mut WordIds| {
             (self.model).encode(self.engine.get_model(), (text, words), model, control, ids)
         };
-        self.between_added_tokens(passage, false, out, |stretch, out| {
+        self.between_added_tokens(fragment, false, out, |stretch, out| {
             let text = stretch.text;
             let Some(by_whitespace) = &self.words else {
                 let encode = |text: &str, spans: &[Span], out: &mut Buffer| {
@@ -179,7 +179,7 @@ impl Tokenizer {
             let mut other_steps = |unknown: &[Span], ids: &mut WordIds| {
                 for word in unknown {
                     let text = &text[word.range()];
-                    let word = Passage { text, ..stretch };
+                    let word = Fragment { text, ..stretch };
                     let encode = |text: &str, spans: &[Span], bytes: &mut Buffer| {
                         control.check()?;
                         ends.clear();
@@ -208,26 +208,26 @@ impl Tokenizer {
         self.splitter.split(text, scratch)
     }
 
-    /// Stores the added tokens of `passage`, and hands each stretch between them to `encode`.
+    /// Stores the added tokens of `fragment`, and hands each stretch between them to `encode`.
     fn between_added_tokens(
         &self,
-        passage: Passage,
+        fragment: Fragment,
         normalized: bool,
         out: &mut Buffer,
-        mut encode: impl FnMut(Passage, &mut Buffer) -> Result<(), Unencodable>,
+        mut encode: impl FnMut(Fragment, &mut Buffer) -> Result<(), Unencodable>,
     ) -> Result<(), Unencodable> {
         added::divide(
             self.added[usize::from(normalized)].as_ref(),
-            passage.text,
-            passage.has_specials,
+            fragment.text,
+            fragment.has_specials,
             |part| match part {
                 TextPart::Text(text, within) => {
-                    let offset = passage.offset + within;
+                    let offset = fragment.offset + within;
                     encode(
-                        Passage {
+                        Fragment {
                             text,
                             offset,
-                            ..passage
+                            ..fragment
                         },
                         out,
                     )
@@ -240,24 +240,25 @@ impl Tokenizer {
         )
     }
 
-    /// Normalises and splits `passage`, and hands its words to `encode` in batches.
+    /// Normalises and splits `fragment`, and hands its words to `encode` in batches.
     fn pre_tokenize(
         &self,
-        passage: Passage,
+        fragment: Fragment,
         (splitting, cutting): &mut (SplitScratch, SeamScratch),
         control: &Control,
         out: &mut Buffer,
         mut encode: impl FnMut(&str, &[Span], &mut Buffer) -> Result<(), Unencodable>,
     ) -> Result<(), Unencodable> {
-        let (normalizers, Passage { text, offset, .. }) = (self.engine.get_normalizers(), passage);
+        let (normalizers, Fragment { text, offset, .. }) =
+            (self.engine.get_normalizers(), fragment);
         let text = if normalizers.is_empty() || self.ascii_is_normal && text.is_ascii() {
             text.into()
         } else {
             normalize(normalizers, text, offset, control)?
         };
-        let normalized = Passage {
+        let normalized = Fragment {
             text: &text,
-            ..passage
+            ..fragment
         };
         self.between_added_tokens(normalized, true, out, |stretch, out| {
             let text = self.spaces.apply(stretch.text, stretch.offset == 0);

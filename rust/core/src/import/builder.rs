@@ -115,7 +115,7 @@ impl ShardBuilder<'_> {
             self.account.with_inner_marker += 1;
         }
         // A new EOS is supervised where the token before it is.
-        let mask = mask.map(|mask| Mask {
+        let mask = mask.map(|mask| MaskParts {
             bos: if start > 0 { mask[0] } else { 0 },
             body: &mask[start..end],
             eos: mask.last().copied().unwrap_or(0),
@@ -124,7 +124,7 @@ impl ShardBuilder<'_> {
     }
 
     /// What lies between a document's markers.
-    pub fn push_body(&mut self, body: &[u8], mask: Option<Mask>, line: u64) -> Result<()> {
+    pub fn push_body(&mut self, body: &[u8], mask: Option<MaskParts>, line: u64) -> Result<()> {
         let Target { ids, source, .. } = *self.import.target;
         self.account.read += 1;
         if body.is_empty() {
@@ -196,7 +196,7 @@ impl ShardBuilder<'_> {
 }
 
 /// A document's mask: what each marker gets, and the rest.
-pub(super) struct Mask<'a> {
+pub(super) struct MaskParts<'a> {
     bos: u8,
     body: &'a [u8],
     eos: u8,

@@ -5,10 +5,10 @@ mod builder;
 mod documents;
 mod flat;
 mod indexed;
-mod listed;
+mod record_ids;
 mod records;
 mod token_files;
 
 pub use builder::{Import, Imported, Target};
-pub use listed::SIDE_FIELDS;
+pub use record_ids::SIDE_FIELDS;
 pub use token_files::{TokenFile, TokenFiles};

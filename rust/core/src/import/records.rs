@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::builder::ShardBuilder;
-use super::listed::Listed;
+use super::record_ids::RecordIds;
 use super::token_files::{outside, store_ids};
 use super::{Import, Imported};
 use crate::base::buffer::Buffer;
@@ -40,10 +40,14 @@ impl Import<'_> {
                 let places = block.for_each(reading, &mut scratch, &mut |place, record| {
                     let line = first_line + place;
                     outcome = (record.map_err(|fault| fault.cause))
-                        .and_then(|record| Listed::of(&record, reading, self.target.ids))
-                        .and_then(|listed| self.checked(listed, &mut is_masked, &mut stored))
+                        .and_then(|record| RecordIds::of(&record, reading, self.target.ids))
+                        .and_then(|record_ids| {
+                            self.checked(record_ids, &mut is_masked, &mut stored)
+                        })
                         .map_err(|cause| bad_record(line, cause))
-                        .and_then(|listed| self.push_record(builder, &stored, listed, line));
+                        .and_then(|record_ids| {
+                            self.push_record(builder, &stored, record_ids, line)
+                        });
                     match outcome {
                         Ok(()) => ControlFlow::Continue(()),
                         Err(_) => ControlFlow::Break(()),
@@ -63,11 +67,11 @@ impl Import<'_> {
     /// Leaves the ids in `stored`.
     fn checked(
         self,
-        listed: Listed,
+        record_ids: RecordIds,
         is_masked: &mut Option<bool>,
         stored: &mut Buffer,
-    ) -> Result<Listed, String> {
-        let has_mask = listed.mask.is_some();
+    ) -> Result<RecordIds, String> {
+        let has_mask = record_ids.mask.is_some();
         if *is_masked.get_or_insert(has_mask) != has_mask {
             let (own, earlier) = if has_mask {
                 ("", "none")
@@ -79,21 +83,22 @@ impl Import<'_> {
             ));
         }
         stored.clear();
-        store_ids(&listed.ids, self.target, stored).map_err(|(_, id)| outside(id, self.target))?;
-        Ok(listed)
+        store_ids(&record_ids.ids, self.target, stored)
+            .map_err(|(_, id)| outside(id, self.target))?;
+        Ok(record_ids)
     }
 
     fn push_record(
         self,
         builder: &mut ShardBuilder,
         stored: &Buffer,
-        listed: Listed,
+        record_ids: RecordIds,
         line: u64,
     ) -> Result<()> {
         let (markers, id_bytes) = (self.target.ids.markers(), self.target.ids.dtype.bytes());
-        for document in listed.documents {
+        for document in record_ids.documents {
             let ids = &stored.filled()[document.start * id_bytes..document.end * id_bytes];
-            let mask = listed.mask.as_ref().map(|mask| &mask[document]);
+            let mask = record_ids.mask.as_ref().map(|mask| &mask[document]);
             builder.push(ids, mask, markers, line)?;
         }
         Ok(())

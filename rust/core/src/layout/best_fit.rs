@@ -6,11 +6,11 @@
 
 use super::cutter::Cutter;
 use super::plan::LayoutPlan;
-use super::{Piece, RowSettings, Stats};
+use super::{LayoutStats, Piece, RowSettings};
 use crate::store::{Documents, TableWriter};
 use crate::{Error, Result};
 
-pub const RUN: u64 = 1 << 20;
+pub const BEST_FIT_RUN: u64 = 1 << 20;
 /// A piece is its document's number above its own number within the document.
 const NUMBER_BITS: u32 = 28;
 
@@ -115,16 +115,16 @@ pub fn plan(
     documents: &Documents,
     settings: &RowSettings,
     words: &mut TableWriter,
-) -> Result<Stats> {
+) -> Result<LayoutStats> {
     let width = settings.width();
     let cutter = Cutter::bare(width);
-    let (mut stats, mut row_ends) = (Stats::default(), Vec::<u64>::new());
+    let (mut stats, mut row_ends) = (LayoutStats::default(), Vec::<u64>::new());
     let (mut short, mut sorted, mut placed, mut row_of) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for first in (0..documents.len).step_by(RUN as usize) {
+    for first in (0..documents.len).step_by(BEST_FIT_RUN as usize) {
         short.clear();
         placed.clear();
-        documents.visit(first..documents.len.min(first + RUN), |document| {
+        documents.visit(first..documents.len.min(first + BEST_FIT_RUN), |document| {
             let admitted = cutter.admit(&mut stats, settings.overflow, &document)?;
             let numbers = cutter.with_targets(admitted.among_first, &document)?;
             let (length, document) = (document.len, document.index);

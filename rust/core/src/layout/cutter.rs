@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Overflow, Stats};
+use super::{LayoutStats, Overflow};
 use crate::base::token::Markers;
-use crate::store::DocumentView;
+use crate::store::DocumentRef;
 use crate::{Error, Result};
 
 pub struct Cutter {
@@ -64,7 +64,7 @@ impl Cutter {
     pub fn with_targets<'a>(
         &self,
         count: u64,
-        document: &DocumentView<'a>,
+        document: &DocumentRef<'a>,
     ) -> Result<impl Iterator<Item = u64> + use<'_, 'a>> {
         let is_cut = count > 0 && self.count(document.len) > 1;
         let mask = if is_cut {
@@ -86,9 +86,9 @@ impl Cutter {
     #[inline]
     pub fn admit(
         &self,
-        stats: &mut Stats,
+        stats: &mut LayoutStats,
         overflow: Overflow,
-        document: &DocumentView,
+        document: &DocumentRef,
     ) -> Result<Admitted> {
         let length = document.len;
         let pieces = self.count(length);

@@ -11,8 +11,8 @@ mod settings;
 mod stats;
 mod stream;
 
-pub use best_fit::RUN as BEST_FIT_RUN;
+pub use best_fit::BEST_FIT_RUN;
 pub use piece::{Piece, PieceExtent};
 pub use rows::Rows;
 pub use settings::{Layout, Overflow, RowSettings, Tail};
-pub use stats::Stats;
+pub use stats::LayoutStats;

@@ -1,7 +1,7 @@
 //! One piece of one document a row. The plan holds, for each document, the rows up to its last.
 
 use super::cutter::Cutter;
-use super::{Overflow, Piece, RowSettings, Stats};
+use super::{LayoutStats, Overflow, Piece, RowSettings};
 use crate::Result;
 use crate::store::{Documents, TableWriter};
 
@@ -9,9 +9,9 @@ pub fn plan(
     documents: &Documents,
     settings: &RowSettings,
     ends: &mut TableWriter,
-) -> Result<Stats> {
+) -> Result<LayoutStats> {
     let cutter = Cutter::between(documents.markers, settings.width())?;
-    let mut stats = Stats::default();
+    let mut stats = LayoutStats::default();
     documents.visit(0..documents.len, |document| {
         let admitted = cutter.admit(&mut stats, settings.overflow, &document)?;
         stats.rows += admitted.pieces;

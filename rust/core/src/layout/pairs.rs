@@ -1,7 +1,7 @@
 //! Two rows for each pair that fits: its chosen side, then its rejected one.
 //! The plan holds the numbers of those pairs.
 
-use super::{Piece, RowSettings, Stats};
+use super::{LayoutStats, Piece, RowSettings};
 use crate::Result;
 use crate::store::{Documents, TableWriter};
 
@@ -9,8 +9,8 @@ pub fn plan(
     documents: &Documents,
     settings: &RowSettings,
     kept: &mut TableWriter,
-) -> Result<Stats> {
-    let mut stats = Stats::default();
+) -> Result<LayoutStats> {
+    let mut stats = LayoutStats::default();
     documents.visit(0..documents.len, |document| {
         let lengths = document.sides()?.map(|side| side.end - side.start);
         let tokens: u64 = lengths.iter().sum();

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::store::{DocumentView, StoredTokens};
+use crate::store::{DocumentRef, StoredTokens};
 
 /// A document's part within one row.
 pub struct Piece<'a> {
@@ -29,7 +29,7 @@ pub struct PieceExtent {
 impl<'a> Piece<'a> {
     /// Those tokens of a document, and no others.
     #[inline]
-    pub fn of(document: &DocumentView<'a>, tokens: Range<u64>) -> Self {
+    pub fn of(document: &DocumentRef<'a>, tokens: Range<u64>) -> Self {
         Self {
             document: document.index,
             number: document.number,

@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use super::{Overflow, RowSettings, Stats};
+use super::{LayoutStats, Overflow, RowSettings};
 use crate::Result;
 use crate::store::{Documents, SharedTable, TableWriter};
 
-const STATS_WORDS: usize = size_of::<Stats>() / size_of::<u64>();
+const STATS_WORDS: usize = size_of::<LayoutStats>() / size_of::<u64>();
 
 /// The layout's words, then its stats.
 pub struct LayoutPlan {
     table: SharedTable,
-    pub stats: Stats,
+    pub stats: LayoutStats,
 }
 
 impl LayoutPlan {
@@ -20,7 +20,7 @@ impl LayoutPlan {
         documents: &Documents,
         settings: &RowSettings,
         cache: Option<&Path>,
-        make: impl FnOnce(&mut TableWriter) -> Result<Stats>,
+        make: impl FnOnce(&mut TableWriter) -> Result<LayoutStats>,
     ) -> Result<Self> {
         let table = SharedTable::new(cache, |words| {
             // Every copy of a bale shares the cached plan, so a damaged copy must not make it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::plan::LayoutPlan;
 use super::stream::Stream;
-use super::{Layout, Piece, PieceExtent, RowSettings, Stats, best_fit, padded, pairs};
+use super::{Layout, LayoutStats, Piece, PieceExtent, RowSettings, best_fit, padded, pairs};
 use crate::Result;
 use crate::base::error::check_index;
 use crate::store::{Documents, TableWriter};
@@ -30,11 +30,12 @@ impl Rows {
         settings: RowSettings,
         cache: Option<&Path>,
     ) -> Result<Self> {
-        let planned = |plan: fn(&Documents, &RowSettings, &mut TableWriter) -> Result<Stats>| {
-            LayoutPlan::new(&documents, &settings, cache, |words| {
-                plan(&documents, &settings, words)
-            })
-        };
+        let planned =
+            |plan: fn(&Documents, &RowSettings, &mut TableWriter) -> Result<LayoutStats>| {
+                LayoutPlan::new(&documents, &settings, cache, |words| {
+                    plan(&documents, &settings, words)
+                })
+            };
         let arrangement = match settings.layout {
             Layout::Stream => Arrangement::Stream(Stream::new(documents.tokens, &settings)),
             Layout::Padded => Arrangement::Padded(planned(padded::plan)?),
@@ -58,7 +59,7 @@ impl Rows {
         }
     }
 
-    pub fn stats(&self) -> Result<Stats> {
+    pub fn stats(&self) -> Result<LayoutStats> {
         match &self.arrangement {
             Arrangement::Stream(stream) => stream.stats(&self.documents),
             Arrangement::Padded(plan) | Arrangement::BestFit(plan) | Arrangement::Pairs(plan) => {

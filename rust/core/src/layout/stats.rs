@@ -5,7 +5,7 @@ use serde::Serialize;
 /// The documents hold `tokens - tokens_repeated + tokens_dropped` tokens.
 #[derive(Clone, Copy, Debug, Default, Serialize, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub struct Stats {
+pub struct LayoutStats {
     pub rows: u64,
     pub tokens: u64,
     pub tokens_repeated: u64,

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{Piece, RowSettings, Stats, Tail};
+use super::{LayoutStats, Piece, RowSettings, Tail};
 use crate::Result;
 use crate::store::Documents;
 
@@ -50,14 +50,14 @@ impl Stream {
             + (position % self.stride).min(self.width)
     }
 
-    pub fn stats(&self, documents: &Documents) -> Result<Stats> {
+    pub fn stats(&self, documents: &Documents) -> Result<LayoutStats> {
         let (tokens, covered) = (self.tokens_in_rows(), self.covered(self.tokens));
-        let mut stats = Stats {
+        let mut stats = LayoutStats {
             rows: self.rows,
             tokens,
             tokens_repeated: tokens - covered,
             tokens_dropped: self.tokens - covered,
-            ..Stats::default()
+            ..LayoutStats::default()
         };
         let mut span = 0..0;
         documents.visit(0..documents.len, |document| {

@@ -1,6 +1,5 @@
 //! Runs the units of a plan: reads, prepares, selects and hands the blocks on in order.
 
-mod column_types;
 mod comparer;
 mod counting;
 mod document;
@@ -9,6 +8,7 @@ mod drops;
 mod examples;
 mod giant;
 mod job;
+mod narrowings;
 mod parts;
 mod pipeline;
 mod prepared;
@@ -24,10 +24,10 @@ mod tally;
 mod texts;
 mod worker;
 
-pub use column_types::clash;
 pub use counting::CountedUnit;
 pub use drop_log::DropLog;
 pub use job::{Job, Recipe, Unit};
+pub use narrowings::clash;
 pub use parts::Destination;
 pub use pipeline::{Host, Pipeline, Transformed};
 pub use receipt::{RECEIPT_SUFFIX, SKIPPED_EXAMPLES, SURVEY_SUFFIX};

@@ -12,7 +12,7 @@ use super::tally::Tally;
 use super::{Job, Unit};
 use crate::base::control::Control;
 use crate::base::locking::lock;
-use crate::store::{Disk, HashedFile, ShardWriter, Span};
+use crate::store::{Disk, FileSpan, HashedFile, ShardWriter};
 use crate::{Error, Result};
 
 /// The files of a part that are no shard's.
@@ -48,9 +48,10 @@ pub struct Destination<'a> {
     pub take_part: &'a (dyn Fn(&str) -> Result<()> + Sync),
 }
 
+/// What the units of a job share, to write their parts with.
 pub struct Parts<'a> {
-    pub to: Destination<'a>,
-    pub disk: Disk,
+    destination: Destination<'a>,
+    disk: Disk,
     finished: SyncSender<Part>,
 }
 
@@ -66,7 +67,7 @@ impl Destination<'_> {
             let outcome = Disk::serving(self.job.threads, |disk| {
                 // Dropping this closes the queue, so the committers end.
                 let parts = Parts {
-                    to: self,
+                    destination: self,
                     disk,
                     finished,
                 };
@@ -126,7 +127,9 @@ impl Destination<'_> {
 
 /// One unit's place among its parts. Where they end follows from the input alone.
 pub struct UnitParts<'a> {
-    pub parts: &'a Parts<'a>,
+    pub destination: Destination<'a>,
+    pub disk: &'a Disk,
+    finished: &'a SyncSender<Part>,
     pub unit: &'a Unit,
     pub tally: Tally<'a>,
     pub number: u64,
@@ -136,7 +139,9 @@ pub struct UnitParts<'a> {
 impl<'a> UnitParts<'a> {
     pub fn new(parts: &'a Parts<'a>, unit: &'a Unit) -> Self {
         Self {
-            parts,
+            destination: parts.destination,
+            disk: &parts.disk,
+            finished: &parts.finished,
             unit,
             tally: Tally::new(unit),
             number: unit.first_part,
@@ -149,16 +154,16 @@ impl<'a> UnitParts<'a> {
         self.part.bytes_read += self.tally.enter(block)?;
         self.part.receipt.account(block, &self.tally);
         self.part.receipt.is_last = block.is_last;
-        let columns = self.parts.to.job.recipe.reading.kept.len();
+        let columns = self.destination.job.recipe.reading.kept.len();
         self.part.giant.follow(block, columns, &self.tally);
         Ok(())
     }
 
     /// Gives out the next so many bytes of one of the current part's files.
-    pub fn extend(&mut self, kind: PartFile, bytes: u64) -> Result<Span> {
+    pub fn extend(&mut self, kind: PartFile, bytes: u64) -> Result<FileSpan> {
         let mut file = match self.part.files.remove(&kind) {
             Some(file) => file,
-            None => HashedFile::create(self.parts.to.folder, &self.parts.disk)?,
+            None => HashedFile::create(self.destination.folder, self.disk)?,
         };
         let span = file.extend(bytes);
         self.part.files.insert(kind, file);
@@ -166,7 +171,7 @@ impl<'a> UnitParts<'a> {
     }
 
     pub fn is_due(&self) -> bool {
-        self.part.receipt.is_last || self.part.bytes_read >= self.parts.to.job.part_bytes()
+        self.part.receipt.is_last || self.part.bytes_read >= self.destination.job.part_bytes()
     }
 
     /// Has the current part committed once its spans are filled, and begins the next.
@@ -174,7 +179,6 @@ impl<'a> UnitParts<'a> {
         let mut part = std::mem::take(&mut self.part);
         (part.receipt.unit, part.receipt.part) = (self.unit.index, self.number);
         self.number += 1;
-        let finished = &self.parts.finished;
-        finished.send(part).map_err(|_| Error::Cancelled)
+        self.finished.send(part).map_err(|_| Error::Cancelled)
     }
 }

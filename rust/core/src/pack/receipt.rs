@@ -5,13 +5,13 @@ use std::path::Path;
 
 use serde::{Serialize, Serializer};
 
-use super::column_types::ColumnTypes;
+use super::narrowings::Narrowings;
 use super::prepared::Prepared;
 use super::tally::{SegmentRead, Tally};
 use crate::base::error::BadRecord;
 use crate::likeness::Hit;
 use crate::read::Sign;
-use crate::select::{Dealing, Kept, Reason};
+use crate::select::{Dealing, KeptCounts, Reason};
 use crate::store::{Durability, ListedFile, ListedShard, sealed};
 use crate::{Error, Result};
 
@@ -36,7 +36,7 @@ pub struct Receipt {
     left_out_fields: u64,
     eos_texts: u64,
     documents_with_markers: u64,
-    pub narrowings: ColumnTypes,
+    pub narrowings: Narrowings,
     /// By the name of their split.
     pub shards: BTreeMap<String, WrittenShard>,
     /// How many documents each passage of a benchmark has dropped.
@@ -54,7 +54,7 @@ pub struct Receipt {
 #[derive(Default, Serialize)]
 pub struct Survey {
     /// The most that each split can get of the part.
-    pub candidates: Vec<Kept>,
+    pub candidates: Vec<KeptCounts>,
     /// An error has cut it short.
     pub has_failed: bool,
 }

@@ -12,7 +12,7 @@ use super::worker::run_units;
 use super::{Pipeline, Unit};
 use crate::base::control::Control;
 use crate::select::{KeyLayout, Progress, Recall, Verdict};
-use crate::store::{Origin, RunPlace, ShardWriter, Span, framed};
+use crate::store::{FileSpan, Origin, RunPlace, ShardWriter, framed};
 use crate::{Error, Result};
 
 struct Shards<'a>(&'a Parts<'a>);
@@ -31,7 +31,7 @@ struct Placed {
 }
 
 struct PlacedKeys {
-    span: Span,
+    span: FileSpan,
     layout: KeyLayout,
     /// The verdicts of the documents that are remembered.
     remembered: Vec<Verdict>,
@@ -95,7 +95,7 @@ impl<'a> UnitShards<'a> {
 
     /// Gives all that is written for `block` its place in the current part.
     fn place(&mut self, block: &Prepared) -> Result<()> {
-        let job = self.parts.parts.to.job;
+        let job = self.parts.destination.job;
         let columns = &job.recipe.settings().keep;
         if !columns.is_empty() {
             let UnitParts { part, tally, .. } = &mut self.parts;
@@ -104,7 +104,7 @@ impl<'a> UnitShards<'a> {
         if job.logs_drops && !block.totals.dropped.is_empty() {
             let frame = framed(&drops_of(block, self.parts.tally.block_start()), 0)?;
             let span = self.parts.extend(PartFile::Drops, frame.len() as u64)?;
-            span.fill([&frame[..]], self.parts.parts.to.control);
+            span.fill([&frame[..]], self.parts.destination.control);
         }
         self.placed = Some(Placed {
             start: self.parts.tally.block_start(),
@@ -115,7 +115,12 @@ impl<'a> UnitShards<'a> {
     }
 
     fn place_documents(&mut self, block: &Prepared) -> Result<Vec<(u16, RunPlace)>> {
-        let Parts { to, disk, .. } = self.parts.parts;
+        let Destination {
+            job,
+            folder,
+            control,
+            ..
+        } = self.parts.destination;
         let mut places = Vec::new();
         for (split, run) in (0..).zip(&block.totals.runs) {
             if run.documents == 0 {
@@ -124,23 +129,23 @@ impl<'a> UnitShards<'a> {
             let shard = match self.parts.part.shards.entry(split) {
                 Entry::Occupied(shard) => shard.into_mut(),
                 Entry::Vacant(slot) => slot.insert(OpenShard {
-                    writer: ShardWriter::create(to.folder, disk, to.job.recipe.side_files())?,
+                    writer: ShardWriter::create(folder, self.parts.disk, job.recipe.side_files())?,
                     text_bytes: 0,
                 }),
             };
             shard.text_bytes += block.totals.text_bytes[usize::from(split)];
             places.push((split, shard.writer.place(run)?));
-            if let columns @ 1.. = to.job.recipe.reading.kept.len() {
+            if let columns @ 1.. = job.recipe.reading.kept.len() {
                 let values = block.kept_in(split).map(|it| block.values_of(it, columns));
                 (shard.writer.columns).extend(values, block.spellings.filled())?;
             }
-            to.control.advance(0, run.tokens);
+            control.advance(0, run.tokens);
         }
         Ok(places)
     }
 
     fn place_keys(&mut self, block: &Prepared) -> Result<Option<PlacedKeys>> {
-        let selection = &self.parts.parts.to.job.recipe.selection;
+        let selection = &self.parts.destination.job.recipe.selection;
         let (mut remembered, mut count) = (Vec::new(), 0);
         for (verdict, documents) in block.totals.verdicts() {
             if selection.remembers(self.parts.unit.holdout, verdict) {

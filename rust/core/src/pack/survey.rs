@@ -11,8 +11,8 @@ use super::sink::{Rest, Sink, UnitSink};
 use super::worker::run_units;
 use super::{Pipeline, Unit};
 use crate::base::control::Control;
-use crate::select::{Kept, Progress, Repeats, Selector, Verdict};
-use crate::store::{FrameReader, Span, framed};
+use crate::select::{KeptCounts, Progress, Repeats, Selector, Verdict};
+use crate::store::{FileSpan, FrameReader, framed};
 use crate::{Error, Result};
 
 /// The number of a unit, of its part, and of a source. It goes before each block, so that no two
@@ -28,7 +28,7 @@ struct UnitSurvey<'a> {
 
 /// Bytes that have their places in files.
 #[derive(Default)]
-struct Unwritten(Vec<(Span, Vec<u8>)>);
+struct Unwritten(Vec<(FileSpan, Vec<u8>)>);
 
 impl Pipeline<'_> {
     /// Writes a survey of each part into `folder`. One that an error cuts short is written too,
@@ -87,7 +87,7 @@ impl UnitSurvey<'_> {
         let mark: SpoolMark = (unit.index, number, unit.segments[block.segment].source);
         self.place(PartFile::Spool, framed(&(mark, block), block.memory())?)?;
 
-        let Destination { job, control, .. } = self.parts.parts.to;
+        let Destination { job, control, .. } = self.parts.destination;
         let selection = &job.recipe.selection;
         if selection.has_keys() && !block.totals.runs.is_empty() {
             let is_candidate = |verdict| matches!(verdict, Verdict::Keep(_));
@@ -97,7 +97,7 @@ impl UnitSurvey<'_> {
         }
 
         let survey = self.parts.part.receipt.survey.get_or_insert_default();
-        (survey.candidates).resize(selection.splits.len(), Kept::default());
+        (survey.candidates).resize(selection.splits.len(), KeptCounts::default());
         for (candidates, run) in survey.candidates.iter_mut().zip(&block.totals.runs) {
             candidates.documents += run.documents;
             candidates.tokens += run.tokens;
@@ -113,7 +113,7 @@ impl UnitSurvey<'_> {
     }
 
     fn fill_now(&mut self) {
-        std::mem::take(&mut self.unwritten).fill(self.parts.parts.to.control);
+        std::mem::take(&mut self.unwritten).fill(self.parts.destination.control);
     }
 }
 

@@ -11,7 +11,7 @@ use super::{Host, Pipeline, Recipe};
 use crate::Result;
 use crate::base::memory::{self, within_memory};
 use crate::read::{Block, Division, Fault, Record, Shape, Sign};
-use crate::record::{RecordEncoder, has_second_text, sign_of_records};
+use crate::record::{TextEncoder, has_second_text, sign_of_records};
 use crate::select::{Reason, Verdict, text};
 
 /// A text that waits for a call that takes a whole block, with the index of its document.
@@ -23,7 +23,7 @@ const BY_BLOCK_COPIES: usize = 4;
 pub struct TextPreparer<'a> {
     recipe: &'a Recipe,
     host: &'a dyn Host,
-    encoder: Box<dyn RecordEncoder + 'a>,
+    encoder: Box<dyn TextEncoder + 'a>,
     hashes_texts: bool,
     collapsed: Vec<u8>,
     comparer: Option<Comparer<'a>>,
@@ -35,7 +35,7 @@ pub struct TextPreparer<'a> {
 }
 
 impl<'a> TextPreparer<'a> {
-    pub fn new(pipeline: Pipeline<'a>, encoder: Box<dyn RecordEncoder + 'a>) -> Self {
+    pub fn new(pipeline: Pipeline<'a>, encoder: Box<dyn TextEncoder + 'a>) -> Self {
         let recipe = &pipeline.job.recipe;
         Self {
             recipe,

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 pub(super) const MAX_ROWS: usize = 1 << 20;
 
 /// One column of a table, in Arrow's large-string form.
-pub struct Column<'a> {
+pub struct ArrowColumn<'a> {
     pub kind: Kind,
     pub offsets: &'a [i64],
     pub data: &'a [u8],
@@ -190,7 +190,7 @@ impl<'a> Record<'a> {
 #[derive(Default)]
 pub struct ParseScratch(json::Found);
 
-type Visit<'v> = dyn FnMut(u64, Result<Record<'_>, Fault>) -> ControlFlow<()> + 'v;
+type VisitRecord<'v> = dyn FnMut(u64, Result<Record<'_>, Fault>) -> ControlFlow<()> + 'v;
 
 impl Block {
     pub(super) fn clear(&mut self) {
@@ -221,7 +221,12 @@ impl Block {
     }
 
     /// Fills the block with `rows` rows of `columns`, one column for each wanted field.
-    pub fn set_table(&mut self, rows: usize, columns: &[Column], names: Vec<String>) -> Result<()> {
+    pub fn set_table(
+        &mut self,
+        rows: usize,
+        columns: &[ArrowColumn],
+        names: Vec<String>,
+    ) -> Result<()> {
         let frames = &mut self.frames;
         frames.column_names = names;
         frames.places = rows as u64;
@@ -244,7 +249,7 @@ impl Block {
         &self,
         reading: &Reading,
         scratch: &mut ParseScratch,
-        visit: &mut Visit,
+        visit: &mut VisitRecord,
     ) -> u64 {
         scratch.0.keeps_nested = (0..reading.fields.len()).any(|it| reading.takes_nested(it));
         if self.shape == Shape::JsonLines {
@@ -283,7 +288,12 @@ impl Block {
         frames.places
     }
 
-    fn for_each_line(&self, reading: &Reading, found: &mut json::Found, visit: &mut Visit) -> u64 {
+    fn for_each_line(
+        &self,
+        reading: &Reading,
+        found: &mut json::Found,
+        visit: &mut VisitRecord,
+    ) -> u64 {
         let (mut rest, mut place) = (&self.data.filled()[self.start..], 0);
         while !rest.is_empty() {
             let end = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
@@ -337,7 +347,7 @@ impl Block {
     }
 }
 
-impl Column<'_> {
+impl ArrowColumn<'_> {
     pub(super) fn is_null(&self, row: usize) -> bool {
         self.valid
             .is_some_and(|valid| valid.get(row) != Some(&true))

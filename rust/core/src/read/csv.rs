@@ -5,7 +5,7 @@ use memchr::memmem;
 use super::block::{Frames, Row};
 use super::csv_header::Header;
 use super::csv_row::{Dialect, Quoting, RawCell, RawRow};
-use super::frame::{Framer, count_lines};
+use super::framer::{Framer, count_lines};
 use super::name::position_of;
 use super::{Cell, Kind, Reading, Sign};
 use crate::base::memory;

@@ -19,7 +19,7 @@ pub struct Found {
 
 /// The fields, as bits, whose parts up to so many `dots` name the object being read.
 #[derive(Clone, Copy, Default)]
-struct Path {
+struct FieldPaths {
     fields: u64,
     exact: u64,
     dots: usize,
@@ -47,7 +47,7 @@ pub fn value_end(json: &[u8], start: usize) -> Result<usize, Problem> {
     let mut found = Found::default();
     let mut parser = Parser::new(json, &[], &mut found);
     parser.at = start;
-    parser.value(0, false, Path::default())?;
+    parser.value(0, false, FieldPaths::default())?;
     Ok(parser.at)
 }
 
@@ -74,7 +74,7 @@ impl<'a> Parser<'a> {
 
     fn record(&mut self) -> Result<(), Problem> {
         let all = u64::MAX >> (64 - self.fields.len().clamp(1, 64));
-        let path = Path {
+        let path = FieldPaths {
             fields: all,
             exact: all,
             dots: 0,
@@ -104,7 +104,7 @@ impl<'a> Parser<'a> {
         Problem::new(self.at, if ended { ENDS_EARLY } else { cause })
     }
 
-    fn value(&mut self, depth: usize, keep: bool, path: Path) -> Result<Cell, Problem> {
+    fn value(&mut self, depth: usize, keep: bool, path: FieldPaths) -> Result<Cell, Problem> {
         if depth > MAX_DEPTH {
             return Err(self.expected("JSON nested deeper than the limit of 512 levels"));
         }
@@ -159,7 +159,7 @@ impl<'a> Parser<'a> {
         self.at += 1;
         let mut open = !self.eat(b']');
         while open {
-            self.value(depth + 1, false, Path::default())?;
+            self.value(depth + 1, false, FieldPaths::default())?;
             open = self.eat(b',');
             if !open && !self.eat(b']') {
                 return Err(self.expected("broken JSON: expected `,` or `]`"));
@@ -168,7 +168,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn object(&mut self, depth: usize, path: Path) -> Result<(), Problem> {
+    fn object(&mut self, depth: usize, path: FieldPaths) -> Result<(), Problem> {
         self.at += 1;
         let mut open = !self.eat(b'}');
         while open {
@@ -193,7 +193,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads a key. Returns the fields that it completes, and those that go on below it.
-    fn key(&mut self, path: Path) -> Result<(Path, Path), Problem> {
+    fn key(&mut self, path: FieldPaths) -> Result<(FieldPaths, FieldPaths), Problem> {
         if !self.eat(b'"') {
             return Err(self.expected("broken JSON: expected a quoted key"));
         }
@@ -205,7 +205,7 @@ impl<'a> Parser<'a> {
         {
             key = &self.found.data.filled()[mark..];
         }
-        let (mut here, mut below) = (Path::default(), Path::default());
+        let (mut here, mut below) = (FieldPaths::default(), FieldPaths::default());
         for field in bits(path.fields) {
             let mut name = &*self.fields[field];
             for _ in 0..path.dots {

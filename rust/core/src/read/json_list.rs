@@ -2,7 +2,7 @@
 //! the whole file.
 
 use super::block::{Frames, Row};
-use super::frame::{Framer, count_lines};
+use super::framer::{Framer, count_lines};
 use super::json_problem::ENDS_EARLY;
 use super::{Reading, json, json_wrapper};
 

@@ -9,7 +9,7 @@ mod csv_row;
 mod cuts;
 mod example_fields;
 mod fault;
-mod frame;
+mod framer;
 mod json;
 mod json_advice;
 mod json_list;
@@ -34,7 +34,7 @@ mod text;
 mod transcode;
 mod wet;
 
-pub use block::{Block, Column, ParseScratch, Record, Shape};
+pub use block::{ArrowColumn, Block, ParseScratch, Record, Shape};
 pub use cell::{Cell, Kind};
 pub use cuts::line_starts;
 pub use example_fields::{Ingredient, advice_on_examples};

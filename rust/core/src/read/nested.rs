@@ -1,21 +1,21 @@
 //! A table's column of lists or structs, as JSON for each row. So a conversation is read in one
 //! way, whatever format it came in.
 
-use super::{Column, Kind};
+use super::{ArrowColumn, Kind};
 use crate::{Error, Result};
 
 pub enum Nested<'a> {
     /// Text, whole numbers or booleans.
-    Plain(Column<'a>),
+    Plain(ArrowColumn<'a>),
     /// As text, where a whole one has no decimal point.
-    Floats(Column<'a>),
+    Floats(ArrowColumn<'a>),
     /// Text that is JSON already.
-    Json(Column<'a>),
+    Json(ArrowColumn<'a>),
     /// The column has only the offsets of each row's items, and which rows are null.
-    List(Column<'a>, Box<Nested<'a>>),
+    List(ArrowColumn<'a>, Box<Nested<'a>>),
     /// Likewise, with the keys and the values.
-    Map(Column<'a>, Box<[Nested<'a>; 2]>),
-    Struct(Column<'a>, Vec<(String, Nested<'a>)>),
+    Map(ArrowColumn<'a>, Box<[Nested<'a>; 2]>),
+    Struct(ArrowColumn<'a>, Vec<(String, Nested<'a>)>),
 }
 
 impl Nested<'_> {

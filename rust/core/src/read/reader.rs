@@ -7,7 +7,7 @@ use encoding_rs::UTF_8;
 
 use super::block::{Block, Shape};
 use super::csv::Csv;
-use super::frame::{Framer, JsonLines};
+use super::framer::{Framer, JsonLines};
 use super::json_list::{Expect, JsonList};
 use super::local_file::{HEADROOM_BYTES, LocalFile};
 use super::sniff::{self, Guess, HEAD_BYTES};

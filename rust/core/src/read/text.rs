@@ -1,7 +1,7 @@
 //! Divides plain text, whose line ends are already LF, into documents.
 
 use super::block::{Frames, Row};
-use super::frame::{Framer, count_lines};
+use super::framer::{Framer, count_lines};
 use super::{Division, Sign};
 
 impl Framer for Division {

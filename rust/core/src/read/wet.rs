@@ -2,7 +2,7 @@
 //! is a version line, headers, a blank line, `Content-Length` bytes, and two line ends.
 
 use super::block::{Frames, Row};
-use super::frame::{Framer, count_lines};
+use super::framer::{Framer, count_lines};
 use super::name::position_of;
 use super::{Cell, Kind, Reading};
 

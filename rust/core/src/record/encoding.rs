@@ -1,9 +1,9 @@
 //! The choice of a record encoder, which all threads of a pack share.
 
-use super::RecordEncoder;
+use super::TextEncoder;
+use super::example_encoder::ExampleEncoder;
 use super::ids::{AnyTokenizer, TextAsIds};
-use super::masked::ExampleEncoder;
-use super::masking::Masker;
+use super::masker::Masker;
 use super::verbatim::Verbatim;
 use super::words::TextAsWords;
 use crate::Result;
@@ -30,7 +30,7 @@ pub enum Encoding<'a> {
 }
 
 pub enum Encoder<'a> {
-    Texts(Box<dyn RecordEncoder + 'a>),
+    Texts(Box<dyn TextEncoder + 'a>),
     Examples(Box<ExampleEncoder<'a>>),
 }
 

@@ -1,19 +1,19 @@
 //! Records of plain text, stored as a tokenizer's ids between markers.
 
-use super::{Encoded, RecordEncoder};
+use super::{Encoded, TextEncoder};
 use crate::Result;
 use crate::base::buffer::Buffer;
 use crate::base::control::Control;
 use crate::base::token::{Dtype, IdFormat};
-use crate::encode::{EncodeScratch, Passage, Tokenizer, Unencodable};
+use crate::encode::{EncodeScratch, Fragment, Tokenizer, Unencodable};
 use crate::store::DocumentsHash;
 
 const NO_IDS: &str = "no ids came back";
 
 /// The embedding program's tokenizer, for one that the engine has refused.
 pub trait ForeignTokenizer: Sync {
-    /// The passages differ only in their texts.
-    fn encode(&self, passages: &[Passage]) -> Result<Vec<Result<Vec<u32>, Unencodable>>>;
+    /// The fragments differ only in their texts.
+    fn encode(&self, fragments: &[Fragment]) -> Result<Vec<Result<Vec<u32>, Unencodable>>>;
 }
 
 #[derive(Clone, Copy)]
@@ -45,16 +45,16 @@ impl<'a> AnyTokenizer<'a> {
 impl IdSource<'_> {
     pub fn encode(
         &mut self,
-        passage: Passage,
+        fragment: Fragment,
         dtype: Dtype,
         out: &mut Buffer,
     ) -> Result<(), Unencodable> {
         match self {
             Self::Native(tokenizer, scratch, control) => {
-                tokenizer.encode_passage(passage, scratch, control, out)
+                tokenizer.encode_fragment(fragment, scratch, control, out)
             }
             Self::Foreign(tokenizer) => {
-                let ids = tokenizer.encode(&[passage])?.pop();
+                let ids = tokenizer.encode(&[fragment])?.pop();
                 dtype.store(&ids.ok_or(NO_IDS)??, out);
                 Ok(())
             }
@@ -80,15 +80,15 @@ impl<'a> TextAsIds<'a> {
     }
 }
 
-impl RecordEncoder for TextAsIds<'_> {
+impl TextEncoder for TextAsIds<'_> {
     fn works_by_block(&self) -> bool {
         matches!(self.source, IdSource::Foreign(..))
     }
 
     fn look_ahead(&mut self, texts: &[&str]) -> Result<()> {
         if let IdSource::Foreign(tokenizer) = self.source {
-            let passages: Vec<_> = texts.iter().map(|text| Passage::whole(text)).collect();
-            self.coming = tokenizer.encode(&passages)?.into_iter();
+            let fragments: Vec<_> = texts.iter().map(|text| Fragment::whole(text)).collect();
+            self.coming = tokenizer.encode(&fragments)?.into_iter();
         }
         Ok(())
     }
@@ -100,7 +100,7 @@ impl RecordEncoder for TextAsIds<'_> {
         let body_start = out.len;
         match self.works_by_block() {
             true => dtype.store(&self.coming.next().ok_or(NO_IDS)??, out),
-            false => self.source.encode(Passage::whole(text), dtype, out)?,
+            false => self.source.encode(Fragment::whole(text), dtype, out)?,
         }
         let body = &out.filled()[body_start..];
         if body.is_empty() {

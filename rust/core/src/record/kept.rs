@@ -2,9 +2,9 @@
 
 use crate::base::buffer::Buffer;
 use crate::read::{Kind, Reading, Record, is_number};
-use crate::store::{ColumnType, KeptValue, Types};
+use crate::store::{ColumnType, KeptValue, TypeSet};
 
-const FLOAT: Types = Types::NONE.with(ColumnType::Float64);
+const FLOAT: TypeSet = TypeSet::NONE.with(ColumnType::Float64);
 const SHOWN_CHARACTERS: usize = 40;
 
 /// Appends a value for each kept field, and its spelling. An error makes it a bad record.
@@ -32,9 +32,9 @@ pub fn push_kept(
             Kind::Bool => read_boolean(text, value),
             // It may look like a number in a column of words, so it can still become text.
             Kind::Text if record.is_untyped(field) => guess(text, value).with(ColumnType::Text),
-            _ => Types::NONE.with(ColumnType::Text),
+            _ => TypeSet::NONE.with(ColumnType::Text),
         };
-        if value.types == Types::NONE {
+        if value.types == TypeSet::NONE {
             return Err(format!(
                 "the field {name:?} is an integer of over 64 bits. To keep it, make it text"
             ));
@@ -53,7 +53,7 @@ fn is_gap(kind: Kind, text: &str, is_untyped: bool) -> bool {
 }
 
 /// Only JSON's spelling counts as a number, so a code such as `007` stays text.
-fn guess(text: &str, value: &mut KeptValue) -> Types {
+fn guess(text: &str, value: &mut KeptValue) -> TypeSet {
     let text = text.trim_ascii();
     match is_number(text.as_bytes()) {
         true => read_number(text, value),
@@ -62,17 +62,17 @@ fn guess(text: &str, value: &mut KeptValue) -> Types {
 }
 
 /// Gives the types that it fits, as `read_number` does.
-fn read_boolean(text: &str, value: &mut KeptValue) -> Types {
+fn read_boolean(text: &str, value: &mut KeptValue) -> TypeSet {
     let is_true = text.eq_ignore_ascii_case("true");
     value.whole = is_true.into();
     match is_true || text.eq_ignore_ascii_case("false") {
-        true => Types::NONE.with(ColumnType::Bool),
-        false => Types::NONE,
+        true => TypeSet::NONE.with(ColumnType::Bool),
+        false => TypeSet::NONE,
     }
 }
 
 /// No type fits an integer of over 64 bits, which a float would round.
-fn read_number(text: &str, value: &mut KeptValue) -> Types {
+fn read_number(text: &str, value: &mut KeptValue) -> TypeSet {
     let is_whole = text.bytes().all(|it| it.is_ascii_digit() || it == b'-');
     if !is_whole && let Ok(float) = text.parse() {
         value.float = float;
@@ -87,7 +87,7 @@ fn read_number(text: &str, value: &mut KeptValue) -> Types {
         (value.whole, value.float) = (unsigned, unsigned as f64);
         FLOAT.with(ColumnType::Uint64)
     } else {
-        Types::NONE
+        TypeSet::NONE
     }
 }
 

@@ -1,12 +1,12 @@
 //! Records of plain text that stay text: for a sample to train a tokenizer on, or for a `TextDataset`.
 
-use super::{Encoded, RecordEncoder};
+use super::{Encoded, TextEncoder};
 use crate::base::buffer::Buffer;
 use crate::encode::Unencodable;
 
 pub struct Verbatim;
 
-impl RecordEncoder for Verbatim {
+impl TextEncoder for Verbatim {
     /// A sample is drawn by them.
     fn needs_text_hashes(&self) -> bool {
         true

@@ -1,6 +1,6 @@
 //! Records of plain text, stored as their words: for training a tokenizer on a whole corpus.
 
-use super::{Encoded, RecordEncoder};
+use super::{Encoded, TextEncoder};
 use crate::base::buffer::Buffer;
 use crate::base::control::Control;
 use crate::encode::{SplitScratch, Tokenizer, Unencodable};
@@ -13,7 +13,7 @@ pub struct TextAsWords<'a> {
     pub control: &'a Control,
 }
 
-impl RecordEncoder for TextAsWords<'_> {
+impl TextEncoder for TextAsWords<'_> {
     fn encode(&mut self, text: &str, out: &mut Buffer) -> Result<Option<Encoded>, Unencodable> {
         // This text may yet be dropped, so the thread counts those that have been kept instead.
         self.backlog.work_off(self.control);

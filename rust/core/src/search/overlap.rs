@@ -5,7 +5,7 @@ use super::text::{first_found, mended};
 use crate::Result;
 use crate::encode::Spellings;
 use crate::likeness::{Benchmarks, Hit, WordHashes};
-use crate::store::{DocumentView, Documents};
+use crate::store::{DocumentRef, Documents};
 
 pub struct Overlap<'a> {
     pub benchmarks: &'a Benchmarks,
@@ -20,7 +20,7 @@ impl Sought for Overlap<'_> {
     fn finding(
         &self,
         documents: &Documents,
-        document: &DocumentView,
+        document: &DocumentRef,
         (decoded, words): &mut Self::Scratch,
     ) -> Result<Option<Vec<Hit>>> {
         first_found(documents, document, self.spellings, |text| {

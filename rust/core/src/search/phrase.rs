@@ -11,7 +11,7 @@ use super::filter::TokenFilter;
 use super::text::{StoredText, first_found, mended};
 use crate::base::backports::{MAX_CHAR_BYTES, ceil_char_boundary, floor_char_boundary};
 use crate::encode::Spellings;
-use crate::store::{DocumentView, Documents};
+use crate::store::{DocumentRef, Documents};
 use crate::{Error, Result};
 
 const LEAST_STRETCH_TOKENS: usize = 32;
@@ -88,7 +88,7 @@ impl Phrase {
     fn find<T>(
         &self,
         documents: &Documents,
-        document: &DocumentView,
+        document: &DocumentRef,
         decoded: &mut Vec<u8>,
         describe: impl Fn(&PhraseForm, &StoredText, Range<usize>, &mut Vec<u8>) -> Result<T>,
     ) -> Result<Option<T>> {
@@ -110,7 +110,7 @@ impl Sought for Phrase {
     fn is_in(
         &self,
         documents: &Documents,
-        document: &DocumentView,
+        document: &DocumentRef,
         decoded: &mut Vec<u8>,
     ) -> Result<bool> {
         let found = self.find(documents, document, decoded, |_, _, _, _| Ok(()))?;
@@ -120,7 +120,7 @@ impl Sought for Phrase {
     fn finding(
         &self,
         documents: &Documents,
-        document: &DocumentView,
+        document: &DocumentRef,
         decoded: &mut Vec<u8>,
     ) -> Result<Option<Excerpt>> {
         self.find(documents, document, decoded, PhraseForm::excerpt)

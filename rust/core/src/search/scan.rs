@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use crate::Result;
 use crate::base::control::Control;
 use crate::base::locking::lock;
-use crate::store::{DocumentView, Documents};
+use crate::store::{DocumentRef, Documents};
 
 /// The blocks of a remote share are fetched together, so it is worth a few requests.
 const SHARE_TOKENS: u64 = 1 << 21;
@@ -22,7 +22,7 @@ pub trait Sought {
     fn finding(
         &self,
         documents: &Documents,
-        document: &DocumentView,
+        document: &DocumentRef,
         scratch: &mut Self::Scratch,
     ) -> Result<Option<Self::Finding>>;
 
@@ -30,7 +30,7 @@ pub trait Sought {
     fn is_in(
         &self,
         documents: &Documents,
-        document: &DocumentView,
+        document: &DocumentRef,
         scratch: &mut Self::Scratch,
     ) -> Result<bool> {
         Ok(self.finding(documents, document, scratch)?.is_some())

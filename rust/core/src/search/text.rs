@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::base::token::Dtype;
 use crate::encode::Spellings;
-use crate::store::{DocumentView, Documents};
+use crate::store::{DocumentRef, Documents};
 use crate::{Error, Result};
 
 /// The tokens between the markers of a document, or of one side of a pair.
@@ -13,7 +13,7 @@ pub struct StoredText<'a> {
     stored: &'a [u8],
     pub dtype: Dtype,
     spellings: &'a Spellings,
-    document: &'a DocumentView<'a>,
+    document: &'a DocumentRef<'a>,
     /// How many of the document's tokens come before these.
     offset: u64,
 }
@@ -22,7 +22,7 @@ pub struct StoredText<'a> {
 #[inline]
 pub fn first_found<T>(
     documents: &Documents,
-    document: &DocumentView,
+    document: &DocumentRef,
     spellings: &Spellings,
     mut look: impl FnMut(&StoredText) -> Result<Option<T>>,
 ) -> Result<Option<T>> {

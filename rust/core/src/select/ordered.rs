@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::known::Known;
+use super::known_keys::KnownKeys;
 use super::{Keys, Reason, Recall, Repeat, Selection, Sieve, TRAIN, Verdict};
 use crate::Result;
 use crate::base::control::Control;
@@ -62,14 +62,14 @@ pub trait Judge: Send {
 #[serde(deny_unknown_fields)]
 pub struct Progress {
     /// One for each split.
-    kept: Vec<Kept>,
+    kept: Vec<KeptCounts>,
     /// One for each holdout.
     dealing: Vec<Dealing>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
-pub struct Kept {
+pub struct KeptCounts {
     pub documents: u64,
     pub tokens: u64,
 }
@@ -101,7 +101,7 @@ pub struct Selector {
     progress: Progress,
     /// The splits of each holdout, and then those of the main sources.
     groups: Vec<Vec<u16>>,
-    known: Option<Known>,
+    known: Option<KnownKeys>,
     /// Whether `look_up` is still to answer for the main sources.
     sifts: bool,
 }
@@ -114,7 +114,7 @@ impl Selector {
         for (index, split) in (0..).zip(&selection.splits) {
             groups[split.holdout.unwrap_or(holdouts)].push(index);
         }
-        (progress.kept).resize(selection.splits.len(), Kept::default());
+        (progress.kept).resize(selection.splits.len(), KeptCounts::default());
         progress.dealing.resize(holdouts, Dealing::default());
         Self {
             selection,
@@ -127,7 +127,7 @@ impl Selector {
 
     pub fn with_keys(mut self, recall: &Recall, control: &Control) -> Result<Self> {
         if self.selection.has_keys() {
-            self.known = Some(Known::new(&self.selection, recall, control)?);
+            self.known = Some(KnownKeys::new(&self.selection, recall, control)?);
             self.sifts = true;
         }
         Ok(self)
@@ -138,7 +138,7 @@ impl Selector {
         if split.hash_below.is_some() && !split.has_limit() {
             return self.is_full(TRAIN);
         }
-        let Kept { documents, tokens } = self.progress.kept[usize::from(index)];
+        let KeptCounts { documents, tokens } = self.progress.kept[usize::from(index)];
         split.is_filled_by(documents, tokens)
     }
 
@@ -187,7 +187,7 @@ impl Judge for Selector {
 
     fn keeps_all(&mut self, holdout: Option<usize>, runs: &[Run]) -> bool {
         let stays_open = |(index, run): (usize, &Run)| {
-            let Kept { documents, tokens } = self.progress.kept[index];
+            let KeptCounts { documents, tokens } = self.progress.kept[index];
             let split = &self.selection.splits[index];
             !self.is_full(index as u16)
                 && !split.is_filled_by(documents + run.documents, tokens + run.tokens)
@@ -205,11 +205,11 @@ impl Judge for Selector {
 
     fn take_sieve(&mut self) -> Option<Sieve> {
         self.sifts = false;
-        self.known.as_ref().map(Known::sieve)
+        self.known.as_ref().map(KnownKeys::sieve)
     }
 
     fn check_memory(&self) -> Result<()> {
-        self.known.as_ref().map_or(Ok(()), Known::check_memory)
+        self.known.as_ref().map_or(Ok(()), KnownKeys::check_memory)
     }
 }
 

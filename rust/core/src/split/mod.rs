@@ -6,13 +6,13 @@
 
 mod alphabet;
 mod automaton;
+mod backtracking;
 mod bits;
 mod classes;
 mod cuts;
 mod dialect;
 mod known;
 mod machine;
-mod pattern;
 mod piecewise;
 mod program;
 mod runs;

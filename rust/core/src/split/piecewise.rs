@@ -5,8 +5,8 @@ use tk_encode::pattern::{Invert, Pattern};
 use tk_encode::pipeline::{PreTokenizer, Span, split_matches};
 use tk_encode::pre_tokenizers::unicode_scripts::UnicodeScripts;
 
+use super::backtracking::SplitRegex;
 use super::cuts::{Behavior, Matches, Pieces};
-use super::pattern::SplitRegex;
 use crate::base::error::Unencodable;
 use crate::base::memory;
 

@@ -7,7 +7,7 @@ use super::bits::{Bits, Carry, Grouping, TextBlocks};
 use super::cuts::Matches;
 use crate::base::vectors::Vectors;
 
-pub struct Runs {
+pub struct ClassRuns {
     /// The members that are one byte, as ranges.
     single_bytes: Vec<(u8, u8)>,
     /// Gives members the code 1. None where all are one byte.
@@ -16,7 +16,7 @@ pub struct Runs {
     longest: Option<usize>,
 }
 
-impl Runs {
+impl ClassRuns {
     pub fn new(set: ClassUnicode, longest: Option<usize>, form: TextForm) -> Self {
         let has_wide = form == TextForm::Utf8 && !set.is_ascii();
         let alphabet = Alphabet::new(&[set], form, |is_member| is_member as u8);

@@ -5,25 +5,25 @@ use once_cell::sync::OnceCell;
 
 use super::alphabet::TextForm;
 use super::automaton::{Automaton, AutomatonScratch};
+use super::backtracking::SplitRegex;
 use super::cuts::{Behavior, Matches, Pieces};
 use super::dialect::{refuse_other_dialect, respelled};
 use super::known::KnownPattern;
-use super::pattern::SplitRegex;
 use super::piecewise::Piecewise;
 use super::program::Program;
-use super::runs::Runs;
+use super::runs::ClassRuns;
 use super::syntax::{one_character, parse, set_of};
 use crate::base::error::Unencodable;
 use crate::base::vectors::Vectors;
 
 pub struct SplitStep {
-    pub(super) finder: Finder,
+    pub(super) finder: StepFinder,
     behavior: Behavior,
     invert: bool,
 }
 
-pub enum Finder {
-    Runs(Runs),
+pub enum StepFinder {
+    Runs(ClassRuns),
     Known {
         rules: KnownPattern,
         pattern: String,
@@ -49,7 +49,7 @@ impl SplitStep {
         form: TextForm,
     ) -> Result<Self, Unencodable> {
         Ok(Self {
-            finder: Finder::Runs(Runs::new(set_of(class)?, longest, form)),
+            finder: StepFinder::Runs(ClassRuns::new(set_of(class)?, longest, form)),
             behavior,
             invert: false,
         })
@@ -68,7 +68,7 @@ impl SplitStep {
             && let Some(rules) = KnownPattern::recognise(pattern)?
         {
             return Ok(Self {
-                finder: Finder::Known {
+                finder: StepFinder::Known {
                     rules,
                     pattern: pattern.into(),
                     automaton: OnceCell::new(),
@@ -81,9 +81,9 @@ impl SplitStep {
         let pattern = respelled(pattern);
         let tree = parse(&pattern)?;
         let finder = if let Some(runs) = runs_of(&tree, form) {
-            Finder::Runs(runs)
+            StepFinder::Runs(runs)
         } else if let Some(automaton) = automaton_of(&tree, form) {
-            Finder::Automaton(automaton)
+            StepFinder::Automaton(automaton)
         } else {
             let regex = SplitRegex::new(&pattern)?;
             return Self::piecewise(
@@ -107,7 +107,7 @@ impl SplitStep {
             return Err("a step after ByteLevel is too intricate to run on bytes".into());
         }
         Ok(Self {
-            finder: Finder::Piecewise(step),
+            finder: StepFinder::Piecewise(step),
             behavior: Behavior::Removed,
             invert: true,
         })
@@ -138,11 +138,11 @@ impl SplitStep {
             );
         };
         match &self.finder {
-            Finder::Runs(runs) => vectors.run(
+            StepFinder::Runs(runs) => vectors.run(
                 #[inline(always)]
                 |vectors| runs.find(vectors, text.as_bytes(), cuts, matches),
             ),
-            Finder::Known {
+            StepFinder::Known {
                 rules,
                 pattern,
                 automaton,
@@ -159,8 +159,8 @@ impl SplitStep {
                     by_automaton(automaton, matches);
                 }
             }
-            Finder::Automaton(automaton) => by_automaton(automaton, matches),
-            Finder::Piecewise(step) => step.find(text, pieces, matches)?,
+            StepFinder::Automaton(automaton) => by_automaton(automaton, matches),
+            StepFinder::Piecewise(step) => step.find(text, pieces, matches)?,
         }
         pieces.cut(matches, self.behavior, self.invert);
         Ok(())
@@ -168,7 +168,7 @@ impl SplitStep {
 }
 
 /// For the patterns `x`, `x+` and `x{1,n}`.
-fn runs_of(pattern: &Expr, form: TextForm) -> Option<Runs> {
+fn runs_of(pattern: &Expr, form: TextForm) -> Option<ClassRuns> {
     let (part, longest) = match pattern {
         Expr::Repeat {
             child,
@@ -178,7 +178,7 @@ fn runs_of(pattern: &Expr, form: TextForm) -> Option<Runs> {
         } => (&**child, (*hi != usize::MAX).then_some(*hi)),
         _ => (pattern, Some(1)),
     };
-    Some(Runs::new(one_character(part)?, longest, form))
+    Some(ClassRuns::new(one_character(part)?, longest, form))
 }
 
 fn automaton_of(pattern: &Expr, form: TextForm) -> Option<Automaton> {

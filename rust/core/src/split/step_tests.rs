@@ -3,12 +3,12 @@
 use fastrand::Rng;
 
 use super::alphabet::TextForm;
+use super::backtracking::SplitRegex;
 use super::cuts::{Behavior, Pieces, WordBatch};
 use super::dialect::{refuse_other_dialect, respelled};
 use super::known::spellings;
-use super::pattern::SplitRegex;
 use super::piecewise::Piecewise;
-use super::step::{Finder, SplitStep, StepScratch};
+use super::step::{SplitStep, StepFinder, StepScratch};
 use crate::base::vectors::Vectors;
 
 const KINDS: &str = "aAsStlLrev'''  \n\n\r\t/!1_ſǅʰéÉ’中٣²😀𝐀\u{301}\u{a0}\u{3000}\0";
@@ -54,7 +54,7 @@ fn compare(
     (pattern, behavior, invert): (&str, Behavior, bool),
     random: &mut Rng,
     texts: impl IntoIterator<Item = String>,
-) -> Finder {
+) -> StepFinder {
     let step = SplitStep::pattern(pattern, behavior, invert, TextForm::Utf8).unwrap();
     let regex = SplitRegex::new(&respelled(pattern)).unwrap();
     let oracle = Piecewise::Regex {
@@ -93,7 +93,7 @@ fn known_patterns() {
             .map(|kinds| random_text(&mut random, kinds, 80))
             .collect();
         let way = compare((&pattern, Behavior::Isolated, false), &mut random, texts);
-        assert!(matches!(way, Finder::Known { .. }));
+        assert!(matches!(way, StepFinder::Known { .. }));
     }
 }
 
@@ -116,7 +116,7 @@ fn runs_with_every_behavior() {
                 .map(|_| random_text(&mut random, KINDS, 80))
                 .collect();
             let way = compare((pattern, behavior, invert), &mut random, texts);
-            assert!(matches!(way, Finder::Runs(_)));
+            assert!(matches!(way, StepFinder::Runs(_)));
         }
     }
 }
@@ -140,7 +140,7 @@ fn published_patterns_have_automata() {
             .collect();
         texts.extend(["1".repeat(4500), "1".repeat(1001)]);
         let way = compare((pattern, Behavior::Isolated, false), &mut random, texts);
-        assert!(matches!(way, Finder::Automaton(_)), "{pattern}");
+        assert!(matches!(way, StepFinder::Automaton(_)), "{pattern}");
     }
 }
 
@@ -192,7 +192,7 @@ fn random_patterns() {
         };
         let texts: Vec<String> = (0..10).map(&mut text).collect();
         let way = compare((&pattern, behavior, invert), &mut random, texts);
-        automata += usize::from(matches!(way, Finder::Automaton(_)));
+        automata += usize::from(matches!(way, StepFinder::Automaton(_)));
     }
     assert!(automata > 800, "{automata}");
 }

@@ -9,7 +9,7 @@ use super::{ListedShard, map};
 use crate::Result;
 
 /// Bytes that someone keeps alive: a memory map, or a numpy array.
-pub type Memory = Box<dyn AsRef<[u8]> + Send + Sync>;
+pub type SharedBytes = Box<dyn AsRef<[u8]> + Send + Sync>;
 
 /// Where a bale's files are, and how they are read.
 #[derive(Clone)]
@@ -21,7 +21,7 @@ pub enum Access {
 }
 
 pub enum FileContent {
-    Mapped(Memory),
+    Mapped(SharedBytes),
     Checked(Arc<CheckedFile>),
 }
 
@@ -102,9 +102,9 @@ impl<'a> ContentRef<'a> {
     }
 
     /// Tells a survey that `range` will be read.
-    pub fn expect(self, range: Range<u64>) {
+    pub fn expect_bytes(self, range: Range<u64>) {
         if let Self::Checked(file) = self {
-            file.expect(range);
+            file.expect_bytes(range);
         }
     }
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use twox_hash::XxHash3_128;
 
 use super::checked::fetch_for;
-use super::content::{Access, Memory};
+use super::content::{Access, SharedBytes};
 use super::shard::{Shard, ShardFiles};
-use super::stretch::{DocumentView, StoredTokens, Stretch};
+use super::stretch::{DocumentRef, StoredTokens, Stretch};
 use super::{ListedShard, SharedTable, kind};
 use crate::Result;
 use crate::base::error::check_index;
@@ -85,7 +85,7 @@ impl Documents {
     }
 
     /// `offsets` is little-endian `u64`, from 0 to the token count.
-    pub fn from_memory(tokens: Memory, offsets: Memory, ids: IdFormat) -> Self {
+    pub fn from_memory(tokens: SharedBytes, offsets: SharedBytes, ids: IdFormat) -> Self {
         let mut documents = Self::new(ids);
         documents.push_whole(Shard::in_memory(tokens, offsets, ids.dtype));
         documents
@@ -203,7 +203,7 @@ impl Documents {
     pub fn visit_while(
         &self,
         mut indices: impl Iterator<Item = u64>,
-        mut visit: impl FnMut(DocumentView) -> Result<ControlFlow<()>>,
+        mut visit: impl FnMut(DocumentRef) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let picks = self.picks();
         let mut next = || {
@@ -243,7 +243,7 @@ impl Documents {
     pub fn visit(
         &self,
         indices: impl Iterator<Item = u64>,
-        visit: impl FnMut(DocumentView) -> Result<()>,
+        visit: impl FnMut(DocumentRef) -> Result<()>,
     ) -> Result<()> {
         self.visit_reading(indices, None, visit)
     }
@@ -254,9 +254,9 @@ impl Documents {
         &self,
         mut indices: impl Iterator<Item = u64>,
         expect: Option<fn(&StoredTokens)>,
-        mut visit: impl FnMut(DocumentView) -> Result<()>,
+        mut visit: impl FnMut(DocumentRef) -> Result<()>,
     ) -> Result<()> {
-        let mut go_on = |document: DocumentView| visit(document).map(ControlFlow::Continue);
+        let mut go_on = |document: DocumentRef| visit(document).map(ControlFlow::Continue);
         if !self.access().is_some_and(Access::is_remote) {
             return self.visit_while(indices, go_on);
         }
@@ -294,7 +294,7 @@ impl Documents {
     pub fn with_document(
         &self,
         index: u64,
-        read: impl FnOnce(DocumentView) -> Result<()>,
+        read: impl FnOnce(DocumentRef) -> Result<()>,
     ) -> Result<()> {
         let place = place_of(self.picks(), check_index("document", index, self.len)?);
         let stretch = self.stretch_at(place);

@@ -53,7 +53,7 @@ pub struct HashedFile {
 }
 
 /// A run of a file's bytes, which is yet to be filled.
-pub struct Span {
+pub struct FileSpan {
     access: FileAccess,
     shares: Vec<(Arc<Mutex<Chunk>>, Range<usize>)>,
 }
@@ -84,7 +84,7 @@ impl HashedFile {
     }
 
     /// Gives out the next so many bytes. Fails if an earlier span could not be written.
-    pub fn extend(&mut self, bytes: u64) -> Result<Span> {
+    pub fn extend(&mut self, bytes: u64) -> Result<FileSpan> {
         for report in self.reports.try_iter() {
             self.written.push(report?);
         }
@@ -103,7 +103,7 @@ impl HashedFile {
             }
         }
         let access = self.access.clone();
-        Ok(Span { access, shares })
+        Ok(FileSpan { access, shares })
     }
 
     /// Gives out the next bytes, and fills them.
@@ -147,7 +147,7 @@ impl HashedFile {
     }
 }
 
-impl Span {
+impl FileSpan {
     /// The pieces must add up to the span. A failure is for the file's owner to find.
     pub fn fill<'p>(self, pieces: impl IntoIterator<Item = &'p [u8]>, control: &Control) {
         let Self { access, shares } = self;

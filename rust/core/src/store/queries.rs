@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use twox_hash::XxHash3_128;
 
-use super::{DocumentView, Documents, DocumentsHash, StoredTokens};
+use super::{DocumentRef, Documents, DocumentsHash, StoredTokens};
 use crate::Result;
 use crate::base::control::Control;
 use crate::base::error::check_index;
@@ -15,7 +15,7 @@ impl Documents {
         &self,
         indices: &[i64],
         expect: Option<fn(&StoredTokens)>,
-        visit: impl FnMut(DocumentView) -> Result<()>,
+        visit: impl FnMut(DocumentRef) -> Result<()>,
     ) -> Result<()> {
         for &index in indices {
             check_index("document", index, self.len)?;
@@ -26,7 +26,7 @@ impl Documents {
     fn measure(
         &self,
         indices: &[i64],
-        measure: impl Fn(DocumentView) -> Result<u64>,
+        measure: impl Fn(DocumentRef) -> Result<u64>,
     ) -> Result<Vec<i64>> {
         let mut out = Vec::with_capacity(indices.len());
         self.visit_listed(indices, None, |document| {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
-use super::content::{Access, ContentRef, FileContent, Memory};
+use super::content::{Access, ContentRef, FileContent, SharedBytes};
 use super::{ListedShard, kind};
 use crate::Result;
 use crate::base::control::Control;
@@ -128,7 +128,7 @@ impl Shard {
         }
     }
 
-    pub fn in_memory(tokens: Memory, offsets: Memory, dtype: Dtype) -> Self {
+    pub fn in_memory(tokens: SharedBytes, offsets: SharedBytes, dtype: Dtype) -> Self {
         let files = ShardFiles {
             documents: ((*offsets).as_ref().len() as u64 / 8).saturating_sub(1),
             tokens: ((*tokens).as_ref().len() / dtype.bytes()) as u64,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-use super::{ColumnWriter, Disk, DocumentsHash, HashedFile, ListedShard, Span, kind};
+use super::{ColumnWriter, Disk, DocumentsHash, FileSpan, HashedFile, ListedShard, kind};
 use crate::Result;
 use crate::base::control::Control;
 
@@ -47,11 +47,11 @@ pub struct SideFiles<'a> {
 
 /// Where a run goes in each file.
 pub struct RunPlace {
-    tokens: Span,
-    offsets: Span,
-    origins: Span,
-    mask: Option<Span>,
-    pairs: Option<Span>,
+    tokens: FileSpan,
+    offsets: FileSpan,
+    origins: FileSpan,
+    mask: Option<FileSpan>,
+    pairs: Option<FileSpan>,
     tokens_before: u64,
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use twox_hash::XxHash3_128;
 
-use super::{Durability, Lock, Memory, Staged, map};
+use super::{Durability, Lock, SharedBytes, Staged, map};
 use crate::{Error, Result};
 
 /// In a file, the words are followed by their XXH3-128.
@@ -12,7 +12,7 @@ const HASH_BYTES: usize = 16;
 const HELD_WORDS: usize = 1 << 16;
 
 pub struct SharedTable {
-    memory: Memory,
+    memory: SharedBytes,
     bytes: usize,
 }
 

@@ -32,7 +32,7 @@ pub(super) struct OpenStretch<'a> {
 }
 
 /// Nothing but its offsets has been read.
-pub struct DocumentView<'a> {
+pub struct DocumentRef<'a> {
     /// Among the documents that were asked, and in its whole split.
     pub index: u64,
     pub number: u64,
@@ -85,9 +85,9 @@ impl OpenStretch<'_> {
     /// Tells a survey that the entries of the document at `place` will be read.
     pub fn expect_entries(&self, place: u64) {
         let start = 8 * self.in_shard(place);
-        self.bytes.offsets.expect(start..start + 16);
+        self.bytes.offsets.expect_bytes(start..start + 16);
         if let Some(pairs) = self.bytes.pairs {
-            pairs.expect(start..start + 8);
+            pairs.expect_bytes(start..start + 8);
         }
     }
 
@@ -109,9 +109,9 @@ impl OpenStretch<'_> {
     }
 
     #[inline(always)]
-    pub fn document(&self, place: u64, index: u64) -> Result<DocumentView<'_>> {
+    pub fn document(&self, place: u64, index: u64) -> Result<DocumentRef<'_>> {
         let (span, in_shard) = (self.span(place)?, self.in_shard(place));
-        Ok(DocumentView {
+        Ok(DocumentRef {
             index,
             number: self.stretch.shard_start + in_shard,
             len: span.end - span.start,
@@ -148,12 +148,12 @@ impl<'a> StoredTokens<'a> {
 
     /// These three tell a survey what will be read.
     pub fn expect_ids(&self) {
-        self.bytes.tokens.expect(self.id_bytes());
+        self.bytes.tokens.expect_bytes(self.id_bytes());
     }
 
     pub fn expect_mask(&self) {
         if let Some(mask) = self.bytes.mask {
-            mask.expect(self.tokens.clone());
+            mask.expect_bytes(self.tokens.clone());
         }
     }
 
@@ -163,7 +163,7 @@ impl<'a> StoredTokens<'a> {
     }
 }
 
-impl<'a> DocumentView<'a> {
+impl<'a> DocumentRef<'a> {
     /// Some of its tokens, counted from its first.
     #[inline(always)]
     pub fn part(&self, tokens: Range<u64>) -> StoredTokens<'a> {

@@ -8,23 +8,23 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use foldhash::fast::RandomState;
 
-use super::recent::{BATCH, RecentWords};
+use super::recent::{BATCH, RecentCounts};
 use super::word_table::{ShortWord, WordTable};
 use crate::base::locking::lock;
 
 /// Both kinds of table are divided by hash. Threads then rarely want the same lock, and no table
 /// is so large that growing it delays Ctrl-C.
-const SHARDS: usize = 256;
+const SECTIONS: usize = 256;
 /// So many words are counted between two looks at the control.
 pub(super) const WORDS_AT_ONCE: usize = 1 << 16;
-/// A thread hands a shard of its own over at either size, and so holds a few megabytes.
+/// A thread hands a section of its own over at either size, and so holds a few megabytes.
 const OWN_WORDS: usize = 224;
 const OWN_LONG_BYTES: usize = 2048;
 
 /// How often each distinct word occurs.
 pub struct WordCounts {
     hasher: RandomState,
-    shards: Vec<Mutex<WordTable>>,
+    sections: Vec<Mutex<WordTable>>,
     words: AtomicU64,
     text_bytes: AtomicU64,
 }
@@ -33,19 +33,19 @@ impl Default for WordCounts {
     fn default() -> Self {
         Self {
             hasher: RandomState::default(),
-            shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
+            sections: (0..SECTIONS).map(|_| Mutex::default()).collect(),
             words: AtomicU64::new(0),
             text_bytes: AtomicU64::new(0),
         }
     }
 }
 
-type OwnShards = [WordTable; SHARDS];
+type OwnSections = [WordTable; SECTIONS];
 
 /// What one thread has counted and not yet handed over. It serves one `WordCounts` only.
 pub(super) struct OwnCounts {
-    recent: RecentWords,
-    shards: Box<OwnShards>,
+    recent: RecentCounts,
+    sections: Box<OwnSections>,
     words: u64,
     text_bytes: u64,
 }
@@ -53,8 +53,8 @@ pub(super) struct OwnCounts {
 impl Default for OwnCounts {
     fn default() -> Self {
         Self {
-            recent: RecentWords::default(),
-            shards: Box::new(std::array::from_fn(|_| WordTable::default())),
+            recent: RecentCounts::default(),
+            sections: Box::new(std::array::from_fn(|_| WordTable::default())),
             words: 0,
             text_bytes: 0,
         }
@@ -63,13 +63,13 @@ impl Default for OwnCounts {
 
 /// A table places a word by the lowest bits of its hash and the highest seven.
 #[inline(always)]
-fn shard_of(hash: u64) -> usize {
-    (hash >> 48) as usize % SHARDS
+fn section_of(hash: u64) -> usize {
+    (hash >> 48) as usize % SECTIONS
 }
 
 impl WordCounts {
-    fn shard(&self, number: usize) -> MutexGuard<'_, WordTable> {
-        lock(&self.shards[number])
+    fn section(&self, number: usize) -> MutexGuard<'_, WordTable> {
+        lock(&self.sections[number])
     }
 
     /// The last of these count only once `own` has been finished.
@@ -84,51 +84,51 @@ impl WordCounts {
         for word in words {
             text_bytes += word.len() as u64;
             let Some(short) = ShortWord::new(&text[word.start..], word.len()) else {
-                self.add_long(&mut own.shards, &text[word]);
+                self.add_long(&mut own.sections, &text[word]);
                 continue;
             };
             batch[filled] = short;
             filled += 1;
             if filled == BATCH {
-                self.add_short(&mut own.shards, own.recent.add(&batch));
+                self.add_short(&mut own.sections, own.recent.add(&batch));
                 filled = 0;
             }
         }
-        self.add_short(&mut own.shards, own.recent.add(&batch[..filled]));
+        self.add_short(&mut own.sections, own.recent.add(&batch[..filled]));
         own.text_bytes += text_bytes;
     }
 
     #[inline(never)]
-    fn add_short(&self, own: &mut OwnShards, words: &[(ShortWord, u64)]) {
+    fn add_short(&self, own: &mut OwnSections, words: &[(ShortWord, u64)]) {
         for &(word, count) in words {
             let hash = word.hash(&self.hasher);
-            if own[shard_of(hash)].add_short(word, hash, count, &self.hasher) {
-                self.take_if_full(own, shard_of(hash));
+            if own[section_of(hash)].add_short(word, hash, count, &self.hasher) {
+                self.take_if_full(own, section_of(hash));
             }
         }
     }
 
     #[inline(never)]
-    fn add_long(&self, own: &mut OwnShards, word: &[u8]) {
+    fn add_long(&self, own: &mut OwnSections, word: &[u8]) {
         let hash = self.hasher.hash_one(word);
         if word.len() >= OWN_LONG_BYTES {
-            self.shard(shard_of(hash)).add_long(word, hash, 1);
-        } else if own[shard_of(hash)].add_long(word, hash, 1) {
-            self.take_if_full(own, shard_of(hash));
+            self.section(section_of(hash)).add_long(word, hash, 1);
+        } else if own[section_of(hash)].add_long(word, hash, 1) {
+            self.take_if_full(own, section_of(hash));
         }
     }
 
-    fn take_if_full(&self, own: &mut OwnShards, number: usize) {
+    fn take_if_full(&self, own: &mut OwnSections, number: usize) {
         let table = &mut own[number];
         if table.len() >= OWN_WORDS || table.long_bytes() >= OWN_LONG_BYTES {
-            self.shard(number).absorb(table, &self.hasher);
+            self.section(number).absorb(table, &self.hasher);
         }
     }
 
     pub(super) fn finish(&self, mut own: OwnCounts) {
-        self.add_short(&mut own.shards, &own.recent.into_counted());
-        for (number, table) in own.shards.iter_mut().enumerate() {
-            self.shard(number).absorb(table, &self.hasher);
+        self.add_short(&mut own.sections, &own.recent.into_counted());
+        for (number, table) in own.sections.iter_mut().enumerate() {
+            self.section(number).absorb(table, &self.hasher);
         }
         self.words.fetch_add(own.words, Relaxed);
         self.text_bytes.fetch_add(own.text_bytes, Relaxed);
@@ -145,9 +145,9 @@ impl WordCounts {
 
     /// No word is in two of them.
     pub(super) fn into_tables(self) -> Vec<WordTable> {
-        let shards = self.shards.into_iter();
-        shards
-            .map(|shard| shard.into_inner().unwrap_or_else(PoisonError::into_inner))
+        let sections = self.sections.into_iter();
+        sections
+            .map(|section| section.into_inner().unwrap_or_else(PoisonError::into_inner))
             .collect()
     }
 }
@@ -159,7 +159,9 @@ impl WordCounts {
         let counts = Self::default();
         for (word, count) in words {
             let hash = counts.hasher.hash_one(word);
-            counts.shard(shard_of(hash)).add_long(word, hash, *count);
+            counts
+                .section(section_of(hash))
+                .add_long(word, hash, *count);
         }
         counts
     }

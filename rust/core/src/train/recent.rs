@@ -13,13 +13,13 @@ type Counted = (ShortWord, u64);
 const VACANT: Counted = (ShortWord::EMPTY, 0);
 
 /// Each word has one place, by its hash, and displaces whichever other is there.
-pub struct RecentWords {
+pub struct RecentCounts {
     places: Vec<Counted>,
     displaced: [Counted; BATCH],
     hasher: RandomState,
 }
 
-impl Default for RecentWords {
+impl Default for RecentCounts {
     fn default() -> Self {
         Self {
             places: vec![VACANT; PLACES],
@@ -29,7 +29,7 @@ impl Default for RecentWords {
     }
 }
 
-impl RecentWords {
+impl RecentCounts {
     /// Takes up to `BATCH` words, and gives those that they displace.
     pub fn add(&mut self, words: &[ShortWord]) -> &[Counted] {
         let (places, mut numbers) = (&mut self.places[..PLACES], [0; BATCH]);

@@ -4,5 +4,5 @@ mod document;
 mod scan;
 mod shard;
 
-pub use scan::{Rules, validate_rows};
+pub use scan::{RowRules, validate_rows};
 pub use shard::ShardCheck;

@@ -7,7 +7,7 @@ const LANES: usize = 32;
 /// The processor's own fetching stops at each page's end.
 const AHEAD_BYTES: usize = 2048;
 
-pub struct Rules {
+pub struct RowRules {
     pub vocab_size: u64,
     pub bos: Option<u64>,
     pub pad: Option<u64>,
@@ -73,7 +73,7 @@ pub fn validate_rows(
     bytes: &[u8],
     item: usize,
     width: usize,
-    rules: &Rules,
+    rules: &RowRules,
 ) -> Result<()> {
     match item {
         1 => validate::<u8>(isa, bytes, width, rules),
@@ -83,7 +83,7 @@ pub fn validate_rows(
     }
 }
 
-fn validate<T: Id>(isa: Isa, bytes: &[u8], width: usize, rules: &Rules) -> Result<()> {
+fn validate<T: Id>(isa: Isa, bytes: &[u8], width: usize, rules: &RowRules) -> Result<()> {
     let ids: &[T] = bytemuck::try_cast_slice(bytes)
         .map_err(|_| Error::Argument("the array is not aligned".into()))?;
     let unused_bits = 64 - 8 * size_of::<T>() as u32;

@@ -12,7 +12,7 @@ const CHUNK: usize = 32;
 
 /// With the places of its neighbours in its word.
 #[derive(Clone, Copy, Default)]
-struct Symbol {
+struct LinkedSymbol {
     id: u32,
     before: u16,
     after: u16,
@@ -40,7 +40,7 @@ impl Lane {
 
 #[derive(Default)]
 pub struct Lanes {
-    symbols: Vec<Symbol>,
+    symbols: Vec<LinkedSymbol>,
     /// The rank of each symbol's merge with the next, above the symbol's place.
     ranks: Vec<Rank>,
     used: usize,
@@ -59,10 +59,10 @@ impl Lanes {
         let (start, chunks) = (self.used, (ids.len() + 2).div_ceil(CHUNK));
         self.used += chunks * CHUNK;
         if self.symbols.len() < self.used {
-            self.symbols.resize(self.used, Symbol::default());
+            self.symbols.resize(self.used, LinkedSymbol::default());
             self.ranks.resize(self.used, NO_MERGE);
         }
-        let symbol = |id, place: u16| Symbol {
+        let symbol = |id, place: u16| LinkedSymbol {
             id,
             before: place.wrapping_sub(1),
             after: place + 1,
@@ -123,7 +123,7 @@ impl Lanes {
             let (at, made) = (lane.at(), merges.made_by(lane.next));
             let left = symbols[index(at)];
             let after = symbols[index(left.after)].after;
-            symbols[index(at)] = Symbol {
+            symbols[index(at)] = LinkedSymbol {
                 id: made,
                 after,
                 ..left

@@ -28,7 +28,7 @@ const SEE_OVERFLOW: Rank = 1;
 /// One cache line, searched without a branch.
 #[derive(Clone, Copy, Zeroable)]
 #[repr(C)]
-struct Bucket {
+struct PairBucket {
     tags: [u32; 8],
     ranks: [Rank; 8],
 }
@@ -40,7 +40,7 @@ pub struct PairSlot {
 }
 
 pub struct Merges {
-    buckets: Table<Bucket>,
+    buckets: Table<PairBucket>,
     overflow: HashMap<PairSlot, Rank>,
     /// The symbol that each merge makes.
     made: Table<u32>,
@@ -57,7 +57,7 @@ impl Merges {
             overflow: HashMap::new(),
             made: Table::of(listed.iter().map(|[.., made]| *made))?,
         };
-        merges.buckets.fill(Bucket {
+        merges.buckets.fill(PairBucket {
             tags: [0; 8],
             ranks: [NO_MERGE; 8],
         });

@@ -9,9 +9,9 @@ mod lanes;
 mod merges;
 mod model;
 mod seams;
-mod spelling;
+mod speller;
 mod windows;
 
 pub use model::{Bpe, BpeScratch};
 pub use seams::{SeamScratch, Seams};
-pub use spelling::Script;
+pub use speller::Script;

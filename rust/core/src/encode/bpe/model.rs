@@ -6,7 +6,7 @@ use tk_encode::pipeline::Span;
 
 use super::lanes::{LONGEST, Lanes};
 use super::merges::{Merges, NO_MERGE, Rank};
-use super::spelling::{BpeOptions, Spelling};
+use super::speller::{BpeOptions, Speller};
 use super::windows::{TooNarrow, Windows};
 use super::{Script, Seams};
 use crate::base::backports::array_windows;
@@ -20,7 +20,7 @@ use crate::encode::{Unencodable, Vocabulary};
 const FIRST_OVERLAP: usize = 128;
 
 pub struct Bpe {
-    spelling: Spelling,
+    speller: Speller,
     merges: Merges,
     ignore_merges: bool,
     /// The short way into a byte-level model: each byte's symbol, and the rank of each two bytes.
@@ -93,20 +93,20 @@ impl Bpe {
     ) -> Result<Self, Unencodable> {
         let options = BpeOptions::deserialize(model)?;
         let ignore_merges = options.ignore_merges == Some(true);
-        let spelling = Spelling::new(&vocabulary.tokens, options, script);
+        let speller = Speller::new(&vocabulary.tokens, options, script);
         let listed = vocabulary.merges.as_ref().ok_or("no merges")?;
-        let numbered = numbered(listed, &vocabulary.tokens, spelling.prefix.len())?;
+        let numbered = numbered(listed, &vocabulary.tokens, speller.prefix.len())?;
         let merges = Merges::new(&numbered, vocabulary.largest_id)?;
-        let byte_ids = spelling.byte_ids();
+        let byte_ids = speller.byte_ids();
         let rank_of_bytes = |pair: usize| match (byte_ids[pair >> 8], byte_ids[pair & 0xff]) {
             (Some(left), Some(right)) => merges.rank(left, right),
             _ => NO_MERGE,
         };
-        let can_cut = spelling.spells_everything() && !ignore_merges;
+        let can_cut = speller.spells_everything() && !ignore_merges;
         Ok(Self {
             byte_ranks: Table::of((0..1 << 16).map(rank_of_bytes))?,
             seams: can_cut.then(|| Seams::new(listed, script)).flatten(),
-            spelling,
+            speller,
             merges,
             ignore_merges,
             byte_ids,
@@ -151,7 +151,7 @@ impl Bpe {
             ..
         } = scratch;
         if self.ignore_merges
-            && let Some(id) = self.spelling.whole(word, &mut scratch.whole)
+            && let Some(id) = self.speller.whole(word, &mut scratch.whole)
         {
             return Ok(Route::Whole(id));
         }
@@ -169,7 +169,7 @@ impl Bpe {
             return Ok(Route::Lane(lanes.add(ids, ranks)));
         }
         ids.clear();
-        self.spelling.spell(word, written, |id| {
+        self.speller.spell(word, written, |id| {
             ids.push(id);
             Ok::<_, Unencodable>(())
         })?;
@@ -193,7 +193,7 @@ impl Bpe {
         let (start, mut overlap) = (out.bytes.len, FIRST_OVERLAP);
         loop {
             windows.start(overlap);
-            let spelled = self.spelling.spell(word, written, |symbol| {
+            let spelled = self.speller.spell(word, written, |symbol| {
                 if windows.push(symbol) {
                     control.check().map_err(Unencodable::from)?;
                     out.store(windows.settle(&self.merges, false)?);

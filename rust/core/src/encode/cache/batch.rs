@@ -8,7 +8,7 @@ use tk_encode::pipeline::Span;
 
 use super::key::{CHUNK, hash_of_word};
 use super::recent::{BATCH, Gap, Hits, RecentWords};
-use super::shared::{LONGEST_WORD, Member, SharedWords, WordSlot};
+use super::shared::{LONGEST_WORD, SharedWords, Sharer, WordSlot};
 use crate::Result;
 use crate::base::buffer::Buffer;
 use crate::base::token::Dtype;
@@ -82,7 +82,7 @@ impl Unknown {
 pub struct WordCache {
     dtype: Dtype,
     recent: RecentWords,
-    shared: Member,
+    shared: Sharer,
     hits: Box<Hits>,
     misses: Vec<Miss>,
     unknown: Unknown,
@@ -95,7 +95,7 @@ impl WordCache {
         Ok(Self {
             dtype,
             recent: RecentWords::new(shared.recent_entries)?,
-            shared: Member::new(shared),
+            shared: Sharer::new(shared),
             hits: Box::new(Hits {
                 ids: [0; _],
                 gaps: [Gap::default(); _],
@@ -158,8 +158,12 @@ impl WordCache {
         misses.clear();
         misses.extend(self.hits.gaps[..gaps].iter().map(|gap| {
             let word = words[usize::from(gap.word)];
-            let is_kept = word.range().len() <= LONGEST_WORD;
-            let hash = if is_kept { hash_of_word(text, word) } else { 0 };
+            let may_be_shared = word.range().len() <= LONGEST_WORD;
+            let hash = if may_be_shared {
+                hash_of_word(text, word)
+            } else {
+                0
+            };
             shared.announce(hash);
             Miss {
                 word,

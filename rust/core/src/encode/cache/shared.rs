@@ -87,13 +87,13 @@ pub struct SharedWords {
     taken: AtomicUsize,
     /// How often all has been forgotten.
     era: AtomicUsize,
-    members: AtomicUsize,
+    sharers: AtomicUsize,
     gates: [Gate; GATES],
     pub recent_entries: usize,
 }
 
 /// One thread's part in the table.
-pub struct Member {
+pub struct Sharer {
     table: Arc<SharedWords>,
     gate: usize,
     /// The chunks that it may write to, as long as `era` lasts.
@@ -115,7 +115,7 @@ impl SharedWords {
             records: Table::new((CHUNKS_PER_BUCKET * size.buckets).max(PAGE))?,
             taken: AtomicUsize::new(0),
             era: AtomicUsize::new(0),
-            members: AtomicUsize::new(0),
+            sharers: AtomicUsize::new(0),
             gates: Default::default(),
             recent_entries: size.recent_entries,
         })
@@ -143,10 +143,10 @@ impl SharedWords {
     }
 }
 
-impl Member {
+impl Sharer {
     pub fn new(table: Arc<SharedWords>) -> Self {
         Self {
-            gate: table.members.fetch_add(1, Relaxed) % GATES,
+            gate: table.sharers.fetch_add(1, Relaxed) % GATES,
             table,
             page: 0..0,
             era: 0,

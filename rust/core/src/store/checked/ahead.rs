@@ -12,7 +12,7 @@ use super::cache::{CHUNK_BLOCKS, chunks_in};
 use super::download::Download;
 use super::file::CheckedFile;
 use super::needs::{BlockKey, MOST_JOINED_BLOCKS, Need, Wanted};
-use super::reading::{downloads_of, is_kept};
+use super::reading::{downloads_of, is_cached};
 use crate::Result;
 use crate::store::blocks::BLOCK_BYTES;
 
@@ -68,7 +68,7 @@ impl Lookahead {
                 let bit = 1 << (block % CHUNK_BLOCKS);
                 let is_new = chunk.seen & bit == 0;
                 (chunk.last_step, chunk.seen) = (step, chunk.seen | bit);
-                if is_new && is_kept(file, block) {
+                if is_new && is_cached(file, block) {
                     self.take_room((content, block));
                 } else if is_new {
                     self.wanted.insert(file, block);

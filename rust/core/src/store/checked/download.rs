@@ -31,7 +31,7 @@ pub enum Claim {
     Fetch(Range<u64>),
 }
 
-pub enum Destination {
+pub enum Recipient {
     Cache(Arc<BlockCache>),
     Caller(Arc<OnceLock<Vec<u8>>>),
 }
@@ -41,7 +41,7 @@ pub struct Download {
     /// Why the cache could not take it.
     pub cache_failure: Option<Error>,
     pub path: PathBuf,
-    destination: Destination,
+    recipient: Recipient,
     blocks: Range<u64>,
     /// Those of `blocks`. Without them it is the whole file, which has a hash of its own.
     hashes: Option<Vec<BlockHash>>,
@@ -56,13 +56,13 @@ impl Download {
         path: PathBuf,
         blocks: Range<u64>,
         hashes: Option<Vec<BlockHash>>,
-        destination: Destination,
+        recipient: Recipient,
     ) -> Self {
         Self {
             file,
             cache_failure: None,
             path,
-            destination,
+            recipient,
             claimed: blocks.start..blocks.start,
             blocks,
             hashes,
@@ -78,8 +78,8 @@ impl Download {
     /// Finds the next blocks that the cache lacks. With `insists`, nobody else's claim counts.
     pub fn claim(&mut self, insists: bool) -> Claim {
         let left = self.claimed.start..self.blocks.end;
-        self.claimed = match &self.destination {
-            Destination::Cache(cache) if !left.is_empty() => {
+        self.claimed = match &self.recipient {
+            Recipient::Cache(cache) if !left.is_empty() => {
                 let cache = cache.clone();
                 match self.lock(&cache, &left) {
                     Ok(false) if !insists => return Claim::Busy,
@@ -139,9 +139,9 @@ impl Download {
             return Err(Error::damaged(&self.path, damage));
         }
         self.claimed.start = self.claimed.end;
-        match &self.destination {
-            Destination::Caller(slot) => _ = slot.set(content.into()),
-            Destination::Cache(cache) => {
+        match &self.recipient {
+            Recipient::Caller(slot) => _ = slot.set(content.into()),
+            Recipient::Cache(cache) => {
                 if let Err(error) = cache.write(&self.file, bytes.start, content) {
                     self.claimed = self.give_up(&cache.clone(), error);
                 }

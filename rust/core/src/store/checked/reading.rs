@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use super::cache::{CHUNK_BLOCKS, PAGE_BYTES};
-use super::download::{Destination, Download};
+use super::download::{Download, Recipient};
 use super::file::{CheckedFile, Remote};
 use super::held::{self, Held};
 use super::needs::{self, Need, Wanted};
@@ -50,7 +50,7 @@ impl CheckedFile {
     }
 
     /// Tells a survey that `bytes` will be read.
-    pub fn expect(self: &Arc<Self>, bytes: Range<u64>) {
+    pub fn expect_bytes(self: &Arc<Self>, bytes: Range<u64>) {
         if self.remote.is_some() && !bytes.is_empty() {
             needs::note(self, blocks_in(bytes), |notes| &mut notes.expected);
         }
@@ -103,20 +103,20 @@ impl CheckedFile {
             None => 0..self.listed.blocks(),
         };
         let (start, slot) = (blocks.start * BLOCK_BYTES, Arc::new(OnceLock::new()));
-        let download = self.download(blocks, Destination::Caller(slot.clone()))?;
+        let download = self.download(blocks, Recipient::Caller(slot.clone()))?;
         remote.fetcher.complete(vec![download])?;
         let content = slot.get().ok_or(Error::Absent)?;
         Ok(content[(bytes.start - start) as usize..(bytes.end - start) as usize].into())
     }
 
-    fn download(&self, blocks: Range<u64>, destination: Destination) -> Result<Download> {
+    fn download(&self, blocks: Range<u64>, recipient: Recipient) -> Result<Download> {
         let (listed, hashes) = (self.listed.clone(), self.listed_hashes(&blocks)?);
         Ok(Download::new(
             listed,
             self.path.clone(),
             blocks,
             hashes,
-            destination,
+            recipient,
         ))
     }
 
@@ -141,10 +141,10 @@ pub type BlockRun = (Arc<CheckedFile>, Range<u64>);
 
 /// Puts the blocks into the cache, as far as it has room.
 pub fn fetch(needs: &[Need]) -> Result<()> {
-    fetch_unless(needs, is_kept)
+    fetch_unless(needs, is_cached)
 }
 
-pub fn is_kept(file: &CheckedFile, block: u64) -> bool {
+pub fn is_cached(file: &CheckedFile, block: u64) -> bool {
     (file.remote.as_ref()).is_some_and(|remote| remote.cache.keeps(&file.listed, block))
 }
 
@@ -205,8 +205,8 @@ pub fn downloads_of(runs: &[BlockRun]) -> Result<Vec<(Arc<Remote>, Download)>> {
     let mut downloads = Vec::new();
     for (file, blocks) in runs {
         if let Some(remote) = &file.remote {
-            let destination = Destination::Cache(remote.cache.clone());
-            downloads.push((remote.clone(), file.download(blocks.clone(), destination)?));
+            let recipient = Recipient::Cache(remote.cache.clone());
+            downloads.push((remote.clone(), file.download(blocks.clone(), recipient)?));
         }
     }
     Ok(downloads)

@@ -2,11 +2,11 @@
 
 mod reader;
 mod section;
-mod spool;
+mod spill;
 mod types;
 mod writer;
 
 pub use reader::{Columns, Gathered};
 pub use section::ColumnSection;
-pub use types::{ColumnType, KeptValue, ListedColumn, Types};
+pub use types::{ColumnType, KeptValue, ListedColumn, TypeSet};
 pub use writer::ColumnWriter;

@@ -100,11 +100,12 @@ impl Columns {
         }
         fetch_for(self.shards.len(), |shard| {
             match name {
-                None => (self.origins(shard)?.file.borrowed()).expect(self.shards[shard].origins()),
+                None => (self.origins(shard)?.file.borrowed())
+                    .expect_bytes(self.shards[shard].origins()),
                 Some(name) => self
                     .section(shard, name)?
                     .iter()
-                    .for_each(ColumnSection::expect),
+                    .for_each(ColumnSection::expect_all),
             }
             Ok(())
         })

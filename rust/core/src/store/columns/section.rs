@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use super::{ColumnType, Types};
+use super::{ColumnType, TypeSet};
 use crate::base::error::Damage;
 use crate::store::Bytes;
 use crate::store::content::FileContent;
@@ -13,7 +13,7 @@ use crate::{Error, Result};
 pub struct ColumnSection {
     file: FileContent,
     path: PathBuf,
-    types: Types,
+    types: TypeSet,
     numbers: Range<u64>,
     text_offsets: Range<u64>,
     present: Range<u64>,
@@ -26,7 +26,7 @@ impl ColumnSection {
         file: FileContent,
         path: PathBuf,
         bytes: Range<u64>,
-        types: Types,
+        types: TypeSet,
         documents: u64,
     ) -> Result<Self> {
         let mut end = bytes.start;
@@ -53,10 +53,10 @@ impl ColumnSection {
     }
 
     /// Tells a survey that all of it will be read.
-    pub(super) fn expect(&self) {
+    pub(super) fn expect_all(&self) {
         self.file
             .borrowed()
-            .expect(self.numbers.start..self.text.end);
+            .expect_bytes(self.numbers.start..self.text.end);
     }
 
     /// Those of `bytes`, which are counted within `part`.

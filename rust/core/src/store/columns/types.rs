@@ -28,9 +28,9 @@ impl ColumnType {
 /// A set of types.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(from = "Vec<ColumnType>", into = "Vec<ColumnType>")]
-pub struct Types(u8);
+pub struct TypeSet(u8);
 
-impl Types {
+impl TypeSet {
     pub const NONE: Self = Self(0);
     pub const ANY: Self = Self((1 << ColumnType::ALL.len()) - 1);
 
@@ -47,7 +47,7 @@ impl Types {
     }
 }
 
-impl BitAnd for Types {
+impl BitAnd for TypeSet {
     type Output = Self;
 
     fn bitand(self, other: Self) -> Self {
@@ -55,14 +55,14 @@ impl BitAnd for Types {
     }
 }
 
-impl From<Vec<ColumnType>> for Types {
+impl From<Vec<ColumnType>> for TypeSet {
     fn from(members: Vec<ColumnType>) -> Self {
         members.into_iter().fold(Self::NONE, Self::with)
     }
 }
 
-impl From<Types> for Vec<ColumnType> {
-    fn from(types: Types) -> Self {
+impl From<TypeSet> for Vec<ColumnType> {
+    fn from(types: TypeSet) -> Self {
         let all = ColumnType::ALL.into_iter();
         all.filter(|&member| types.has(member)).collect()
     }
@@ -72,7 +72,7 @@ impl From<Types> for Vec<ColumnType> {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct KeptValue {
     /// A gap fits any.
-    pub types: Types,
+    pub types: TypeSet,
     /// A boolean, or the bits of an integer.
     pub whole: u64,
     pub float: f64,
@@ -82,14 +82,14 @@ pub struct KeptValue {
 
 impl KeptValue {
     pub const GAP: Self = Self {
-        types: Types::ANY,
+        types: TypeSet::ANY,
         whole: 0,
         float: 0.0,
         text: 0..0,
     };
 
     pub fn is_gap(&self) -> bool {
-        self.types == Types::ANY
+        self.types == TypeSet::ANY
     }
 }
 
@@ -99,7 +99,7 @@ impl KeptValue {
 pub struct ListedColumn {
     pub name: String,
     /// Those that all of its values fit. It is stored as the preferred one, and as any text.
-    pub types: Types,
+    pub types: TypeSet,
     /// How many documents have one.
     pub values: u64,
     pub bytes: u64,

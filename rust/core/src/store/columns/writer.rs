@@ -3,43 +3,43 @@
 
 use std::path::Path;
 
-use super::spool::{Spool, SpoolLane};
-use super::{ColumnType, KeptValue, ListedColumn, Types};
+use super::spill::{Spill, SpillLane};
+use super::{ColumnType, KeptValue, ListedColumn, TypeSet};
 use crate::Result;
 use crate::base::control::Control;
 use crate::base::memory;
 use crate::store::HashedFile;
 
-const WHOLE: Types = Types::NONE
+const WHOLE: TypeSet = TypeSet::NONE
     .with(ColumnType::Bool)
     .with(ColumnType::Int64)
     .with(ColumnType::Uint64);
 
 struct OpenColumn {
     name: String,
-    types: Types,
+    types: TypeSet,
     values: u64,
-    wholes: SpoolLane,
-    floats: SpoolLane,
-    text_offsets: SpoolLane,
-    present: SpoolLane,
-    text: SpoolLane,
+    wholes: SpillLane,
+    floats: SpillLane,
+    text_offsets: SpillLane,
+    present: SpillLane,
+    text: SpillLane,
     text_bytes: u64,
 }
 
 impl OpenColumn {
     fn new(name: &str) -> Self {
-        let mut text_offsets = SpoolLane::default();
+        let mut text_offsets = SpillLane::default();
         text_offsets.held.extend(0_u64.to_le_bytes());
         Self {
             name: name.into(),
-            types: Types::ANY,
+            types: TypeSet::ANY,
             values: 0,
-            wholes: SpoolLane::default(),
-            floats: SpoolLane::default(),
+            wholes: SpillLane::default(),
+            floats: SpillLane::default(),
             text_offsets,
-            present: SpoolLane::default(),
-            text: SpoolLane::default(),
+            present: SpillLane::default(),
+            text: SpillLane::default(),
             text_bytes: 0,
         }
     }
@@ -49,7 +49,7 @@ impl OpenColumn {
         self.types = self.types & value.types;
         self.values += u64::from(!value.is_gap());
         self.present.held.push(u8::from(!value.is_gap()));
-        if self.types & WHOLE != Types::NONE {
+        if self.types & WHOLE != TypeSet::NONE {
             self.wholes.held.extend(value.whole.to_le_bytes());
         }
         if self.types.has(ColumnType::Float64) {
@@ -64,7 +64,7 @@ impl OpenColumn {
     }
 
     /// Those that make its section, in their order there.
-    fn into_lanes(self) -> Vec<SpoolLane> {
+    fn into_lanes(self) -> Vec<SpillLane> {
         let mut lanes = match self.types.preferred() {
             Some(ColumnType::Text) | None => vec![],
             Some(ColumnType::Float64) => vec![self.floats],
@@ -81,14 +81,14 @@ impl OpenColumn {
 
 pub struct ColumnWriter {
     columns: Vec<OpenColumn>,
-    spool: Spool,
+    spill: Spill,
 }
 
 impl ColumnWriter {
     pub fn new(folder: &Path, names: &[String]) -> Self {
         Self {
             columns: names.iter().map(|name| OpenColumn::new(name)).collect(),
-            spool: Spool::new(folder),
+            spill: Spill::new(folder),
         }
     }
 
@@ -111,7 +111,7 @@ impl ColumnWriter {
                 &mut column.present,
                 &mut column.text,
             ] {
-                self.spool.relieve(lane)?;
+                self.spill.relieve(lane)?;
             }
         }
         Ok(())
@@ -132,7 +132,7 @@ impl ColumnWriter {
             let (name, types, values) = (column.name.clone(), column.types, column.values);
             let mut bytes = 0;
             for lane in column.into_lanes() {
-                self.spool.drain(lane, |piece| {
+                self.spill.drain(lane, |piece| {
                     bytes += piece.len() as u64;
                     file.append(piece, control)
                 })?;

@@ -7,7 +7,7 @@ use crate::base::buffer::Buffer;
 use crate::base::memory;
 use crate::base::token::Dtype;
 use crate::chat::overlaps;
-use crate::encode::{Passage, SpeltSpecial, Surfaces, Unencodable};
+use crate::encode::{Fragment, SpeltSpecial, Surfaces, Unencodable};
 
 /// What becomes of the special tokens that a text spells.
 #[derive(Clone, Copy)]
@@ -176,12 +176,12 @@ impl<'a> Masker<'a> {
         if cutting.is_piecewise {
             self.store_piecewise(cutting, range)?;
         } else {
-            let passage = Passage {
+            let fragment = Fragment {
                 text: &cutting.text[range.clone()],
                 offset: range.start,
                 has_specials: true,
             };
-            self.source.encode(passage, self.dtype, &mut self.stored)?;
+            self.source.encode(fragment, self.dtype, &mut self.stored)?;
         }
         let count = self.stored.len / self.dtype.bytes();
         memory::reserve(&mut ids, count);
@@ -207,12 +207,12 @@ impl<'a> Masker<'a> {
             if token.is_some_and(|token| token.strips.0) {
                 text = text.trim_end();
             }
-            let passage = Passage {
+            let fragment = Fragment {
                 text,
                 offset,
                 has_specials: false,
             };
-            self.source.encode(passage, self.dtype, &mut self.stored)?;
+            self.source.encode(fragment, self.dtype, &mut self.stored)?;
             if let Some(token) = token {
                 self.dtype.store(&[token.id], &mut self.stored);
                 (offset, strips_start) = (token.range.end, token.strips.1);

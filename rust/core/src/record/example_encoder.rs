@@ -6,7 +6,7 @@ use twox_hash::XxHash3_128;
 
 use super::Encoded;
 use super::example::Example;
-use super::masking::{MaskedIds, Masker, Specials};
+use super::masker::{MaskedIds, Masker, Specials};
 use crate::Result;
 use crate::base::buffer::Buffer;
 use crate::base::settings::{PackSettings, TrainOn};

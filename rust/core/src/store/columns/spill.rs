@@ -11,19 +11,19 @@ use crate::{Error, Result};
 const HELD_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
-pub struct SpoolLane {
-    /// The start and length of each earlier piece in the spool's file.
+pub struct SpillLane {
+    /// The start and length of each earlier piece in the spill file.
     spilled: Vec<(u64, usize)>,
     pub held: Vec<u8>,
 }
 
 /// All lanes share one file, which has no name and is made only if it is needed.
-pub struct Spool {
+pub struct Spill {
     folder: PathBuf,
     file: Option<File>,
 }
 
-impl Spool {
+impl Spill {
     pub fn new(folder: &Path) -> Self {
         Self {
             folder: folder.into(),
@@ -31,7 +31,7 @@ impl Spool {
         }
     }
 
-    pub fn relieve(&mut self, lane: &mut SpoolLane) -> Result<()> {
+    pub fn relieve(&mut self, lane: &mut SpillLane) -> Result<()> {
         if lane.held.len() >= HELD_BYTES {
             let start = self.append(&lane.held).map_err(Error::io(&self.folder))?;
             lane.spilled.push((start, lane.held.len()));
@@ -64,7 +64,7 @@ impl Spool {
     /// Hands on all of `lane`, in order.
     pub fn drain(
         &mut self,
-        lane: SpoolLane,
+        lane: SpillLane,
         mut take: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let mut piece = Vec::new();

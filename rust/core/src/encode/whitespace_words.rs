@@ -24,14 +24,14 @@ use crate::base::vectors::Vectors;
 const SEPARATORS: [&str; 3] = [" ", "\n", "\t"];
 const ASCII_PUNCTUATION: [(u8, u8); 4] = [(b'!', b'/'), (b':', b'@'), (b'[', b'`'), (b'{', b'~')];
 
-pub struct Words {
+pub struct WhitespaceWords {
     /// SentencePiece's normaliser maps whole graphemes, and a space can be part of one.
     by_graphemes: bool,
     as_bert: bool,
     vectors: Vectors,
 }
 
-impl Words {
+impl WhitespaceWords {
     pub fn new(engine: &PipelineTokenizer) -> Option<Self> {
         use PipelineNormalizer as N;
         use PipelinePreTokenizer as P;

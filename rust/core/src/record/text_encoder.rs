@@ -20,7 +20,7 @@ pub struct Encoded {
 }
 
 /// One thread's means of turning records into stored documents.
-pub trait RecordEncoder {
+pub trait TextEncoder {
     /// The text that filters, dedup and splits see, or None if the record has only nulls.
     /// An error makes it a bad record.
     fn content<'r>(

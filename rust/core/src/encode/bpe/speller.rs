@@ -35,7 +35,7 @@ pub struct BpeOptions {
     pub ignore_merges: Option<bool>,
 }
 
-pub struct Spelling {
+pub struct Speller {
     tokens: Arc<TokenList>,
     script: Script,
     pub prefix: String,
@@ -53,7 +53,7 @@ pub struct Spelling {
     longest: usize,
 }
 
-impl Spelling {
+impl Speller {
     pub fn new(tokens: &Arc<TokenList>, options: BpeOptions, script: Script) -> Self {
         let prefix = options.continuing_subword_prefix.unwrap_or_default();
         let suffix = options.end_of_word_suffix.unwrap_or_default();

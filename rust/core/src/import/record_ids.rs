@@ -22,13 +22,13 @@ pub const SIDE_FIELDS: [&str; 6] = [
 const IGNORED: i64 = -100;
 
 /// Without its padding.
-pub(super) struct Listed {
+pub(super) struct RecordIds {
     pub ids: Vec<i64>,
     pub mask: Option<Vec<u8>>,
     pub documents: Vec<Range<usize>>,
 }
 
-impl Listed {
+impl RecordIds {
     pub fn of(record: &Record, reading: &Reading, format: IdFormat) -> Result<Self, String> {
         let json_of = |name: &str| {
             let (kind, json) = record.field(reading.fields.iter().position(|it| it == name)?);

@@ -7,7 +7,7 @@ use super::tally::Tally;
 use crate::base::error::BadRecord;
 use crate::record::described;
 use crate::select::Verdict;
-use crate::store::Types;
+use crate::store::TypeSet;
 use crate::{Error, Result};
 
 /// A value that ruled out some types of its column. Parts are written apart, so only these tell
@@ -15,16 +15,16 @@ use crate::{Error, Result};
 #[derive(Serialize)]
 pub struct Narrowing {
     column: String,
-    types: Types,
+    types: TypeSet,
     record: BadRecord,
 }
 
 #[derive(Default, Serialize)]
 #[serde(transparent)]
-pub struct ColumnTypes {
+pub struct Narrowings {
     narrowings: Vec<Narrowing>,
     #[serde(skip)]
-    possible: Vec<Types>,
+    possible: Vec<TypeSet>,
 }
 
 /// What is wrong with a record. Both values are as `described`.
@@ -35,10 +35,10 @@ pub fn clash(column: &str, value: &str, earlier: &str) -> String {
     )
 }
 
-impl ColumnTypes {
+impl Narrowings {
     /// Takes the kept documents of a block that `tally` has just entered.
     pub fn follow(&mut self, block: &Prepared, columns: &[String], tally: &Tally) -> Result<()> {
-        self.possible.resize(columns.len(), Types::ANY);
+        self.possible.resize(columns.len(), TypeSet::ANY);
         for (index, document) in block.documents.iter().enumerate() {
             if !matches!(document.verdict, Verdict::Keep(_)) {
                 continue;
@@ -57,9 +57,9 @@ impl ColumnTypes {
         Ok(())
     }
 
-    fn narrow(&mut self, column: &str, types: Types, mut record: BadRecord) -> Result<()> {
+    fn narrow(&mut self, column: &str, types: TypeSet, mut record: BadRecord) -> Result<()> {
         let earlier = self.narrowings.iter().rfind(|it| it.column == column);
-        if let Some(earlier) = earlier.filter(|_| types == Types::NONE) {
+        if let Some(earlier) = earlier.filter(|_| types == TypeSet::NONE) {
             record.cause = clash(column, &record.cause, &earlier.record.cause);
             return Err(Error::Record(record));
         }

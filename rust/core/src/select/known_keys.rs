@@ -35,7 +35,7 @@ pub fn default_memory() -> Option<u64> {
     Some(allowed.unwrap_or(system.total_memory()) / 2).filter(|&half| half > 0)
 }
 
-pub struct Known {
+pub struct KnownKeys {
     seen: Arc<Seen>,
     /// Without dedup a holdout may repeat itself, so each tells its own hashes from the others'.
     own: Vec<Seen>,
@@ -44,7 +44,7 @@ pub struct Known {
     memory: Option<u64>,
 }
 
-impl Known {
+impl KnownKeys {
     pub fn new(selection: &Selection, recall: &Recall, control: &Control) -> Result<Self> {
         let (footprint, holdouts) = (Footprint::default(), &selection.settings.holdout);
         let known = Self {
