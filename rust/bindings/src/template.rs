@@ -3,15 +3,15 @@ use tokbale_core::template::{self, RenderError, from_json};
 use tokbale_core::{Error, Result};
 
 use crate::errors::released;
+use crate::host::attached;
 
 /// A function from a context's JSON to whether it rendered, and the text or the cause.
 struct PySandbox(Py<PyAny>);
 
 impl template::Sandbox for PySandbox {
     fn render(&self, context_json: &str) -> Result<Result<String, String>> {
-        let answer: PyResult<(bool, String)> =
-            Python::attach(|py| self.0.call1(py, (context_json,))?.extract(py));
-        let (rendered, text) = answer.map_err(|error| Error::Host(error.into()))?;
+        let (rendered, text): (bool, String) =
+            attached(|py| self.0.call1(py, (context_json,))?.extract(py))?;
         Ok(if rendered { Ok(text) } else { Err(text) })
     }
 }

@@ -173,6 +173,10 @@ impl Error {
         }
     }
 
+    pub fn internal(cause: impl ToString) -> Self {
+        Self::Internal(cause.to_string())
+    }
+
     pub fn damaged(path: &Path, damage: Damage) -> Self {
         Self::Damaged {
             path: path.into(),

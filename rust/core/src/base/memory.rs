@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 #[derive(Debug)]
 pub struct OutOfMemory;
 
+/// A longer text is worth checks of memory and of Ctrl-C that would slow down a usual one.
 pub const USUAL_TEXT_BYTES: usize = 1 << 18;
 /// The system may refuse one request for more than it has, though little of that would be used.
 const TRIAL_BYTES: usize = 64 << 20;
@@ -27,6 +28,15 @@ fn grow<T>(items: &mut Vec<T>, more: usize) {
     }
 }
 
+/// For the outcome of a `try_reserve`, on a collection that `reserve` does not take.
+#[inline]
+pub fn or_run_out<E>(reserved: Result<(), E>) {
+    if reserved.is_err() {
+        run_out();
+    }
+}
+
+/// Unwinds to the nearest `within_memory`.
 pub fn run_out() -> ! {
     resume_unwind(Box::new(OutOfMemory))
 }
@@ -38,8 +48,8 @@ pub fn copy_of(bytes: &[u8]) -> Vec<u8> {
     copy
 }
 
-/// For code that allocates in the usual way: makes sure that so many `times` the size of `text`
-/// are to be had. A text of the usual size is not worth the asking.
+/// For code that allocates in the usual way: checks that `times` the size of `text` can be
+/// allocated. A text of the usual size is not checked.
 #[inline]
 pub fn require_for(text: &str, times: usize) {
     if text.len() > USUAL_TEXT_BYTES {
@@ -58,6 +68,7 @@ fn require(bytes: usize) {
     std::hint::black_box(&trials);
 }
 
+/// Runs `work`, and fails if it has run out of memory. Any other panic goes on.
 pub fn within_memory<T>(work: impl FnOnce() -> T) -> Result<T, OutOfMemory> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|payload| match payload.downcast() {
         Ok(out_of_memory) => *out_of_memory,

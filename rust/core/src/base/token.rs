@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::buffer::Buffer;
 
+/// The label of a token that is not supervised, as torch's losses take it.
+pub const IGNORED_LABEL: i64 = -100;
+
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Dtype {

@@ -10,4 +10,4 @@ pub use collate::Collation;
 pub use fields::{BatchSummary, batch_length, fill_fields};
 pub use markers::{add_markers, check_offsets};
 pub use row::Field;
-pub use view::{FILLER, RowLabel, View};
+pub use view::{RowLabel, View};

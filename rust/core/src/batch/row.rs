@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::view::Located;
 use crate::base::cpu::{Isa, prefetch};
+use crate::base::token::IGNORED_LABEL;
 use crate::layout::RowSettings;
 use crate::store::Documents;
 use crate::{Error, Result};
 
-const IGNORED: i64 = -100;
 const CACHE_LINE: usize = 64;
 
 /// A field with one value for each position of each row.
@@ -167,7 +167,7 @@ impl WholeRow {
     /// steps are all of one kind and need no choice for each token.
     #[inline(always)]
     fn widen_supervised(&mut self, from: usize, out: &mut [i64]) {
-        let label = |id: u32, byte: u8| if byte == 0 { IGNORED } else { id.into() };
+        let label = |id: u32, byte: u8| if byte == 0 { IGNORED_LABEL } else { id.into() };
         let (steps, rest) = self.ids[from..][..out.len()].as_chunks::<32>();
         let (masks, rest_mask) = self.mask[from..][..out.len()].as_chunks::<32>();
         let (slots, rest_slots) = out.as_chunks_mut::<32>();
@@ -176,7 +176,7 @@ impl WholeRow {
                 prefetch(line);
             }
             if *mask == [0; 32] {
-                *slots = [IGNORED; 32];
+                *slots = [IGNORED_LABEL; 32];
             } else if *mask == [1; 32] {
                 *slots = std::array::from_fn(|at| ids[at].into());
             } else {
@@ -206,13 +206,13 @@ impl WholeRow {
                 } else {
                     self.widen_supervised(shift, real);
                 }
-                padding.fill(IGNORED);
+                padding.fill(IGNORED_LABEL);
                 for &start in self
                     .starts
                     .iter()
                     .filter(|&&start| settings.isolate && start >= shift)
                 {
-                    out[start - shift] = IGNORED;
+                    out[start - shift] = IGNORED_LABEL;
                 }
             }
             Field::PositionIds => {

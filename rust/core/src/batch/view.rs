@@ -37,7 +37,7 @@ pub struct RowLabel {
 
 pub struct Located<'a> {
     pub rows: &'a Rows,
-    pub excluded: &'a [u64],
+    excluded: &'a [u64],
     pub row: u64,
     pub member: usize,
     /// The index within the member, which differs from `row` where that is a mixture too.

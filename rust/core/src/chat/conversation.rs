@@ -120,7 +120,7 @@ impl Message {
             == (other.role, &other.content, &other.reasoning, &other.calls)
     }
 
-    pub(super) fn reasoning_text(&self) -> Option<&str> {
+    fn reasoning_text(&self) -> Option<&str> {
         self.reasoning.as_ref()?.as_str()
     }
 

@@ -54,9 +54,7 @@ fn in_pieces(
         let (piece, rest) = text.split_at(cut.unwrap_or(text.len()));
         memory::require_for(piece, NORMALIZER_BYTES);
         let piece = step.normalize(piece, offset)?;
-        if normalized.try_reserve(piece.len()).is_err() {
-            memory::run_out();
-        }
+        memory::or_run_out(normalized.try_reserve(piece.len()));
         normalized.push_str(&piece);
         text = rest;
     }

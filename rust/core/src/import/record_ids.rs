@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::base::token::IdFormat;
+use crate::base::token::{IGNORED_LABEL, IdFormat};
 use crate::read::{Kind, Reading, Record};
 use crate::record::FIELD_NAMES_SHOWN;
 
@@ -19,7 +19,6 @@ pub const SIDE_FIELDS: [&str; 6] = [
     ATTENTION_MASK,
     LENGTHS,
 ];
-const IGNORED: i64 = -100;
 
 /// Without its padding.
 pub(super) struct RecordIds {
@@ -117,7 +116,7 @@ fn mask_of_labels(ids: &[i64], json: &[u8]) -> Result<Vec<u8>, String> {
     let labels = integers(LABELS, json)?;
     check_count(LABELS, labels.len(), ids.len())?;
     let flag = |(at, (&id, &label)): (usize, (&i64, &i64))| match label {
-        IGNORED => Ok(0),
+        IGNORED_LABEL => Ok(0),
         _ if label == id => Ok(1),
         _ => Err(format!(
             "label {at} is {label}, where the id is {id}. Each must be its id, unshifted, or -100"

@@ -57,7 +57,7 @@ impl Import<'_> {
                 if let Some(fault) = &block.fault {
                     return Err(bad_record(first_line + places, fault.cause.clone()));
                 }
-                block.failure.take().map_or(Ok(()), Err)?;
+                block.check_failure()?;
                 builder.account.lines += places;
             }
             Ok(())

@@ -136,13 +136,13 @@ impl Benchmarks {
 
     /// All that it takes to make the same index in another process.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let json = serde_json::to_vec(&(&self.benchmarks, self.ngram)).map_err(internal)?;
-        zstd::bulk::compress(&json, 1).map_err(internal)
+        let json = serde_json::to_vec(&(&self.benchmarks, self.ngram)).map_err(Error::internal)?;
+        zstd::bulk::compress(&json, 1).map_err(Error::internal)
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let json = zstd::decode_all(bytes).map_err(internal)?;
-        let (benchmarks, ngram) = serde_json::from_slice(&json).map_err(internal)?;
+        let json = zstd::decode_all(bytes).map_err(Error::internal)?;
+        let (benchmarks, ngram) = serde_json::from_slice(&json).map_err(Error::internal)?;
         Self::new(benchmarks, ngram, &Control::default())
     }
 
@@ -200,10 +200,6 @@ impl Benchmarks {
         };
         RunFilter::of(&Vec::from_iter(self.texts.iter().flat_map(anchors_in)))
     }
-}
-
-fn internal(error: impl ToString) -> Error {
-    Error::Internal(error.to_string())
 }
 
 /// Those with at least so many words, and their words end to end.

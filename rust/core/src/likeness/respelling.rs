@@ -124,7 +124,7 @@ type BlockAndMore = [u8; 2 * BLOCK_BYTES];
 /// More than one block ever writes. The most is from U+FDFA, whose 3 bytes become 33.
 const ROOM_BYTES: usize = 16 * BLOCK_BYTES;
 /// A text is followed by so many spaces, so that it can be read in blocks.
-pub const PADDING_BYTES: usize = 2 * BLOCK_BYTES;
+const PADDING_BYTES: usize = 2 * BLOCK_BYTES;
 
 #[derive(Clone, Copy)]
 struct WritingPlace {

@@ -1,6 +1,7 @@
 //! A text as the words by which it is compared with others. `docs/format.md` has the rule.
 
 use super::respelling::{BLOCK_BYTES, respell};
+use crate::base::bits::FIRST_BYTES;
 use crate::base::memory;
 use crate::base::vectors::Vectors;
 
@@ -114,22 +115,13 @@ const STEP_BYTES: usize = 16;
 /// Hashes the first `length` of `bytes`, which go on for at least a step after those.
 #[inline(always)]
 fn hash_word(mut bytes: &[u8], mut length: usize) -> u64 {
-    const MASKS: [u128; STEP_BYTES + 1] = {
-        let mut masks = [0; _];
-        let mut length = 1;
-        while length <= STEP_BYTES {
-            masks[length] = masks[length - 1] << 8 | 0xff;
-            length += 1;
-        }
-        masks
-    };
     let first = |bytes: &[u8]| u128::from_le_bytes(bytes[..STEP_BYTES].as_chunks().0[0]);
     let mut hash = 0;
     while length > STEP_BYTES {
         hash = absorb(hash, first(bytes));
         (bytes, length) = (&bytes[STEP_BYTES..], length - STEP_BYTES);
     }
-    absorb(hash, first(bytes) & MASKS[length])
+    absorb(hash, first(bytes) & FIRST_BYTES[length])
 }
 
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! Counts the words of all kept train documents, and keeps none of their text.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ use super::tally::Tally;
 use super::worker::run_units;
 use super::{Pipeline, Unit};
 use crate::Result;
-use crate::base::locking::lock;
+use crate::base::locking::{into_inner, lock};
 use crate::encode::Tokenizer;
 use crate::record::Encoding;
 use crate::select::{Progress, Recall, TRAIN, Verdict};
@@ -56,8 +56,7 @@ impl Pipeline<'_> {
         };
         let judge = pipeline.judge(Progress::default(), &Recall::default())?;
         run_units(pipeline, judge, &counting)?;
-        let finished = counting.finished.into_inner();
-        let mut units = finished.unwrap_or_else(PoisonError::into_inner);
+        let mut units = into_inner(counting.finished);
         units.sort_unstable_by_key(|unit| unit.receipt.unit);
         Ok((backlog.finish(self.control)?, units))
     }

@@ -132,7 +132,7 @@ impl LogWriter<'_> {
             self.control.check()?;
             line.clear();
             serde_json::to_writer(&mut line, &self.logged(dropped, &firsts))
-                .map_err(|error| Error::Internal(error.to_string()))?;
+                .map_err(Error::internal)?;
             line.push(b'\n');
             self.out.write(&line).map_err(naming(self.path))?;
             self.control.advance(1, 0);

@@ -73,7 +73,7 @@ impl Destination<'_> {
                 };
                 work(&parts)
             });
-            let died = |_| Err(Error::Internal("a thread died".into()));
+            let died = |_| Err(Error::internal("a thread died"));
             let commits = committers
                 .into_iter()
                 .map(|it| it.join().unwrap_or_else(died));

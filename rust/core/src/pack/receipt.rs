@@ -134,7 +134,7 @@ impl Receipt {
 
     /// The files that it lists must be synced by now.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let json = serde_json::to_vec(self).map_err(|error| Error::Internal(error.to_string()))?;
+        let json = serde_json::to_vec(self).map_err(Error::internal)?;
         let path = folder.join(self.file_name());
         sealed::write(&path, &json, Durability::Expendable)
     }

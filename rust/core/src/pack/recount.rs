@@ -34,7 +34,7 @@ impl Recipe {
         while left > 0 && !block.extent.complete {
             control.check()?;
             reader.next(&mut block)?;
-            block.failure.take().map_or(Ok(()), Err)?;
+            block.check_failure()?;
             let covered = block.for_each(&self.reading, &mut scratch, &mut |place, record| {
                 if place >= left {
                     return ControlFlow::Break(());

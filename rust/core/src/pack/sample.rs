@@ -1,7 +1,7 @@
 //! Gathers kept train documents as text: what a tokenizer is trained on.
 
 use std::collections::BinaryHeap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::prepared::Prepared;
 use super::sink::{Sink, UnitSink};
@@ -10,7 +10,7 @@ use super::worker::run_units;
 use super::{Pipeline, Unit};
 use crate::Result;
 use crate::base::backports::floor_char_boundary;
-use crate::base::locking::lock;
+use crate::base::locking::{into_inner, lock};
 use crate::base::memory;
 use crate::select::{Progress, Recall, TRAIN, Verdict};
 
@@ -67,8 +67,7 @@ impl Pipeline<'_> {
         });
         let judge = self.judge(Progress::default(), &Recall::default())?;
         run_units(self, judge, &sample)?;
-        let sample = sample.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let mut texts = sample.texts.into_vec();
+        let mut texts = into_inner(sample).texts.into_vec();
         texts.sort_unstable_by_key(|text| text.position);
         Ok(texts.into_iter().map(|text| text.text).collect())
     }

@@ -136,7 +136,7 @@ impl Destination<'_> {
     /// It writes none if it comes to the error that cut the survey short.
     pub fn replay(self, spool: &str, repeats: &Repeats, progress: Progress) -> Result<()> {
         let ([unit], selection) = (&self.job.units[..], &self.job.recipe.selection) else {
-            return Err(Error::Internal("a replay is of one unit".into()));
+            return Err(Error::internal("a replay is of one unit"));
         };
         let mut judge = Selector::new(selection.clone(), progress);
         let (mut spool, mut repeats) = (

@@ -208,6 +208,11 @@ impl Block {
         self.clear();
     }
 
+    /// Fails with what the host raised after these records, if anything.
+    pub fn check_failure(&mut self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
     pub fn signs(&self) -> &[Sign] {
         &self.frames.signs
     }
@@ -233,9 +238,7 @@ impl Block {
         for row in 0..rows {
             frames.rows.push(Row::new(row as u64, 0..0));
             for column in columns {
-                let (kind, bytes) = column.get(row).ok_or_else(|| {
-                    Error::Source("a column's offsets fall or overrun its data".into())
-                })?;
+                let (kind, bytes) = column.get(row).ok_or_else(bad_offsets)?;
                 let range = frames.cell_data.push(bytes);
                 frames.cells.push(Cell { kind, range });
             }
@@ -345,6 +348,10 @@ impl Block {
             })),
         }
     }
+}
+
+pub(super) fn bad_offsets() -> Error {
+    Error::Source("a column's offsets fall or overrun its data".into())
 }
 
 impl ArrowColumn<'_> {

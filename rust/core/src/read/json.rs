@@ -4,6 +4,7 @@
 use super::json_problem::{ENDS_EARLY, Problem};
 use super::name::match_name;
 use super::{Cell, Kind, json_string};
+use crate::base::bits::ones;
 use crate::base::buffer::Buffer;
 
 pub const MAX_DEPTH: usize = 512;
@@ -49,14 +50,6 @@ pub fn value_end(json: &[u8], start: usize) -> Result<usize, Problem> {
     parser.at = start;
     parser.value(0, false, FieldPaths::default())?;
     Ok(parser.at)
-}
-
-fn bits(mut set: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
-        set &= set.wrapping_sub(1);
-        lowest
-    })
 }
 
 impl<'a> Parser<'a> {
@@ -177,7 +170,7 @@ impl<'a> Parser<'a> {
                 return Err(self.expected("broken JSON: expected `:`"));
             }
             let cell = self.value(depth + 1, here.fields != 0, below)?;
-            for field in bits(here.fields) {
+            for field in ones(here.fields) {
                 // Of two keys that are the same the last wins, as in Python.
                 let known = &mut self.found.cells[field];
                 if here.exact >> field & 1 == 1 || known.kind == Kind::Missing {
@@ -206,7 +199,7 @@ impl<'a> Parser<'a> {
             key = &self.found.data.filled()[mark..];
         }
         let (mut here, mut below) = (FieldPaths::default(), FieldPaths::default());
-        for field in bits(path.fields) {
+        for field in ones(path.fields) {
             let mut name = &*self.fields[field];
             for _ in 0..path.dots {
                 name = name.split_once('.').map_or("", |(_, rest)| rest);

@@ -42,7 +42,7 @@ pub use fault::Fault;
 pub use json::is_number;
 pub use json_string::unescape;
 pub use json_texts::texts_within;
-pub use name::{NameMatch, match_name, position_of};
+pub use name::{NameMatch, match_name};
 pub use nested::Nested;
 pub use opener::{Opener, TableReader};
 pub use partition::partition_values;

@@ -1,8 +1,9 @@
 //! A table's column of lists or structs, as JSON for each row. So a conversation is read in one
 //! way, whatever format it came in.
 
+use super::block::bad_offsets;
 use super::{ArrowColumn, Kind};
-use crate::{Error, Result};
+use crate::Result;
 
 pub enum Nested<'a> {
     /// Text, whole numbers or booleans.
@@ -23,9 +24,7 @@ impl Nested<'_> {
     pub fn to_json(&self, rows: usize) -> Result<(Vec<u8>, Vec<i64>)> {
         let (mut json, mut offsets) = (Vec::new(), vec![0]);
         for row in 0..rows {
-            self.write(row, &mut json).ok_or_else(|| {
-                Error::Source("a column's offsets fall or overrun its data".into())
-            })?;
+            self.write(row, &mut json).ok_or_else(bad_offsets)?;
             offsets.push(json.len() as i64);
         }
         Ok((json, offsets))

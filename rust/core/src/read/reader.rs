@@ -137,7 +137,7 @@ impl<'a> Reader<'a> {
         loop {
             control.check()?;
             self.next(block)?;
-            block.failure.take().map_or(Ok(()), Err)?;
+            block.check_failure()?;
             if block.extent.complete || block.extent.blocks >= blocks {
                 return Ok(block.extent);
             }
@@ -339,7 +339,7 @@ impl Framed<'_> {
                 return Ok(ended);
             }
             if at_end {
-                return Err(Error::Internal("the end of a source was not framed".into()));
+                return Err(Error::internal("the end of a source was not framed"));
             }
             // Doubling keeps the repeated scans of one long record linear.
             wanted = data.len().min(MAX_RECORD_BYTES + 2 - data.len());

@@ -57,7 +57,7 @@ pub fn read_benchmark(
                     "{name}, {counted_in} {line}: {cause}"
                 )));
             }
-            block.failure.take().map_or(Ok(()), Err)?;
+            block.check_failure()?;
             if block.extent.complete {
                 break;
             }

@@ -144,8 +144,8 @@ impl<'a> ExampleEncoder<'a> {
         let chosen = tool_use.as_mut().filter(|_| !conversation.tools.is_empty());
         match chosen.or(default.as_mut()) {
             Some(transcriber) => transcriber.transcribe(conversation, spelling, first_new),
-            None => Err(RenderError::Host(crate::Error::Internal(
-                "there is no template".into(),
+            None => Err(RenderError::Host(crate::Error::internal(
+                "there is no template",
             ))),
         }
     }

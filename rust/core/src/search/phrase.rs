@@ -168,7 +168,7 @@ impl PhraseForm {
         text.decode(text.widened(tokens, margin)?, decoded)?;
         let around = mended(decoded);
         let start = self.finder.find(around.as_bytes());
-        let start = start.ok_or_else(|| Error::Internal("a match has gone".into()))?;
+        let start = start.ok_or_else(|| Error::internal("a match has gone"))?;
         let (before, rest) = around.split_at(start);
         let (matched, after) = rest.split_at(self.finder.needle().len());
         let first = ceil_char_boundary(before, start.saturating_sub(CONTEXT_BYTES));

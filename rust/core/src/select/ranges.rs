@@ -181,7 +181,7 @@ impl RangeJoin {
 
     /// Takes the next questions in the order read. Gives the answers for each survey that has any.
     pub fn take(&mut self, mut questions: &[u8]) -> Result<Vec<(u32, Vec<u8>)>> {
-        let cut_short = || Error::Internal("the keys of a range are cut short".into());
+        let cut_short = || Error::internal("the keys of a range are cut short");
         let hashes = Questions::read(&mut questions).ok_or_else(cut_short)?;
         let bands = Questions::read(&mut questions).ok_or_else(cut_short)?;
         let mut repeating = Vec::new();

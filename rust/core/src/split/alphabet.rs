@@ -3,8 +3,8 @@
 use regex_syntax::hir::ClassUnicode;
 use tk_encode::utils::byte_level::BYTES_CHAR_LOOKUP;
 
-use super::bits::ones;
 use crate::base::backports::array_windows;
+use crate::base::bits::ones;
 use crate::base::vectors::{Bytes64, Vectors};
 
 /// What a step takes for one character.

@@ -1,5 +1,6 @@
 //! A bit for each byte of a text, in masks of 64 whose lowest bit is the first byte.
 
+use crate::base::bits::ones;
 use crate::base::memory;
 use crate::base::vectors::Bytes64;
 
@@ -46,16 +47,6 @@ impl Bits {
         let masks = self.masks.iter().enumerate();
         masks.flat_map(|(index, mask)| ones(*mask).map(move |bit| index * 64 + bit))
     }
-}
-
-/// The set bits, from the lowest.
-#[inline(always)]
-pub fn ones(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let bit = (mask != 0).then_some(mask.trailing_zeros() as usize % 64);
-        mask &= mask.wrapping_sub(1);
-        bit
-    })
 }
 
 /// A text as one block for each mask of its `Bits`. The last is filled with zeros.

@@ -2,15 +2,15 @@
 //! text, so the rules only find where words start.
 
 use super::alphabet::Alphabet;
-use super::bits::{Bits, Carry, Grouping, Latest, TextBlocks, ones};
+use super::bits::{Bits, Carry, Grouping, Latest, TextBlocks};
 use super::classes::{Classes, Classifier, stand_ins};
 use super::cuts::Matches;
 use crate::base::backports::floor_char_boundary;
+use crate::base::bits::ones;
 use crate::base::error::Unencodable;
 use crate::base::vectors::Vectors;
 
-pub const GPT_2: &str =
-    r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+";
+const GPT_2: &str = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+";
 const CONTRACTION: &str = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
 
 #[derive(Clone, Copy, Debug, PartialEq)]

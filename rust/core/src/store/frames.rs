@@ -24,7 +24,7 @@ pub fn framed(value: &impl Serialize, expected_bytes: usize) -> Result<Vec<u8>> 
     let mut frame = Vec::new();
     memory::reserve(&mut frame, HEAD_BYTES + expected_bytes);
     frame.resize(HEAD_BYTES, 0);
-    postcard::to_io(value, &mut frame).map_err(|error| Error::Internal(error.to_string()))?;
+    postcard::to_io(value, &mut frame).map_err(Error::internal)?;
     let (head, content) = frame.split_at_mut(HEAD_BYTES);
     head.copy_from_slice(&head_of(content));
     Ok(frame)

@@ -128,7 +128,7 @@ impl HashedFile {
         let offset = self.written.len() as u64 * CHUNK_BYTES as u64;
         let is_whole = offset + tail.len() as u64 == self.bytes;
         let Some(mut file) = Arc::into_inner(file).filter(|_| is_whole) else {
-            return Err(Error::Internal("a part of a file was never filled".into()));
+            return Err(Error::internal("a part of a file was never filled"));
         };
         file.write_tail(tail, offset)?;
 

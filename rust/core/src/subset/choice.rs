@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::Result;
+use crate::base::bits::ones;
 use crate::base::error::check_index;
 use crate::order::Shuffle;
 use crate::store::Documents;
@@ -75,11 +76,6 @@ fn set_bits(flags: &[u8]) -> impl Iterator<Item = u64> {
         .flat_map(|(first, bytes)| {
             let mut word = [0; 8];
             word[..bytes.len()].copy_from_slice(bytes);
-            let mut left = u64::from_le_bytes(word);
-            std::iter::from_fn(move || {
-                let lowest = (left != 0).then(|| first + u64::from(left.trailing_zeros()));
-                left &= left.wrapping_sub(1);
-                lowest
-            })
+            ones(u64::from_le_bytes(word)).map(move |bit| first + bit as u64)
         })
 }

@@ -122,7 +122,7 @@ impl<'s> ExpressionRewriter<'s> {
         all.into_iter().map(|expr| self.term(expr)).collect()
     }
 
-    pub fn variable(&mut self, name: &'s str, span: Span) -> Refusable<String> {
+    fn variable(&mut self, name: &'s str, span: Span) -> Refusable<String> {
         if SPECIAL_NAMES.contains(&name) {
             return Err(has(span, name));
         }

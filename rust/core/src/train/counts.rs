@@ -4,13 +4,13 @@
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use foldhash::fast::RandomState;
 
 use super::recent::{BATCH, RecentCounts};
 use super::word_table::{ShortWord, WordTable};
-use crate::base::locking::lock;
+use crate::base::locking::{into_inner, lock};
 
 /// Both kinds of table are divided by hash. Threads then rarely want the same lock, and no table
 /// is so large that growing it delays Ctrl-C.
@@ -145,10 +145,7 @@ impl WordCounts {
 
     /// No word is in two of them.
     pub(super) fn into_tables(self) -> Vec<WordTable> {
-        let sections = self.sections.into_iter();
-        sections
-            .map(|section| section.into_inner().unwrap_or_else(PoisonError::into_inner))
-            .collect()
+        self.sections.into_iter().map(into_inner).collect()
     }
 }
 

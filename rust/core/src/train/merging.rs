@@ -68,9 +68,7 @@ struct Candidates {
 
 impl Candidates {
     fn add(&mut self, pair: SymbolPair, tokens: &Tokens, live: LivePair) {
-        if self.live.try_reserve(1).is_err() {
-            memory::run_out();
-        }
+        memory::or_run_out(self.live.try_reserve(1));
         let (count, ids) = (live.count, Reverse(tokens.ids_of(pair)));
         self.queue.push(QueuedPair { count, ids, pair });
         self.live.insert(pair, live);

@@ -38,10 +38,9 @@ impl PairQueue {
         if let Some(band) = self.bands.get_mut(pair.count.ilog2() as usize) {
             memory::reserve(band, 1);
             band.push(pair);
-        } else if self.heap.try_reserve(1).is_ok() {
-            self.heap.push(pair);
         } else {
-            memory::run_out();
+            memory::or_run_out(self.heap.try_reserve(1));
+            self.heap.push(pair);
         }
     }
 

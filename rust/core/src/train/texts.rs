@@ -10,7 +10,7 @@ use super::counts::{OwnCounts, WORDS_AT_ONCE, WordCounts};
 use super::pieces::pieces;
 use crate::base::control::Control;
 use crate::base::error::without_panics;
-use crate::base::locking::lock;
+use crate::base::locking::{into_inner, lock};
 use crate::encode::{SplitScratch, Tokenizer};
 use crate::{Error, Result};
 
@@ -84,11 +84,10 @@ fn count_pieces(
         work()?;
         helpers.into_iter().try_for_each(|helper| {
             let outcome = helper.join();
-            outcome.map_err(|_| Error::Internal("a thread died".into()))?
+            outcome.map_err(|_| Error::internal("a thread died"))?
         })
     })?;
-    let failed = std::mem::take(&mut *lock(&failed));
-    Ok((counts, failed))
+    Ok((counts, into_inner(failed)))
 }
 
 /// The SHA-256 of each text's length in characters, a space and the text. Saved work holds it.

@@ -66,9 +66,7 @@ impl Tokens {
         let ids = self.ids_of((left, right));
         let parts = [ids.0, ids.1].map(|id| &*self.learned.tokens[id as usize]);
         let mut joined = String::new();
-        if joined.try_reserve(parts[0].len() + parts[1].len()).is_err() {
-            memory::run_out();
-        }
+        memory::or_run_out(joined.try_reserve(parts[0].len() + parts[1].len()));
         joined.extend(parts);
         let id = self.id_for(joined);
         self.learned.merges.push(ids);

@@ -6,6 +6,7 @@ use std::ops::Range;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use crate::base::bits::FIRST_BYTES;
 use crate::base::memory;
 
 /// A word of up to 15 bytes: those, zeros, and last their number.
@@ -18,16 +19,7 @@ impl ShortWord {
     /// The first `length` bytes of `text`, if they are few enough.
     #[inline(always)]
     pub fn new(text: &[u8], length: usize) -> Option<Self> {
-        /// For each length, the bits of the content.
-        const MASKS: [u128; 16] = {
-            let (mut masks, mut length) = ([0; 16], 0);
-            while length < masks.len() {
-                masks[length] = (1 << (8 * length)) - 1;
-                length += 1;
-            }
-            masks
-        };
-        let mask = MASKS.get(length)?;
+        let mask = FIRST_BYTES[..16].get(length)?;
         let bytes = text.first_chunk().copied().unwrap_or_else(|| {
             let mut padded = [0; 16];
             padded[..text.len()].copy_from_slice(text);
@@ -133,8 +125,6 @@ impl WordTable {
 
 #[inline(never)]
 fn insert<T>(table: &mut HashTable<T>, hash: u64, entry: T, hash_of: impl Fn(&T) -> u64) {
-    if table.try_reserve(1, &hash_of).is_err() {
-        memory::run_out();
-    }
+    memory::or_run_out(table.try_reserve(1, &hash_of));
     table.insert_unique(hash, entry, hash_of);
 }

@@ -84,9 +84,7 @@ impl Windows {
         links.clear();
         memory::reserve(links, self.symbols.len());
         // Each merge takes one pair and may add two.
-        if heap.try_reserve(2 * self.symbols.len()).is_err() {
-            memory::run_out();
-        }
+        memory::or_run_out(heap.try_reserve(2 * self.symbols.len()));
         links.extend(self.symbols.iter().zip(0_u32..).map(|(&id, at)| Link {
             id,
             rank: NO_MERGE,

@@ -1,18 +1,9 @@
 //! Words as numbers: sixteen bytes at a time, and hashed.
 
+use crate::base::bits::FIRST_BYTES;
 use tk_encode::pipeline::Span;
 
 pub const CHUNK: usize = 16;
-
-/// For each count of bytes, their bits.
-pub const MASKS: [u128; CHUNK + 1] = {
-    let (mut masks, mut count) = ([u128::MAX; CHUNK + 1], 0);
-    while count < CHUNK {
-        masks[count] = (1 << (8 * count)) - 1;
-        count += 1;
-    }
-    masks
-};
 
 /// The sixteen bytes from `start` on, with anything in place of those past the end.
 #[inline(always)]
@@ -41,7 +32,7 @@ pub fn chunks_of(text: &[u8], word: Span) -> impl Iterator<Item = u128> {
     std::iter::from_fn(move || {
         let at = Some(start).filter(|&at| at < end)?;
         start += CHUNK;
-        Some(chunk_at(text, at) & MASKS[(end - at).min(CHUNK)])
+        Some(chunk_at(text, at) & FIRST_BYTES[(end - at).min(CHUNK)])
     })
 }
 

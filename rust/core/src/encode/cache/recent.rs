@@ -3,8 +3,9 @@
 use bytemuck::Zeroable;
 use tk_encode::pipeline::Span;
 
-use super::key::{CHUNK, MASKS, chunk_at, hash};
+use super::key::{CHUNK, chunk_at, hash};
 use crate::Result;
+use crate::base::bits::FIRST_BYTES;
 use crate::base::cpu::prefetch;
 use crate::base::table::Table;
 
@@ -21,7 +22,7 @@ const IDS_SHIFT: u32 = 124;
 const SHAPES: [(u128, u128); CHUNK + 1] = {
     let (mut shapes, mut length) = ([(0, 1 << 64); CHUNK + 1], 0);
     while length < CHUNK {
-        shapes[length] = (MASKS[length], (length as u128) << COUNT_SHIFT);
+        shapes[length] = (FIRST_BYTES[length], (length as u128) << COUNT_SHIFT);
         length += 1;
     }
     shapes
