@@ -1,3 +1,5 @@
+//! Reading benchmarks, and the index of their passages.
+
 use std::path::PathBuf;
 
 use pyo3::prelude::*;

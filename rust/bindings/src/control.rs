@@ -1,3 +1,5 @@
+//! Watching and stopping long work, and the count of usable cores.
+
 use pyo3::prelude::*;
 use tokbale_core::base::control;
 

@@ -1,3 +1,5 @@
+//! Tokenizers, and the encoding that a pack is given.
+
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;

@@ -1,3 +1,5 @@
+//! Making shards of ids that other tools have written.
+
 use std::path::PathBuf;
 
 use numpy::PyReadonlyArray1;

@@ -1,3 +1,5 @@
+//! The kernels that work on a caller's arrays, and the choice of vector instructions.
+
 use numpy::{PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

@@ -1,3 +1,5 @@
+//! Shuffles, mixtures and the order of a run's draws.
+
 use std::sync::Arc;
 
 use numpy::{IntoPyArray, PyArray1};

@@ -1,3 +1,5 @@
+//! A pack's settings and conditions, and the ways to run its pipeline.
+
 use std::path::PathBuf;
 
 use pyo3::prelude::*;

@@ -1,3 +1,5 @@
+//! Dedup by ranges, the replay of a survey, and the drop log.
+
 use std::path::PathBuf;
 use std::sync::OnceLock;
 

@@ -1,3 +1,5 @@
+//! Documents, and the rows and batches that are served from them.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 

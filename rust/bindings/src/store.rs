@@ -1,3 +1,5 @@
+//! Writing, hashing, checking and locking a bale's files.
+
 use std::path::PathBuf;
 
 use pyo3::prelude::*;

@@ -1,3 +1,5 @@
+//! Chat templates, with Python's Jinja2 as their fallback.
+
 use pyo3::prelude::*;
 use tokbale_core::template::{self, RenderError, from_json};
 use tokbale_core::{Error, Result};

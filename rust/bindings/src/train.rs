@@ -1,3 +1,5 @@
+//! Counting words, and learning a tokenizer from the counts.
+
 use pyo3::prelude::*;
 use tokbale_core::encode::{Tokenizer, Vocabulary};
 use tokbale_core::train;

@@ -1,7 +1,8 @@
-//! The hot path of tokbale, free of Python.
+//! All of tokbale that touches each byte, token or document. It is free of Python.
 //!
 //! Each module imports only those that are listed before it in `docs/architecture.md`. A `mod.rs`
-//! holds nothing but re-exports.
+//! holds nothing but re-exports. *The host* is the program that embeds this crate: in the product,
+//! the Python package.
 
 #[cfg(target_endian = "big")]
 compile_error!("bales are little-endian and are read in place");

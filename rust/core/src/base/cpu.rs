@@ -1,5 +1,6 @@
 //! What depends on the processor. Kernels are plain loops, compiled once for each instruction set
-//! and chosen at run time, so one binary runs everywhere.
+//! and chosen at run time, so one binary runs everywhere. `vectors` is for those that name their
+//! instructions themselves.
 #![allow(unsafe_code)]
 
 /// An instruction set that this processor is known to have.

@@ -11,7 +11,7 @@ use super::memory::OutOfMemory;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why one text cannot be encoded.
+/// Why one text cannot be encoded, or why a tokenizer cannot be loaded.
 pub type Unencodable = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
@@ -43,13 +43,13 @@ pub enum Error {
         column: usize,
         cause: String,
     },
-    /// It only ever reaches whoever has asked not to wait for downloads.
+    /// A remote block is not in the cache. `checked::survey` catches it, and fetches the block.
     #[error("internal error, please report it: a block is not at hand")]
     Absent,
-    /// It only ever reaches whoever has set the budget.
+    /// Dedup's keys take more than `--memory`. `Pipeline::pack` catches it.
     #[error("internal error, please report it: the keys have outgrown their memory")]
     OverBudget,
-    /// It only ever reaches whoever has asked for the pause.
+    /// A survey has reached its unit's `pause_at`. `Pipeline::survey` catches it.
     #[error("internal error, please report it: a survey has paused")]
     Paused,
     #[error("out of memory")]

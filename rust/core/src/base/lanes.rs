@@ -1,4 +1,4 @@
-//! Tests on many bytes at once.
+//! Comparisons of 16 bytes at once, in instructions that every processor has.
 
 use wide::u8x16;
 

@@ -6,6 +6,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 /// The manifest's `settings`, key for key. `docs/packing.md` says what each means.
+/// Those that only Python acts on are here because an unknown key is an error.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PackSettings {
@@ -36,7 +37,7 @@ pub struct PackSettings {
     pub dedup: bool,
     #[serde(default)]
     pub near_dedup: bool,
-    /// Python always gives it.
+    /// Python fills in the real default, so serde's 0 is never used.
     #[serde(default)]
     pub similarity: f64,
     pub split: BTreeMap<String, f64>,

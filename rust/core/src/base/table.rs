@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 pub const HUGE_PAGE: usize = 2 << 20;
 
-/// Starts as zeros, at the start of a page.
+/// An array of fixed length in a mapping of its own. It starts as zeros, at the start of a page.
 pub struct Table<T> {
     /// Tables that share it have no byte in common.
     memory: Arc<MmapRaw>,
@@ -50,6 +50,7 @@ impl<T: Zeroable> Table<T> {
         })
     }
 
+    /// A table of those items.
     pub fn of(items: impl ExactSizeIterator<Item = T>) -> Result<Self> {
         let mut table = Self::new(items.len())?;
         for (room, item) in table.iter_mut().zip(items) {

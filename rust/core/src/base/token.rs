@@ -46,7 +46,7 @@ impl Dtype {
         out.len += ids.len() * self.bytes();
     }
 
-    /// Calls `visit` with each stored id, in a loop that the compiler can vectorise.
+    /// Calls `visit` with each stored id and its partner in `others`, in a loop that vectorises.
     #[inline(always)]
     pub fn zip<T>(
         self,

@@ -1,4 +1,4 @@
-//! What splitting does to 64 bytes at once, in the widest instructions that the processor has.
+//! Operations on 64 bytes at once, in the widest instructions that the processor has.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -137,8 +137,8 @@ impl Vectors {
     }
 }
 
-/// Hides where a mask came from. LLVM would else do its arithmetic on vectors of booleans, which
-/// takes up to three times as long.
+/// Hides where a mask came from. Otherwise LLVM would do its arithmetic on vectors of booleans,
+/// which takes up to three times as long.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 fn opaque(mut mask: u64) -> u64 {

@@ -114,7 +114,7 @@ impl WholeRow {
         Ok(())
     }
 
-    /// A fault is left for that row's own turn.
+    /// Notes the next row's cache lines, to be prefetched. A fault is left for that row's own turn.
     pub fn note_upcoming(&mut self, next: Option<Located>) {
         self.upcoming.clear();
         if let Some(Located { rows, row, .. }) = next

@@ -174,7 +174,7 @@ impl View {
     }
 
     /// Which of all the layouts, in the members' order, a row comes from, and its first document.
-    /// An excluded one is as none.
+    /// None if that document is excluded.
     pub fn first_document(&self, index: i64) -> Result<Option<(usize, u64)>> {
         let views = self.inner();
         if views.is_empty() {

@@ -33,7 +33,7 @@ pub struct Nonce {
 }
 
 impl Nonce {
-    /// It comes from the record's own content, so no record can spell it.
+    /// The prefix comes from the record's own content, so no record can spell it.
     pub fn for_record(content: &str) -> Self {
         let mut seed = XxHash3_128::oneshot(content.as_bytes());
         // Only the first digit is a 9, so the digits around a mark cannot move its start.

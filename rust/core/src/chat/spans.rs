@@ -290,7 +290,7 @@ impl SpanFinder<'_> {
         found.min_by_key(|range| range.start)
     }
 
-    /// Those that are the template's own.
+    /// Where the template itself, and not the record, has written `wanted`.
     fn occurrences(&self, wanted: &str, within: Range<usize>) -> impl Iterator<Item = usize> {
         let searched = if wanted.is_empty() {
             None

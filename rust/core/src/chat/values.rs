@@ -1,4 +1,4 @@
-//! The few things that are done to a record's JSON as the template engine's values.
+//! Reads and changes a record's JSON, which is held as the template engine's values.
 
 use minijinja::Value;
 use minijinja::value::ValueKind;
@@ -94,7 +94,7 @@ pub fn spell_unescaped(value: &Value, out: &mut String) {
     }
 }
 
-/// For messages.
+/// What to call its type in an error.
 pub fn kind_of(value: &Value) -> &'static str {
     match value.kind() {
         ValueKind::String => "text",

@@ -9,7 +9,7 @@ use crate::record::FIELD_NAMES_SHOWN;
 const LABELS: &str = "labels";
 const MASKS: [&str; 3] = ["completion_mask", "assistant_masks", "loss_mask"];
 const ATTENTION_MASK: &str = "attention_mask";
-/// Those of the documents in a row that trl has packed.
+/// The lengths of the documents in a row that trl has packed.
 const LENGTHS: &str = "seq_lengths";
 pub const SIDE_FIELDS: [&str; 6] = [
     LABELS,
@@ -20,7 +20,7 @@ pub const SIDE_FIELDS: [&str; 6] = [
     LENGTHS,
 ];
 
-/// Without its padding.
+/// A record's ids without its padding, and where in them its documents are.
 pub(super) struct RecordIds {
     pub ids: Vec<i64>,
     pub mask: Option<Vec<u8>>,

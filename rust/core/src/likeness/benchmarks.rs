@@ -202,7 +202,7 @@ impl Benchmarks {
     }
 }
 
-/// Those with at least so many words, and their words end to end.
+/// The texts with at least so many words, and their words end to end.
 fn checked_texts(
     benchmarks: &[BenchmarkTexts],
     least_words: usize,

@@ -1,4 +1,4 @@
-//! Which member of a mixture each position draws from, and for the how-manieth time.
+//! Which member of a mixture each position draws from, and how often that was drawn before.
 //!
 //! Each node of a Huffman tree over the weights divides its positions between its children by
 //! rounding, so it errs by at most half a row. A leaf feels each ancestor's error scaled by its

@@ -1,4 +1,4 @@
-//! What a record's words say of it: the benchmarks that it leaks, and its bands.
+//! Compares a record by its words: finds the benchmarks' passages in it, and its MinHash bands.
 
 use super::Pipeline;
 use crate::likeness::{Bands, Benchmarks, Hit, MinHasher, WordHashes};
@@ -9,12 +9,12 @@ pub struct Likeness {
     pub bands: Option<Bands>,
 }
 
-/// One thread's means of finding that out.
+/// One thread's means of finding a record's `Likeness`.
 pub struct Comparer<'a> {
     benchmarks: Option<&'a Benchmarks>,
     hasher: Option<MinHasher>,
     words: WordHashes,
-    /// That of the current block.
+    /// The holdout that the current block is read for, if any.
     pub holdout: Option<usize>,
 }
 

@@ -22,9 +22,9 @@ use crate::train::{Backlog, WordCounts};
 pub struct CountedUnit {
     /// It lists no files.
     receipt: Receipt,
-    /// How many were kept, for each split.
+    /// How many documents were kept, for each split.
     documents: Vec<u64>,
-    /// The size of all those.
+    /// The size of the kept documents, in all splits.
     text_bytes: u64,
 }
 

@@ -17,7 +17,7 @@ use crate::select::{Dealing, Judge, KeyLayout, Keys, Lookups, Reason, Repeat, Ve
 use crate::store::{KeptValue, Origin};
 use crate::{Error, Result};
 
-/// What a block's places are called. Under its own name, serde would borrow it from its input.
+/// What a block's places are called. Without this alias, serde would borrow it from its input.
 type PlaceWord = &'static str;
 
 fn place_word<'de, D: Deserializer<'de>>(input: D) -> Result<PlaceWord, D::Error> {
@@ -88,6 +88,7 @@ impl Prepared {
         (self.lookups, self.dealing) = (None, None);
     }
 
+    /// About how many bytes it holds, which bounds how far threads read ahead.
     pub fn memory(&self) -> usize {
         let columns = self.spellings.len + size_of_val(&self.values[..]);
         // The sieve has them once more, with their places.
@@ -96,7 +97,7 @@ impl Prepared {
         self.data.len + documents + columns + (16 << 10)
     }
 
-    /// Those of a kept document, one for each of so many columns.
+    /// The kept values of a kept document, one for each of so many columns.
     pub fn values_of(&self, document: &Document, columns: usize) -> &[KeptValue] {
         &self.values[document.first_value..][..columns]
     }
@@ -124,7 +125,7 @@ impl Prepared {
         self.documents[index].verdict = Verdict::Drop(reason);
     }
 
-    /// Takes what the words of a record say of it. It has given those `documents`.
+    /// Takes the hits and bands of the record that has given those `documents`.
     pub fn note(&mut self, documents: Range<usize>, likeness: Likeness) {
         let bands = likeness.bands.map(|_| self.bands.len() as u32);
         self.bands.extend(likeness.bands);

@@ -43,10 +43,10 @@ pub struct Receipt {
     #[serde(serialize_with = "as_hit_counts")]
     hits: BTreeMap<Hit, u64>,
     dealing: Option<Dealing>,
-    /// Those that later documents are compared with. A survey has those of all that it may keep.
+    /// The keys that later documents are compared with. A survey has those of all that it may keep.
     pub keys: Option<ListedFile>,
     pub drops: Option<ListedFile>,
-    /// With these two it is a survey's, and has no shards.
+    /// A survey's receipt has these two, and no shards.
     pub survey: Option<Survey>,
     pub spool: Option<ListedFile>,
 }

@@ -23,7 +23,7 @@ pub trait UnitSink: Send {
     }
 }
 
-/// Work on a block that needs no order. It tells its sink of a failure by itself.
+/// The rest of writing a block, which needs no order. It tells its sink of a failure by itself.
 pub trait Rest: Send {
     fn finish(self: Box<Self>, block: &Prepared, control: &Control);
 }

@@ -92,6 +92,7 @@ impl<'a> Tally<'a> {
         }
     }
 
+    /// A problem of the current block, with its source and line.
     pub fn describe(&self, block: &Prepared, (index, cause): &(usize, String)) -> BadRecord {
         let SegmentRead { source, start, .. } = self.so_far();
         let number = block.documents[*index].origin(self.block_start()).line;

@@ -11,8 +11,8 @@ use crate::base::buffer::Buffer;
 use crate::base::memory::{self, within_memory};
 use crate::{Error, Result};
 
-/// A block grows to hold one long record, and may then be followed by any number of tiny ones.
-/// One of the usual size has fewer bytes than this.
+/// The most records in a block. One that has grown for a long record may take in millions of tiny
+/// ones after it. A block of the usual size has fewer bytes than this.
 pub(super) const MAX_ROWS: usize = 1 << 20;
 
 /// One column of a table, in Arrow's large-string form.

@@ -1,4 +1,4 @@
-//! Where a large file can be cut, for several units to read it.
+//! Where a large JSONL file can be cut, for several units to read it.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};

@@ -1,4 +1,5 @@
-//! The contract of the formats that are framed from a byte stream.
+//! *Framing* finds where the records of a byte stream start and end. This is its contract, and
+//! the framer of JSONL.
 
 use super::block::{Frames, MAX_ROWS};
 

@@ -1,4 +1,4 @@
-//! Steps through the members of a JSON object. For the odd record; `json` is the fast path.
+//! Steps through the members of a JSON object. For guesses and advice: `json` is the fast path.
 
 use super::json_problem::{ENDS_EARLY, Problem};
 use super::{json, json_string};

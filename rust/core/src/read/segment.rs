@@ -25,7 +25,7 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// As far as that is known before it is opened.
+    /// Judged by its name and any given format, since it is not open yet.
     pub fn is_local_parquet(&self) -> bool {
         let is_parquet = self.format == Some(Format::Parquet) || self.name.ends_with(".parquet");
         is_parquet && self.path.is_some()

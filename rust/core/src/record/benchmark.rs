@@ -67,7 +67,7 @@ pub fn read_benchmark(
     Ok((benchmark, formats))
 }
 
-/// Those that are not blank.
+/// The texts of a record that are not blank.
 fn texts_of(
     record: &Record,
     is_table: bool,

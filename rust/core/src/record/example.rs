@@ -275,7 +275,7 @@ impl<'r> Ingredients<'_, 'r> {
         Ok(messages)
     }
 
-    /// With what the record has beside its messages.
+    /// The conversation of `messages`, with the record's system prompt, tools and variables.
     fn around(&self, mut messages: Vec<Message>) -> Result<Conversation, String> {
         self.refuse_media()?;
         let has_instructions = messages

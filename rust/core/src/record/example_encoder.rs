@@ -216,7 +216,7 @@ impl<'a> ExampleEncoder<'a> {
             .collect()
     }
 
-    /// With the bale's markers.
+    /// A prompt and its answer as one sequence, between the bale's markers.
     fn completed(&mut self, prompt: &str, answer: &str) -> Result<Sequence, Unencodable> {
         let text = [prompt, answer].concat();
         let is_all = self.settings.train_on == TrainOn::All;

@@ -1,4 +1,4 @@
-//! The contract of each kind of record.
+//! The contract of the encoders of plain text: to ids, to words, or verbatim.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ pub struct Encoded {
     pub has_marker: bool,
 }
 
-/// One thread's means of turning records into stored documents.
+/// One thread's means of turning texts into stored documents.
 pub trait TextEncoder {
     /// The text that filters, dedup and splits see, or None if the record has only nulls.
     /// An error makes it a bad record.

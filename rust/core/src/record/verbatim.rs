@@ -7,7 +7,7 @@ use crate::encode::Unencodable;
 pub struct Verbatim;
 
 impl TextEncoder for Verbatim {
-    /// A sample is drawn by them.
+    /// A sample is drawn by the hashes of its texts.
     fn needs_text_hashes(&self) -> bool {
         true
     }

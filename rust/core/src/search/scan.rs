@@ -100,7 +100,7 @@ impl DocumentSearch {
         Ok(())
     }
 
-    /// Those whose last token it has.
+    /// The documents whose last token is in that share.
     fn documents_of(&self, share: u64) -> Result<Range<u64>> {
         let first_of = |share: u64| match share {
             0 => Ok(0),

@@ -25,7 +25,7 @@ pub struct Keys<'a> {
 }
 
 impl Keys<'_> {
-    /// Each with its number.
+    /// Each band's number and key.
     pub fn each_band(&self) -> impl Iterator<Item = (u8, u64)> {
         (0..).zip(self.bands.into_iter().flatten().copied())
     }
@@ -46,7 +46,7 @@ pub struct KeyLayout {
 }
 
 impl KeyLayout {
-    /// Of each document.
+    /// How many bands each record has.
     pub fn bands(self) -> usize {
         if self.has_bands { BANDS } else { 0 }
     }

@@ -29,7 +29,7 @@ impl Key for u128 {
     }
 }
 
-/// These are all odd, so another bit stands in for the lowest.
+/// The keys of bands are all odd, so another bit stands in for the lowest.
 impl Key for u64 {
     fn bits(self) -> u64 {
         self ^ (self >> 16 & 1)

@@ -23,6 +23,8 @@ pub struct Decision {
     pub is_last: bool,
 }
 
+/// Takes the ordered step. `Selector` is the real one, and the schedule's tests have their own.
+///
 /// `holdout` names the sources that a document comes from; None stands for the main ones.
 pub trait Judge: Send {
     /// What a document repeats, unless it is the caller's to find that out.
@@ -107,7 +109,7 @@ pub struct Selector {
 }
 
 impl Selector {
-    /// One that holds no keys, so that its caller must find the repeats.
+    /// It holds no keys, so its caller must find the repeats, unless `with_keys` follows.
     pub fn new(selection: Selection, mut progress: Progress) -> Self {
         let holdouts = selection.settings.holdout.len();
         let mut groups = vec![Vec::new(); holdouts + 1];

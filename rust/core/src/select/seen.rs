@@ -32,7 +32,8 @@ impl Footprint {
     }
 }
 
-/// A quarter more. Tables fill at the same pace, so each starts at a size of its own: they then
+/// The next room of a table, a quarter more.
+/// Tables fill at the same pace, so each starts at a size of its own: they then
 /// grow in turn, and each can take the memory that another has left.
 fn grown(room: usize, table: usize) -> usize {
     match room {

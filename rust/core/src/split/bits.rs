@@ -4,7 +4,7 @@ use crate::base::bits::ones;
 use crate::base::memory;
 use crate::base::vectors::Bytes64;
 
-/// Also has a bit for the end of the text.
+/// A bit for each byte of a text, and one for its end.
 #[derive(Default)]
 pub struct Bits {
     pub masks: Vec<u64>,

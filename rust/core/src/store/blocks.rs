@@ -8,6 +8,7 @@ use std::ops::Range;
 use blake3::hazmat::{HasherExt, Mode, merge_subtrees_non_root, merge_subtrees_root};
 
 pub const HASH_BLOCK_BYTES: usize = 64 << 10;
+/// The same size, for arithmetic on offsets in files.
 pub const BLOCK_BYTES: u64 = HASH_BLOCK_BYTES as u64;
 
 pub type BlockHash = [u8; 32];

@@ -13,10 +13,10 @@ pub const CHUNK_BYTES: usize = 512 << 10;
 /// A sync holds up all writes for as long as a tenth of a second, and encoding goes on meanwhile.
 const WAITING_CHUNKS: usize = 48;
 
-/// They only make system calls.
+/// Of each of the disk's threads, which only make system calls.
 const STACK_BYTES: usize = 256 << 10;
 
-/// It hands back the memory that it has written.
+/// The write of one chunk. It hands back the memory that it has written.
 type Errand = Box<dyn FnOnce() -> Table<u8> + Send>;
 
 #[derive(Clone)]
@@ -40,7 +40,7 @@ struct Stock {
 }
 
 impl Disk {
-    /// Runs `work`, which has so many `threads`. No copy of the `Disk` may outlive it.
+    /// Runs `work`, which uses `threads` threads of its own. No copy of the `Disk` may outlive it.
     pub fn serving<T>(threads: usize, work: impl FnOnce(Self) -> T) -> T {
         let (errands, queue) = sync_channel::<Errand>(WAITING_CHUNKS + threads / 2);
         let (queue, pool) = (Mutex::new(queue), Arc::<ChunkPool>::default());

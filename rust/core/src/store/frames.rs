@@ -19,7 +19,7 @@ fn head_of(content: &[u8]) -> Vec<u8> {
     [&length.to_le_bytes()[..], &hash.to_le_bytes()].concat()
 }
 
-/// What a file is to hold for `value`, which comes to about so many bytes.
+/// The frame of `value`, for whose content `expected_bytes` are reserved.
 pub fn framed(value: &impl Serialize, expected_bytes: usize) -> Result<Vec<u8>> {
     let mut frame = Vec::new();
     memory::reserve(&mut frame, HEAD_BYTES + expected_bytes);

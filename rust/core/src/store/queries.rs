@@ -1,4 +1,4 @@
-//! What callers ask of many documents at once.
+//! The lengths, ids, masks and hashes of many documents at once.
 
 use std::collections::HashSet;
 

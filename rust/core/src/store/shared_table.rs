@@ -34,6 +34,7 @@ impl TableWriter {
         self.relieve()
     }
 
+    /// Moves the held words to any file, if they are too many.
     #[inline]
     fn relieve(&mut self) -> Result<()> {
         match self.held.len() >= HELD_WORDS && self.file.is_some() {

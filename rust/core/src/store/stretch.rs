@@ -31,10 +31,11 @@ pub(super) struct OpenStretch<'a> {
     bytes: ShardBytes<'a>,
 }
 
-/// Nothing but its offsets has been read.
+/// One document in its shard. Nothing but its offsets has been read.
 pub struct DocumentRef<'a> {
-    /// Among the documents that were asked, and in its whole split.
+    /// Its index in the `Documents` that it was taken from.
     pub index: u64,
+    /// Its number in its whole split.
     pub number: u64,
     /// In tokens.
     pub len: u64,

@@ -72,7 +72,7 @@ impl WordCounts {
         lock(&self.sections[number])
     }
 
-    /// The last of these count only once `own` has been finished.
+    /// Counts `words`. Some stay in `own` until that is given to `finish`.
     pub(super) fn add(
         &self,
         own: &mut OwnCounts,
@@ -143,7 +143,7 @@ impl WordCounts {
         self.text_bytes.load(Relaxed)
     }
 
-    /// No word is in two of them.
+    /// No word is in two of the tables.
     pub(super) fn into_tables(self) -> Vec<WordTable> {
         self.sections.into_iter().map(into_inner).collect()
     }

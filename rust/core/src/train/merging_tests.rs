@@ -1,3 +1,5 @@
+//! The merges against those of a naive trainer.
+
 use std::collections::BTreeMap;
 
 use tk_encode::utils::byte_level::BYTES_CHAR_LOOKUP;

@@ -55,7 +55,7 @@ struct Miss {
 
 /// The words of a batch that neither table has.
 struct Unknown {
-    /// Each once.
+    /// Each distinct word, once.
     words: Vec<Span>,
     hashes: Vec<u64>,
     /// For some bits of a hash, the index in `words` of the last that had them.

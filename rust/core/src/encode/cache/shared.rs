@@ -16,7 +16,7 @@ use crate::base::buffer::Buffer;
 use crate::base::cpu::prefetch;
 use crate::base::table::Table;
 
-/// Each is a power of two.
+/// The sizes of the two tables. Each is a power of two.
 #[derive(Clone, Copy)]
 pub struct CacheSize {
     /// Of the shared table, which takes 160 bytes for each.

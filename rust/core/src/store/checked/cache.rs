@@ -47,6 +47,7 @@ impl BlockCache {
         chunks_in(self.room.limit)
     }
 
+    /// Whether a write has failed lately, so that reads are to go past the cache.
     pub(super) fn is_resting(&self) -> bool {
         now() < self.rests_until.load(Relaxed)
     }
@@ -69,7 +70,7 @@ impl BlockCache {
         Some(out)
     }
 
-    /// Whether the block seems to be here, by its last page. If so, it now counts as new.
+    /// Whether the block seems to be here, by its last page. If so, its chunk is renewed.
     pub(super) fn keeps(&self, file: &ListedFile, block: u64) -> bool {
         let Ok(opened) = self.open_to_renew(file, block / CHUNK_BLOCKS) else {
             return false;
@@ -83,7 +84,7 @@ impl BlockCache {
         is_here
     }
 
-    /// Has the chunk count as new.
+    /// Makes the chunk the last to be dropped.
     pub(super) fn renew(&self, file: &ListedFile, chunk: u64) {
         let opened = self.open_to_renew(file, chunk);
         let _ = opened.and_then(|it| it.set_modified(SystemTime::now()));

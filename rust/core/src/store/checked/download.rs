@@ -18,6 +18,7 @@ use crate::{Error, Result};
 /// handles. So there two processes may fetch the same blocks, and write the same bytes.
 const CAN_CLAIM: bool = cfg!(unix);
 
+/// The host's way to a store.
 pub trait Fetcher: Send + Sync {
     /// Takes each until its `claim` says `Done`, several at once.
     fn complete(&self, downloads: Vec<Download>) -> Result<()>;
@@ -31,6 +32,7 @@ pub enum Claim {
     Fetch(Range<u64>),
 }
 
+/// Who gets the bytes once they have passed their check.
 pub enum Recipient {
     Cache(Arc<BlockCache>),
     Caller(Arc<OnceLock<Vec<u8>>>),

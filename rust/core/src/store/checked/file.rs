@@ -20,7 +20,7 @@ pub struct Remote {
 }
 
 pub struct CheckedFile {
-    /// No other has it in this process, so a sound copy of a file never answers for a damaged one.
+    /// It is unique in this process, so a sound copy of a file never answers for a damaged one.
     pub(super) id: u64,
     pub(super) listed: ListedFile,
     /// On the disk, or for messages its URL.

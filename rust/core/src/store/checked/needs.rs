@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::file::CheckedFile;
 
-/// A request costs about as much as a megabyte does, and several short ones share a line better.
+/// A request costs about as much as a megabyte does, and several short ones use the network better.
 pub const MOST_JOINED_BLOCKS: u64 = 32;
 
 pub struct Need {
@@ -51,7 +51,7 @@ pub fn turn_to(item: usize) {
     NOTES.with_borrow_mut(|notes| notes.as_mut().map(|notes| notes.item = item));
 }
 
-/// Whether this thread takes notes.
+/// Adds `blocks` to one `list` of the notes. Returns whether this thread takes any.
 pub fn note(
     file: &Arc<CheckedFile>,
     blocks: Range<u64>,

@@ -1,4 +1,7 @@
 //! Finds out what many rows or documents need, so that it is fetched together and not in turn.
+//!
+//! A *survey* here is a trial reading that waits for no download. It has nothing to do with the
+//! survey of a pack.
 
 use super::needs::{self, Need, taking_notes};
 use super::reading::fetch;

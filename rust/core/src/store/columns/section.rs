@@ -9,7 +9,7 @@ use crate::store::Bytes;
 use crate::store::content::FileContent;
 use crate::{Error, Result};
 
-/// Documents are numbered within the shard.
+/// Where a column's parts lie in its shard's file. Documents are numbered within the shard.
 pub struct ColumnSection {
     file: FileContent,
     path: PathBuf,

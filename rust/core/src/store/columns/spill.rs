@@ -31,6 +31,7 @@ impl Spill {
         }
     }
 
+    /// Moves what `lane` holds to the file, if that is too much.
     pub fn relieve(&mut self, lane: &mut SpillLane) -> Result<()> {
         if lane.held.len() >= HELD_BYTES {
             let start = self.append(&lane.held).map_err(Error::io(&self.folder))?;
