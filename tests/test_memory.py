@@ -1,6 +1,7 @@
 """Memory follows the record, and running out of it is an error with the record's place."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -86,3 +87,19 @@ def test_a_giant_record_is_packed_or_named_under_any_cap(giant, tokenizer):
             return
         assert (status, f"a.jsonl, line 2: {OUT_OF_MEMORY}" in messages) == (1, True), messages
     pytest.fail("it was never packed")
+
+
+def test_a_giant_record_is_named_just_below_the_least_cap_that_packs_it():
+    """There it can be encoded, and what runs out is the memory to write it with."""
+    source = write("a.jsonl", jsonl(["small", GIANTS["prose"]()]))
+    too_little, enough = lowest, highest = 140, 396
+    while enough - too_little > 1:
+        megabytes = (too_little + enough) // 2
+        status, messages = capped(megabytes, source, "--dedup")
+        if status == 0:
+            enough = megabytes
+            shutil.rmtree("bale")
+        else:
+            too_little = megabytes
+            assert (status, f"a.jsonl, line 2: {OUT_OF_MEMORY}" in messages) == (1, True), messages
+    assert lowest < too_little < enough < highest, "the least cap is outside the search"
