@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::buffer::Buffer;
 
+/// The label of a token that is not supervised, as torch's losses take it.
+pub const IGNORED_LABEL: i64 = -100;
+
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Dtype {
@@ -43,7 +46,7 @@ impl Dtype {
         out.len += ids.len() * self.bytes();
     }
 
-    /// Calls `visit` with each stored id, in a loop that the compiler can vectorise.
+    /// Calls `visit` with each stored id and its partner in `others`, in a loop that vectorises.
     #[inline(always)]
     pub fn zip<T>(
         self,

@@ -37,7 +37,7 @@ pub struct RowLabel {
 
 pub struct Located<'a> {
     pub rows: &'a Rows,
-    pub excluded: &'a [u64],
+    excluded: &'a [u64],
     pub row: u64,
     pub member: usize,
     /// The index within the member, which differs from `row` where that is a mixture too.
@@ -174,7 +174,7 @@ impl View {
     }
 
     /// Which of all the layouts, in the members' order, a row comes from, and its first document.
-    /// An excluded one is as none.
+    /// None if that document is excluded.
     pub fn first_document(&self, index: i64) -> Result<Option<(usize, u64)>> {
         let views = self.inner();
         if views.is_empty() {
@@ -193,7 +193,7 @@ impl View {
     }
 
     /// Tells a survey what serving a row will read.
-    pub fn expect(&self, index: i64) -> Result<()> {
+    pub fn expect_row(&self, index: i64) -> Result<()> {
         let Located { rows, row, .. } = self.locate(index)?;
         rows.for_each_piece(row, &mut |piece| {
             piece.stored.expect_both();
@@ -203,7 +203,7 @@ impl View {
 
     /// Runs `read`, which reads those rows. What they lack from a store is fetched all at once.
     pub fn with_rows<T>(&self, indices: &[i64], read: impl FnMut() -> Result<T>) -> Result<T> {
-        with_blocks_at_hand(indices.len(), |item| self.expect(indices[item]), read)
+        with_blocks_at_hand(indices.len(), |item| self.expect_row(indices[item]), read)
     }
 
     /// Writes whole rows, padding included, as `dtype`, which is at least as wide as the stored one.

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use serde::{Serialize, Serializer};
 
-use super::column_types::ColumnTypes;
+use super::narrowings::Narrowings;
 use super::prepared::Prepared;
 use super::tally::{SegmentRead, Tally};
 use crate::base::error::BadRecord;
 use crate::likeness::Hit;
 use crate::read::Sign;
-use crate::select::{Dealing, Kept, Reason};
+use crate::select::{Dealing, KeptCounts, Reason};
 use crate::store::{Durability, ListedFile, ListedShard, sealed};
 use crate::{Error, Result};
 
@@ -36,17 +36,17 @@ pub struct Receipt {
     left_out_fields: u64,
     eos_texts: u64,
     documents_with_markers: u64,
-    pub narrowings: ColumnTypes,
+    pub narrowings: Narrowings,
     /// By the name of their split.
     pub shards: BTreeMap<String, WrittenShard>,
     /// How many documents each passage of a benchmark has dropped.
     #[serde(serialize_with = "as_hit_counts")]
     hits: BTreeMap<Hit, u64>,
     dealing: Option<Dealing>,
-    /// Those that later documents are compared with. A survey has those of all that it may keep.
+    /// The keys that later documents are compared with. A survey has those of all that it may keep.
     pub keys: Option<ListedFile>,
     pub drops: Option<ListedFile>,
-    /// With these two it is a survey's, and has no shards.
+    /// A survey's receipt has these two, and no shards.
     pub survey: Option<Survey>,
     pub spool: Option<ListedFile>,
 }
@@ -54,7 +54,7 @@ pub struct Receipt {
 #[derive(Default, Serialize)]
 pub struct Survey {
     /// The most that each split can get of the part.
-    pub candidates: Vec<Kept>,
+    pub candidates: Vec<KeptCounts>,
     /// An error has cut it short.
     pub has_failed: bool,
 }
@@ -134,7 +134,7 @@ impl Receipt {
 
     /// The files that it lists must be synced by now.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let json = serde_json::to_vec(self).map_err(|error| Error::Internal(error.to_string()))?;
+        let json = serde_json::to_vec(self).map_err(Error::internal)?;
         let path = folder.join(self.file_name());
         sealed::write(&path, &json, Durability::Expendable)
     }

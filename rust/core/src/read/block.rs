@@ -11,12 +11,12 @@ use crate::base::buffer::Buffer;
 use crate::base::memory::{self, within_memory};
 use crate::{Error, Result};
 
-/// A block grows to hold one long record, and may then be followed by any number of tiny ones.
-/// One of the usual size has fewer bytes than this.
+/// The most records in a block. One that has grown for a long record may take in millions of tiny
+/// ones after it. A block of the usual size has fewer bytes than this.
 pub(super) const MAX_ROWS: usize = 1 << 20;
 
 /// One column of a table, in Arrow's large-string form.
-pub struct Column<'a> {
+pub struct ArrowColumn<'a> {
     pub kind: Kind,
     pub offsets: &'a [i64],
     pub data: &'a [u8],
@@ -190,7 +190,7 @@ impl<'a> Record<'a> {
 #[derive(Default)]
 pub struct ParseScratch(json::Found);
 
-type Visit<'v> = dyn FnMut(u64, Result<Record<'_>, Fault>) -> ControlFlow<()> + 'v;
+type VisitRecord<'v> = dyn FnMut(u64, Result<Record<'_>, Fault>) -> ControlFlow<()> + 'v;
 
 impl Block {
     pub(super) fn clear(&mut self) {
@@ -208,6 +208,11 @@ impl Block {
         self.clear();
     }
 
+    /// Fails with what the host raised after these records, if anything.
+    pub fn check_failure(&mut self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
     pub fn signs(&self) -> &[Sign] {
         &self.frames.signs
     }
@@ -221,16 +226,19 @@ impl Block {
     }
 
     /// Fills the block with `rows` rows of `columns`, one column for each wanted field.
-    pub fn set_table(&mut self, rows: usize, columns: &[Column], names: Vec<String>) -> Result<()> {
+    pub fn set_table(
+        &mut self,
+        rows: usize,
+        columns: &[ArrowColumn],
+        names: Vec<String>,
+    ) -> Result<()> {
         let frames = &mut self.frames;
         frames.column_names = names;
         frames.places = rows as u64;
         for row in 0..rows {
             frames.rows.push(Row::new(row as u64, 0..0));
             for column in columns {
-                let (kind, bytes) = column.get(row).ok_or_else(|| {
-                    Error::Source("a column's offsets fall or overrun its data".into())
-                })?;
+                let (kind, bytes) = column.get(row).ok_or_else(bad_offsets)?;
                 let range = frames.cell_data.push(bytes);
                 frames.cells.push(Cell { kind, range });
             }
@@ -244,7 +252,7 @@ impl Block {
         &self,
         reading: &Reading,
         scratch: &mut ParseScratch,
-        visit: &mut Visit,
+        visit: &mut VisitRecord,
     ) -> u64 {
         scratch.0.keeps_nested = (0..reading.fields.len()).any(|it| reading.takes_nested(it));
         if self.shape == Shape::JsonLines {
@@ -283,7 +291,12 @@ impl Block {
         frames.places
     }
 
-    fn for_each_line(&self, reading: &Reading, found: &mut json::Found, visit: &mut Visit) -> u64 {
+    fn for_each_line(
+        &self,
+        reading: &Reading,
+        found: &mut json::Found,
+        visit: &mut VisitRecord,
+    ) -> u64 {
         let (mut rest, mut place) = (&self.data.filled()[self.start..], 0);
         while !rest.is_empty() {
             let end = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
@@ -337,7 +350,11 @@ impl Block {
     }
 }
 
-impl Column<'_> {
+pub(super) fn bad_offsets() -> Error {
+    Error::Source("a column's offsets fall or overrun its data".into())
+}
+
+impl ArrowColumn<'_> {
     pub(super) fn is_null(&self, row: usize) -> bool {
         self.valid
             .is_some_and(|valid| valid.get(row) != Some(&true))

@@ -4,6 +4,7 @@
 use super::json_problem::{ENDS_EARLY, Problem};
 use super::name::match_name;
 use super::{Cell, Kind, json_string};
+use crate::base::bits::ones;
 use crate::base::buffer::Buffer;
 
 pub const MAX_DEPTH: usize = 512;
@@ -19,7 +20,7 @@ pub struct Found {
 
 /// The fields, as bits, whose parts up to so many `dots` name the object being read.
 #[derive(Clone, Copy, Default)]
-struct Path {
+struct FieldPaths {
     fields: u64,
     exact: u64,
     dots: usize,
@@ -47,16 +48,8 @@ pub fn value_end(json: &[u8], start: usize) -> Result<usize, Problem> {
     let mut found = Found::default();
     let mut parser = Parser::new(json, &[], &mut found);
     parser.at = start;
-    parser.value(0, false, Path::default())?;
+    parser.value(0, false, FieldPaths::default())?;
     Ok(parser.at)
-}
-
-fn bits(mut set: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
-        set &= set.wrapping_sub(1);
-        lowest
-    })
 }
 
 impl<'a> Parser<'a> {
@@ -74,7 +67,7 @@ impl<'a> Parser<'a> {
 
     fn record(&mut self) -> Result<(), Problem> {
         let all = u64::MAX >> (64 - self.fields.len().clamp(1, 64));
-        let path = Path {
+        let path = FieldPaths {
             fields: all,
             exact: all,
             dots: 0,
@@ -104,7 +97,7 @@ impl<'a> Parser<'a> {
         Problem::new(self.at, if ended { ENDS_EARLY } else { cause })
     }
 
-    fn value(&mut self, depth: usize, keep: bool, path: Path) -> Result<Cell, Problem> {
+    fn value(&mut self, depth: usize, keep: bool, path: FieldPaths) -> Result<Cell, Problem> {
         if depth > MAX_DEPTH {
             return Err(self.expected("JSON nested deeper than the limit of 512 levels"));
         }
@@ -159,7 +152,7 @@ impl<'a> Parser<'a> {
         self.at += 1;
         let mut open = !self.eat(b']');
         while open {
-            self.value(depth + 1, false, Path::default())?;
+            self.value(depth + 1, false, FieldPaths::default())?;
             open = self.eat(b',');
             if !open && !self.eat(b']') {
                 return Err(self.expected("broken JSON: expected `,` or `]`"));
@@ -168,7 +161,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn object(&mut self, depth: usize, path: Path) -> Result<(), Problem> {
+    fn object(&mut self, depth: usize, path: FieldPaths) -> Result<(), Problem> {
         self.at += 1;
         let mut open = !self.eat(b'}');
         while open {
@@ -177,7 +170,7 @@ impl<'a> Parser<'a> {
                 return Err(self.expected("broken JSON: expected `:`"));
             }
             let cell = self.value(depth + 1, here.fields != 0, below)?;
-            for field in bits(here.fields) {
+            for field in ones(here.fields) {
                 // Of two keys that are the same the last wins, as in Python.
                 let known = &mut self.found.cells[field];
                 if here.exact >> field & 1 == 1 || known.kind == Kind::Missing {
@@ -193,7 +186,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads a key. Returns the fields that it completes, and those that go on below it.
-    fn key(&mut self, path: Path) -> Result<(Path, Path), Problem> {
+    fn key(&mut self, path: FieldPaths) -> Result<(FieldPaths, FieldPaths), Problem> {
         if !self.eat(b'"') {
             return Err(self.expected("broken JSON: expected a quoted key"));
         }
@@ -205,8 +198,8 @@ impl<'a> Parser<'a> {
         {
             key = &self.found.data.filled()[mark..];
         }
-        let (mut here, mut below) = (Path::default(), Path::default());
-        for field in bits(path.fields) {
+        let (mut here, mut below) = (FieldPaths::default(), FieldPaths::default());
+        for field in ones(path.fields) {
             let mut name = &*self.fields[field];
             for _ in 0..path.dots {
                 name = name.split_once('.').map_or("", |(_, rest)| rest);

@@ -1,21 +1,22 @@
 //! A table's column of lists or structs, as JSON for each row. So a conversation is read in one
 //! way, whatever format it came in.
 
-use super::{Column, Kind};
-use crate::{Error, Result};
+use super::block::bad_offsets;
+use super::{ArrowColumn, Kind};
+use crate::Result;
 
 pub enum Nested<'a> {
     /// Text, whole numbers or booleans.
-    Plain(Column<'a>),
+    Plain(ArrowColumn<'a>),
     /// As text, where a whole one has no decimal point.
-    Floats(Column<'a>),
+    Floats(ArrowColumn<'a>),
     /// Text that is JSON already.
-    Json(Column<'a>),
+    Json(ArrowColumn<'a>),
     /// The column has only the offsets of each row's items, and which rows are null.
-    List(Column<'a>, Box<Nested<'a>>),
+    List(ArrowColumn<'a>, Box<Nested<'a>>),
     /// Likewise, with the keys and the values.
-    Map(Column<'a>, Box<[Nested<'a>; 2]>),
-    Struct(Column<'a>, Vec<(String, Nested<'a>)>),
+    Map(ArrowColumn<'a>, Box<[Nested<'a>; 2]>),
+    Struct(ArrowColumn<'a>, Vec<(String, Nested<'a>)>),
 }
 
 impl Nested<'_> {
@@ -23,9 +24,7 @@ impl Nested<'_> {
     pub fn to_json(&self, rows: usize) -> Result<(Vec<u8>, Vec<i64>)> {
         let (mut json, mut offsets) = (Vec::new(), vec![0]);
         for row in 0..rows {
-            self.write(row, &mut json).ok_or_else(|| {
-                Error::Source("a column's offsets fall or overrun its data".into())
-            })?;
+            self.write(row, &mut json).ok_or_else(bad_offsets)?;
             offsets.push(json.len() as i64);
         }
         Ok((json, offsets))

@@ -57,7 +57,7 @@ pub fn read_benchmark(
                     "{name}, {counted_in} {line}: {cause}"
                 )));
             }
-            block.failure.take().map_or(Ok(()), Err)?;
+            block.check_failure()?;
             if block.extent.complete {
                 break;
             }
@@ -67,7 +67,7 @@ pub fn read_benchmark(
     Ok((benchmark, formats))
 }
 
-/// Those that are not blank.
+/// The texts of a record that are not blank.
 fn texts_of(
     record: &Record,
     is_table: bool,

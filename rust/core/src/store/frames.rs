@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use twox_hash::XxHash3_128;
 
+use crate::base::memory;
 use crate::{Error, Result};
 
 const HEAD_BYTES: usize = size_of::<u64>() + size_of::<u128>();
@@ -18,11 +19,12 @@ fn head_of(content: &[u8]) -> Vec<u8> {
     [&length.to_le_bytes()[..], &hash.to_le_bytes()].concat()
 }
 
-/// What a file is to hold for `value`, which comes to about so many bytes.
+/// The frame of `value`, for whose content `expected_bytes` are reserved.
 pub fn framed(value: &impl Serialize, expected_bytes: usize) -> Result<Vec<u8>> {
-    let mut frame = Vec::with_capacity(HEAD_BYTES + expected_bytes);
+    let mut frame = Vec::new();
+    memory::reserve(&mut frame, HEAD_BYTES + expected_bytes);
     frame.resize(HEAD_BYTES, 0);
-    postcard::to_io(value, &mut frame).map_err(|error| Error::Internal(error.to_string()))?;
+    postcard::to_io(value, &mut frame).map_err(Error::internal)?;
     let (head, content) = frame.split_at_mut(HEAD_BYTES);
     head.copy_from_slice(&head_of(content));
     Ok(frame)

@@ -47,6 +47,7 @@ impl BlockCache {
         chunks_in(self.room.limit)
     }
 
+    /// Whether a write has failed lately, so that reads are to go past the cache.
     pub(super) fn is_resting(&self) -> bool {
         now() < self.rests_until.load(Relaxed)
     }
@@ -69,9 +70,9 @@ impl BlockCache {
         Some(out)
     }
 
-    /// Whether the block seems to be here, by its last page. If so, it now counts as new.
+    /// Whether the block seems to be here, by its last page. If so, its chunk is renewed.
     pub(super) fn keeps(&self, file: &ListedFile, block: u64) -> bool {
-        let Ok(opened) = File::open(self.path(file, block / CHUNK_BLOCKS)) else {
+        let Ok(opened) = self.open_to_renew(file, block / CHUNK_BLOCKS) else {
             return false;
         };
         let end = file.bytes_of(block..block + 1).end;
@@ -83,10 +84,17 @@ impl BlockCache {
         is_here
     }
 
-    /// Has the chunk count as new.
+    /// Makes the chunk the last to be dropped.
     pub(super) fn renew(&self, file: &ListedFile, chunk: u64) {
-        let _ =
-            File::open(self.path(file, chunk)).and_then(|it| it.set_modified(SystemTime::now()));
+        let opened = self.open_to_renew(file, chunk);
+        let _ = opened.and_then(|it| it.set_modified(SystemTime::now()));
+    }
+
+    /// Windows sets a file's time only through a handle that may write.
+    fn open_to_renew(&self, file: &ListedFile, chunk: u64) -> io::Result<File> {
+        let mut options = File::options();
+        options.read(true).write(cfg!(windows));
+        options.open(self.path(file, chunk))
     }
 
     /// The chunk's file, which is made if need be.

@@ -14,6 +14,11 @@ use crate::store::blocks::first_unsound;
 use crate::store::{BlockHash, ListedFile};
 use crate::{Error, Result};
 
+/// On Windows a file's lock would also shut out its holder's own reads and writes through other
+/// handles. So there two processes may fetch the same blocks, and write the same bytes.
+const CAN_CLAIM: bool = cfg!(unix);
+
+/// The host's way to a store.
 pub trait Fetcher: Send + Sync {
     /// Takes each until its `claim` says `Done`, several at once.
     fn complete(&self, downloads: Vec<Download>) -> Result<()>;
@@ -27,7 +32,8 @@ pub enum Claim {
     Fetch(Range<u64>),
 }
 
-pub enum Destination {
+/// Who gets the bytes once they have passed their check.
+pub enum Recipient {
     Cache(Arc<BlockCache>),
     Caller(Arc<OnceLock<Vec<u8>>>),
 }
@@ -37,7 +43,7 @@ pub struct Download {
     /// Why the cache could not take it.
     pub cache_failure: Option<Error>,
     pub path: PathBuf,
-    destination: Destination,
+    recipient: Recipient,
     blocks: Range<u64>,
     /// Those of `blocks`. Without them it is the whole file, which has a hash of its own.
     hashes: Option<Vec<BlockHash>>,
@@ -52,13 +58,13 @@ impl Download {
         path: PathBuf,
         blocks: Range<u64>,
         hashes: Option<Vec<BlockHash>>,
-        destination: Destination,
+        recipient: Recipient,
     ) -> Self {
         Self {
             file,
             cache_failure: None,
             path,
-            destination,
+            recipient,
             claimed: blocks.start..blocks.start,
             blocks,
             hashes,
@@ -74,8 +80,8 @@ impl Download {
     /// Finds the next blocks that the cache lacks. With `insists`, nobody else's claim counts.
     pub fn claim(&mut self, insists: bool) -> Claim {
         let left = self.claimed.start..self.blocks.end;
-        self.claimed = match &self.destination {
-            Destination::Cache(cache) if !left.is_empty() => {
+        self.claimed = match &self.recipient {
+            Recipient::Cache(cache) if !left.is_empty() => {
                 let cache = cache.clone();
                 match self.lock(&cache, &left) {
                     Ok(false) if !insists => return Claim::Busy,
@@ -99,7 +105,7 @@ impl Download {
         let last = self.hashes.as_ref().map_or(0, |_| blocks.end - 1);
         for chunk in blocks.start / CHUNK_BLOCKS..=last / CHUNK_BLOCKS {
             let opened = cache.open(&self.file, chunk)?;
-            if matches!(opened.try_lock(), Err(TryLockError::WouldBlock)) {
+            if CAN_CLAIM && matches!(opened.try_lock(), Err(TryLockError::WouldBlock)) {
                 self.release();
                 return Ok(false);
             }
@@ -135,9 +141,9 @@ impl Download {
             return Err(Error::damaged(&self.path, damage));
         }
         self.claimed.start = self.claimed.end;
-        match &self.destination {
-            Destination::Caller(slot) => _ = slot.set(content.into()),
-            Destination::Cache(cache) => {
+        match &self.recipient {
+            Recipient::Caller(slot) => _ = slot.set(content.into()),
+            Recipient::Cache(cache) => {
                 if let Err(error) = cache.write(&self.file, bytes.start, content) {
                     self.claimed = self.give_up(&cache.clone(), error);
                 }

@@ -4,25 +4,26 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use crate::base::memory;
 use crate::{Error, Result};
 
 /// A lane that holds more goes on in the file.
 const HELD_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
-pub struct SpoolLane {
-    /// The start and length of each earlier piece in the spool's file.
+pub struct SpillLane {
+    /// The start and length of each earlier piece in the spill file.
     spilled: Vec<(u64, usize)>,
     pub held: Vec<u8>,
 }
 
 /// All lanes share one file, which has no name and is made only if it is needed.
-pub struct Spool {
+pub struct Spill {
     folder: PathBuf,
     file: Option<File>,
 }
 
-impl Spool {
+impl Spill {
     pub fn new(folder: &Path) -> Self {
         Self {
             folder: folder.into(),
@@ -30,7 +31,8 @@ impl Spool {
         }
     }
 
-    pub fn relieve(&mut self, lane: &mut SpoolLane) -> Result<()> {
+    /// Moves what `lane` holds to the file, if that is too much.
+    pub fn relieve(&mut self, lane: &mut SpillLane) -> Result<()> {
         if lane.held.len() >= HELD_BYTES {
             let start = self.append(&lane.held).map_err(Error::io(&self.folder))?;
             lane.spilled.push((start, lane.held.len()));
@@ -63,11 +65,13 @@ impl Spool {
     /// Hands on all of `lane`, in order.
     pub fn drain(
         &mut self,
-        lane: SpoolLane,
+        lane: SpillLane,
         mut take: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let mut piece = Vec::new();
         for (start, length) in lane.spilled {
+            piece.clear();
+            memory::reserve(&mut piece, length);
             piece.resize(length, 0);
             self.read(start, &mut piece)
                 .map_err(Error::io(&self.folder))?;

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use crate::base::token::IdFormat;
+use crate::base::token::{IGNORED_LABEL, IdFormat};
 use crate::read::{Kind, Reading, Record};
 use crate::record::FIELD_NAMES_SHOWN;
 
 const LABELS: &str = "labels";
 const MASKS: [&str; 3] = ["completion_mask", "assistant_masks", "loss_mask"];
 const ATTENTION_MASK: &str = "attention_mask";
-/// Those of the documents in a row that trl has packed.
+/// The lengths of the documents in a row that trl has packed.
 const LENGTHS: &str = "seq_lengths";
 pub const SIDE_FIELDS: [&str; 6] = [
     LABELS,
@@ -19,16 +19,15 @@ pub const SIDE_FIELDS: [&str; 6] = [
     ATTENTION_MASK,
     LENGTHS,
 ];
-const IGNORED: i64 = -100;
 
-/// Without its padding.
-pub(super) struct Listed {
+/// A record's ids without its padding, and where in them its documents are.
+pub(super) struct RecordIds {
     pub ids: Vec<i64>,
     pub mask: Option<Vec<u8>>,
     pub documents: Vec<Range<usize>>,
 }
 
-impl Listed {
+impl RecordIds {
     pub fn of(record: &Record, reading: &Reading, format: IdFormat) -> Result<Self, String> {
         let json_of = |name: &str| {
             let (kind, json) = record.field(reading.fields.iter().position(|it| it == name)?);
@@ -117,7 +116,7 @@ fn mask_of_labels(ids: &[i64], json: &[u8]) -> Result<Vec<u8>, String> {
     let labels = integers(LABELS, json)?;
     check_count(LABELS, labels.len(), ids.len())?;
     let flag = |(at, (&id, &label)): (usize, (&i64, &i64))| match label {
-        IGNORED => Ok(0),
+        IGNORED_LABEL => Ok(0),
         _ if label == id => Ok(1),
         _ => Err(format!(
             "label {at} is {label}, where the id is {id}. Each must be its id, unshifted, or -100"

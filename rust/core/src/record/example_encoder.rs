@@ -6,7 +6,7 @@ use twox_hash::XxHash3_128;
 
 use super::Encoded;
 use super::example::Example;
-use super::masking::{MaskedIds, Masker, Specials};
+use super::masker::{MaskedIds, Masker, Specials};
 use crate::Result;
 use crate::base::buffer::Buffer;
 use crate::base::settings::{PackSettings, TrainOn};
@@ -144,8 +144,8 @@ impl<'a> ExampleEncoder<'a> {
         let chosen = tool_use.as_mut().filter(|_| !conversation.tools.is_empty());
         match chosen.or(default.as_mut()) {
             Some(transcriber) => transcriber.transcribe(conversation, spelling, first_new),
-            None => Err(RenderError::Host(crate::Error::Internal(
-                "there is no template".into(),
+            None => Err(RenderError::Host(crate::Error::internal(
+                "there is no template",
             ))),
         }
     }
@@ -216,7 +216,7 @@ impl<'a> ExampleEncoder<'a> {
             .collect()
     }
 
-    /// With the bale's markers.
+    /// A prompt and its answer as one sequence, between the bale's markers.
     fn completed(&mut self, prompt: &str, answer: &str) -> Result<Sequence, Unencodable> {
         let text = [prompt, answer].concat();
         let is_all = self.settings.train_on == TrainOn::All;
