@@ -102,7 +102,14 @@ def loaders():
         "text_dataset": TextDataset(texts, "bale-v1", 12, str.upper, shift=True, domain_id=4),
         "ragged_dataset": RaggedDataset(values, offsets, label=range(12), name=texts),
     }
-    return data, {name: Loader(each, 2, seed=5) for name, each in data.items()}
+    return data, {name: seeded_loader(each, 2) for name, each in data.items()}
+
+
+def seeded_loader(data, batch_size, **options):
+    """The fixtures have this seed also where it has no effect, as in a mixture's loader."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* is already in its final order")
+        return Loader(data, batch_size, seed=5, **options)
 
 
 def advanced(loader):

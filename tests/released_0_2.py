@@ -106,12 +106,12 @@ DATA = {"mixture": _mixture, "curriculum": _curriculum, "pairs": _pairs}
 
 
 def fresh_loader(kind, **options):
-    return Loader(DATA[kind](is_at_start=False), 2, seed=5, **options)
+    return released.seeded_loader(DATA[kind](is_at_start=False), 2, **options)
 
 
 def steered_loader(kind):
     """It has gone through an append, a skip, an exclusion and another batch size."""
-    first = Loader(DATA[kind](is_at_start=True), 3, seed=5)
+    first = released.seeded_loader(DATA[kind](is_at_start=True), 3)
     list(islice(first, 2))
     loader = fresh_loader(kind, on_change="continue")
     with warnings.catch_warnings():

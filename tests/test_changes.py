@@ -235,7 +235,7 @@ def test_what_cannot_keep_the_rule_is_refused_and_the_loader_stays_as_it_was(gro
         (mix({"other": documents.rows(8)}), {}, "seq_len was 4 and is now 8"),
         (mix({"a": rows}, seed=1), {}, "seed was 0 and is now 1"),
         (mix({"a": rows}, shuffle_block=2), {}, "shuffle_block was None"),
-        (mix({"a": rows}), {"seed": 1}, "seed was 0 and is now 1"),
+        (mix({"a": rows}), {"shuffle": False}, "shuffle was True and is now False"),
         (mix({"a": rows}, tokens=100), {}, "passed 144 tokens.*whole run's budget"),
         (rows, {}, "was a mixture"),
         (mix({"a": rows}), {"on_change": "refuse"}, 'on_change="continue"'),
@@ -351,6 +351,7 @@ def test_a_state_of_version_1_goes_on_as_one_of_version_2(grown, weights):
     assert rows_in(found, 30) == rows_in(going_on(loader, changed)[0], 30)
 
 
+@pytest.mark.filterwarnings("ignore:a mixture is already in its final order")
 def test_a_released_state_goes_on_and_says_when_it_cannot_be_exact():
     bale = tokbale.open(TOKENIZER.parent)
     members = {"x": bale["train"].rows(8, "best-fit"), "y": bale["validation"].rows(8)}

@@ -121,6 +121,7 @@ def test_a_state_of_other_data_is_refused_by_name_and_outlives_a_repack(bale):
     ).load_state_dict(state)
 
 
+@pytest.mark.filterwarnings("ignore:a mixture is already in its final order")
 def test_saved_version_1_states_give_the_same_next_batch():
     bale = tokbale.open(TOKENIZER.parent)
     rows = bale["train"].rows(8, "best-fit")
@@ -302,6 +303,38 @@ def test_locate_keeps_to_the_epoch_served_last():
     loader = loader_of(20, 4)
     third = order(loader)[2]
     assert [place.row for place in loader.locate(2)] == third
+
+
+def mixture_or_curriculum(maker, **order):
+    rows = numbered_rows(40)
+    if maker == "mix":
+        return tokbale.mix({"a": rows}, **order)
+    stage = tokbale.Stage("only", {"a": rows.documents}, tokens=160, seq_len=4)
+    return tokbale.Curriculum([stage], **order)
+
+
+@pytest.mark.parametrize("maker", ["mix", "Curriculum"])
+@pytest.mark.parametrize(
+    "options",
+    [{"seed": 3}, {"shuffle_block": 4}, {"seed": 3, "shuffle_block": 4, "shuffle_window": 2}],
+    ids=" and ".join,
+)
+def test_an_order_that_the_data_does_not_take_gets_a_warning_and_can_be_left_out(maker, options):
+    data = mixture_or_curriculum(maker)
+    with pytest.warns(tokbale.TokbaleWarning, match=f"give {' and '.join(options)} to {maker}"):
+        warned = Loader(data, 4, fields=WITH_INDEX, **options)
+    before, mended = order(islice(warned, 3)), Loader(data, 4, fields=WITH_INDEX)
+    mended.load_state_dict(warned.state_dict())
+    assert before + order(mended) == order(Loader(data, 4, fields=WITH_INDEX))
+
+
+@pytest.mark.parametrize("maker", ["mix", "Curriculum"])
+def test_an_order_that_is_the_datas_own_or_is_not_meant_to_matter_gets_no_warning(maker):
+    own = {"seed": 3, "shuffle_block": 4, "shuffle_window": 2}
+    data = mixture_or_curriculum(maker, **own)
+    expected = order(Loader(data, 4, fields=WITH_INDEX))
+    for options in (own, {"seed": 9, "shuffle": False}):
+        assert order(Loader(data, 4, fields=WITH_INDEX, **options)) == expected
 
 
 def test_settings_that_would_silently_do_harm_get_a_warning(monkeypatch):

@@ -73,6 +73,11 @@ def _key_of(store: DocumentStore) -> str:
     return files.digest(store.identity)
 
 
+def stage_seed(seed: int, number: int) -> int:
+    """The seed of a stage's mixture. It is a hash, so that neighbouring seeds share no order."""
+    return int(files.digest([seed, number])[:15], 16)
+
+
 def _name_for_replay(name: str, key: str, sources: Mapping[str, str]) -> str:
     """The stage's own name for that source, or else `name`, made distinct from its others."""
     for own_name, own_key in sources.items():
@@ -182,13 +187,11 @@ class Curriculum:
                 name: self._lay_out(training[source], stage, "drop")
                 for name, source in sources.items()
             }
-            # Stages of neighbouring seeds must not share an order.
-            stage_seed = int(files.digest([seed, number])[:15], 16)
             mixed = mix(
                 members,
                 weights,
                 tokens=stage.tokens,
-                seed=stage_seed,
+                seed=stage_seed(seed, number),
                 shuffle_block=shuffle_block,
                 shuffle_window=shuffle_window,
             )

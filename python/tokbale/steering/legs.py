@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
-from tokbale.data.curriculum import Curriculum, carries_over
+from tokbale.data.curriculum import Curriculum, carries_over, stage_seed
 from tokbale.data.cursors import SourceKey, source_keys
 from tokbale.data.layout import ServableLayout
 from tokbale.data.mixing import ServableMixture
 from tokbale.data.servable import Servable, servable_of
 from tokbale.data.servable_rows import ServableRows
-from tokbale.errors import ArgumentError
+from tokbale.errors import ArgumentError, warn
 from tokbale.format.identities import Identity
 from tokbale.steering.history import Blend, Change, History, Place, Size, Source, Start, Track
 
@@ -50,6 +50,33 @@ class Ordering(NamedTuple):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Ordering, tuple(self) if self.shuffle_window else self[:-1]
+
+
+# The arguments of `Ordering` that a mixture has itself, and so does not take from a loader.
+MIXTURES_OWN = ("seed", "shuffle_block", "shuffle_window")
+
+
+def warn_of_unused_ordering(first: Leg, ordering: Ordering) -> None:
+    """About what was given to a loader, and would have made another order if given to the data."""
+    if not (mixture := first.mixture):
+        return
+    seed = ordering.seed if first.stage is None else stage_seed(ordering.seed, 0)
+    unused = []
+    # With shuffle=False, nobody expects the seed to matter.
+    if ordering.shuffle and ordering.seed and seed != mixture.seed:
+        unused.append("seed")
+    if ordering.shuffle_block not in (None, mixture.block):
+        unused.append("shuffle_block")
+    if ordering.shuffle_window not in (None, mixture.window):
+        unused.append("shuffle_window")
+    if unused:
+        names = " and ".join(unused)
+        what, maker = ("mixture", "mix") if first.stage is None else ("curriculum", "Curriculum")
+        warn(
+            f"a {what} is already in its final order, so the Loader ignores its {names}. "
+            f"For a new run, give {names} to {maker}. A run that is under way keeps its order and "
+            f"its state if you just leave out {names}"
+        )
 
 
 def legs_of(data: Any) -> list[Leg]:

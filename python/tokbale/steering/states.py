@@ -13,7 +13,7 @@ from tokbale.format.values import Strict
 from tokbale.steering import continuing, exclusions, version_1
 from tokbale.steering.course import Course, paced
 from tokbale.steering.history import History, Place
-from tokbale.steering.legs import Leg, Ordering, first_history, identity_of
+from tokbale.steering.legs import MIXTURES_OWN, Leg, Ordering, first_history, identity_of
 from tokbale.steering.news import earlier_versions, news
 from tokbale.support import checks
 
@@ -69,7 +69,7 @@ def resumed(
     what = "the state's version, for this tokbale to read it,"
     saved = _saved_in(state) if checks.integer(what, state["version"], 1, _VERSION) > 1 else None
     data = saved.data if saved else state["data"]
-    _check_ordering(state, saved, ordering)
+    _check_ordering(state, saved, ordering, course.legs[0])
     differences = checks.differences({"data": data}, {"data": identity_of(course.legs)})
     if differences and not may_change:
         _refuse_change(state, saved, differences, course, ordering)
@@ -90,10 +90,17 @@ def resumed(
     return loaded, place
 
 
-def _check_ordering(state: Mapping[str, Any], saved: _Saved | None, ordering: Ordering) -> None:
-    was = {key: state.get(key) for key in ordering._asdict()}
+def _check_ordering(
+    state: Mapping[str, Any], saved: _Saved | None, ordering: Ordering, first: Leg
+) -> None:
+    now = ordering._asdict()
+    was = {key: state.get(key) for key in now}
     was["shuffle_window"] = saved.shuffle_window if saved else None
-    if found := checks.differences(was, ordering._asdict()):
+    if first.mixture:
+        # These have no effect on its order, so a run may drop them.
+        for key in MIXTURES_OWN:
+            del was[key], now[key]
+    if found := checks.differences(was, now):
         raise _of_another_loader(found, advice=[])
 
 

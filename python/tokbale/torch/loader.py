@@ -21,7 +21,7 @@ from tokbale.steering import exclusions, locality, reports, states, version_1
 from tokbale.steering.course import Course, paced
 from tokbale.steering.grid import Step
 from tokbale.steering.history import Place
-from tokbale.steering.legs import Leg, Ordering, first_history, legs_of
+from tokbale.steering.legs import Leg, Ordering, first_history, legs_of, warn_of_unused_ordering
 from tokbale.steering.reports import Location
 from tokbale.support import checks
 from tokbale.torch import ranks
@@ -42,7 +42,8 @@ class Loader:
     Batches are made when asked for, `prefetch` of them ahead on a thread, or in `num_workers`
     processes. The order and the state are the same each way.
     `shuffle_block` keeps reads within runs of that many rows, and `shuffle_window` of those runs
-    give a row each in turn.
+    give a row each in turn. A mixture or a curriculum has its own order: give these two, and
+    `seed`, to `mix` or `Curriculum`.
     With `on_change="continue"`, a state loads over other weights, budget, members or stages, and
     after an append.
     """
@@ -92,9 +93,7 @@ class Loader:
             self._fields[0] += legs[0].servable.filler_fields
         self._move_to(self._first_course(legs, batch_size, drop_last), Place(0, 0))
         self._last: Step | None = None
-        if shuffle_block and legs[0].mixture:
-            given = "shuffle_block and shuffle_window" if shuffle_window else "shuffle_block"
-            warn(f"a mixture is already in its final order. Give {given} to mix or Curriculum")
+        warn_of_unused_ordering(legs[0], self._ordering)
         self._warn_of_empty_legs()
         locality.warn_of_repeated_downloads(self._course, self.world_size)
 
