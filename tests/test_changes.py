@@ -4,7 +4,7 @@ import json
 import pickle
 import random
 from collections import Counter
-from itertools import islice
+from itertools import islice, permutations
 
 import pytest
 import reference
@@ -19,11 +19,12 @@ from runs import (
     going_on,
     rows_in,
     saved,
+    stage,
     started,
     versions_of,
 )
 from support import TOKENIZER, pack, write_jsonl
-from tokbale import ArgumentError, TokbaleWarning, mix
+from tokbale import ArgumentError, Curriculum, TokbaleWarning, mix
 from tokbale.data.mixing import servable_mixture_of
 from tokbale.torch import Loader
 from torch.distributed import checkpoint
@@ -247,6 +248,21 @@ def test_what_cannot_keep_the_rule_is_refused_and_the_loader_stays_as_it_was(gro
         assert loader.state_dict() == before
     with pytest.raises(ArgumentError, match="on_change must be"):
         Loader(rows, 4, on_change=True)
+
+
+@pytest.mark.parametrize("on_change", ["refuse", "continue"])
+@pytest.mark.parametrize("stage_count", [1, 2])
+def test_a_state_of_another_kind_of_data_is_refused_as_that(on_change, stage_count):
+    stages = [stage(name, 8, a=A.documents) for name in ("one", "two")[:stage_count]]
+    curriculum = Curriculum(stages, carry_over=True)
+    kinds = {"plain rows": A, "a mixture": mix({"a": A}), "a curriculum": curriculum}
+    for then, now in permutations(kinds, 2):
+        loader, _ = started(kinds[then], 3)
+        with pytest.raises(ArgumentError, match=f"its data was {then}, and is now {now}"):
+            going_on(loader, kinds[now], on_change=on_change)
+    reseeded = Curriculum(stages, carry_over=True, seed=1)
+    with pytest.raises(ArgumentError, match="not a curriculum with this seed"):
+        going_on(started(curriculum, 1)[0], reseeded, on_change=on_change)
 
 
 def test_a_new_name_over_documents_that_were_served_is_pointed_out(grown):

@@ -76,6 +76,8 @@ def continued(
     ordering: Ordering,
 ) -> History:
     """`history` has every source's identity, and `data` is that of what it was saved over."""
+    if found := other_kind_of_data(history, legs, ordering):
+        raise refusal(found)
     last, identities = history.changes[-1], leg_identities(data)
     old, bounds = history.blends_of(last), history.bounds_of(last)
     # That of the last row served: at its very end, a leg can still be made longer.
@@ -87,7 +89,7 @@ def continued(
         if number > current:
             members.append(matching.match(leg, {}))
             continue
-        _check_same_order(history.tracks[number], identities[number], leg, ordering)
+        _check_same_order(history.tracks[number], identities[number], leg)
         members.append(matching.match(leg, history.tracks[number].members))
         if number < current:
             _check_unedited(leg, old[number], blend_of(leg, members[-1]), matching)
@@ -97,13 +99,34 @@ def continued(
     return _with_legs(history, place, legs, members, matching.grown, ordering)
 
 
-def _check_same_order(track: Track, was: Mapping[str, Any], leg: Leg, ordering: Ordering) -> None:
-    now = track_of(leg, {}, ordering)
-    if track.is_mixture != now.is_mixture:
-        then = "a mixture" if track.is_mixture else "no mixture"
-        raise refusal(f"its data was {then}. To add sources later, start with a mixture of one")
-    if track.name and now.name and track.name != now.name:
-        raise refusal(f"the stage {now.name!r} is in the place of {track.name!r}. {_KEEP}")
+def other_kind_of_data(history: History, legs: Sequence[Leg], ordering: Ordering) -> str | None:
+    """Says so if the run was over another kind of data than `legs`, and so cannot go on.
+
+    The identities would differ in a stage's seed, which is a hash that tells the user nothing.
+    """
+    was, now = history.tracks[0], track_of(legs[0], {}, ordering)
+    # A curriculum and the rows of its first stage have one seed, and may take each other's place.
+    if was.is_mixture == now.is_mixture and was.seed == now.seed:
+        return None
+    kind_then, kind_now = _kind(was, len(history.tracks)), _kind(now, len(legs))
+    if kind_then != kind_now:
+        return (
+            f"its data was {kind_then}, and is now {kind_now}. To add sources or stages later, "
+            "start with a mixture of one source, or a curriculum of one stage"
+        )
+    # A state of version 1 does not tell a curriculum of one stage from a mixture.
+    return None if now.name is None else "its data was not a curriculum with this seed"
+
+
+def _kind(first: Track, legs: int) -> str:
+    if not first.is_mixture:
+        return "plain rows"
+    return "a mixture" if first.name is None and legs == 1 else "a curriculum"
+
+
+def _check_same_order(track: Track, was: Mapping[str, Any], leg: Leg) -> None:
+    if track.name and leg.stage and track.name != leg.stage:
+        raise refusal(f"the stage {leg.stage!r} is in the place of {track.name!r}. {_KEEP}")
     if leg.mixture:
         shape = _shape(was), _shape(leg.mixture.identity)
         if found := checks.differences(*shape):

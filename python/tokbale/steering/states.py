@@ -125,6 +125,8 @@ def _refuse_change(
     if not saved:
         # Version 1 has neither names nor weights to tell of.
         raise _of_another_loader(differences[:3], [to_go_on, *to_go_back])
+    if found := continuing.other_kind_of_data(saved.history, course.legs, ordering):
+        raise _of_another_loader([found], advice=[])
     history, place = _placed(state, saved.history)
     try:
         old, new, _ = _continued(history, place, saved.data, course.legs, ordering)
