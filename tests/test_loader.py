@@ -341,7 +341,7 @@ def test_settings_that_would_silently_do_harm_get_a_warning(monkeypatch):
     mixed = tokbale.mix({"a": numbered_rows(400)}, shuffle_block=20)
     assert np.ptp(mixed.batch(range(20), "row_index")["row_index"]) == 19
     with pytest.warns(tokbale.TokbaleWarning, match="shuffle_block to mix"):
-        Loader(mixed, 2, shuffle_block=20)
+        Loader(mixed, 2, shuffle_block=10)
     with pytest.warns(tokbale.TokbaleWarning, match="see each other"):
         RowDataset(mixed, ["input_ids", "attention_mask"])
     monkeypatch.setenv("WORLD_SIZE", "2")
