@@ -26,7 +26,12 @@ _LEAST_CACHE_BYTES = 10**6
 
 
 class Bale(Mapping[str, "Documents"]):
-    """A tokenized corpus: a mapping from each split's name to its `Documents`."""
+    """A tokenized corpus: a mapping from each split's name to its `Documents`, as `bale["train"]`.
+
+    `tokbale.pack` makes one, and `tokbale.open` opens one. `fingerprint` identifies its tokenizer
+    and tokens, wherever they are stored. `bos`, `eos` and `pad` are the ids of its markers, and
+    `dtype` is the type that ids are stored in.
+    """
 
     def __init__(self, path: StrPath) -> None:
         self._take(StoredBale.open(folder_at(path)))
@@ -57,7 +62,7 @@ class Bale(Mapping[str, "Documents"]):
             self._documents[split] = Documents(SplitStore(stored_of(self), split))
         return self._documents[split]
 
-    # A mapping would compare every document, and could not be a key.
+    # `Mapping` would compare every split, and would make a bale unhashable.
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __iter__(self) -> Iterator[str]:
@@ -166,6 +171,7 @@ def open(
 
 
 def reopen(folder: ReadableFolder | str, fingerprint: str) -> Bale:
+    """What a bale's pickle calls."""
     return bale_of(StoredBale.reopen(folder, fingerprint))
 
 

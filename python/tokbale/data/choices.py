@@ -16,13 +16,16 @@ from tokbale.support.buffers import Array
 
 
 class Choice(Protocol):
+    """Which of its parent's documents a view has, and in what order."""
+
     def length(self, available: int) -> int:
         """How many it takes of so many documents."""
 
     def key(self) -> list[object]:
-        """Equal keys take the same places."""
+        """Choices with equal keys take the same indices."""
 
-    def take(self, documents: _native.Documents, cache: Path | None) -> _native.Documents: ...
+    def take(self, documents: _native.Documents, cache: Path | None) -> _native.Documents:
+        """The chosen documents. Their table is kept in the file `cache`, or else in memory."""
 
 
 class Stepped(NamedTuple):

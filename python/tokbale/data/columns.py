@@ -18,7 +18,7 @@ _DOCUMENTS_AT_ONCE = 1 << 20
 
 
 class Values(NamedTuple):
-    """As Arrow lays them out."""
+    """The values of one column for some documents, as Arrow lays them out."""
 
     type: ColumnType
     present: NDArray[np.bool_]
@@ -44,9 +44,13 @@ def _built_in(store: DocumentStore) -> list[str]:
     return [SOURCE_COLUMN, TOKENS_COLUMN] if store.bale else [TOKENS_COLUMN]
 
 
+def _names(store: DocumentStore) -> list[str]:
+    return [*store.whole.column_types, *_built_in(store)]
+
+
 def find(store: DocumentStore, written: str) -> str | None:
     """The column of that name, or as in a record the first in another letter case."""
-    names = [*store.whole.column_types, *_built_in(store)]
+    names = _names(store)
     if written in names:
         return written
     alike = (name for name in names if _native.match_name(written, name.encode()) == (None, False))
@@ -54,6 +58,7 @@ def find(store: DocumentStore, written: str) -> str | None:
 
 
 def named(store: DocumentStore, written: object) -> str:
+    """As `find`, but a column that is not there is an error."""
     name = find(store, written) if isinstance(written, str) else None
     if name is None:
         raise NoSuchNameError(f"{store.label} has no column {written!r:.60}. {advice(store)}")
@@ -61,12 +66,11 @@ def named(store: DocumentStore, written: object) -> str:
 
 
 def advice(store: DocumentStore) -> str:
-    names = ", ".join([*store.whole.column_types, *_built_in(store)])
-    return f"It has {names}. Others are stored by packing with --keep"
+    return f"It has {', '.join(_names(store))}. Others are stored by packing with --keep"
 
 
 def with_values(store: DocumentStore) -> set[str]:
-    """The columns in which some document of the bale has one."""
+    """The columns in which some document of the bale has a value."""
     kept = columns.fitting_types([store.bale.manifest]) if store.bale else {}
     return {*kept, *_built_in(store)}
 

@@ -10,7 +10,7 @@ from typing import TypedDict
 from tokbale.data.agreement import check_ids_agree
 from tokbale.data.bale import Bale
 from tokbale.data.cursors import Cursor, SourceKey, source_keys
-from tokbale.data.documents import Documents, rows_of, store_of
+from tokbale.data.documents import Documents, lay_out, store_of
 from tokbale.data.layout import settings_for
 from tokbale.data.mixing import Mixture, carried_over, checked_weights, mix, servable_mixture_of
 from tokbale.data.overlaps import validation_for, without_held_out
@@ -25,8 +25,9 @@ from tokbale.support import checks, files
 
 @dataclass(frozen=True)
 class Stage:
-    """`tokens` tokens in rows of `seq_len`, from `bales`: their train splits, or any documents.
+    """One stage of a `Curriculum`: `tokens` tokens, in rows of `seq_len`.
 
+    `bales` names its sources: bales, whose train splits it uses, or any documents.
     `weights` are their shares of the stage's own tokens, by default those of their sizes. `replay`
     is the share of all its tokens that comes from the earlier stages' sources.
     """
@@ -56,6 +57,7 @@ class Stage:
         object.__setattr__(self, "tokens", checks.count("tokens", self.tokens))
 
     def _shares(self) -> dict[str, float]:
+        """Each source's share of the tokens that are no replay."""
         sizes = {name: store.tokens for name, store in _stores_of(self).items()}
         weights = checked_weights(sizes if self.weights is None else self.weights, self.bales)
         return {name: weight / fsum(weights.values()) for name, weight in weights.items()}
@@ -88,8 +90,8 @@ def _name_for_replay(name: str, key: str, sources: Mapping[str, str]) -> str:
     return name
 
 
-def _going_on(mixed: Mixture, cursors: dict[SourceKey, Cursor]) -> Mixture:
-    """With each member starting at its cursor, which is then moved to the mixture's end."""
+def _carrying_over(mixed: Mixture, cursors: dict[SourceKey, Cursor]) -> Mixture:
+    """`mixed`, with each member going on from its cursor. It moves `cursors` to where they end."""
     keys = source_keys({name: servable_of(rows).identity for name, rows in mixed.members.items()})
     mixed = carried_over(
         mixed, {name: cursors[key] for name, key in keys.items() if key in cursors}
@@ -122,7 +124,7 @@ class _LayoutOptions(TypedDict):
 
 
 class Curriculum:
-    """Stages in turn. `Loader` serves them all; `rows` gives one, and `validation` their tests.
+    """A run in stages, each with its own sources, budget and row length. `Loader` serves it.
 
     `layout`, `shift`, `isolate` and `overflow` are those of `Documents.rows`, and have each bale's
     own defaults. With `disjoint`, shifted stream rows share no token. A stage's replay is divided
@@ -161,6 +163,7 @@ class Curriculum:
         self._layout = _LayoutOptions(
             layout=layout, shift=shift, isolate=isolate, overflow=overflow
         )
+        # Whether a stream's rows start one token further apart, so that they share none.
         self._gap = bool(disjoint and shift)
         named = [each for stage in self.stages for each in _stores_of(stage).items()]
         check_ids_agree(named)
@@ -195,7 +198,7 @@ class Curriculum:
                 shuffle_block=shuffle_block,
                 shuffle_window=shuffle_window,
             )
-            self._rows[stage.name] = _going_on(mixed, cursors) if carry_over else mixed
+            self._rows[stage.name] = _carrying_over(mixed, cursors) if carry_over else mixed
             uses += _uses(stage, mixed)
             for name, share in stage._shares().items():
                 known, tokens = earlier.get(sources[name], (name, 0.0))
@@ -209,7 +212,7 @@ class Curriculum:
         is_stream = settled_layout(self._layout["layout"], store.is_masked) == "stream"
         stride = stage.seq_len + 1 if self._gap and is_stream else None
         settings = settings_for(store, stage.seq_len, **self._layout, stride=stride, tail=tail)
-        return rows_of(Documents(store), settings)
+        return lay_out(Documents(store), settings)
 
     def rows(self, name: str) -> Mixture:
         """One stage's rows, in their final order."""

@@ -17,7 +17,10 @@ SourceKey = tuple[str, int]
 
 
 def source_keys(identities: Mapping[str, Identity]) -> dict[str, SourceKey]:
-    """Equal for the same rows in any stage. Twins within one stage are two sources."""
+    """A key for each member of a stage, which is equal for the same rows in any other stage.
+
+    Two members of one stage are two sources, even if they have the same rows.
+    """
     keys, seen = {}, Counter[str]()
     for name, identity in identities.items():
         digest = files.digest(identity)
@@ -34,6 +37,8 @@ class Part(Strict, frozen=True):
 
 
 class Cursor(Strict, frozen=True):
+    """A source's order, and how far into it a run is. A *pass* is one time through its rows."""
+
     # Without one, rows keep their order.
     seed: int | None
     # The source's number in a mixture.
@@ -69,7 +74,7 @@ class Cursor(Strict, frozen=True):
         return replace(self, drawn=self.drawn + draws)
 
     def grown(self, rows_apart: int, rows: int) -> Cursor:
-        """After an append. Its documents have `rows_apart`, and the whole now has `rows`."""
+        """After an append: the new documents have `rows_apart` alone, and all have `rows`."""
         passes, taken = _native.progress(self)
         if not any(taken):
             return Cursor.at_start(rows, self.seed, self.number, self.block, self.window, passes)

@@ -31,6 +31,7 @@ _USE_SELECT = "To choose documents by their indices or by booleans, use .select(
 class Documents:
     """A sequence of documents, each an array of ids with its markers.
 
+    Get them from a bale, as `bale["train"]`, or with `from_arrays`. `rows` cuts them for training.
     A slice, `where`, `select`, `without` and `shuffled` give a view, which copies no tokens.
     """
 
@@ -55,7 +56,7 @@ class Documents:
 
     @property
     def tokens(self) -> int:
-        """How many all the documents have, markers included."""
+        """The number of tokens in all the documents, markers included."""
         return self._store.tokens
 
     def __len__(self) -> int:
@@ -134,7 +135,7 @@ class Documents:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The names of those that were kept. `_source` and `_tokens` are there besides."""
+        """The names of the columns kept by `pack`. `_source` and `_tokens` need no keeping."""
         return tuple(self._store.whole.column_types)
 
     def column(self, name: str) -> np.ma.MaskedArray[Any, Any]:
@@ -154,22 +155,22 @@ class Documents:
         return Documents(ViewStore(self._store, choice))
 
     def where(self, condition: str | Sequence[str]) -> Documents:
-        """Those whose columns meet a condition such as `"score>=3 and lang in (en, de)"`."""
+        """A view of the documents that meet a condition, as `"score>=3 and lang in (en, de)"`."""
         if isinstance(condition, np.ndarray):
             raise ArgumentError(f'where takes a condition, such as "score>=3". {_USE_SELECT}')
         [store] = matching([self._store], condition)
         return Documents(store)
 
     def select(self, chosen: ArrayLike) -> Documents:
-        """Those at some indices, in that order, or those for which a boolean is true."""
+        """A view of the documents at some indices, in that order, or where booleans are true."""
         return self._view(choices.selecting(chosen, len(self)))
 
     def without(self, chosen: ArrayLike) -> Documents:
-        """All but those at some indices, or but those for which a boolean is true."""
+        """A view that leaves out the documents at some indices, or where booleans are true."""
         return self._view(choices.leaving_out(chosen, len(self)))
 
     def shuffled(self, seed: int = 0) -> Documents:
-        """All of them, in an order that follows from `seed` and their count."""
+        """A view of all the documents, in an order that follows from `seed` and their count."""
         return self._view(choices.Shuffled(checks.integer("seed", seed, 0, 2**64 - 1)))
 
     def export(self, out: StrPath, format: str, **options: Any) -> Path | str:
@@ -196,7 +197,13 @@ class Documents:
         trim: bool = False,
         columns: Sequence[str] | None = None,
     ) -> Rows:
-        """A view of the documents as rows of `seq_len` tokens, or one more with `shift`.
+        """The documents as rows of `seq_len` tokens, or one more with `shift`. It copies no tokens.
+
+        `stream` joins the documents end to end, `padded` gives each a row, and `best-fit` fits
+        whole ones together. `overflow` says what those two do with one that is too long. A stream's
+        rows start `stride` tokens apart, and `tail="pad"` gives its last few tokens a row.
+        With `shift`, batches have `targets` in place of `labels`. With `isolate`, positions restart
+        with each document, and none is predicted from the one before.
 
         `layout` and `overflow` default to `stream` and `split`, or where there is a mask to
         `best-fit` and `drop`. With `trim`, a `padded` batch is only as wide as its longest row.
@@ -213,12 +220,12 @@ class Documents:
             tail=tail,
             trim=trim,
         )
-        rows = rows_of(self, settings, row_columns.checked(self._store, settings, columns))
+        rows = lay_out(self, settings, row_columns.checked(self._store, settings, columns))
         rows._layout.warn_if_empty()
         return rows
 
     def pairs(self, seq_len: int, *, trim: bool = False) -> Pairs:
-        """A view of preference pairs, with a padded row of `seq_len` tokens for each side."""
+        """The preference pairs, each with a padded row of `seq_len` tokens for each side."""
         if not self._store.is_paired:
             raise ArgumentError(
                 f"{self._store.label} holds no preference pairs. "
@@ -234,10 +241,10 @@ def _is_several(index: Any) -> bool:
     return isinstance(index, list) or getattr(index, "ndim", 0) > 0
 
 
-def rows_of(
+def lay_out(
     documents: Documents, settings: RowSettings, columns: tuple[str, ...] = ()
 ) -> LaidOutRows:
-    """It warns of what the rows lose. The constructor does not, since every worker calls that."""
+    """New rows, with a warning of what they lose. Workers call the constructor, which has none."""
     rows = LaidOutRows(documents, settings, columns)
     rows._layout.warn_of_losses()
     return rows
@@ -257,7 +264,7 @@ class LaidOutRows(Rows):
         columns: tuple[str, ...] = (),
         columns_digest: str | None = None,
     ) -> None:
-        """`columns_digest` is that of its columns when it was pickled."""
+        """A pickle gives `columns_digest`, to check that the columns are still what they were."""
         store = store_of(documents)
         if columns_digest and columns_digest != row_columns.digest(store, columns):
             raise BaleError(f"{store.label}: its columns have changed since these rows were made")

@@ -32,6 +32,8 @@ def settings_for(
 
 
 class ServableLayout(ServableRows):
+    """What stands behind the result of `Documents.rows`."""
+
     def __init__(
         self, documents: DocumentStore, settings: RowSettings, columns: tuple[str, ...] = ()
     ) -> None:
@@ -62,7 +64,7 @@ class ServableLayout(ServableRows):
         documents = ViewStore(self._documents, Stepped(range(start, stop)))
         return type(self)(documents, self._settings, self.served_columns)
 
-    def documents_in(self, earlier: Identity) -> int | None:
+    def documents_before_append(self, earlier: Identity) -> int | None:
         """If `earlier` names these rows before an append, how many of the documents they had."""
         bale, split = self._documents.bale, self._documents.split
         manifest = bale and versions.as_of(bale.manifest, str(earlier.get("fingerprint")))
@@ -96,6 +98,7 @@ class ServableLayout(ServableRows):
 
 
 def _planned(documents: DocumentStore, settings: RowSettings) -> _native.View:
+    """The extension's rows. All but a stream need a plan, which a machine's processes share."""
     make = partial(_native.View, documents.native, settings._asdict())
     if settings.layout == "stream":
         return make(None)

@@ -1,4 +1,4 @@
-"""The views that conditions give."""
+"""`where`: the views of the documents that meet a condition."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +24,7 @@ class MatchingStore(ViewStore):
     def __init__(
         self, parent: DocumentStore, condition: str, key: list[object] | None = None
     ) -> None:
-        """`key` is that of its choice when it was pickled."""
+        """A pickle gives its choice's `key`, to check that the same documents still match."""
         choice = Flagged(_flags(parent.whole, condition))
         if not parent.is_whole:
             choice = Flagged.of(choice.flags()[parent.numbers(np.arange(len(parent)))])
@@ -82,7 +82,7 @@ def _absent_fields(query: _native.Query, store: DocumentStore) -> list[str]:
 
 
 def _field(store: DocumentStore, written: str) -> object:
-    """As Rust's `TestedField`."""
+    """What a name in a condition stands for, spelt as Rust's `TestedField`."""
     name = columns.find(store, written)
     if name is None:
         return "absent"
@@ -92,13 +92,14 @@ def _field(store: DocumentStore, written: str) -> object:
 
 
 def _tested(query: _native.Query, whole: DocumentStore) -> tuple[list[object], list[str]]:
-    """Its fields, and the names of the sources if it needs them."""
+    """The fields that `query` tests, and the names of the sources if it needs them."""
     fields = [_field(whole, name) for name in query.names]
     sources = whole.bale.manifest.sources if whole.bale and "source" in fields else []
     return fields, [source.name for source in sources]
 
 
 def _flags(whole: DocumentStore, condition: str) -> bytes:
+    """A bit for each document, set where it meets the condition."""
     query, supervisor = _native.Query(condition), Supervisor()
     fields, sources = _tested(query, whole)
     manifest = whole.bale.manifest if whole.bale else None

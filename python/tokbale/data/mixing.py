@@ -20,11 +20,15 @@ from tokbale.format.identities import Identity
 from tokbale.format.rows import Stats
 from tokbale.support import checks, files, terminal
 
-_WHOLE = 2**62
+# What the members' parts add up to, but for rounding. It decides orders, and so cannot change.
+_TOTAL_OF_PARTS = 2**62
 
 
 class Share(NamedTuple):
-    """What one member gives to a mixture. Its tokens are reckoned from its mean fill."""
+    """What one member gives to a mixture: its `share` of the tokens, and its `epochs` or passes.
+
+    `tokens` leaves out padding, and is estimated from the member's mean tokens a row.
+    """
 
     share: float
     rows: int
@@ -44,6 +48,8 @@ class Summary(dict[str, Share]):
 
 
 class ServableMixture(ServableRows):
+    """What stands behind a `Mixture`."""
+
     def __init__(
         self,
         members: Mapping[str, ServableRows],
@@ -70,6 +76,7 @@ class ServableMixture(ServableRows):
         super().__init__(_native.View.mixture(views, order, length), length, leaves)
 
     def _draws(self) -> list[int]:
+        """How many of the rows each member gives."""
         return _native.draws(self.parts, 0, len(self))
 
     def cursors_at_end(self) -> dict[str, Cursor]:
@@ -239,7 +246,7 @@ def mix(
 def parts_of(shares: Sequence[Fraction]) -> list[int]:
     """Shares of rows, as the whole numbers that decide the order."""
     total = sum(shares)
-    return [share * _WHOLE // total for share in shares]
+    return [share * _TOTAL_OF_PARTS // total for share in shares]
 
 
 def weights_digest(parts: Sequence[int]) -> str:
@@ -283,6 +290,6 @@ def _checked_members(members: Mapping[str, Rows]) -> dict[str, ServableRows]:
 
 
 def _columns_of(rows: ServableRows) -> dict[str, str]:
-    """The type of each that its batches have."""
+    """The type of each column that its batches have."""
     types = rows.leaves[0].documents.whole.column_types
     return {name: types.get(name, "built in") for name in rows.served_columns}

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tokbale.data import columns
 from tokbale.data.stores import DocumentStore, Indices
 from tokbale.errors import warn
 
 _SLICES = "give each stage its own documents, such as docs[:n] and docs[n:]"
-_SAMPLED_DOCUMENTS, _PIECE_DOCUMENTS = 1000, 1 << 20
+_SAMPLED_DOCUMENTS = 1000
 
 
 class Use(NamedTuple):
@@ -37,26 +38,27 @@ def warn_of_repeats(uses: Sequence[Use], carry_over: bool | None) -> None:
         if use.rows and (carry_over or not use.is_only_replayed):
             by_source[use.key].append(use)
     for same in by_source.values():
-        epochs_by_width: dict[int, float] = defaultdict(float)
+        epochs_by_seq_len: dict[int, float] = defaultdict(float)
         for use in same:
-            epochs_by_width[use.seq_len] += use.epochs
-        orders = epochs_by_width.values() if carry_over else [use.epochs for use in same]
+            epochs_by_seq_len[use.seq_len] += use.epochs
+        epochs = epochs_by_seq_len.values() if carry_over else [use.epochs for use in same]
         # If one order goes through all the rows, nothing is left unseen.
-        if max(orders) < 1:
+        if max(epochs) < 1:
             _warn_of_first(same, bool(carry_over))
     if carry_over:
         _warn_of_overlaps(uses)
 
 
 def _warn_of_first(uses: Sequence[Use], carries: bool) -> None:
+    """About the first stage that repeats an earlier one's rows. `uses` are of one source."""
     for number, later in enumerate(uses):
         for earlier in uses[:number]:
-            has_same_width = earlier.seq_len == later.seq_len
-            if earlier.stage == later.stage or (carries and has_same_width):
+            has_same_seq_len = earlier.seq_len == later.seq_len
+            if earlier.stage == later.stage or (carries and has_same_seq_len):
                 continue
             if later.rows * earlier.epochs < 1:
                 continue
-            if has_same_width:
+            if has_same_seq_len:
                 way_out = "Say carry_over=True to go on where it stopped"
             else:
                 way_out = f"No order carries over to another seq_len: {_SLICES}"
@@ -75,12 +77,12 @@ def _warn(later: Use, earlier: Use, share: float, way_out: str) -> None:
 
 def _warn_of_overlaps(uses: Sequence[Use]) -> None:
     """Other documents of one split, such as a view's, have other rows and so another order."""
-    partial = [use for use in uses if use.rows and use.epochs < 1]
+    part_served = [use for use in uses if use.rows and use.epochs < 1]
     pairs = [
         (earlier, later)
-        for earlier, later in combinations(partial, 2)
+        for earlier, later in combinations(part_served, 2)
         if earlier.stage != later.stage and earlier.key != later.key
-        if earlier.documents.is_of_split_of(later.documents)
+        if earlier.documents.is_of_same_split(later.documents)
     ]
     samples = {later.key: _sample(later.documents) for _, later in pairs}
     stores = {earlier.key: earlier.documents for earlier, _ in pairs}
@@ -99,10 +101,10 @@ def _sample(documents: DocumentStore) -> Indices:
 
 
 def _among(numbers: Indices, documents: DocumentStore) -> Indices:
+    """Those of these numbers in a split that `documents` has."""
     if documents.is_whole:
         return numbers[numbers < len(documents)]
     is_held = np.zeros(len(numbers), bool)
-    for start in range(0, len(documents), _PIECE_DOCUMENTS):
-        piece = np.arange(start, min(start + _PIECE_DOCUMENTS, len(documents)), dtype=np.int64)
-        is_held |= np.isin(numbers, documents.numbers(piece))
+    for indices in columns.steps(documents):
+        is_held |= np.isin(numbers, documents.numbers(indices))
     return numbers[is_held]

@@ -14,13 +14,14 @@ from tokbale.format.names import SOURCE_COLUMN
 from tokbale.format.rows import FIELDS, SEQ_LENGTHS, RowSettings
 from tokbale.support import checks, files
 
-# What a filler row gets. torch's losses pass over a class of -100.
+# What a filler row gets, by the kind of dtype, or else 0. torch's losses pass over a class of -100.
 _FILLERS = {"i": -100, "O": ""}
 
 
 def checked(
     store: DocumentStore, settings: RowSettings, wanted: Sequence[str] | None
 ) -> tuple[str, ...]:
+    """The names of the `wanted` columns, once it is known that every row can have them."""
     if isinstance(wanted, Mapping):
         raise ArgumentError(f"columns takes a list of names, and renames none: {wanted!r:.60}")
     written = [] if wanted is None else checks.several(wanted)
@@ -44,7 +45,7 @@ def checked(
 
 
 def digest(store: DocumentStore, names: Sequence[str]) -> str | None:
-    """It changes with their values, which a new pack can do and leave the fingerprint as it was."""
+    """Changes with the columns' values, which the fingerprint does not cover."""
     if not (names and store.bale and store.split):
         return None
     manifest = store.bale.manifest

@@ -15,7 +15,10 @@ from tokbale.support.buffers import Array
 
 
 class Rows:
-    """A sequence of rows, each `width` ids wide."""
+    """A sequence of rows, each `width` ids wide, for a `Loader`. `Documents.rows` makes it.
+
+    `width` is `seq_len`, or one more with `shift`. A row is cut from its documents when it is read.
+    """
 
     def __init__(self, servable: ServableRows) -> None:
         self._servable = servable
@@ -37,7 +40,11 @@ class Rows:
         return self._servable.to_numpy(np.arange(len(self)) if indices is None else indices)
 
     def batch(self, indices: ArrayLike, fields: Sequence[str] | None = None) -> dict[str, Any]:
-        """The training fields of the rows at `indices`."""
+        """The rows at `indices` as a dict of numpy arrays, with `fields` or else the usual ones.
+
+        Those are `input_ids`, `labels` or with `shift` `targets`, and `position_ids` or for the
+        padded layout `attention_mask`.
+        """
         rows = self._servable
         return rows.serve(buffers.batch_indices(indices), rows.fields(fields), fillers=False)
 
@@ -46,7 +53,7 @@ class Rows:
         require("datasets", "to_datasets")
         from tokbale.export.hugging_face import to_dataset
 
-        return to_dataset(self._servable, self._servable.columns(fields))
+        return to_dataset(self._servable, self._servable.dataset_fields(fields))
 
     @property
     def stats(self) -> Stats:

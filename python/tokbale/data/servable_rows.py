@@ -40,6 +40,8 @@ class Piece(NamedTuple):
 
 
 class ServableRows(Servable):
+    """`view` is the extension's object that fills the rows, and is not a view of documents."""
+
     known_fields: tuple[str, ...] = FIELDS
 
     def __init__(self, view: _native.View, length: int, leaves: Sequence[Leaf]) -> None:
@@ -82,7 +84,7 @@ class ServableRows(Servable):
         return other
 
     def rows_of_view(self, indices: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Those that serving `indices` reads."""
+        """The rows of `view` that serving `indices` reads. A pair has two."""
         return indices
 
     def to_numpy(self, indices: ArrayLike) -> Array:
@@ -98,7 +100,7 @@ class ServableRows(Servable):
         return "input_ids", targets, "attention_mask" if is_padded else "position_ids"
 
     def fields(self, wanted: Sequence[str] | None) -> tuple[str, ...]:
-        """They always end with the columns that the rows serve."""
+        """`wanted` checked, or the usual fields, and then the columns that the rows serve."""
         if wanted is None and not self.served_columns:
             return self.usual_fields
         named = self.usual_fields if wanted is None else checks.several(wanted)
@@ -111,7 +113,7 @@ class ServableRows(Servable):
         own = [checks.choice("a field", name, self.known_fields) for name in chosen]
         return *own, *self.served_columns
 
-    def columns(self, wanted: Sequence[str] | None) -> tuple[str, ...]:
+    def dataset_fields(self, wanted: Sequence[str] | None) -> tuple[str, ...]:
         """As `fields`, for a data set, which can also hold the lengths of each row's segments."""
         if wanted is None:
             is_masked = any(leaf.documents.is_masked for leaf in self.leaves)

@@ -22,7 +22,10 @@ def shared(
     key: Callable[[], list[object]],
     make: Callable[[Path | None], T],
 ) -> T:
-    """What `make` gives for the table's path, or for None where it is to stay in memory."""
+    """Calls `make` with the table's path in the cache, or with None to keep it in memory.
+
+    `topic` is the cache's folder. `key` is called only if a path is needed, since it may be slow.
+    """
     if documents.bale and len(documents) >= _SHARED_FROM_DOCUMENTS:
         try:
             return make(cache.path_for(topic, [_native.version, *key()]))

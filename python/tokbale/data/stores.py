@@ -1,4 +1,7 @@
-"""What stands behind a `Documents`: a split of a bale, or a caller's arrays. `views` has parts."""
+"""What stands behind a `Documents`: a split of a bale, or a caller's arrays.
+
+`views.py` has the stores that are made of other stores.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,10 @@ Indices = NDArray[np.int64]
 
 
 class DocumentStore(ABC):
-    """Indices here are in range, and never negative."""
+    """Some documents. A document's *index* is its place here, and its *number* that in `whole`.
+
+    Callers check indices first: they are in range, and never negative.
+    """
 
     # What messages call these documents.
     label = "<arrays>"
@@ -73,7 +79,7 @@ class DocumentStore(ABC):
 
     @cached_property
     def native_columns(self) -> _native.Columns | None:
-        """Those of `whole`."""
+        """The reader of a split's columns and origins. Views use that of `whole`."""
         return None
 
     def lengths(self, indices: Indices) -> Indices:
@@ -91,19 +97,19 @@ class DocumentStore(ABC):
         return np.frombuffer(self.native.gather(indices), self.dtype)
 
     def numbers(self, indices: Indices) -> Indices:
-        """Those under which a user finds the documents in `whole`."""
+        """The indices that these documents have in `whole`."""
         return indices
 
     def number(self, index: int) -> int:
         return int(self.numbers(np.array([index], np.int64))[0])
 
     def documents_hash(self) -> str:
-        """As the fingerprint takes it of a split."""
+        """The hash of their tokens that a fingerprint would have, if they were a split."""
         return self.native.documents_hash()
 
     @property
     def fingerprint(self) -> str:
-        """That of its bale or arrays."""
+        """The fingerprint of its bale or arrays."""
         return str(self.whole.identity["fingerprint"])
 
     @cached_property
@@ -112,12 +118,12 @@ class DocumentStore(ABC):
         earlier = (self.bale and self.bale.manifest.earlier) or []
         return frozenset([self.fingerprint, *(version.fingerprint for version in earlier)])
 
-    def is_of_split_of(self, other: DocumentStore) -> bool:
-        """In any version. An append leaves old documents their numbers."""
+    def is_of_same_split(self, other: DocumentStore) -> bool:
+        """Of one bale, in any version, since an append leaves old documents their numbers."""
         return self.split == other.split and not self.fingerprints.isdisjoint(other.fingerprints)
 
     def as_of(self, earlier: DocumentStore) -> tuple[int, Identity]:
-        """The count and identity of its first documents that `whole` had when it was `earlier`."""
+        """How many documents it had, and its identity, when `whole` was still `earlier`."""
         return len(earlier), earlier.identity
 
     @abstractmethod
@@ -174,6 +180,7 @@ class SplitStore(DocumentStore):
 
 
 def reopen_split(folder: ReadableFolder | str, fingerprint: str, split: str) -> SplitStore:
+    """What a split's pickle calls."""
     return SplitStore(StoredBale.reopen(folder, fingerprint), split)
 
 

@@ -23,7 +23,7 @@ def stores_of(bale: StoredBale, where: str | Sequence[str] | None) -> dict[str, 
 
 
 def described(manifest: Manifest, stores: Mapping[str, DocumentStore]) -> dict[str, Any]:
-    """`stores` are its splits, or views of them."""
+    """The result of `Bale.info`. `stores` are the bale's splits, or views of them."""
     info = msgspec.to_builtins({key: getattr(manifest, key) for key in (*_FACTS, *_ACCOUNT)})
     info["settings"] = identities.of_settings(manifest.settings)
     del info["tokenizer"]["sha256"]

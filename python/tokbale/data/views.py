@@ -14,7 +14,7 @@ from tokbale.support import files
 
 
 class ViewStore(DocumentStore):
-    """Its table is made when a document is first asked for."""
+    """The table of its documents' numbers is made when one is first asked for."""
 
     def __init__(self, parent: DocumentStore, choice: Choice) -> None:
         super().__init__(parent.ids, choice.length(len(parent)))
@@ -34,7 +34,7 @@ class ViewStore(DocumentStore):
         return shared("views", self, self._route, partial(self.choice.take, self.parent.native))
 
     def _route(self) -> list[object]:
-        """A table depends on how its parent was made, and not only on which documents that has."""
+        """The table's key: every choice on the way here, since it depends on how each was made."""
         parent = self.parent
         before = parent._route() if isinstance(parent, ViewStore) else [parent.identity]
         return [*before, self.choice.key()]
@@ -61,24 +61,24 @@ class ViewStore(DocumentStore):
 
 
 class StoreWithout(ViewStore):
-    """What a curriculum trains on: `parent` but for the documents in `excluded`, which rises."""
+    """What a curriculum trains on: `parent` but for the documents in `left_out`, which rises."""
 
-    def __init__(self, parent: DocumentStore, excluded: Sequence[int]) -> None:
-        super().__init__(parent, leaving_out(excluded, len(parent)))
-        self._excluded, self.label = excluded, parent.label
+    def __init__(self, parent: DocumentStore, left_out: Sequence[int]) -> None:
+        super().__init__(parent, leaving_out(left_out, len(parent)))
+        self._left_out, self.label = left_out, parent.label
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StoreWithout, (self.parent, self._excluded)
+        return StoreWithout, (self.parent, self._left_out)
 
     @cached_property
     def identity(self) -> Identity:
-        return _without(self.parent.identity, self._excluded)
+        return _without(self.parent.identity, self._left_out)
 
     def as_of(self, earlier: DocumentStore) -> tuple[int, Identity]:
         count, identity = self.parent.as_of(earlier)
-        excluded = self._excluded[: bisect_left(self._excluded, count)]
-        return count - len(excluded), _without(identity, excluded)
+        left_out = self._left_out[: bisect_left(self._left_out, count)]
+        return count - len(left_out), _without(identity, left_out)
 
 
-def _without(identity: Identity, excluded: Sequence[int]) -> Identity:
-    return {**identity, "left_out": files.digest(list(excluded))} if excluded else identity
+def _without(identity: Identity, left_out: Sequence[int]) -> Identity:
+    return {**identity, "left_out": files.digest(list(left_out))} if left_out else identity

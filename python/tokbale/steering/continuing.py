@@ -26,7 +26,7 @@ _KEEP = "Keep the stages that have begun, in their order"
 
 
 def with_identities(history: History, data: Mapping[str, Any]) -> History:
-    """With that of every source. `data` is the identity of what the state was saved over."""
+    """`history`, with every source's identity. The members' come from the state's `data`."""
     sources = list(history.sources)
     for blend, leg in zip(
         history.blends_of(history.changes[-1]), leg_identities(data), strict=True
@@ -37,7 +37,7 @@ def with_identities(history: History, data: Mapping[str, Any]) -> History:
 
 
 def renamed(history: History, place: Place, legs: Sequence[Leg], ordering: Ordering) -> History:
-    """For the very same data, whose names are no part of its identity."""
+    """`history` under today's names, for data that is the same in all else."""
     blends = history.blends_of(history.changes[-1])
     members = [
         dict(zip(leg.members, it.sources, strict=True))
@@ -75,12 +75,15 @@ def continued(
     legs: Sequence[Leg],
     ordering: Ordering,
 ) -> History:
-    """`history` has every source's identity, and `data` is that of what it was saved over."""
+    """`history`, with a change to `legs` at `place`. It refuses what would break the rule.
+
+    `history` must have every source's identity. `data` is the identity of what it was saved over.
+    """
     if found := other_kind_of_data(history, legs, ordering):
         raise refusal(found)
     last, identities = history.changes[-1], leg_identities(data)
     old, bounds = history.blends_of(last), history.bounds_of(last)
-    # That of the last row served: at its very end, a leg can still be made longer.
+    # The leg of the last row served: at its very end, a leg can still be made longer.
     current = max(bisect_left(bounds, place.position) - 1, 0)
     if len(legs) <= current:
         raise refusal(f"it is in stage {current + 1}, and there are only {len(legs)} now. {_KEEP}")
@@ -175,7 +178,7 @@ def _with_legs(
     grown: Sequence[int],
     ordering: Ordering,
 ) -> History:
-    """`members` has the numbers of each leg's sources."""
+    """`history`, serving `legs` from `place` on. `members` has each leg's sources, by name."""
     tracks, blends, chosen = list(history.tracks), list(history.blends), []
     for number, (leg, own) in enumerate(zip(legs, members, strict=True)):
         # A member that has gone keeps its name, in case it comes back.

@@ -47,11 +47,11 @@ class Span:
 
 
 class Course:
-    """It never changes, so that an iterator or a worker can hold on to one."""
+    """A run's legs and history. It never changes, so iterators and workers can hold on to it."""
 
     def __init__(self, legs: Sequence[Leg], history: History, drop_last: bool) -> None:
         self.legs, self.history, self.drop_last = legs, history, drop_last
-        # Those of the epoch that was asked for last.
+        # The epoch that was asked for last, its spans, and the leg and start of each.
         self._spans: tuple[int, list[Span], list[tuple[int, int]]] | None = None
         self._layouts: dict[tuple[int, range], ServableRows] = {}
 
@@ -62,7 +62,7 @@ class Course:
         return Course(self.legs, history, self.drop_last)
 
     def grid(self, epoch: int, step: int | None = None) -> Grid:
-        """The one that `step` is on, by default the epoch's last."""
+        """The grid that `step` is on, by default the epoch's last. Each change starts another."""
         changes = self.history.changes_in(epoch)
         change = [each for each in changes if step is None or each.step <= step][-1]
         is_current = change is changes[-1] and epoch >= self.history.changes[-1].place.epoch
@@ -73,7 +73,7 @@ class Course:
         return grid.count - grid.steps_before(place.position)
 
     def leaving(self, place: Place, epoch: int) -> Course:
-        """For going from `place` to the start of `epoch`."""
+        """The course after a move from `place` to the start of `epoch`."""
         history = self.history
         if epoch != place.epoch and place.position:
             skips = tuple(skip for skip in history.skips if skip.epoch == place.epoch)
@@ -82,7 +82,7 @@ class Course:
         return self.with_history(history.rewound(Place(epoch, 0), 0))
 
     def skipping(self, place: Place, steps: int) -> tuple[Course, Place]:
-        """What an epoch lacks of `steps` is passed over in the next ones."""
+        """The course and place after `steps` are passed over, in later epochs too if need be."""
         left = self.steps_left(place)
         if steps <= left:
             return self._skipping_within(place, steps)
@@ -133,7 +133,8 @@ class Course:
         if len(parts) > 1:
             yield Portion(index, standing.cursor.rows, range(documents), first_row=0)
 
-    def rows_of(self, source: int, documents: range) -> Servable:
+    def laid_out(self, source: int, documents: range) -> Servable:
+        """The rows that some of a source's documents have by themselves."""
         member = self.members[source]
         if documents == range(self.history.sources[source].sizes[-1].documents):
             return member
@@ -143,7 +144,7 @@ class Course:
         return self._layouts[source, documents]
 
     def servable(self, span: Span) -> Servable:
-        """Only for a span of the last change, whose sources are all members."""
+        """What serves a span's indices. It must be of the last change, so no source has gone."""
         if span.servable is None:
             span.servable = self._joined(span)
         return span.servable
@@ -155,7 +156,7 @@ class Course:
         views, labels, leaves = [], [], list[Leaf]()
         for member, source in enumerate(span.stretch.blend.sources):
             for portion in self.portions(source, span.standings[member]):
-                rows = self.rows_of(source, portion.documents)
+                rows = self.laid_out(source, portion.documents)
                 assert isinstance(rows, ServableRows)
                 views.append(rows.view)
                 labels.append((member, portion.first_row))
@@ -169,9 +170,9 @@ class Course:
 
 
 def paced(history: History, place: Place, size: int, drop_last: bool) -> History:
-    """With steps of `size` rows from `place` on."""
+    """`history`, with steps of `size` rows from `place` on."""
     last = history.changes_in(place.epoch)[-1]
-    # With one leg no number depends on it, and so the state is the same on any number of ranks.
+    # With one leg, `drop_last` moves no step. Without it, states are alike on any number of ranks.
     drops = drop_last and len(last.blends) > 1
     grid = Grid(history, last, last.drops)
     if (last.size, last.drops) == (size, drops) and grid.lies_between_steps(place.position):

@@ -11,7 +11,7 @@ from tokbale.steering.history import Exclusion, Place
 def excluded_from(
     documents: DocumentStore, exclusions: Sequence[Exclusion], at: Place | None = None
 ) -> set[int]:
-    """Their numbers in its whole split. With `at`, only those that are padding by then."""
+    """The excluded documents' numbers in the whole split. With `at`, those excluded by then."""
     # An append leaves old documents their numbers.
     return {
         number
@@ -25,7 +25,7 @@ def excluded_from(
 def with_documents(
     exclusions: tuple[Exclusion, ...], numbers: Mapping[DocumentStore, set[int]], place: Place
 ) -> tuple[Exclusion, ...]:
-    """`numbers` are by whole split. The result does not depend on the order that they came in."""
+    """`exclusions`, with `numbers` of each whole split from `place` on. It sorts them."""
     for whole in sorted(numbers, key=lambda it: (it.fingerprint, it.split or "")):
         if new := numbers[whole] - excluded_from(whole, exclusions):
             exclusions += (Exclusion(place, whole.fingerprint, whole.split, tuple(sorted(new))),)
@@ -35,7 +35,7 @@ def with_documents(
 def renewed(
     exclusions: Iterable[Exclusion], stores: Sequence[DocumentStore]
 ) -> tuple[Exclusion, ...]:
-    """Under the fingerprints of now, since a repack of an appended bale knows no earlier ones."""
+    """With today's fingerprints, since a repack of an appended bale knows no earlier ones."""
     current = {old: it.fingerprint for it in stores for old in it.fingerprints}
     # An earlier version may be served too.
     current |= {it.fingerprint: it.fingerprint for it in stores}

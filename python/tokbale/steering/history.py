@@ -1,7 +1,9 @@
 """What a loader's state keeps of a run. `docs/format.md` says what each field means.
 
 A *place* is an epoch and a position in it. An epoch is its *legs* in turn: the stages of a
-curriculum, or else just one. Sources have a number, which is their place in `History.sources`.
+curriculum, or else just one. A leg's *members* are the rows that it draws from now, by name.
+A *source* is what the history knows of a member, through appends and after it has gone. Its number
+is its index in `History.sources`.
 """
 
 from __future__ import annotations
@@ -85,7 +87,7 @@ class Change(Strict, frozen=True, array_like=True):
     step: Count
     # The rows in a step of all ranks together.
     size: Positive
-    # For each leg, its place in `History.blends`.
+    # For each leg, its index in `History.blends`.
     blends: tuple[Count, ...]
     # Whether a leg's short last step is dropped, and another leg follows.
     drops: bool = False
@@ -101,6 +103,8 @@ class Change(Strict, frozen=True, array_like=True):
 
 
 class Skip(NamedTuple):
+    """The positions `start` to `stop` of an epoch, which were passed over."""
+
     epoch: Count
     start: Count
     stop: Count
@@ -137,14 +141,14 @@ class History(Strict, frozen=True, omit_defaults=True):
         return list(accumulate((blend.rows for blend in self.blends_of(change)), initial=0))
 
     def changes_in(self, epoch: int) -> list[Change]:
-        """The first is at the epoch's start, and has every growth up to there."""
+        """Those that hold in `epoch`. The first is at its start, with every append up to there."""
         start = Place(epoch, 0)
         earlier = [change for change in self.changes if change.place <= start]
         later = [it for it in self.changes[len(earlier) :] if it.place.epoch == epoch]
         return [earlier[-1].at(start, 0, _grown(earlier)), *later]
 
     def changed(self, change: Change) -> History:
-        """It takes the place of whatever was to hold from there on. An append is never undone."""
+        """With `change` in place of any from its place on. Their appends are kept in it."""
         kept = [each for each in self.changes if each.place < change.place]
         grown = _grown([*self.changes[len(kept) :], change])
         return replace(self, changes=(*kept, replace(change, grown=grown)))
@@ -154,12 +158,12 @@ class History(Strict, frozen=True, omit_defaults=True):
         history, last = self, self.changes[-1]
         if last.place > place:
             history = self.changed(last.at(place, step))
-        is_unsure = self.unsure_until is not None and self.unsure_until <= place
+        stays_unsure = self.unsure_until is not None and self.unsure_until <= place
         return replace(
             history,
             skips=tuple(skip for skip in self.skips if (skip.epoch, skip.start) < place),
             exclusions=tuple(replace(it, place=min(it.place, place)) for it in self.exclusions),
-            unsure_until=self.unsure_until if is_unsure else None,
+            unsure_until=self.unsure_until if stays_unsure else None,
         )
 
 

@@ -20,6 +20,8 @@ ONLY_MEMBER = "data"
 
 
 class Leg(NamedTuple):
+    """One stage of a curriculum, or else all of a loader's data."""
+
     # A public object such as `Rows`, since those pickle.
     data: Sized
     stage: str | None = None
@@ -129,7 +131,7 @@ def track_of(leg: Leg, members: dict[str, int], ordering: Ordering) -> Track:
 
 
 def blend_of(leg: Leg, members: Mapping[str, int]) -> Blend:
-    """`members` has the number of each one's source."""
+    """`members` has the number of each member's source, by name."""
     sources, mixture = tuple(members[name] for name in leg.members), leg.mixture
     if not mixture:
         return Blend(len(leg.data), sources, (1,))
@@ -140,13 +142,13 @@ def blend_of(leg: Leg, members: Mapping[str, int]) -> Blend:
 
 
 def first_history(legs: Sequence[Leg], ordering: Ordering, size: int, drop_last: bool) -> History:
-    """That of a run which has had no change."""
+    """The history of a run that has had no change. `size` is the rows in a step of all ranks."""
     numbers: dict[SourceKey, int] = {}
     sources, tracks, blends = list[Source](), [], []
     for leg in legs:
         # An identity may take reading all the data, and one leg can do without.
         keys = source_keys(
-            {name: it.identity if legs[1:] else {} for name, it in leg.members.items()}
+            {name: it.identity if len(legs) > 1 else {} for name, it in leg.members.items()}
         )
         for name, key in keys.items():
             if key not in numbers:

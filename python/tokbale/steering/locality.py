@@ -29,12 +29,12 @@ def remote_folders(rows: Servable) -> Iterator[RemoteFolder]:
 
 
 def warn_of_repeated_downloads(course: Course, world_size: int) -> None:
-    batch_size = course.history.changes[-1].size
+    step_rows = course.history.changes[-1].size
     for leg, track in zip(course.legs, course.history.tracks, strict=False):
         if not (folders := list(remote_folders(leg.servable))):
             continue
         window = track.window or 1
-        if len(leg.members) == 1 and window % batch_size == 0:
+        if len(leg.members) == 1 and window % step_rows == 0:
             # Each block goes to one rank.
             window = window * min(ranks_on_this_machine(), world_size) // world_size
         block = None if track.seed is None else track.block or 1
@@ -54,8 +54,9 @@ def warn_of_repeated_downloads(course: Course, world_size: int) -> None:
 def _in_use(
     rows: Servable, block: int | None, window: int
 ) -> Iterator[tuple[DocumentStore, tuple[int, str]]]:
-    """For each remote store its bytes, and how to make them fewer. Rows with no `block` are in
-    their order.
+    """Each remote store, with the bytes that it has in use and advice on making them fewer.
+
+    `block` is None for rows that are not shuffled.
     """
     if isinstance(rows, ServableMixture):
         # One shuffle after another keeps together only what both do.

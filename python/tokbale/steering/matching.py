@@ -24,11 +24,11 @@ def documents_then(member: Servable, identity: Identity) -> int | None:
     """How many of its documents the member had under `identity`. None if it was something else."""
     if member.identity == identity:
         return size_of(member).documents
-    return member.documents_in(identity) if isinstance(member, ServableLayout) else None
+    return member.documents_before_append(identity) if isinstance(member, ServableLayout) else None
 
 
 def as_it_was(member: Servable, documents: int) -> Servable:
-    """The rows of its first documents."""
+    """The member before an append, when it had only its first `documents`."""
     if isinstance(member, ServableLayout) and documents < size_of(member).documents:
         return member.of_documents(0, documents)
     return member
@@ -46,7 +46,11 @@ def shares_a_split(member: Servable, identity: Mapping[str, Any]) -> bool:
 
 
 class Matching:
-    """Each of `sources` has its identity. It takes the legs in turn."""
+    """Pairs today's members with a saved run's sources, each of which must have its identity.
+
+    Call `match` for each leg in turn. Then `sources` has the old ones, brought up to date, followed
+    by those of the new members.
+    """
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self._old, self.sources = sources, list(sources)
@@ -83,7 +87,7 @@ class Matching:
                 )
 
     def is_appended(self, number: int) -> bool:
-        """Its bale is, though that may have brought it no documents."""
+        """Whether the source's bale was appended to, even if that brought it no documents."""
         return number < len(self._old) and self._old[number].identity != self._taken.get(number)
 
     def _identity(self, number: int) -> Identity:
@@ -98,7 +102,7 @@ class Matching:
         return documents is not None
 
     def _any_source(self, name: str, member: Servable, in_use: set[int]) -> int:
-        """The same rows go on under a new name too."""
+        """A source with the same rows, whatever its name was, or else a new one."""
         free = [number for number in range(len(self.sources)) if number not in in_use]
         free.sort(key=lambda number: self._identity(number) != member.identity)
         for number in free:
@@ -124,6 +128,7 @@ class Matching:
         self._taken[number] = member.identity
 
     def _misfit(self, leg: Leg, name: str, number: int) -> str:
+        """Why a member cannot go on as the source that had its name."""
         member, was = leg.members[name], self._identity(number)
         what = f"{name!r}" if leg.mixture else "the data"
         if leg.stage is not None:

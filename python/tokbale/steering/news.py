@@ -9,7 +9,7 @@ from tokbale.steering.matching import shares_a_split
 
 
 def news(old: History, new: History, legs: Sequence[Leg]) -> Iterator[str]:
-    """`old` has every source's identity."""
+    """A line for each difference. `old` must have every source's identity."""
     for was, now in zip(old.sources, new.sources, strict=False):
         added = now.sizes[-1].documents - was.sizes[-1].documents
         if added and was.sizes[-1].rows:

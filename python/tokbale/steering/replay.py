@@ -34,6 +34,7 @@ class Standing(NamedTuple):
 
 
 def stretches(history: History, epoch: int) -> Iterator[Stretch]:
+    """An epoch, cut at each change and at the end of each leg."""
     changes = history.changes_in(epoch)
     ends = [*(change.place.position for change in changes[1:]), 2**64]
     for change, end in zip(changes, ends, strict=True):
@@ -87,7 +88,7 @@ def _first_cursor(
 
 
 def rows_served(history: History, place: Place) -> Counter[int]:
-    """By each source, in the epoch of `place` up to there. Skipped and dropped rows are not."""
+    """Each source's rows in the epoch of `place` up to there, less skipped and dropped ones."""
     served = Counter[int]()
     skips = [skip for skip in history.skips if skip.epoch == place.epoch]
     for change, _, blend, bound, start, stop in stretches(history, place.epoch):

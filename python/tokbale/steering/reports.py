@@ -18,11 +18,15 @@ from tokbale.support import checks
 
 
 class Location(NamedTuple):
-    """A piece of a document in a step. `stage` and `member` are None where there are none."""
+    """A piece of a document in a step, as `Loader.locate` gives it and `Loader.exclude` takes it.
+
+    `batch_row` is its row in the batch of `rank`, and `row` that row's number in the loader's data.
+    `stage` and `member` are None where there are none. `document` is its index in the whole split,
+    `tokens` the length of this piece, and `source` and `line` are where it was read from.
+    A pair has one location, with the place of its chosen row.
+    """
 
     rank: int
-    # The row's place in that rank's batch, and its number among the rows served.
-    # A pair has one location, with the place of its chosen row.
     batch_row: int
     row: int
     stage: str | None
@@ -45,7 +49,8 @@ def _name_in(track: Track, history: History, source: int) -> str:
 
 def locate(course: Course, epoch: int, number: int, world_size: int) -> list[Location]:
     _check_has_documents(course, "their documents' origins")
-    history, number = course.history, checks.position("step", number, course.grid(epoch).count)
+    history = course.history
+    number = checks.position("step", number, course.grid(epoch).count)
     grid = course.grid(epoch, number)
     step = grid.numbered(number)
     span, track, place = course.span(step), history.tracks[step.leg], grid.place_before(step)
@@ -55,7 +60,8 @@ def locate(course: Course, epoch: int, number: int, world_size: int) -> list[Loc
             "and its state of version 1 did not record when"
         )
     batch_size = -(-span.stretch.change.size // world_size)
-    found, gone, excluded = [], Counter[str](), dict[DocumentStore, set[int]]()
+    found, gone = [], Counter[str]()
+    excluded: dict[DocumentStore, set[int]] = {}
     for offset, position in enumerate(range(step.start, step.stop)):
         member, index = span.order.at(position)
         source = span.stretch.blend.sources[member]
@@ -65,7 +71,7 @@ def locate(course: Course, epoch: int, number: int, world_size: int) -> list[Loc
             continue
         portions = course.portions(source, span.standings[member])
         portion = next(it for it in portions if index < it.first_index + it.rows)
-        rows = course.rows_of(source, portion.documents)
+        rows = course.laid_out(source, portion.documents)
         assert isinstance(rows, ServableRows)
         row, path = (position, [name]) if track.is_mixture else (index, [])
         for members, documents, document, _, tokens in rows.pieces(index - portion.first_index):
@@ -74,8 +80,10 @@ def locate(course: Course, epoch: int, number: int, world_size: int) -> list[Loc
                 excluded[whole] = excluded_from(whole, history.exclusions, place)
             if document not in excluded[whole]:
                 where = (*divmod(offset, batch_size), row, track.name)
-                way = "/".join([*path, *members]) or None
-                found.append(Location(*where, way, document, tokens, *whole.origin(document)))
+                member_path = "/".join([*path, *members]) or None
+                found.append(
+                    Location(*where, member_path, document, tokens, *whole.origin(document))
+                )
     for name, count in gone.items():
         warn(
             f"step {number} also had {count} rows of {name!r}, which is no member now. "
@@ -85,7 +93,7 @@ def locate(course: Course, epoch: int, number: int, world_size: int) -> list[Loc
 
 
 def documents_at(course: Course, locations: Iterable[Location]) -> dict[DocumentStore, set[int]]:
-    """Their numbers, by whole split."""
+    """The numbers of the documents at `locations`, by whole split."""
     _check_has_documents(course, "their documents")
     stores = defaultdict(list)
     for stage, member, whole in _named_stores(course):

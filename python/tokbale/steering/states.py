@@ -77,7 +77,9 @@ def resumed(
     if saved:
         history, place = _placed(state, saved.history)
     else:
-        history, place = _placed(state, _implied(data, course, ordering, bool(differences)))
+        history, place = _placed(
+            state, _history_of_version_1(data, course, ordering, bool(differences))
+        )
         history = version_1.served_up_to(history, place, course.drop_last)
     if differences:
         old, history, place = _continued(history, place, data, course.legs, ordering)
@@ -135,11 +137,12 @@ def _refuse_change(
     continued = course.with_history(new)
     versions = [f"The bale of {name!r} was {was}" for name, was in earlier_versions(old, continued)]
     advice = [to_go_on, *versions, *to_go_back] if versions else [to_go_on]
-    raise _of_another_loader(_changes(old, continued, saved.data), advice)
+    raise _of_another_loader(_told_changes(old, continued, saved.data), advice)
 
 
-def _implied(data: Any, course: Course, ordering: Ordering, is_changed: bool) -> History:
-    """The history of a state of version 1."""
+def _history_of_version_1(
+    data: Any, course: Course, ordering: Ordering, is_changed: bool
+) -> History:
     size = course.history.changes[-1].size
     history = first_history(course.legs, ordering, size, course.drop_last)
     if not is_changed:
@@ -151,7 +154,10 @@ def _implied(data: Any, course: Course, ordering: Ordering, is_changed: bool) ->
 
 
 def _placed(state: Mapping[str, Any], history: History) -> tuple[History, Place]:
-    """A program may have set the state's place back, past changes of the batch size alone."""
+    """The state's place, and its history up to there.
+
+    A program may have set the place back, but only past changes of the batch size.
+    """
     epoch = checks.integer("the state's epoch", state.get("epoch"))
     most = history.bounds_of(history.changes_in(epoch)[-1])[-1]
     place = Place(epoch, checks.integer("the state's position", state.get("position"), 0, most))
@@ -174,13 +180,14 @@ def _continued(
     return old, new, place
 
 
-def _changes(old: History, course: Course, data: Mapping[str, Any]) -> list[str]:
+def _told_changes(old: History, course: Course, data: Mapping[str, Any]) -> list[str]:
+    """What has changed in the user's terms, or failing that, as the identities differ."""
     lines = list(news(old, course.history, course.legs))
     return lines or checks.differences(data, identity_of(course.legs))[:3]
 
 
 def _warn_of_changes(old: History, course: Course, place: Place, data: Mapping[str, Any]) -> None:
-    lines = _changes(old, course, data)
+    lines = _told_changes(old, course, data)
     if course.legs[0].mixture and old.ended and not place.position:
         lines.append("the last epoch had ended, so the mixture starts again and repeats its rows")
     step = course.grid(place.epoch).steps_before(place.position)

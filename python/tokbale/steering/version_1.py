@@ -47,7 +47,7 @@ def served_up_to(history: History, place: Place, drop_last: bool) -> History:
 def history_of(
     data: Mapping[str, Any], legs: Sequence[Leg], ordering: Ordering, first: Change
 ) -> History:
-    """Of a run over `data`, as far as the present members tell what that was."""
+    """The history of a run over `data`, as far as the present members tell what that was."""
     numbers: dict[SourceKey, int] = {}
     sources, tracks, blends = list[Source](), [], []
     present = [member for leg in legs for member in leg.members.values()]
@@ -105,7 +105,10 @@ def _rows_then(identity: Identity, present: Sequence[Servable]) -> Servable | No
 def _parts(
     was: dict[str, Any], rows: Sequence[Servable | None], leg: Leg | None, names: Sequence[str]
 ) -> list[int]:
-    """The state has the shares to six places, and a digest that tells whether a guess is exact."""
+    """Guesses the members' exact shares of the rows, which the state has only to six places.
+
+    It also has their digest, which tells whether a guess is right.
+    """
     guesses = []
     if leg and leg.mixture:
         now = dict(zip(leg.members, leg.mixture.parts, strict=True))
@@ -147,7 +150,7 @@ def _likely_shares(
 
 
 def _fill(identity: dict[str, Any], rows: Servable | None) -> float:
-    """0 if there is no telling."""
+    """The mean real tokens in a row, or 0 if there is no telling."""
     if isinstance(rows, ServableRows):
         return rows.fill
     is_full = (identity.get("layout"), identity.get("tail")) == ("stream", "drop")

@@ -65,11 +65,14 @@ def _column(name: str, values: Any) -> Any:
 
 
 def transposed(samples: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """A list of values for each key, with None where a sample lacks it."""
     names = dict.fromkeys(name for sample in samples for name in sample)
     return {name: [sample.get(name) for sample in samples] for name in names}
 
 
 def checked(given: Mapping[str, Any], count: int) -> Columns:
+    """A user's columns, each with `count` values. Those that are None throughout are left out."""
+
     def present(columns: Mapping[str, Any]) -> Columns:
         for name, column in columns.items():
             if (
@@ -94,7 +97,7 @@ def checked(given: Mapping[str, Any], count: int) -> Columns:
 
 
 def taken(column: Any, indices: NDArray[np.int64]) -> Any:
-    """A filler has zeros, or None in a list."""
+    """The values at `indices`. A filler has zeros, or None in a list."""
     if isinstance(column, dict):
         return Batch({name: taken(inner, indices) for name, inner in column.items()})
     if isinstance(column, list):

@@ -14,7 +14,10 @@ from tokbale.torch.steps import Steps
 def fetched_ahead(
     legs: Sequence[Leg], batches: Steps, list_steps: Callable[[], Iterator[Step]], lead: int
 ) -> Iterator[Step]:
-    """The steps, each once its downloads are in. `lead` are taken before a batch is handed out."""
+    """The steps, each once its downloads are in.
+
+    The caller takes `lead` more steps than it has handed out batches, to make those ahead.
+    """
     folders = [folder for leg in legs for folder in remote_folders(leg.servable)]
     steps = list_steps()
     if not folders:

@@ -29,7 +29,7 @@ _MOST_FRAMES = 10
 
 
 class Progress(NamedTuple):
-    """That of a loader through its epoch."""
+    """How far a loader has come in its epoch."""
 
     has_begun: bool
     steps_left: int
@@ -91,6 +91,7 @@ class _Loop(NamedTuple):
         return isinstance(limit, int) or limit < 1 or len(self.loaders) > 1
 
     def withheld_state(self, loader: _Loader) -> Mapping[str, Any] | None:
+        """The loader's state in the checkpoint, if Lightning has read it and not loaded it."""
         states = getattr(self.inner, "_combined_loader_states_to_load", [])
         stateful = [each for each in self.loaders if hasattr(each, "load_state_dict")]
         # They stay there, also while later epochs get new loaders.
@@ -101,6 +102,8 @@ class _Loop(NamedTuple):
 
 
 class EpochSetter:
+    """What a loader has as its `sampler`. It samples nothing, and only takes `set_epoch`."""
+
     def __init__(self, loader: _Loader, progress: Callable[[], Progress]) -> None:
         self._loader, self._progress = loader, progress
         # Whether Lightning has set the loader up, and not yet begun an epoch with it.

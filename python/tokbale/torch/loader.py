@@ -35,15 +35,22 @@ __all__ = ["Loader", "Location"]
 
 
 class Loader:
-    """Serves rows, pairs, a mixture, a curriculum, a `TextDataset` or a `RaggedDataset`.
+    """Batches of rows, pairs, a mixture, a curriculum, a `TextDataset` or a `RaggedDataset`.
+
+    One loop over it is one epoch. After a loop that is left early, the next starts that epoch
+    again: to take an epoch in parts, keep one `iter(loader)`.
 
     `batch_size` is per rank. `rank` and `world_size` default to those in `group`, a process group
-    or device mesh, and else to `torch.distributed`'s.
+    or device mesh, and else to `torch.distributed`'s. `drop_last` drops a last step that is short
+    of rows, by default only when shuffling on several ranks. `fields` names the batches' tensors.
+
     Batches are made when asked for, `prefetch` of them ahead on a thread, or in `num_workers`
     processes. The order and the state are the same each way.
+
     `shuffle_block` keeps reads within runs of that many rows, and `shuffle_window` of those runs
     give a row each in turn. A mixture or a curriculum has its own order: give these two, and
     `seed`, to `mix` or `Curriculum`.
+
     With `on_change="continue"`, a state loads over other weights, budget, members or stages, and
     after an append.
     """
@@ -133,27 +140,30 @@ class Loader:
         self._is_steered = False
 
     def _steer(self, course: Course, place: Place, is_held: bool) -> None:
+        """Moves there, and has any running iterator follow."""
         self._move_to(course, place, is_held)
         self._turns += 1
         # Until the next batch, a new iteration goes on from here too.
         self._is_steered = True
 
-    def _begin(self, epoch: int) -> None:
+    def _begin_epoch(self, epoch: int) -> None:
         if self._place != (epoch, 0):
             self._course = self._course.leaving(self._place, epoch)
         self._move_to(self._course, Place(epoch, 0))
 
     @property
     def rank(self) -> int:
+        """Which share of each step this loader serves, counted from 0."""
         return self._rank
 
     @property
     def world_size(self) -> int:
+        """How many ranks share each step."""
         return self._world_size
 
     @property
     def batch_size(self) -> int:
-        """Setting it takes effect at the next batch."""
+        """The rows in a batch of one rank. Setting it takes effect at the next batch."""
         return self._course.history.changes[-1].size // self.world_size
 
     @batch_size.setter
@@ -174,11 +184,15 @@ class Loader:
 
     @property
     def epoch(self) -> int:
+        """The epoch that the loader is in, counted from 0."""
         return self._place.epoch
 
     @property
     def step(self) -> int | None:
-        """The number of the last batch in its epoch, as `locate` takes it."""
+        """The number of the last batch in its epoch, as `locate` takes it.
+
+        It is None before the first batch, and from `load_state_dict` until the next.
+        """
         return self._last.number if self._last else None
 
     @cached_property
@@ -197,6 +211,7 @@ class Loader:
 
     @property
     def _repeats(self) -> bool:
+        """Whether it is shuffled, and yet every epoch has the same order."""
         return self._ordering.shuffle and self._course.legs[0].mixture is not None
 
     def __len__(self) -> int:
@@ -211,7 +226,10 @@ class Loader:
         )
 
     def __iter__(self) -> Iterator[Batch]:
-        """The state is always that of the batch handed out last, whichever iterator gave it."""
+        """An epoch's batches: from its start, or from where a load or a steering call left it.
+
+        The state is always that of the batch handed out last, whichever iterator gave it.
+        """
         return self._epoch_setter.watched(self._rest_of_epoch())
 
     def _rest_of_epoch(self) -> Iterator[Batch]:
@@ -220,15 +238,15 @@ class Loader:
         if not self._is_held:
             # `zip` and `islice` take a pass's last batch, and never ask for more.
             if self._place.position and not self._course.steps_left(self._place):
-                self._begin(self.epoch + 1)
+                self._begin_epoch(self.epoch + 1)
             elif not self._is_steered:
-                self._begin(self.epoch)
+                self._begin_epoch(self.epoch)
         epoch, turns = self.epoch, None
         while turns != self._turns and self.epoch == epoch:
             turns, self._is_held = self._turns, False
             yield from self._until_steered()
         if self.epoch == epoch and not self._course.steps_left(self._place):
-            self._begin(epoch + 1)
+            self._begin_epoch(epoch + 1)
 
     def _until_steered(self) -> Iterator[Batch]:
         course, turns, grid = self._course, self._turns, self._course.grid(self.epoch)
@@ -263,13 +281,13 @@ class Loader:
         def make(step: Step) -> Batch:
             return batches[step].pin_memory() if self._pin_memory else batches[step]
 
-        return _ahead(make, steps, self._prefetch) if self._prefetch else map(make, steps)
+        return _prefetched(make, steps, self._prefetch) if self._prefetch else map(make, steps)
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of `epoch`, or stay where a state just loaded or a skip is in it."""
         epoch = checks.integer("epoch", epoch)
         if not (self._is_held and epoch == self.epoch):
-            self._begin(epoch)
+            self._begin_epoch(epoch)
 
     def skip(self, steps: int) -> None:
         """Pass over the next `steps` steps, which keep their numbers. Call it on every rank."""
@@ -279,7 +297,10 @@ class Loader:
         self._steer(course, place, is_held=True)
 
     def exclude(self, locations: Location | Iterable[Location]) -> None:
-        """From the next batch on, serve their documents as padding. Call it on every rank."""
+        """From the next batch on, serve as padding the documents that `locate` has named.
+
+        Call it on every rank.
+        """
         if isinstance(locations, Location) or not isinstance(locations, Iterable):
             locations = [locations]
         numbers = reports.documents_at(self._course, locations)
@@ -313,7 +334,10 @@ def _as_it_is(batch: Any) -> Any:
     return batch
 
 
-def _ahead(make: Callable[[Step], Batch], steps: Iterator[Step], count: int) -> Iterator[Batch]:
+def _prefetched(
+    make: Callable[[Step], Batch], steps: Iterator[Step], count: int
+) -> Iterator[Batch]:
+    """The batch of each step, made on a thread that keeps `count` ahead."""
     pool = ThreadPoolExecutor(1, "tokbale-prefetch")
     try:
         pending = deque(pool.submit(make, step) for step in islice(steps, count))

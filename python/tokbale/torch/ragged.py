@@ -61,6 +61,8 @@ def _padded(values: Any, offsets: Any, indices: Any) -> dict[str, torch.Tensor]:
 
 
 class ServableSamples(Servable):
+    """What stands behind a `RaggedDataset`."""
+
     # A real sample may be empty too, so only this tells a filler.
     filler_fields = (ROW_INDEX,)
 

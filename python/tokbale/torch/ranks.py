@@ -67,7 +67,7 @@ def _within(groups: list[Any]) -> tuple[int, int]:
 
 
 def added_up(totals: torch.Tensor, group: Any, device: torch.device) -> torch.Tensor:
-    """Over the ranks that a loader with this `group` divides its rows among."""
+    """The sum over the ranks that a loader with this `group` divides its rows among."""
     if not is_distributed():
         return totals
     for each in [None] if group is None else _groups_of(group):

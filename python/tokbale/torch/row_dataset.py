@@ -45,7 +45,11 @@ class _Items(Sequence[Mapping[str, Any]]):
 
 
 class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
-    """Unsharded, with a dict of fields for each row. Pass `collate` as the `collate_fn`."""
+    """Rows as a map-style data set, for a `DataLoader` or `Trainer` that does its own sampling.
+
+    Each item is a dict of `fields` for one row, and every rank has all the rows. Pass `collate` or
+    `collate_for_transformers` as the `collate_fn`.
+    """
 
     # The public object that is served, and the fields to serve.
     _source: Sized
@@ -84,6 +88,7 @@ class RowDataset(torch.utils.data.Dataset[dict[str, Any]]):
         )
 
     def collate(self, items: Sequence[Mapping[str, Any]]) -> Batch:
+        """Makes a batch of this data set's items, with any fields that are of a whole batch."""
         if isinstance(items, _Items):
             return items.batch
         if not items:

@@ -17,6 +17,8 @@ __all__ = ["Step", "Steps"]
 
 
 class Steps:
+    """Makes the batch of a `Step`. It is the data set of the workers' `DataLoader`."""
+
     def __init__(
         self, course: Course, fields: Sequence[tuple[str, ...]], rank: int, world_size: int
     ) -> None:

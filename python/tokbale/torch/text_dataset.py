@@ -35,6 +35,8 @@ TextsOrPath = files.StrPath | Iterable[str | Mapping[str, Any]]
 
 @dataclass(eq=False, repr=False)
 class ServableTexts(Servable):
+    """What stands behind a `TextDataset`. Each batch is a padded layout of its own few texts."""
+
     texts: list[str]
     encoder: Encoder
     ids: IdFormat
@@ -48,6 +50,7 @@ class ServableTexts(Servable):
         return len(self.texts)
 
     def cleaned(self, index: int) -> str:
+        """The text after `transform`. It is empty if only whitespace is left."""
         text = transformed(self.transform, self.texts[index])
         return text if text and not text.isspace() else ""
 
