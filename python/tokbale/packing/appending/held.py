@@ -19,6 +19,7 @@ from tokbale.sources.base import Source
 from tokbale.sources.objects import DatasetRows
 from tokbale.storage.stored_bale import StoredBale
 
+# More blocks or rows than any source has.
 _ALL = 2**62
 
 
@@ -28,6 +29,8 @@ def _whole_name(source: Source | SourceEntry) -> str:
 
 
 class HeldSources:
+    """Knows a source by its revision, stamp or `cache_key` where it can, and else by reading it."""
+
     def __init__(self, bale: StoredBale, settings: PackSettings) -> None:
         self._bale, self._settings, self._entries = bale, settings, bale.manifest.sources
         self._recipe = _native.Recipe(settings)
@@ -64,7 +67,7 @@ class HeldSources:
             stamps.remember(self._bale.manifest.checksum, self.stamps)
 
     def _used_as(self, source: Source, numbers: Sequence[int]) -> list[int]:
-        """Those of the bale's sources that served as this one is to."""
+        """Those of the bale's sources that had the use that `source` has: corpus or a holdout."""
         uses = {source.holdout}
         if source.holdout is None and not self._recipe.has_limits:
             # All of a holdout is then held out, so it has nothing to add.
@@ -75,6 +78,7 @@ class HeldSources:
         return self._used_as(source, self._by_name.get(_whole_name(source), []))
 
     def _vouched_for(self, source: Source) -> int | None:
+        """The number of the bale's source that this one is known to be, without reading it."""
         if source.is_one_shot:
             return self._stream_with_key(source)
         for number in self._namesakes(source):

@@ -26,7 +26,7 @@ def lacks_keys(manifest: Manifest) -> bool:
 
 
 def _remade_splits(manifest: Manifest) -> list[str]:
-    """Those whose sources are read again, if it lacks their keys."""
+    """The splits whose sources are read again, since the bale lacks their keys."""
     if not lacks_keys(manifest):
         return []
     held_out = [name for splits in manifest.settings.holdout for name in splits]
@@ -37,16 +37,16 @@ def plan_after(
     folder: WritableFolder,
     manifest: Manifest,
     settings: PackSettings,
-    own: Sequence[Source],
+    reread: Sequence[Source],
     new: Sequence[Source],
     benchmarks: Benchmarks | None,
 ) -> Plan:
-    """`own` are the bale's sources that are to be read again."""
+    """The plan that goes on after the bale's documents: first `reread`, then the `new` sources."""
     keys = [StoredKeys(manifest.listed_file(it.name), it.holdout) for it in manifest.keys or ()]
     # A damaged file would let repeats through, or drop sound documents.
     folder.check_for_work([it.file for it in keys], _native.Control())
     kept = _kept(manifest, settings, without=_remade_splits(manifest))
-    return Plan([*own, *new], settings, Before(kept, tuple(keys)), len(own), benchmarks)
+    return Plan([*reread, *new], settings, Before(kept, tuple(keys)), len(reread), benchmarks)
 
 
 def _kept(manifest: Manifest, settings: PackSettings, without: Sequence[str]) -> tuple[Kept, ...]:
@@ -65,10 +65,13 @@ def check_has_room(bale: StoredBale, settings: PackSettings) -> None:
         )
 
 
-def own_sources(
+def sources_to_reread(
     bale: StoredBale, at_hand: Mapping[int, Source], held: HeldSources, finder: Finder
 ) -> dict[int, Source]:
-    """Those to read again for the keys that it lacks, by its numbers. Some are `at_hand`."""
+    """The bale's sources that must be read again for keys that it lacks, by its numbers for them.
+
+    Those that are not `at_hand` are looked for by the names that it has for them.
+    """
     manifest = bale.manifest
     if not lacks_keys(manifest):
         return {}

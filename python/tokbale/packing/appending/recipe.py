@@ -29,7 +29,7 @@ def refusal(bale: StoredBale, problem: str) -> FolderError:
 
 
 def settings_for(bale: StoredBale, given: Given) -> PackSettings:
-    """The bale's, for a run that has its tokenizer already."""
+    """The bale's settings, without those for training a tokenizer, since it has one now."""
     manifest = bale.manifest
     if manifest.has_other_settings:
         made = (
@@ -110,7 +110,7 @@ def benchmarks_for(
     reporter: Reporter,
     hub_commits: dict[str, str],
 ) -> Benchmarks | None:
-    """The bale's own: as they are given again, or else by the names that it has for them."""
+    """The bale's benchmarks: as they are given again, or else by the names that it recorded."""
     settings = bale.manifest.settings
     names = {entry.digest: entry.name for entry in bale.manifest.benchmarks or ()}
     advice = "Give all of its benchmarks with --decontaminate, wherever they are now"

@@ -1,4 +1,4 @@
-"""The sources that only packing shows to be the bale's, as a stream may be."""
+"""New sources that turn out to be in the bale already. For a stream, only packing shows that."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,9 @@ from tokbale.packing.reuse import Input
 from tokbale.support.terminal import some
 
 
-def certain(old: Manifest, read: Sequence[SourceEntry], recipe: _native.Recipe) -> list[str]:
+def already_held(old: Manifest, read: Sequence[SourceEntry], recipe: _native.Recipe) -> list[str]:
+    """The names of those in `read` whose content is certainly that of a source of `old`."""
+
     def content(entry: SourceEntry) -> tuple[object, ...]:
         return *map(Extent.of, entry.segments), *Input.of(entry, recipe).partition
 
@@ -21,6 +23,7 @@ def certain(old: Manifest, read: Sequence[SourceEntry], recipe: _native.Recipe) 
 
 
 def warn_of(old: Manifest, read: Sequence[SourceEntry], repeated: Sequence[str]) -> None:
+    """Of the sources that `already_held` gave, and of those that only look like copies."""
     if repeated:
         warn(f"the bale held the content of {some(repeated)} already, and now has it twice")
     by_length = {_length(entry): entry for entry in old.sources if entry.segments}

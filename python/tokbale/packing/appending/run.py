@@ -37,8 +37,8 @@ from tokbale.support.terminal import Reporter, plural
 from tokbale.tokenizer import stored
 from tokbale.tokenizer.chat_template import ChatTemplate
 
-# The work files of block hashes for a format 1 bale start with this, as a unit's with its number.
-_REHASHED = 10**9
+# Work files are numbered by unit. Those for a format 1 bale's new hashes start above any unit.
+_FIRST_REHASH_NUMBER = 10**9
 
 
 class _Request(NamedTuple):
@@ -55,7 +55,7 @@ class _Request(NamedTuple):
 
 
 def append(given: Given, executor_for: Callable[[RunOptions], Executor]) -> StoredBale | None:
-    """None if the folder has no bale yet, so that a plain pack is to make it."""
+    """The bale after the append. None if there is no bale yet, and a plain pack is to make it."""
     options = checked(RunOptions, given)
     if options.overwrite:
         raise ArgumentError("choose one of --append and --overwrite")
@@ -73,6 +73,8 @@ def append(given: Given, executor_for: Callable[[RunOptions], Executor]) -> Stor
 
 
 class _Appender(NamedTuple):
+    """One call of `append`. It examines the sources, packs any new ones, and commits."""
+
     given: Given
     options: RunOptions
     executor: Executor
@@ -147,15 +149,20 @@ class _Appender(NamedTuple):
     def _add(self, request: _Request) -> StoredBale:
         bale, manifest = request.bale, request.bale.manifest
         keys.check_has_room(bale, request.settings)
-        own = keys.own_sources(bale, request.old, request.held, request.finder)
-        if own:
+        reread = keys.sources_to_reread(bale, request.old, request.held, request.finder)
+        if reread:
             self.reporter.say(
-                f"reading {plural(len(own), 'source')} again, for keys that the bale lacks"
+                f"reading {plural(len(reread), 'source')} again, for keys that the bale lacks"
             )
-        benchmarks = self._benchmarks(request, [*own.values(), *request.new])
+        benchmarks = self._benchmarks(request, [*reread.values(), *request.new])
         packer = Packer(
             plan=keys.plan_after(
-                self.folder, manifest, request.settings, list(own.values()), request.new, benchmarks
+                self.folder,
+                manifest,
+                request.settings,
+                list(reread.values()),
+                request.new,
+                benchmarks,
             ),
             folder=self.folder,
             work=Work(self.folder, self.reporter),
@@ -170,18 +177,18 @@ class _Appender(NamedTuple):
         )
         plain = PackRequest.of(packer.plan, packer.markers, manifest.tokenizer.sha256)
         appending = replace(plain, appends_to=manifest.checksum)
-        return packer.run(appending, partial(self._finish, request, packer, list(own)))
+        return packer.run(appending, partial(self._finish, request, packer, list(reread)))
 
     def _finish(
         self,
         request: _Request,
         packer: Packer,
-        own_numbers: list[int],
+        reread_numbers: list[int],
         receipts: Receipts,
         _: Tokenization,
         started: float,
     ) -> StoredBale:
-        """`own_numbers` are the bale's, for those of its sources that were read again."""
+        """`reread_numbers` are the bale's numbers for those of its sources that were read again."""
         bale, plan = request.bale, packer.plan
         added = [each for each in receipts if each.inputs[0].source >= plan.first_new]
         keys.check_remade(
@@ -189,12 +196,12 @@ class _Appender(NamedTuple):
         )
         account = assembly.account_of(plan, added)
         account = account._replace(sources=account.sources[plan.first_new :])
-        repeated = repeats.certain(bale.manifest, account.sources, plan.recipe)
+        repeated = repeats.already_held(bale.manifest, account.sources, plan.recipe)
         if len(repeated) == len(account.sources):
             packer.work.discard()
             return self._up_to_date(bale)
 
-        draft = self._draft(bale, packer, own_numbers, receipts, added, account)
+        draft = self._draft(bale, packer, reread_numbers, receipts, added, account)
         manifest = draft.bale.manifest
         new_stamps = reuse.stamps_of(plan)[plan.first_new :]
         stamps.remember(manifest.checksum, [*request.held.stamps, *new_stamps])
@@ -218,7 +225,7 @@ class _Appender(NamedTuple):
         self,
         bale: StoredBale,
         packer: Packer,
-        own_numbers: list[int],
+        reread_numbers: list[int],
         receipts: Receipts,
         added: Sequence[Receipt],
         account: Account,
@@ -228,13 +235,13 @@ class _Appender(NamedTuple):
         writer = BaleWriter(self.folder, Tokenization.of(bale), old.splits)
         if old.format_version == 1:
             writer.go_on_from(
-                old, upgrading.rehashed(bale, self.folder.work, _REHASHED, self.reporter)
+                old, upgrading.rehashed(bale, self.folder.work, _FIRST_REHASH_NUMBER, self.reporter)
             )
         else:
             writer.go_on_from(old)
         assembly.add_shards(added, writer, source_offset=len(old.sources) - plan.first_new)
         new_numbers = range(len(old.sources), len(old.sources) + len(account.sources))
-        assembly.add_keys(plan, list(receipts), writer, [*own_numbers, *new_numbers])
+        assembly.add_keys(plan, list(receipts), writer, [*reread_numbers, *new_numbers])
         # The next append then looks for the benchmarks where this one has found them.
         whole = Account.of(old).followed_by(account)._replace(benchmarks=account.benchmarks)
         if plan.settings.on_error == "skip":

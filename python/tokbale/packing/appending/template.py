@@ -17,7 +17,7 @@ _UNCERTAIN_ROLES = ("bos_token", "eos_token", "pad_token", "unk_token")
 
 
 def template_for(bale: StoredBale, given: Given, engine: Engine | None) -> ChatTemplate | None:
-    """The one that rendered the bale: from its own folder, or else from the given `engine`."""
+    """The template that rendered the bale: from its folder, or else from the given `engine`."""
     settings, file = bale.manifest.settings, given.get("chat_template")
     if not settings.chat:
         if file is not None:
