@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
-from tokbale.data.curriculum import Curriculum, carries_over
+from tokbale.data.curriculum import Curriculum, carries_over, stage_seed
 from tokbale.data.cursors import SourceKey, source_keys
 from tokbale.data.layout import ServableLayout
 from tokbale.data.mixing import ServableMixture
 from tokbale.data.servable import Servable, servable_of
 from tokbale.data.servable_rows import ServableRows
-from tokbale.errors import ArgumentError
+from tokbale.errors import ArgumentError, warn
 from tokbale.format.identities import Identity
 from tokbale.steering.history import Blend, Change, History, Place, Size, Source, Start, Track
 
@@ -20,6 +20,8 @@ ONLY_MEMBER = "data"
 
 
 class Leg(NamedTuple):
+    """One stage of a curriculum, or else all of a loader's data."""
+
     # A public object such as `Rows`, since those pickle.
     data: Sized
     stage: str | None = None
@@ -50,6 +52,33 @@ class Ordering(NamedTuple):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Ordering, tuple(self) if self.shuffle_window else self[:-1]
+
+
+# The arguments of `Ordering` that a mixture has itself, and so does not take from a loader.
+MIXTURES_OWN = ("seed", "shuffle_block", "shuffle_window")
+
+
+def warn_of_unused_ordering(first: Leg, ordering: Ordering) -> None:
+    """About what was given to a loader, and would have made another order if given to the data."""
+    if not (mixture := first.mixture):
+        return
+    seed = ordering.seed if first.stage is None else stage_seed(ordering.seed, 0)
+    unused = []
+    # With shuffle=False, nobody expects the seed to matter.
+    if ordering.shuffle and ordering.seed and seed != mixture.seed:
+        unused.append("seed")
+    if ordering.shuffle_block not in (None, mixture.block):
+        unused.append("shuffle_block")
+    if ordering.shuffle_window not in (None, mixture.window):
+        unused.append("shuffle_window")
+    if unused:
+        names = " and ".join(unused)
+        what, maker = ("mixture", "mix") if first.stage is None else ("curriculum", "Curriculum")
+        warn(
+            f"a {what} is already in its final order, so the Loader ignores its {names}. "
+            f"For a new run, give {names} to {maker}. A run that is under way keeps its order and "
+            f"its state if you just leave out {names}"
+        )
 
 
 def legs_of(data: Any) -> list[Leg]:
@@ -102,7 +131,7 @@ def track_of(leg: Leg, members: dict[str, int], ordering: Ordering) -> Track:
 
 
 def blend_of(leg: Leg, members: Mapping[str, int]) -> Blend:
-    """`members` has the number of each one's source."""
+    """`members` has the number of each member's source, by name."""
     sources, mixture = tuple(members[name] for name in leg.members), leg.mixture
     if not mixture:
         return Blend(len(leg.data), sources, (1,))
@@ -113,13 +142,13 @@ def blend_of(leg: Leg, members: Mapping[str, int]) -> Blend:
 
 
 def first_history(legs: Sequence[Leg], ordering: Ordering, size: int, drop_last: bool) -> History:
-    """That of a run which has had no change."""
+    """The history of a run that has had no change. `size` is the rows in a step of all ranks."""
     numbers: dict[SourceKey, int] = {}
     sources, tracks, blends = list[Source](), [], []
     for leg in legs:
         # An identity may take reading all the data, and one leg can do without.
         keys = source_keys(
-            {name: it.identity if legs[1:] else {} for name, it in leg.members.items()}
+            {name: it.identity if len(legs) > 1 else {} for name, it in leg.members.items()}
         )
         for name, key in keys.items():
             if key not in numbers:

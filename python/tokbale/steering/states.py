@@ -13,7 +13,7 @@ from tokbale.format.values import Strict
 from tokbale.steering import continuing, exclusions, version_1
 from tokbale.steering.course import Course, paced
 from tokbale.steering.history import History, Place
-from tokbale.steering.legs import Leg, Ordering, first_history, identity_of
+from tokbale.steering.legs import MIXTURES_OWN, Leg, Ordering, first_history, identity_of
 from tokbale.steering.news import earlier_versions, news
 from tokbale.support import checks
 
@@ -69,7 +69,7 @@ def resumed(
     what = "the state's version, for this tokbale to read it,"
     saved = _saved_in(state) if checks.integer(what, state["version"], 1, _VERSION) > 1 else None
     data = saved.data if saved else state["data"]
-    _check_ordering(state, saved, ordering)
+    _check_ordering(state, saved, ordering, course.legs[0])
     differences = checks.differences({"data": data}, {"data": identity_of(course.legs)})
     if differences and not may_change:
         _refuse_change(state, saved, differences, course, ordering)
@@ -77,7 +77,9 @@ def resumed(
     if saved:
         history, place = _placed(state, saved.history)
     else:
-        history, place = _placed(state, _implied(data, course, ordering, bool(differences)))
+        history, place = _placed(
+            state, _history_of_version_1(data, course, ordering, bool(differences))
+        )
         history = version_1.served_up_to(history, place, course.drop_last)
     if differences:
         old, history, place = _continued(history, place, data, course.legs, ordering)
@@ -90,10 +92,17 @@ def resumed(
     return loaded, place
 
 
-def _check_ordering(state: Mapping[str, Any], saved: _Saved | None, ordering: Ordering) -> None:
-    was = {key: state.get(key) for key in ordering._asdict()}
+def _check_ordering(
+    state: Mapping[str, Any], saved: _Saved | None, ordering: Ordering, first: Leg
+) -> None:
+    now = ordering._asdict()
+    was = {key: state.get(key) for key in now}
     was["shuffle_window"] = saved.shuffle_window if saved else None
-    if found := checks.differences(was, ordering._asdict()):
+    if first.mixture:
+        # These have no effect on its order, so a run may drop them.
+        for key in MIXTURES_OWN:
+            del was[key], now[key]
+    if found := checks.differences(was, now):
         raise _of_another_loader(found, advice=[])
 
 
@@ -118,6 +127,8 @@ def _refuse_change(
     if not saved:
         # Version 1 has neither names nor weights to tell of.
         raise _of_another_loader(differences[:3], [to_go_on, *to_go_back])
+    if found := continuing.other_kind_of_data(saved.history, course.legs, ordering):
+        raise _of_another_loader([found], advice=[])
     history, place = _placed(state, saved.history)
     try:
         old, new, _ = _continued(history, place, saved.data, course.legs, ordering)
@@ -126,11 +137,12 @@ def _refuse_change(
     continued = course.with_history(new)
     versions = [f"The bale of {name!r} was {was}" for name, was in earlier_versions(old, continued)]
     advice = [to_go_on, *versions, *to_go_back] if versions else [to_go_on]
-    raise _of_another_loader(_changes(old, continued, saved.data), advice)
+    raise _of_another_loader(_told_changes(old, continued, saved.data), advice)
 
 
-def _implied(data: Any, course: Course, ordering: Ordering, is_changed: bool) -> History:
-    """The history of a state of version 1."""
+def _history_of_version_1(
+    data: Any, course: Course, ordering: Ordering, is_changed: bool
+) -> History:
     size = course.history.changes[-1].size
     history = first_history(course.legs, ordering, size, course.drop_last)
     if not is_changed:
@@ -142,7 +154,10 @@ def _implied(data: Any, course: Course, ordering: Ordering, is_changed: bool) ->
 
 
 def _placed(state: Mapping[str, Any], history: History) -> tuple[History, Place]:
-    """A program may have set the state's place back, past changes of the batch size alone."""
+    """The state's place, and its history up to there.
+
+    A program may have set the place back, but only past changes of the batch size.
+    """
     epoch = checks.integer("the state's epoch", state.get("epoch"))
     most = history.bounds_of(history.changes_in(epoch)[-1])[-1]
     place = Place(epoch, checks.integer("the state's position", state.get("position"), 0, most))
@@ -165,13 +180,14 @@ def _continued(
     return old, new, place
 
 
-def _changes(old: History, course: Course, data: Mapping[str, Any]) -> list[str]:
+def _told_changes(old: History, course: Course, data: Mapping[str, Any]) -> list[str]:
+    """What has changed in the user's terms, or failing that, as the identities differ."""
     lines = list(news(old, course.history, course.legs))
     return lines or checks.differences(data, identity_of(course.legs))[:3]
 
 
 def _warn_of_changes(old: History, course: Course, place: Place, data: Mapping[str, Any]) -> None:
-    lines = _changes(old, course, data)
+    lines = _told_changes(old, course, data)
     if course.legs[0].mixture and old.ended and not place.position:
         lines.append("the last epoch had ended, so the mixture starts again and repeats its rows")
     step = course.grid(place.epoch).steps_before(place.position)
