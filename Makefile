@@ -14,7 +14,10 @@ with_rust = RUST="$$($(PYTHON) scripts/toolchains.py $(1))" && export PATH="$$RU
 # zig links against an old glibc, so that the wheel runs on more than the machine that built it.
 WHEEL_FLAGS = $(if $(filter Linux,$(shell uname -s)),--zig --compatibility manylinux_2_28)
 # The tests that need no other trainer, whose own requirements would lift the lower bounds.
-OLDEST_TESTS = $(addprefix tests/test_,$(addsuffix .py,bale cli kernels layouts loader mixing packing_to_urls ray reading remote remote_bales selection small_datasets sources))
+OLDEST_TOPICS = bale cli compatibility_0_2 copy_to_hub hub kernels layouts loader mixing other_systems packing_to_urls \
+	ray reading remote remote_bales remote_bytes same_everywhere saved_tokenizer selection small_datasets sources \
+	tokenizer_hub transformers
+OLDEST_TESTS = $(OLDEST_TOPICS:%=tests/test_%.py)
 # A file stays in one process, since its tests share servers and bales. Each process takes a gigabyte.
 PARALLEL = --numprocesses auto --maxprocesses 4 --dist loadfile
 # What `make fuzz` runs, one after another, and for how long each.

@@ -9,7 +9,16 @@ from emulated_arm import arm_python
 from environment import ROOT, run, uv
 
 # Later releases of torch bring gigabytes of CUDA on Arm too.
-TEST_PACKAGES = ["blake3", "hypothesis", "pytest-timeout", "pytest-xdist", "torch<2.10", "xxhash"]
+TORCH = "torch<2.10"
+TEST_PACKAGES = [
+    TORCH,
+    "blake3",
+    "hypothesis",
+    "pyarrow",
+    "pytest-timeout",
+    "pytest-xdist",
+    "xxhash",
+]
 # What depends on the processor: ids, vector kernels, and the bytes and orders that are on record.
 TESTS = [
     "compatibility",
@@ -20,6 +29,8 @@ TESTS = [
     "same_everywhere",
     "splitting",
 ]
+# Emulated, it takes longer than all the rest. On x86-64 it runs the same portable code.
+TOO_SLOW = "tests/test_splitting.py::test_every_code_point"
 
 
 def install(wheel: Path, python: Path) -> Path:
@@ -37,4 +48,5 @@ if __name__ == "__main__":
     python = arm_python()
     os.environ["PYTHONPATH"] = str(install(wheel, python))
     run(python, "scripts/smoke_test.py")
-    run(python, "-m", "pytest", *(f"tests/test_{name}.py" for name in TESTS), *sys.argv[1:])
+    files = [f"tests/test_{name}.py" for name in TESTS]
+    run(python, "-m", "pytest", *files, "--deselect", TOO_SLOW, *sys.argv[1:])

@@ -70,7 +70,7 @@ def test_no_rust_files_import_one_another_in_a_circle():
 
 
 def test_no_two_rust_types_share_a_name():
-    sources = [without_tests(path) for folder in CORE.iterdir() for path in rust_files(folder)]
+    sources = [without_tests(path) for folder in CORE.glob("**/") for path in rust_files(folder)]
     names = Counter(
         re.findall(r"^(?:pub\S* )?(?:struct|enum|trait|type) (\w+)", "\n".join(sources), re.M)
     )

@@ -12,6 +12,7 @@ import pytest
 import tokbale
 from support import contents, pack, write_jsonl
 from tokbale import Texts
+from tokenizers import Tokenizer, models, normalizers
 
 ALPHABETS = ["abcdefghijklmnopqrstuvwxyz"] * 5 + [
     "ABCDE",
@@ -70,6 +71,15 @@ def digest_of_files(bale):
 def test_a_pack(tokenizer, expected):
     source = write_jsonl("corpus.jsonl", texts())
     assert digest_of_files(pack(source, tokenizer=tokenizer, unit_bytes=300_000)) == expected
+
+
+def test_the_letters_of_unicode_17_are_lower_cased():
+    """The tables for that come with the Rust compiler."""
+    tokenizer = Tokenizer(models.WordLevel({"?": 0, "\ua7cf": 1, "\U00016ebb": 2}, unk_token="?"))
+    tokenizer.normalizer = normalizers.Lowercase()
+    tokenizer.save("uncased.json")
+    ids, _ = tokbale.Encoder("uncased.json").encode(["\ua7ce", "\U00016ea0"])
+    assert ids.tolist() == [1, 2]
 
 
 def test_a_pack_that_drops_near_copies_and_a_benchmark():

@@ -3,7 +3,6 @@
 
 use std::ops::Range;
 
-use crate::base::backports::floor_char_boundary;
 use crate::encode::Surfaces;
 
 const LONGEST_MARKER_BYTES: usize = 64;
@@ -35,11 +34,11 @@ fn bracketed_length(text: &str) -> Option<usize> {
 /// How much of `text` is as `other` starts. That never ends inside one of its markers.
 pub fn shared_start(text: &str, other: &str, surfaces: &Surfaces) -> usize {
     let pairs = text.bytes().zip(other.bytes());
-    let shared = floor_char_boundary(text, pairs.take_while(|(a, b)| a == b).count());
+    let shared = text.floor_char_boundary(pairs.take_while(|(a, b)| a == b).count());
     if shared == other.len() {
         return shared;
     }
-    let near = &text[..floor_char_boundary(text, shared + LONGEST_MARKER_BYTES)];
+    let near = &text[..text.floor_char_boundary(shared + LONGEST_MARKER_BYTES)];
     let markers = markers_in(near, surfaces);
     let cut = markers.iter().find(|marker| marker.contains(&shared));
     cut.map_or(shared, |marker| marker.start)

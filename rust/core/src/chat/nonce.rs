@@ -7,8 +7,6 @@ use std::fmt::Write;
 use memchr::memmem::Finder;
 use twox_hash::XxHash3_128;
 
-use crate::base::backports::ceil_char_boundary;
-
 const PREFIX_DIGITS: usize = 14;
 const PLACE_DIGITS: usize = 8;
 
@@ -54,7 +52,7 @@ impl Nonce {
     pub fn broken(&self, text: &str, starts: impl Iterator<Item = usize>) -> Option<String> {
         let (mut broken, mut done) = (String::new(), 0);
         for start in starts {
-            let end = ceil_char_boundary(text, start + 1);
+            let end = text.ceil_char_boundary(start + 1);
             broken.push_str(&text[done..end]);
             self.push(MarkKind::Break, 0, &mut broken);
             done = end;

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use tk_encode::pipeline::{Normalizer, PipelineNormalizer, normalize_all};
 
 use super::Unencodable;
-use crate::base::backports::ceil_char_boundary;
 use crate::base::control::Control;
 use crate::base::memory::{self, USUAL_TEXT_BYTES};
 
@@ -63,7 +62,7 @@ fn in_pieces(
 
 /// The first place past `least` that no grapheme or combining sequence reaches across.
 fn cut_after(text: &str, least: usize) -> Option<usize> {
-    let start = ceil_char_boundary(text, least);
+    let start = text.ceil_char_boundary(least);
     let mut follows_plain = false;
     for (at, character) in text[start..].char_indices() {
         if follows_plain && is_plain(character) {

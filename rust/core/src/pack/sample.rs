@@ -9,7 +9,6 @@ use super::tally::Tally;
 use super::worker::run_units;
 use super::{Pipeline, Unit};
 use crate::Result;
-use crate::base::backports::floor_char_boundary;
 use crate::base::locking::{into_inner, lock};
 use crate::base::memory;
 use crate::select::{Progress, Recall, TRAIN, Verdict};
@@ -39,7 +38,7 @@ impl Sample {
             return;
         }
         let text = String::from_utf8_lossy(text);
-        let text = &text[..floor_char_boundary(&text, self.room)];
+        let text = &text[..text.floor_char_boundary(self.room)];
         memory::require_for(text, 1);
         let text = text.to_owned();
         self.bytes += text.len();

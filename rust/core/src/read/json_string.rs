@@ -282,7 +282,6 @@ pub fn skip(json: &[u8], start: usize) -> Result<usize, Problem> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::backports::floor_char_boundary;
 
     /// Where the string ends that goes on from `at`. None if it is broken.
     fn naive_end(json: &[u8], mut at: usize) -> Option<usize> {
@@ -310,7 +309,7 @@ mod tests {
                 json += sound[random.usize(..kinds)];
                 json += &"x".repeat(random.usize(..=longest_run));
             }
-            let place = floor_char_boundary(&json, random.usize(..=json.len()));
+            let place = json.floor_char_boundary(random.usize(..=json.len()));
             if random.bool() {
                 json.insert_str(place, odd[random.usize(..odd.len())]);
             }

@@ -9,7 +9,7 @@ use memchr::memmem::Finder;
 use super::Sought;
 use super::filter::TokenFilter;
 use super::text::{StoredText, first_found, mended};
-use crate::base::backports::{MAX_CHAR_BYTES, ceil_char_boundary, floor_char_boundary};
+use crate::base::backports::MAX_CHAR_BYTES;
 use crate::encode::Spellings;
 use crate::store::{DocumentRef, Documents};
 use crate::{Error, Result};
@@ -171,8 +171,8 @@ impl PhraseForm {
         let start = start.ok_or_else(|| Error::internal("a match has gone"))?;
         let (before, rest) = around.split_at(start);
         let (matched, after) = rest.split_at(self.finder.needle().len());
-        let first = ceil_char_boundary(before, start.saturating_sub(CONTEXT_BYTES));
-        let end = floor_char_boundary(after, CONTEXT_BYTES);
+        let first = before.ceil_char_boundary(start.saturating_sub(CONTEXT_BYTES));
+        let end = after.floor_char_boundary(CONTEXT_BYTES);
         let dots = |is_cut: bool| if is_cut { "..." } else { "" };
         Ok(Excerpt {
             before: [dots(first > 0), &before[first..]].concat(),

@@ -5,7 +5,6 @@ use super::alphabet::Alphabet;
 use super::bits::{Bits, Carry, Grouping, Latest, TextBlocks};
 use super::classes::{Classes, Classifier, stand_ins};
 use super::cuts::Matches;
-use crate::base::backports::floor_char_boundary;
 use crate::base::bits::ones;
 use crate::base::error::Unencodable;
 use crate::base::vectors::Vectors;
@@ -227,8 +226,7 @@ impl KnownSearch<'_> {
         self.starts.masks[index.saturating_sub(1)] |= narrow << 63;
         for bit in ones(ends & after_wide) {
             let last_byte = index * 64 + bit - 1;
-            self.starts
-                .insert(floor_char_boundary(self.text, last_byte));
+            self.starts.insert(self.text.floor_char_boundary(last_byte));
         }
     }
 

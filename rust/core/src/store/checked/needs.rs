@@ -103,9 +103,7 @@ impl Wanted {
         let (file, (content, block)) = (self.0.remove(&key)?, key);
         if file.hashes.is_none() {
             let of_file = (content, 0)..=(content, u64::MAX);
-            while let Some((&other, _)) = self.0.range(of_file.clone()).next() {
-                self.0.remove(&other);
-            }
+            self.0.extract_if(of_file, |_, _| true).for_each(drop);
             let all = 0..file.listed.blocks();
             return Some((file, all));
         }
