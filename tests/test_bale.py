@@ -205,3 +205,11 @@ def test_verify_checks_the_bale_that_was_opened():
     pack(Texts(["b"]), "bale", overwrite=True)
     with pytest.raises(BaleError, match="fingerprint has changed"):
         old.verify()
+
+
+def test_a_part_of_a_fingerprint_is_not_blamed_on_the_data(bale):
+    for typed in (bale.fingerprint[:12], f"{bale.fingerprint}\n"):
+        with pytest.raises(BaleError, match="Give all 64 digits"):
+            tokbale.open(bale.path, fingerprint=typed)
+    with pytest.raises(BaleError, match="now holds other data"):
+        tokbale.open(bale.path, fingerprint="0" * 64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,9 +75,12 @@ class StoredBale(NamedTuple):
 def _earlier(manifest: Manifest, fingerprint: str, path: Path | Url) -> Manifest:
     earlier = versions.as_of(manifest, fingerprint)
     if earlier is None:
+        if re.fullmatch("[0-9a-f]{64}", fingerprint):
+            why = "If it once had, its fingerprint has changed, and it now holds other data"
+        else:
+            why = "Give all 64 digits, just as `tokbale info` shows them"
         raise BaleError(
-            f"{path}: neither it nor an earlier version has the fingerprint {fingerprint:.64}. "
-            "If it once had, its fingerprint has changed, and it now holds other data"
+            f"{path}: neither it nor an earlier version has the fingerprint {fingerprint:.70}. {why}"
         )
     if problem := next(consistency.problems(earlier), None):
         raise BaleError(f"{path / names.MANIFEST}: in the version {fingerprint}, {problem}")
