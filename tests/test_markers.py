@@ -48,9 +48,14 @@ def test_default_markers(name, markers):
 
 
 def test_doubtful_markers():
-    with pytest.warns(tokbale.TokbaleWarning, match=r"chat marker <\|im_end\|>"):
+    with pytest.warns(tokbale.TokbaleWarning, match=r"marker <\|im_end\|>.*--chat.*--eos"):
         pack(Texts(["a"]), tokenizer=HUB[1])
     with pytest.raises(ValueError, match=r"names no EOS.*</s>"):
         pack(Texts(["a"]), tokenizer=trained("qwen"))
     with pytest.raises(ValueError, match="has no '<nope>'"):
         pack(Texts(["a"]), eos="<nope>")
+
+
+def test_a_missing_pad_token_is_called_that(capsys):
+    pack(Texts(["a"]), tokenizer=HUB[0], eos=None, quiet=False)
+    assert "markers: BOS none, EOS none, pad none (id 0 stands in)" in capsys.readouterr().err

@@ -42,11 +42,13 @@ class Markers(Strict, frozen=True):
     pad: str | None
 
     def described(self, ids: IdFormat) -> str:
-        roles = (("BOS", self.bos, ids.bos), ("EOS", self.eos, ids.eos), ("pad", self.pad, ids.pad))
-        return ", ".join(
-            f"{label} none" if id is None else f"{label} {token or 'id'} ({id})"
-            for label, token, id in roles
-        )
+        def shown(token: str | None, id: int | None) -> str:
+            if id is None:
+                return "none"
+            return f"{token} ({id})" if token else f"none (id {id} stands in)"
+
+        bos, eos, pad = map(shown, (self.bos, self.eos, self.pad), (ids.bos, ids.eos, ids.pad))
+        return f"BOS {bos}, EOS {eos}, pad {pad}"
 
 
 class TokenizerEntry(Strict, frozen=True):

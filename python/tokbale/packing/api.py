@@ -139,7 +139,7 @@ def pack(
             chosen_markers = markers.for_trained(bos, eos, pad, settings.special_tokens)
         else:
             engine = Engine(find(tokenizer), settings.parses_special)
-            usual = partial(markers.choose, is_fine_tuning=settings.is_masked)
+            usual = partial(markers.choose, warns_of_chat_eos=not settings.is_masked)
             choose = markers.for_chat if settings.chat else usual
             chosen_markers = choose(engine, bos, eos, pad)
         if engine and settings.chat:

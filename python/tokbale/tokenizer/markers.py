@@ -60,7 +60,7 @@ def for_trained(bos: Choice, eos: Choice, pad: Choice, extra: list[str]) -> Mark
 
 
 def choose(
-    engine: Engine, bos: Choice, eos: Choice, pad: Choice, *, is_fine_tuning: bool = False
+    engine: Engine, bos: Choice, eos: Choice, pad: Choice, *, warns_of_chat_eos: bool = True
 ) -> Markers:
     for role, token in (("bos", bos), ("eos", eos), ("pad", pad)):
         if token not in (AUTO, None) and not _known(engine, token):
@@ -70,7 +70,7 @@ def choose(
             )
     if eos is AUTO:
         eos = _automatic_eos(engine)
-        if not is_fine_tuning:
+        if warns_of_chat_eos:
             _warn_of_chat_marker(engine, eos)
     if bos is AUTO:
         bos = _automatic_bos(engine)
@@ -113,7 +113,11 @@ def _automatic_eos(engine: Engine) -> str:
 def _warn_of_chat_marker(engine: Engine, eos: str) -> None:
     plain_end = next((token for token in _ENDS_OF_TEXT if token in engine.special_tokens), None)
     if eos in _CHAT_MARKERS and plain_end:
-        warn(f"EOS is the chat marker {eos}. For pretraining you may want --eos '{plain_end}'")
+        # No record has been read yet, so either may be what the user means.
+        warn(
+            f"EOS is the chat marker {eos}. For conversations, pack with --chat. "
+            f"For pretraining you may want --eos '{plain_end}'"
+        )
 
 
 def _configured_eos(engine: Engine) -> str | None:

@@ -116,7 +116,7 @@ def _tokenization(
             raise ArgumentError(f"the documents differ in their {role}: {named}. Choose {role}=")
         choices[role] = named[0]
     # The ids are made already, so there is nothing to advise about a chat marker as EOS.
-    chosen = markers.choose(engine, **choices, is_fine_tuning=True)
+    chosen = markers.choose(engine, **choices, warns_of_chat_eos=False)
     entry = TokenizerEntry(engine.file.name, None, chosen, engine.sha256)
     has_markers = chosen.bos is not None or chosen.eos is not None
     is_chat = not has_markers and any(bale.manifest.settings.chat for bale in bales)
