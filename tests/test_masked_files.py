@@ -161,7 +161,7 @@ def test_show_and_info_of_pairs():
     assert "Use --doc" in cli("show", "bale", "--row=0", "--seq-len=8", status=2).stderr
     told = cli("info", "bale", "--seq-len=2").stdout
     assert re.search(r"split +pairs +tokens +supervised +share\ntrain +1 +5 +3 +60.0%", told)
-    assert re.search(r"documents dropped +1", told)
+    assert re.search(r"dropped as too long +1", told)
 
 
 def test_info_gives_the_supervised_share_only_where_there_is_a_mask(bale):
@@ -176,8 +176,11 @@ def test_info_gives_the_supervised_share_only_where_there_is_a_mask(bale):
     assert info["splits"]["validation"]["supervised_tokens"] == in_validation
     told = cli("info", "bale", "--seq-len=128")
     assert re.search(r"nothing to supervise +2", told.stdout)
-    assert re.search(r"documents dropped +0 +8 +8", told.stdout)
+    assert re.search(r"dropped as too long +0 +8 +8", told.stdout)
     assert told.stderr == ""
+    # No row is filled, so all of a stream is its tail.
+    all_left_over = cli("info", "bale", "--seq-len=32k").stdout
+    assert re.search(r"dropped as too long +0 +0 +0\n +tokens left over +[1-9]", all_left_over)
     assert "supervised" not in json.dumps(bale.info()) + cli("info", bale.path).stdout
 
 

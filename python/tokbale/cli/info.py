@@ -185,5 +185,9 @@ def _comparison(layouts: dict[str, dict[str, int]], seq_len: int, is_masked: boo
     header = [f"train in rows of {seq_len:,}", *layouts]
     lines = [header, line("  rows", "rows"), padding, line("  documents cut", "documents_cut")]
     if is_masked:
-        lines.append(line("  documents dropped", "documents_dropped"))
+        # A stream drops none for its length. Those in its tail are among the tokens left over.
+        too_long = (
+            0 if name == "stream" else stats["documents_dropped"] for name, stats in layouts.items()
+        )
+        lines.append(["  dropped as too long", *(f"{count:,}" for count in too_long)])
     return table([*lines, line("  tokens left over", "tokens_dropped")])
