@@ -54,7 +54,7 @@ def _delimiter(name: str, given: Any) -> str:
     if len(delimiter) > 1 or not delimiter.isascii() or delimiter in '"\\\r\n':
         raise ArgumentError(
             f"--delimiter takes tab, or one ASCII character that is no quote, backslash or "
-            f"line end, not {given!r}"
+            f"line end, not {given!r:.60}"
         )
     return delimiter
 
@@ -110,7 +110,7 @@ def _similarity(name: str, given: Any) -> float:
     similarity = checks.number(name, given)
     if not _LEAST_SIMILARITY <= similarity <= _MOST_SIMILARITY:
         raise ArgumentError(
-            f"--similarity must be from {_LEAST_SIMILARITY} to {_MOST_SIMILARITY}, not {given!r}"
+            f"--similarity must be from {_LEAST_SIMILARITY} to {_MOST_SIMILARITY}, not {given!r:.60}"
         )
     return similarity
 

@@ -23,7 +23,7 @@ def integer(name: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int
     if number is None or not least <= number <= most:
         is_bounded = most < 2**63 - 1 or (number or 0) > most
         bounds = f"from {least} to {most}" if is_bounded else f"of at least {least}"
-        raise ArgumentError(f"{name} must be a whole number {bounds}, not {value!r}")
+        raise ArgumentError(f"{name} must be a whole number {bounds}, not {value!r:.60}")
     return number
 
 
@@ -50,7 +50,7 @@ def count(name: str, value: Any, most: int = 2**63 - 1) -> int:
             value = value if rest else number
         elif value[:1].isdecimal():
             raise ArgumentError(
-                f"{name} must be a whole number, which may end in k, M, G or T, not {value!r}"
+                f"{name} must be a whole number, which may end in k, M, G or T, not {value!r:.60}"
             )
     elif isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -76,7 +76,7 @@ def length(name: str, value: Any, most: int) -> int:
         if not rest and (suffix or not fraction):
             return integer(name, tokens, 1, most)
     raise ArgumentError(
-        f"{name} must be a whole number such as 2048, or 32k for 32,768, not {value!r}"
+        f"{name} must be a whole number such as 2048, or 32k for 32,768, not {value!r:.60}"
     )
 
 
@@ -94,7 +94,7 @@ def share(name: str, value: Any, if_a_count: str = "") -> float:
         advice = f". For a percentage, write {value}%" if fraction < 100 else ""
         advice += f". {if_a_count}" if if_a_count else ""
     raise ArgumentError(
-        f"{name} must be a fraction above 0 and below 1, such as 0.01 or 1%, not {value!r}{advice}"
+        f"{name} must be a fraction above 0 and below 1, such as 0.01 or 1%, not {value!r:.60}{advice}"
     )
 
 
@@ -113,7 +113,7 @@ def number(name: str, value: Any, below: float = math.inf) -> float:
         bounds = (
             "a finite number of at least 0" if below == math.inf else f"from 0 to below {below:g}"
         )
-        raise ArgumentError(f"{name} must be {bounds}, not {value!r}")
+        raise ArgumentError(f"{name} must be {bounds}, not {value!r:.60}")
     return float(value)
 
 
@@ -126,7 +126,7 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         suggestion = did_you_mean(value, choices) if isinstance(value, str) else ""
         raise ArgumentError(
-            f"{name} must be one of {', '.join(choices)}, not {value!r}{suggestion}"
+            f"{name} must be one of {', '.join(choices)}, not {value!r:.60}{suggestion}"
         )
     return exact_str(value)
 
@@ -143,7 +143,7 @@ def encodable(text: str) -> str:
 
 def text(name: str, value: Any) -> str:
     if not isinstance(value, str) or not value or encodable(value) != value:
-        raise ArgumentError(f"{name} takes text that is not empty, not {value!r}")
+        raise ArgumentError(f"{name} takes text that is not empty, not {value!r:.60}")
     return exact_str(value)
 
 
