@@ -57,6 +57,26 @@ def test_what_a_desktop_leaves_in_a_bale_is_not_in_the_way(name):
     assert left.read_text() == "the desktop's"
 
 
+@pytest.mark.parametrize("format", ["bin", "nanotron"])
+@pytest.mark.filterwarnings("ignore:there is no val.bin")
+def test_what_a_desktop_leaves_in_an_export_is_not_in_the_way(format):
+    pack(Texts(["old"]), "old").export("out", format)
+    folders = [Path("out"), *filter(Path.is_dir, Path("out").iterdir())]
+    left = [write(folder / ".DS_Store", "the desktop's") for folder in folders]
+    pack(Texts(["new"]), "new").export("out", format, overwrite=True)
+    assert [file.read_text() for file in left] == ["the desktop's"] * len(folders)
+    write("out/mine/.DS_Store", "the desktop's")
+    with pytest.raises(tokbale.FolderError, match=r"\(mine\)"):
+        tokbale.open("new").export("out", format, overwrite=True)
+
+
+def test_a_folder_with_only_a_desktops_file_takes_a_trained_tokenizer():
+    left = write("out/Thumbs.db", "the desktop's")
+    tokbale.train_tokenizer(Texts(["ab ab"]), "out", vocab_size=261, quiet=True)
+    assert Path("out/tokenizer.json").exists()
+    assert left.read_text() == "the desktop's"
+
+
 def test_a_shard_that_cannot_be_removed_goes_with_the_next_run(monkeypatch):
     source = write("a.txt", "old")
     pack(source, "bale")

@@ -24,6 +24,7 @@ from tokbale.storage.remote.writers.plain import (
     side_by_side,
 )
 from tokbale.support import background
+from tokbale.support.files import is_system_file
 
 # Each of these lists an export's files, and so says that it is whole.
 _LISTS = (names.MANIFEST, flat.META, ownership.RECORD)
@@ -65,7 +66,11 @@ class RemoteTarget:
         listed = self._writer.listing(_is_in_foreign_folder)
         if "" in listed:
             raise FolderError(f"{self._writer.url}: it is a file, not a folder")
-        return {name: file for name, file in listed.items() if not _is_for_work(name)}
+        return {
+            name: file
+            for name, file in listed.items()
+            if not (_is_for_work(name) or _is_the_systems(name))
+        }
 
     def _check(self) -> None:
         sizes = {name: file.size for name, file in self._listed.items()}
@@ -164,7 +169,12 @@ def _is_train(name: str) -> bool:
 def _is_in_foreign_folder(name: str) -> bool:
     """Only nanotron's format has folders."""
     folder, _, inner = name.partition("/")
-    return bool(inner) and inner not in indexed.datatrove_files(folder)
+    is_expected = inner in indexed.datatrove_files(folder) or _is_the_systems(name)
+    return bool(inner) and not is_expected
+
+
+def _is_the_systems(name: str) -> bool:
+    return is_system_file(posixpath.basename(name))
 
 
 def _is_for_work(name: str) -> bool:

@@ -56,6 +56,7 @@ class WholeFolder:
             try:
                 new.mkdir(parents=True)
                 yield new
+                _copy_system_files(target, new)
                 for folder, _, _ in os.walk(new):
                     files.sync_folder(Path(folder))
                 self._check()
@@ -85,10 +86,24 @@ def file_sizes(folder: Path) -> dict[str, int]:
     }
 
 
+def _copy_system_files(old: Path, new: Path) -> None:
+    """They are not ours to remove, so each folder that remains keeps its own."""
+    for folder in (new, *filter(Path.is_dir, new.iterdir())):
+        for file in (old / folder.relative_to(new)).glob("*"):
+            # NFS gives this name to a file that has been removed, until it is closed.
+            is_wanted = files.is_system_file(file.name) and not file.name.startswith(".nfs")
+            if is_wanted and file.is_file() and not (folder / file.name).exists():
+                shutil.copyfile(file, folder / file.name)
+
+
 def _leaves(folder: Path, depth: int = 1) -> Iterator[tuple[str, os.stat_result]]:
-    """All that is in `folder`, with what its folders hold in their place. No link is followed."""
+    """All that is in `folder`, with what its folders hold in their place. No link is followed,
+    and the files that a desktop puts there by itself are left out.
+    """
     for name in sorted(os.listdir(folder)):
         status = os.lstat(folder / name)
+        if stat.S_ISREG(status.st_mode) and files.is_system_file(name):
+            continue
         # None of ours is deeper, and a wrong folder may be huge.
         is_entered = depth > 0 and stat.S_ISDIR(status.st_mode)
         inner = list(_leaves(folder / name, depth - 1)) if is_entered else []
