@@ -405,6 +405,12 @@ def test_sources_survive_pickling(hub):
         ("s3://bucket/part-??.jsonl", None),
         ("s3://bucket/202?/lang=e?/day=1/*", None),
         ("gs://bucket/c#/a.txt", None),
+        ("https://me:123/x@example.com/a.txt", "https://example.com/a.txt"),
+        ("http://me:/x@127.0.0.1:80/a.txt", "http://127.0.0.1:80/a.txt"),
+        ("s3://key:12/ab/cd@bucket/a.txt", "s3://bucket/a.txt"),
+        ("http://127.0.0.1:80/me@example.com/a.txt", None),
+        ("http://localhost:80/me@example.com/a.txt", None),
+        ("http://store:80/data@v1.2/a@b.txt", None),
     ],
 )
 def test_redaction(text, expected):

@@ -4,6 +4,13 @@ import re
 
 # Azure names the container where others have the user.
 _NOT_AZURE = r"(?<!abfs://)(?<!abfss://)(?<!az://)"
+# `me:123/x@` is spelt like a host, a port and a path. It is taken for a user and password in a store
+# that has no ports, or where only what follows it looks like a host.
+_HOST = r"(?:[\w.-]+\.[A-Za-z]{2,}/|\d+(?:\.\d+){3}/|[\w.-]+:\d+/)"
+_PASSWORD_LIKE_PORT = re.compile(
+    r"(?:(?<=s3://)|(?<=gs://))[^/\s:]+:\d*/\S*@"
+    rf"|(?<=://)(?!localhost:)[\w-]+:\d*/[^/\s]*@(?={_HOST})"
+)
 
 
 def _without_credentials(text: str, space: str, quote: str, user_start: str = "") -> str:
@@ -15,7 +22,7 @@ def _without_credentials(text: str, space: str, quote: str, user_start: str = ""
     web_query = rf"(?i)(https?://[^{in_path}?#]*)[?#]{rest}"
     # Outside the web a `?` is a glob's wildcard, unless a parameter follows it.
     other_query = rf"(://[^{in_path}]*?)\?[\w%&-]+={rest}"
-    text = re.sub(user, "", text)
+    text = _PASSWORD_LIKE_PORT.sub("", re.sub(user, "", text))
     return re.sub(other_query, r"\1", re.sub(web_query, r"\1", text))
 
 
