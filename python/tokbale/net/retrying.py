@@ -41,6 +41,7 @@ def s3_answer(error: BaseException) -> tuple[int, str] | None:
 
 
 def is_passing(error: BaseException) -> bool:
+    """Whether the failure may go away by itself, so that another try is worth making."""
     if answer := s3_answer(error):
         return _is_passing_status(answer[0]) or answer[1] in _PASSING_S3_CODES
     if status := status_of(error):
@@ -96,7 +97,7 @@ _notices = _WaitNotices()
 
 
 def waited(error: BaseException, waits: Iterator[float], name: str, notify: Notify) -> bool:
-    """Waits for another try, if one is worth making."""
+    """Waits for another try, if one is worth making. `name` is that of the thing asked for."""
     wait = next(waits, None)
     if wait is None or not is_passing(error):
         return False
@@ -106,26 +107,27 @@ def waited(error: BaseException, waits: Iterator[float], name: str, notify: Noti
     return True
 
 
-def wait_or_raise(error: Exception, waits: Iterator[float], name: str, notify: Notify) -> None:
-    if not waited(error, waits, name, notify):
-        raise error
-
-
 def retried(
     request: Callable[[], T],
     name: str,
     notify: Notify,
-    can_do_without: Callable[[], bool] | None = None,
+    *,
+    most_waits: int | None = FEW_WAITS,
+    is_final: Callable[[Exception], bool] = lambda error: False,
+    unwrapped: Callable[[Exception], BaseException] = lambda error: error,
 ) -> T:
-    """For finding files."""
-    waits = iter(WAITS[:FEW_WAITS])
+    """The result of `request`, which is tried again after errors that may pass, or its last error.
+
+    With `most_waits=None` it takes all of `WAITS`. `is_final` ends the tries early, and `unwrapped`
+    finds the request's own failure in an error that a library has put around it.
+    """
+    waits = iter(WAITS[:most_waits])
     while True:
         try:
             return request()
         except Exception as error:
-            if can_do_without and can_do_without():
+            if is_final(error) or not waited(unwrapped(error), waits, name, notify):
                 raise
-            wait_or_raise(error, waits, name, notify)
 
 
 def reason(error: BaseException) -> str:

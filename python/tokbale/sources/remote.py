@@ -68,7 +68,8 @@ class RemoteFile(Source, ABC):
                 if start == began:
                     raise ConnectionError(f"the download stopped at byte {start} of {self.length}")
             except Exception as error:
-                retrying.wait_or_raise(error, waits, self.name, self.notify)
+                if not retrying.waited(error, waits, self.name, self.notify):
+                    raise
 
     def _after(self, overlap: bytes, start: int, stop: int | None) -> Generator[bytes, None, None]:
         """One request's bytes from `start` on, provided that `overlap` still comes before them."""

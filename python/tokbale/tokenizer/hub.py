@@ -60,19 +60,17 @@ class HubFolder:
 
     def _download(self, file: str, revision: str | None) -> str:
         """Its path in the cache, which alone is asked in an outage. An error here is final."""
-        waits = iter(retrying.WAITS[: retrying.FEW_WAITS])
+
+        def download() -> str:
+            return hub.hf_hub_download(
+                self._repo, file, revision=revision, local_files_only=bool(self._outage)
+            )
+
         # The library tells of its own waits there.
         notify = logging.getLogger(hub.__name__).warning
-        while True:
-            try:
-                return hub.hf_hub_download(
-                    self._repo, file, revision=revision, local_files_only=bool(self._outage)
-                )
-            except Exception as error:
-                if _was_retried(error):
-                    raise
-                if not retrying.waited(_failure(error), waits, self._name, notify):
-                    raise
+        return retrying.retried(
+            download, self._name, notify, is_final=_was_retried, unwrapped=_failure
+        )
 
     def _absent(self, file: str) -> bytes | None:
         """Notes it for use offline, since huggingface_hub takes no mirror's word for it."""

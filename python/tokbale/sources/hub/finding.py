@@ -44,7 +44,10 @@ def find(
 
     try:
         snapshot = retrying.retried(
-            lambda: _ask(address, revision), str(address), notify, is_known_already
+            lambda: _ask(address, revision),
+            str(address),
+            notify,
+            is_final=lambda _: is_known_already(),
         )
     except Exception as error:
         if not (isinstance(error, errors.OfflineModeIsEnabled) or retrying.is_passing(error)):

@@ -56,18 +56,15 @@ class Store(ABC):
     def retried(self, name: str, request: Callable[[float], T], most_waits: int | None = None) -> T:
         """`request` is about the file `name`, and is given the seconds that it may stall for."""
         shown, notify = self.url / name, Reporter(quiet=False).say
-        waits_left = iter(retrying.WAITS[:most_waits])
+        patiences = (min(FIRST_PATIENCE * 2**tries, _MOST_PATIENCE) for tries in count())
         try:
-            for tries in count():
-                try:
-                    return request(min(FIRST_PATIENCE * 2**tries, _MOST_PATIENCE))
-                except Exception as error:
-                    retrying.wait_or_raise(error, waits_left, shown, notify)
+            return retrying.retried(
+                lambda: request(next(patiences)), shown, notify, most_waits=most_waits
+            )
         except Error:
             raise
         except Exception as error:
             raise self.explained(shown, error) from None
-        raise AssertionError("the tries end with a result or an error")
 
     def explained(self, shown: Url, error: Exception) -> Error:
         if isinstance(error, FileNotFoundError) or retrying.status_of(error) == 404:

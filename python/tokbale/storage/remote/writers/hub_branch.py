@@ -207,18 +207,15 @@ class HubBranch:
         )
 
     def _asked(self, request: Callable[[], T]) -> T:
-        waits = iter(retrying.WAITS if self._commit else retrying.WAITS[: retrying.FEW_WAITS])
-        while True:
-            try:
-                return request()
-            except Error:
-                raise
-            except Exception as error:
-                # The library wraps what goes wrong with a file for LFS.
-                cause = error.__cause__ if isinstance(error, RuntimeError) else None
-                failure = cause if isinstance(cause, Exception) else error
-            if not retrying.waited(failure, waits, self.url, self._notify):
-                raise self._explained(failure) from None
+        most_waits = None if self._commit else retrying.FEW_WAITS
+        try:
+            return retrying.retried(
+                request, self.url, self._notify, most_waits=most_waits, unwrapped=_unwrapped
+            )
+        except Error:
+            raise
+        except Exception as error:
+            raise self._explained(_unwrapped(error)) from None
 
     def _explained(self, error: Exception) -> Error:
         status = retrying.status_of(error)
@@ -258,3 +255,9 @@ def _writable(url: str) -> Address:
     if is_glob(address.path) or {"", ".", "..", ".git", ".cache"}.intersection(parts):
         raise ArgumentError(f"{address}: the Hub can have no folder of that name")
     return address
+
+
+def _unwrapped(error: Exception) -> Exception:
+    """The library wraps what goes wrong with a file for LFS."""
+    cause = error.__cause__ if isinstance(error, RuntimeError) else None
+    return cause if isinstance(cause, Exception) else error
