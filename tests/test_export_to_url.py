@@ -104,6 +104,14 @@ def test_views_and_mixtures_go_to_a_url(bale, memory):
         assert files_in(source.export(memory, format, overwrite=True)) == locally(source, format)
 
 
+def test_what_a_desktop_leaves_in_an_export_stays_and_is_not_in_the_way(small, memory):
+    small.export(memory, "nanotron")
+    left = {".DS_Store": b"outer", "train/.DS_Store": b"inner"}
+    fsspec.filesystem("memory").pipe({f"{memory}/{name}": left[name] for name in left})
+    small.export(memory, "megatron", overwrite=True)
+    assert files_in(memory) == locally(small, "megatron") | left
+
+
 def test_each_format_replaces_the_last_only_with_overwrite(bale, memory):
     bale.export(memory, "llmc")
     for format, options in [*OPTIONS.items(), ("bin", {})]:

@@ -162,7 +162,7 @@ def test_numpy_scalars_and_enums_mean_what_plain_values_do(text, number):
     assert list(results("odd", text, number)) == list(results("plain", str, int))
 
 
-@pytest.mark.parametrize("option", ["threads", "cache_key", "on_error", "similarity"])
+@pytest.mark.parametrize("option", ["threads", "separator", "on_error", "similarity"])
 def test_a_long_wrong_value_is_not_quoted_whole(option):
     with pytest.raises(tokbale.ArgumentError, match=r"\[0, 1, 2, ") as caught:
         tokbale.pack("a.txt", "bale", train_tokenizer=300, **{option: list(range(10_000))})

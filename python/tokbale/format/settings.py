@@ -110,7 +110,8 @@ def _similarity(name: str, given: Any) -> float:
     similarity = checks.number(name, given)
     if not _LEAST_SIMILARITY <= similarity <= _MOST_SIMILARITY:
         raise ArgumentError(
-            f"--similarity must be from {_LEAST_SIMILARITY} to {_MOST_SIMILARITY}, not {given!r:.60}"
+            f"--similarity must be from {_LEAST_SIMILARITY} to {_MOST_SIMILARITY}, "
+            f"not {given!r:.60}"
         )
     return similarity
 

@@ -80,7 +80,8 @@ def _earlier(manifest: Manifest, fingerprint: str, path: Path | Url) -> Manifest
         else:
             why = "Give all 64 digits, just as `tokbale info` shows them"
         raise BaleError(
-            f"{path}: neither it nor an earlier version has the fingerprint {fingerprint:.70}. {why}"
+            f"{path}: neither it nor an earlier version has the fingerprint "
+            f"{fingerprint:.70}. {why}"
         )
     if problem := next(consistency.problems(earlier), None):
         raise BaleError(f"{path / names.MANIFEST}: in the version {fingerprint}, {problem}")

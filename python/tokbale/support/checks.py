@@ -94,7 +94,8 @@ def share(name: str, value: Any, if_a_count: str = "") -> float:
         advice = f". For a percentage, write {value}%" if fraction < 100 else ""
         advice += f". {if_a_count}" if if_a_count else ""
     raise ArgumentError(
-        f"{name} must be a fraction above 0 and below 1, such as 0.01 or 1%, not {value!r:.60}{advice}"
+        f"{name} must be a fraction above 0 and below 1, such as 0.01 or 1%, "
+        f"not {value!r:.60}{advice}"
     )
 
 

@@ -4,8 +4,8 @@ import re
 
 # Azure names the container where others have the user.
 _NOT_AZURE = r"(?<!abfs://)(?<!abfss://)(?<!az://)"
-# `me:123/x@` is spelt like a host, a port and a path. It is taken for a user and password in a store
-# that has no ports, or where only what follows it looks like a host.
+# `me:123/x@` is spelt like a host, a port and a path. It is taken for a user and password in a
+# store that has no ports, or where what follows it looks like a host and `me` does not.
 _HOST = r"(?:[\w.-]+\.[A-Za-z]{2,}/|\d+(?:\.\d+){3}/|[\w.-]+:\d+/)"
 _PASSWORD_LIKE_PORT = re.compile(
     r"(?:(?<=s3://)|(?<=gs://))[^/\s:]+:\d*/\S*@"
