@@ -32,11 +32,11 @@ def placed_in(sources: Sequence[Source]) -> Iterator[None]:
         record = msgspec.convert(error.record, BadRecord)
         lines = record.start
         if record.counted_in != "row":
-            lines = _lines_before(sources[record.source], record.start)
+            lines = _count_lines_before(sources[record.source], record.start)
         raise DataError(record.described(sources, lines)) from None
 
 
-def _lines_before(source: Source, byte: int) -> int:
+def _count_lines_before(source: Source, byte: int) -> int:
     """The error ends the run, so there is time to count afresh."""
     if byte == 0:
         return 0

@@ -22,7 +22,7 @@ def copy(
 
         text = _manifest_text(source)
         return bale_of(copy_to_hub(source.folder, text, url, overwrite, Reporter(quiet)))
-    fresh = FreshBale(output_at(out), overwrite, Reporter(quiet), rereads=True)
+    fresh = FreshBale(output_at(out), overwrite, Reporter(quiet), verifies_old=True)
     fresh.check_apart_from(source)
     text = _manifest_text(source)
     manifest = codec.decode_bale(text, source.folder.path / names.MANIFEST)

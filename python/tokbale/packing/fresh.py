@@ -23,8 +23,8 @@ class FreshBale(NamedTuple):
     folder: WritableFolder
     overwrite: bool
     reporter: Reporter
-    # Whether a bale that is there already is read in full, before it is called up to date.
-    rereads: bool = False
+    # Whether the hashes of a bale that is there already are checked, before it is called up to date.
+    verifies_old: bool = False
 
     def check_apart_from(self, bale: StoredBale) -> None:
         if bale.folder.holds(self.folder.path):
@@ -77,7 +77,7 @@ class FreshBale(NamedTuple):
             return draft.bale
         if old.manifest.checksum != manifest.checksum:
             raise self._refusal("it holds a bale of something else")
-        existing.check(old, thoroughly=self.rereads)
+        existing.check(old, thoroughly=self.verifies_old)
         self.reporter.say(f"{path} is up to date")
         return old
 

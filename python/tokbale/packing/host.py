@@ -17,7 +17,7 @@ from tokbale.sources.opening import SourceOpener
 from tokbale.sources.opening import Tick as Tick
 
 T = TypeVar("T")
-Outcome = TypeVar("Outcome")
+Finding = TypeVar("Finding")
 Transform = Callable[[str], str | None]
 
 
@@ -61,8 +61,8 @@ class Host(SourceOpener):
         def changed_source(segment: Segment, extent: Extent) -> int | None:
             return None if self.extent_of(segment, extent.blocks) == extent else segment.source
 
-        def first(outcomes: Iterator[int | None]) -> int | None:
-            return next((source for source in outcomes if source is not None), None)
+        def first(findings: Iterator[int | None]) -> int | None:
+            return next((source for source in findings if source is not None), None)
 
         return self.on_each([partial(changed_source, *each) for each in known], first)
 
@@ -77,8 +77,8 @@ class Host(SourceOpener):
 
     def on_each(
         self,
-        readings: Sequence[Callable[[], Outcome]],
-        gather: Callable[[Iterator[Outcome]], T],
+        readings: Sequence[Callable[[], Finding]],
+        gather: Callable[[Iterator[Finding]], T],
         threads: int = 4,
         tick: Tick | None = None,
     ) -> T:

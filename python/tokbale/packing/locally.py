@@ -27,7 +27,7 @@ _LEAST_WRITERS = 3
 _WAIT_SECONDS = 0.1
 
 
-def _read(
+def _run_pipeline(
     assignment: Assignment,
     units: Sequence[Unit],
     threads: int,
@@ -94,7 +94,7 @@ class LocalExecutor:
                 return pipeline.pack(work.path, progress, files, memory)
 
             reporter.begin("packing", plan.bytes_of(unit.index for unit in units))
-            return _read(assignment, units, self._threads, pack, reporter.tick)
+            return _run_pipeline(assignment, units, self._threads, pack, reporter.tick)
 
 
 class LocalCrew(Crew):
@@ -102,6 +102,7 @@ class LocalCrew(Crew):
         from concurrent.futures import ThreadPoolExecutor
 
         self._assignment, self._threads = assignment, threads
+        # How many tasks may hold keys at once.
         self._sharers = max(min(threads, memory // _LEAST_SHARE), 1)
         self.memory = memory // self._sharers
         self._pool = ThreadPoolExecutor(self.width)
@@ -125,7 +126,7 @@ class LocalCrew(Crew):
 
     def read(self, units: Sequence[Unit], tick: Tick) -> None:
         folder = self._assignment.work.path
-        _read(self._assignment, units, self._threads, lambda it: it.survey(folder), tick)
+        _run_pipeline(self._assignment, units, self._threads, lambda it: it.survey(folder), tick)
 
     def stop(self) -> None:
         for control in self._running.values():

@@ -33,14 +33,14 @@ def merge(
     """
     if not isinstance(bales, list | tuple) or not bales:
         raise ArgumentError(f"merge takes a list of bales or their folders, not {bales!r:.60}")
-    parts = [opened(bale) for bale in bales]
+    originals = [opened(bale) for bale in bales]
     fresh = FreshBale(output_at(out), overwrite, Reporter(quiet))
-    for number, part in enumerate(parts):
-        fresh.check_apart_from(part)
-        _check_agrees(part, parts[:number])
-    _warn_of_unshared_benchmarks(parts)
+    for number, original in enumerate(originals):
+        fresh.check_apart_from(original)
+        _check_agrees(original, originals[:number])
+    _warn_of_unshared_benchmarks(originals)
     merged = fresh.make(
-        "merged into", _Merger(parts, fresh).stage, lambda old: old.made_by == "merge"
+        "merged into", _Merger(originals, fresh).stage, lambda old: old.made_by == "merge"
     )
     fresh.reporter.say(
         "  merge does not deduplicate: a document that is in several of the bales is there as "
@@ -84,27 +84,29 @@ def _contents(manifest: Manifest) -> str:
 
 
 class _Merger:
-    def __init__(self, parts: list[StoredBale], fresh: FreshBale) -> None:
-        self._parts, self._folder, self._reporter = parts, fresh.folder, fresh.reporter
-        manifests = [part.manifest for part in parts]
+    def __init__(self, originals: list[StoredBale], fresh: FreshBale) -> None:
+        self._originals, self._folder, self._reporter = originals, fresh.folder, fresh.reporter
+        manifests = [original.manifest for original in originals]
         self._split_names = list(dict.fromkeys(name for each in manifests for name in each.splits))
         self._columns = list(
             dict.fromkeys(name for each in manifests for name in each.columns or ())
         )
-        self._has_other_settings = not all(_is_made_as(each, manifests[0]) for each in manifests)
+        self._has_other_settings = not all(
+            _has_same_settings(each, manifests[0]) for each in manifests
+        )
         self._has_keys = not self._has_other_settings and all(
             each.keys is not UNSET for each in manifests
         )
         self._staged_names = (f"{number:06}.merged" for number in count())
 
     def stage(self, needs_files: bool) -> Draft:
-        writer = BaleWriter(self._folder, Tokenization.of(self._parts[0]), self._split_names)
+        writer = BaleWriter(self._folder, Tokenization.of(self._originals[0]), self._split_names)
         source_offset = 0
-        for number, part in enumerate(self._parts):
-            files = self._add(part, number, source_offset, writer)
+        for number, original in enumerate(self._originals):
+            files = self._add(original, number, source_offset, writer)
             if needs_files:
-                self._link_or_copy(part, files)
-            source_offset += len(part.manifest.sources)
+                self._link_or_copy(original, files)
+            source_offset += len(original.manifest.sources)
         manifest = writer.manifest(self._account())
         merged = replace(
             manifest,
@@ -116,21 +118,21 @@ class _Merger:
         return writer.draft(merged)
 
     def _add(
-        self, part: StoredBale, number: int, source_offset: int, writer: BaleWriter
+        self, original: StoredBale, number: int, source_offset: int, writer: BaleWriter
     ) -> dict[str, ListedFile]:
-        """Gives the part's files that the work folder is to take, by their names there."""
-        manifest = part.manifest
-        originals: dict[str, ListedFile] = {}
+        """Gives the original's files that the work folder is to take, by their names there."""
+        manifest = original.manifest
+        to_take: dict[str, ListedFile] = {}
 
         def staged(file: ListedFile) -> ListedFile:
             if file.name not in manifest.files:
                 # These are the block hashes of a format 1 shard, which lie in the work folder.
                 return file
             name = next(self._staged_names)
-            originals[name] = file
+            to_take[name] = file
             return replace(file, name=name)
 
-        listed = self._listed_shards(part, number)
+        listed = self._listed_shards(original, number)
         for name, split in manifest.splits.items():
             writer.add_text_bytes(name, split.text_bytes)
             for entry, shard in zip(split.shards, listed, strict=False):
@@ -142,30 +144,30 @@ class _Merger:
         for keys in (manifest.keys or ()) if self._has_keys else ():
             file, offset = staged(manifest.listed_file(keys.name)), keys.source_offset or 0
             writer.add_keys(file, keys.holdout, keys.line_offset, offset + source_offset)
-        return originals
+        return to_take
 
-    def _link_or_copy(self, part: StoredBale, files: dict[str, ListedFile]) -> None:
+    def _link_or_copy(self, original: StoredBale, files: dict[str, ListedFile]) -> None:
         work = self._folder.work
-        part.check_sizes()
+        original.check_sizes()
         to_copy = {
             name: file
             for name, file in files.items()
-            if not work.link(part.folder, file.name, name)
+            if not work.link(original.folder, file.name, name)
         }
-        copy_files(part, to_copy, work, self._reporter)
+        copy_files(original, to_copy, work, self._reporter)
 
-    def _listed_shards(self, part: StoredBale, number: int) -> Iterator[ListedShard]:
-        manifest = part.manifest
+    def _listed_shards(self, original: StoredBale, number: int) -> Iterator[ListedShard]:
+        manifest = original.manifest
         if manifest.format_version == 1:
-            return iter(upgrading.rehashed(part, self._folder.work, number, self._reporter))
+            return iter(upgrading.rehashed(original, self._folder.work, number, self._reporter))
         return (manifest.listed_shard(shard, shard.files) for shard in manifest.shards)
 
     def _account(self) -> Account:
         """It has the first bale's settings, with the holdouts of any and the benchmarks of all."""
         holdouts: list[list[str]] = []
         accounts = []
-        for part in self._parts:
-            account = Account.of(part.manifest)
+        for original in self._originals:
+            account = Account.of(original.manifest)
             own = account.settings.holdout
             holdouts += [splits for splits in own if splits not in holdouts]
             sources = [
@@ -176,7 +178,7 @@ class _Merger:
             ]
             accounts.append(account._replace(sources=sources))
         whole = reduce(Account.followed_by, accounts)
-        shared = _shared_benchmarks(self._parts)
+        shared = _shared_benchmarks(self._originals)
         settings = replace(
             whole.settings,
             holdout=holdouts,
@@ -186,18 +188,20 @@ class _Merger:
         return whole._replace(settings=settings, benchmarks=shared)
 
 
-def _shared_benchmarks(parts: Sequence[StoredBale]) -> list[BenchmarkEntry]:
+def _shared_benchmarks(originals: Sequence[StoredBale]) -> list[BenchmarkEntry]:
     """Those against which all were checked, and by one rule."""
-    settings = [part.manifest.settings for part in parts]
+    settings = [original.manifest.settings for original in originals]
     if len({each.ngram for each in settings}) > 1:
         return []
-    entries = parts[0].manifest.benchmarks or ()
+    entries = originals[0].manifest.benchmarks or ()
     return [it for it in entries if all(it.digest in each.decontaminate for each in settings)]
 
 
-def _warn_of_unshared_benchmarks(parts: Sequence[StoredBale]) -> None:
-    shared = {entry.digest for entry in _shared_benchmarks(parts)}
-    names = {it.digest: it.name for part in parts for it in part.manifest.benchmarks or ()}
+def _warn_of_unshared_benchmarks(originals: Sequence[StoredBale]) -> None:
+    shared = {entry.digest for entry in _shared_benchmarks(originals)}
+    names = {
+        it.digest: it.name for original in originals for it in original.manifest.benchmarks or ()
+    }
     if unshared := [name for digest, name in names.items() if digest not in shared]:
         warn(
             f"not all of the bales were checked against {some(unshared)} with the same --ngram, "
@@ -205,10 +209,10 @@ def _warn_of_unshared_benchmarks(parts: Sequence[StoredBale]) -> None:
         )
 
 
-def _is_made_as(manifest: Manifest, first: Manifest) -> bool:
+def _has_same_settings(manifest: Manifest, first: Manifest) -> bool:
     settings = manifest.settings
     if not settings.transform:
-        # The key then tells only of the sources.
+        # Without a transform, a cache_key is only about the sources, which differ anyway.
         settings = replace(settings, cache_key=first.settings.cache_key)
     is_alike = identities.of_settings(settings) == identities.of_settings(first.settings)
     return is_alike and not manifest.has_other_settings

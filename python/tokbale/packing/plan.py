@@ -38,7 +38,7 @@ class Before(NamedTuple):
     keys: tuple[StoredKeys, ...] = ()
 
 
-_NOTHING = Before()
+_NO_APPEND = Before()
 
 
 class Cut(NamedTuple):
@@ -81,7 +81,7 @@ class Plan:
         self,
         sources: Sequence[Source],
         settings: PackSettings,
-        before: Before = _NOTHING,
+        before: Before = _NO_APPEND,
         first_new: int = 0,
         benchmarks: Benchmarks | None = None,
     ) -> None:
@@ -96,7 +96,7 @@ class Plan:
         self.cuts = list(self._cut_into_units())
 
     def cut_again(self) -> "Plan":
-        """As the sources are now."""
+        """The plan that the sources would give as they are now."""
         return self.with_settings(self.settings)
 
     def with_settings(self, settings: PackSettings) -> "Plan":
@@ -126,16 +126,16 @@ class Plan:
             if group and (is_full or is_other_holdout or number == self.first_new):
                 yield group
                 group, filled = [], 0
-            if len(pieces := self._pieces(number)) > 1:
-                yield from ([piece] for piece in pieces)
+            if len(cuts := self._cuts_within(number)) > 1:
+                yield from ([cut] for cut in cuts)
             else:
                 group.append(Cut(number))
                 filled += weight
         if group:
             yield group
 
-    def _pieces(self, number: int) -> list[Cut]:
-        """Those of a file that is larger than a unit. Fewer than two if it cannot be divided."""
+    def _cuts_within(self, number: int) -> list[Cut]:
+        """Divides a file that is larger than a unit. It gives fewer than two if it cannot."""
         source = self.sources[number]
         if not source.path or source.size is None or source.size <= self.unit_bytes:
             return []

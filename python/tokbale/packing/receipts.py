@@ -162,7 +162,7 @@ class Receipts:
     """
 
     def __init__(self, work: WorkFolder, with_failed_surveys: bool = False) -> None:
-        self._folder = work
+        self._work = work
         self.by_unit: dict[int, list[Receipt]] = {}
         # By their unit and part.
         self.surveys: dict[tuple[int, int], Receipt] = {}
@@ -241,7 +241,7 @@ class Receipts:
     def keys(self, plan: Plan) -> list[StoredKeys]:
         """All that later documents are compared with, in the order read."""
         own = [
-            StoredKeys(self._folder.located(receipt.keys), plan.holdout_of(receipt.unit))
+            StoredKeys(self._work.located(receipt.keys), plan.holdout_of(receipt.unit))
             for receipt in self
             if receipt.keys
         ]
@@ -265,7 +265,7 @@ class Receipts:
     def check_complete(self, plan: Plan) -> None:
         if (gap := self._first_gap(plan)) < len(plan):
             raise FileError(
-                f"{self._folder.shown}: the files of unit {gap} have gone missing. "
+                f"{self._work.shown}: the files of unit {gap} have gone missing. "
                 "Run the same pack again"
             )
 
@@ -284,14 +284,14 @@ class Receipts:
         def is_sound(receipt: Receipt) -> bool:
             try:
                 for file in receipt.files():
-                    self._folder.check(file, control)
+                    self._work.check(file, control)
             except BaleError:
                 return False
             return True
 
         receipts = self.with_surveys()
         checks = [partial(is_sound, receipt) for receipt in receipts]
-        verdicts = threads.run_all(checks, control, self._folder.files_at_once)
+        verdicts = threads.run_all(checks, control, self._work.files_at_once)
         damaged = [it for it, sound in zip(receipts, verdicts, strict=True) if not sound]
         names = set(map(self._name_of, damaged))
         self._keep_parts(lambda part: self._name_of(part) not in names)
@@ -314,7 +314,7 @@ class Receipts:
         """The name of each receipt that has been dropped, and of each file that no run reuses."""
         kept = set(map(self._name_of, self.with_surveys()))
         suffixes = *RECEIPT_SUFFIXES, _native.PARTIAL_SUFFIX, sliced.SUFFIX
-        return [it for it in self._folder.records() if it.endswith(suffixes) and it not in kept]
+        return [it for it in self._work.records() if it.endswith(suffixes) and it not in kept]
 
 
 def _is_whole(parts: Sequence[Receipt]) -> bool:

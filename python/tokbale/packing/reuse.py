@@ -51,7 +51,7 @@ class Input(Strict, frozen=True, array_like=True):
 
 
 def stamps_of(plan: Plan) -> list[str | None]:
-    """As the sources have them at this moment."""
+    """The stamp that each source has at this moment."""
     cache_key = plan.settings.cache_key
     return [cache_key if source.is_one_shot else source.stamp for source in plan.sources]
 
@@ -66,7 +66,7 @@ class PackRequest(Strict, frozen=True, kw_only=True):
     inputs: list[Input]
     # One for each input. Equal stamps vouch for equal content.
     stamps: list[str | None]
-    # What, if anything, can never be taken as unchanged.
+    # The first stream or transform that no `cache_key` vouches for. Such a pack is never reused.
     unrepeatable: str | None = None
     # For an append, the checksum of the manifest that it goes on from.
     appends_to: str | None = None
@@ -74,16 +74,16 @@ class PackRequest(Strict, frozen=True, kw_only=True):
     @classmethod
     def of(cls, plan: Plan, markers: Markers, tokenizer_sha256: str | None) -> PackRequest:
         settings = plan.settings
-        opaque = [source.name for source in plan.sources if source.is_one_shot]
+        unvouched = [source.name for source in plan.sources if source.is_one_shot]
         if settings.transform:
-            opaque.append("transform")
+            unvouched.append("transform")
         return cls(
             settings=settings,
             markers=markers,
             tokenizer_sha256=tokenizer_sha256,
             inputs=[Input.of(source, plan.recipe) for source in plan.sources],
             stamps=stamps_of(plan),
-            unrepeatable=opaque[0] if opaque and settings.cache_key is None else None,
+            unrepeatable=unvouched[0] if unvouched and settings.cache_key is None else None,
         )
 
     @classmethod
@@ -146,7 +146,7 @@ def bale_difference(manifest: Manifest, new: PackRequest, plan: Plan) -> str | N
 
 def differs_only_in_inputs(manifest: Manifest, new: PackRequest, plan: Plan) -> bool:
     """Whether its settings, tokenizer and markers are those that `new` asks for."""
-    return _recipe_difference(PackRequest.behind(manifest, plan.recipe), new) is None
+    return _difference_apart_from_inputs(PackRequest.behind(manifest, plan.recipe), new) is None
 
 
 def _with_hub_stamps(manifest: Manifest, plan: Plan, known: list[str | None]) -> list[str | None]:
@@ -213,7 +213,7 @@ def units_still_sound(
     if old.settings.on_error == "fail":
         # The finished parts met no bad record, so skipping would have given the same ones.
         old = replace(old, settings=replace(old.settings, on_error=new.settings.on_error))
-    if _recipe_difference(old, new) or len(old.inputs) != len(new.inputs):
+    if _difference_apart_from_inputs(old, new) or len(old.inputs) != len(new.inputs):
         return None
     if not all(map(Input.stands_for, new.inputs, old.inputs)):
         return None
@@ -228,7 +228,7 @@ def units_still_sound(
     }
     places = {(cut.source, cut.start) for unit in alike for cut in plan.cuts[unit]}
     extents = {key: extent for key, extent in _extents(receipts).items() if key in places}
-    changed = set(_changed_sources(_doubtful(old, new, plan), plan, extents))
+    changed = set(_changed_sources(_doubtful_sources(old, new, plan), plan, extents))
     return {unit for unit in alike if not any(cut.source in changed for cut in plan.cuts[unit])}
 
 
@@ -240,7 +240,7 @@ def _difference(
     old: PackRequest, new: PackRequest, plan: Plan, extents: Mapping[SegmentKey, Resume]
 ) -> str | None:
     """`extents` says how far the old run read each segment."""
-    if found := _recipe_difference(old, new):
+    if found := _difference_apart_from_inputs(old, new):
         return found
     if len(old.inputs) != len(new.inputs):
         return f"there were {len(old.inputs)} input files and are now {len(new.inputs)}"
@@ -253,11 +253,11 @@ def _difference(
             return (
                 f"the input {source.name} has changed: it had {was.size} bytes and has {now.size}"
             )
-    changed = next(_changed_sources(_doubtful(old, new, plan), plan, extents), None)
+    changed = next(_changed_sources(_doubtful_sources(old, new, plan), plan, extents), None)
     return None if changed is None else f"the input {plan.sources[changed].name} has changed"
 
 
-def _recipe_difference(old: PackRequest, new: PackRequest) -> str | None:
+def _difference_apart_from_inputs(old: PackRequest, new: PackRequest) -> str | None:
     if new.unrepeatable:
         return f"{new.unrepeatable} may have changed, and no cache_key vouches for it"
     if old.appends_to != new.appends_to:
@@ -270,7 +270,7 @@ def _recipe_difference(old: PackRequest, new: PackRequest) -> str | None:
     return "; ".join(checks.differences(was, now)[:3]) or None
 
 
-def _doubtful(old: PackRequest, new: PackRequest, plan: Plan) -> set[int]:
+def _doubtful_sources(old: PackRequest, new: PackRequest, plan: Plan) -> set[int]:
     """The sources that no stamp vouches for, and that can be read again."""
     return {
         number

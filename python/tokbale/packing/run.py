@@ -85,14 +85,14 @@ class Packer(NamedTuple):
         path = self.options.drop_log
         return path is not None and not drop_log.is_whole_log_of(path, bale.manifest)
 
-    def _training_texts(self) -> str | None:
-        """The hash of the texts that this pack has trained its tokenizer on."""
+    def _training_texts_hash(self) -> str | None:
+        """Of the texts that this pack has trained its tokenizer on, if it has."""
         trained = self.work.trained()
         return trained.texts if trained else None
 
     def _trains_alike(self) -> TrainsAlike:
         resampler = Resampler(self.plan, self.transform, self.options.threads, self.reporter)
-        return lambda: resampler.gives(self._training_texts())
+        return lambda: resampler.gives(self._training_texts_hash())
 
     def run(self, request: PackRequest, finish: Finish, is_for_log: bool = False) -> StoredBale:
         """Runs the units that are left, and has `finish` make the bale. It needs the lock."""
@@ -175,8 +175,8 @@ class Packer(NamedTuple):
         draft = writer.draft(manifest)
         # These go first: a run that finishes this commit after a crash needs them.
         stamps.remember(draft.bale.manifest.checksum, reuse.stamps_of(self.plan))
-        if texts := self._training_texts():
-            stamps.remember_training_texts(draft.bale.manifest.checksum, texts)
+        if texts_hash := self._training_texts_hash():
+            stamps.remember_training_texts(draft.bale.manifest.checksum, texts_hash)
         drop_log.remember(self.options.drop_log, draft.bale.manifest)
         draft.commit(self.folder)
         seconds = time.perf_counter() - started
@@ -186,7 +186,7 @@ class Packer(NamedTuple):
     def _finish_log(
         self, bale: StoredBale, receipts: Receipts, tokenization: Tokenization, _: float
     ) -> StoredBale:
-        """Leaves the bale as it is."""
+        """Writes only the drop log of a bale that is up to date, and leaves the bale as it is."""
         writer = BaleWriter(self.folder, tokenization, self.plan.recipe.split_names)
         manifest = assembly.assemble(self.plan, receipts, writer)
         if manifest.fingerprint != bale.manifest.fingerprint:

@@ -39,9 +39,6 @@ class Folder(ReadableFolder):
             return False
         return Path(os.path.realpath(path)).is_relative_to(self.path.resolve())
 
-    def names(self) -> list[str]:
-        return sorted(os.listdir(self.path))
-
     def size(self, name: str) -> int | None:
         """None if there is no such file."""
         with file_errors(self.path):

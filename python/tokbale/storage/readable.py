@@ -19,13 +19,12 @@ class ReadableFolder(ABC):
     path: Path | Url
     # Whether a bale here is read in checked blocks, and not mapped.
     checks_reads: bool
+    # How many files to read whole at a time. None leaves that to the number of cores.
+    files_at_once: int | None = None
 
     @abstractmethod
     def access(self, files: Mapping[str, FileEntry], has_block_hashes: bool) -> _native.Access:
         """The extension's way to those files."""
-
-    # How many files to read whole at a time, where the cores are not what counts.
-    files_at_once: int | None = None
 
     @abstractmethod
     def absolute(self) -> "ReadableFolder":
