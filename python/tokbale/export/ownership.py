@@ -89,7 +89,7 @@ def write_record(path: Path, sizes: Sizes) -> None:
 
 
 def own_files(folder: Files, sizes: Sizes, request: ExportRequest | None = None) -> set[str]:
-    """`request` is only for a local folder."""
+    """The files that an export is proved to have written. `request` is only for a local folder."""
     if RECORD in sizes:
         record = sealed.decode(folder.read(RECORD, 0, sizes[RECORD]), dict[str, Written])
         if record is not None:

@@ -15,7 +15,7 @@ from tokbale.support.files import StrPath, Url, local_path, url_in
 
 
 def place_of(given: StrPath) -> Path | Url:
-    """What messages and metadata call it."""
+    """The export's folder or URL, as messages and metadata call it."""
     url = url_in(given)
     if url is None:
         return local_path(given)
@@ -28,7 +28,7 @@ def place_of(given: StrPath) -> Path | Url:
 
 
 def sizes_at(given: StrPath) -> dict[str, int]:
-    """Those of an export's files."""
+    """The size of each file of an export."""
     url = url_in(given)
     if url is None:
         return file_sizes(local_path(given))

@@ -114,8 +114,23 @@ def pack(
     """Tokenize `sources` into a bale in the folder or URL `out`, or finish or reuse the one there.
 
     A source is a file, folder, glob, `-`, URL, `Texts` or `datasets` data set; `sources` is one or
-    a list. `docs/options.md` describes every option. With `append`, new sources are added to the
-    bale that is there: see `docs/growing.md`.
+    a list. It returns the open `Bale`:
+
+        bale = tokbale.pack("data/", "bale", tokenizer="openai-community/gpt2")
+
+    The options that most packs need:
+
+        tokenizer        a name on the Hub, a path, or a tokenizer object
+        train_tokenizer  or else the vocabulary size of one to train on the sources
+        field            the field of a record that holds its text
+        chat             each record is a conversation, for the tokenizer's chat template
+        split            shares to hold out, as in {"validation": "1%"}
+        dedup            drop exact repeats
+        keep             fields to keep as columns
+        append           add new sources to the bale that is there (`docs/growing.md`)
+        overwrite        replace a bale of something else, which is otherwise refused
+
+    `docs/options.md` describes every option.
     """
     keywords = locals()
     if (tokenizer is None) == (train_tokenizer is None):

@@ -15,7 +15,11 @@ from tokbale.support.terminal import Reporter
 def copy(
     bale: Bale | StrPath, out: StrPath, *, overwrite: bool = False, quiet: bool = False
 ) -> Bale:
-    """Copy a bale to the folder or URL `out`, where it appears whole and with each file checked."""
+    """Copy a bale to the folder or URL `out`, where it appears whole and with each file checked.
+
+    `bale` is an open one, a folder or a URL, and `out` may be a data set on the Hub. Another bale
+    in `out` is refused, unless `overwrite` is set. It returns the copy.
+    """
     source = opened(bale)
     if (url := url_in(out)) and url.startswith("hf://"):
         from tokbale.packing.to_hub import copy_to_hub

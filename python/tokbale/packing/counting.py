@@ -26,7 +26,7 @@ class CountedUnit(Strict, frozen=True):
 def count_words(
     plan: Plan, transform: Transform | None, threads: int | None, reporter: Reporter
 ) -> tuple[_native.WordCounts, Outcome]:
-    """Those of the kept train documents."""
+    """Counts the words of the train documents that are kept, and accounts for all records."""
     finder = word_finder(plan.settings.pattern)
     eos_text = doubts.likely_separator(plan.settings, EOS)
     job = texts.whole_job(plan, plan.settings, threads, eos_text)

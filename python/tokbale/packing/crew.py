@@ -17,7 +17,7 @@ class Site(NamedTuple):
     """What a task finds where it runs."""
 
     work: WorkFolder
-    # Without its units.
+    # It has no units, since each task brings its own.
     job: Job
     control: _native.Control
 
@@ -29,7 +29,7 @@ Handle = Any
 
 
 class Crew(ABC):
-    """No task goes on after its owner has called `stop`."""
+    """Runs tasks side by side. None goes on after its owner has called `stop`."""
 
     # The bytes of keys that one task may hold.
     memory: int
@@ -61,7 +61,7 @@ class Crew(ABC):
 
     @abstractmethod
     def _first_ended(self, handles: Collection[Handle]) -> Handle | None:
-        """It waits only a moment."""
+        """One of `handles` that has ended, or None if none does within a moment."""
 
     @abstractmethod
     def _outcome(self, handle: Handle) -> Any:

@@ -30,7 +30,7 @@ class Assignment(NamedTuple):
     logs_drops: bool
 
     def job(self, threads: int) -> Job:
-        """Without its units."""
+        """The job for the extension, to which the caller adds its units."""
         return Job(
             settings=self.plan.settings,
             units=[],

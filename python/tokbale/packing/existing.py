@@ -112,6 +112,7 @@ def _history_difference(manifest: Manifest) -> str | None:
 
 
 def check(bale: StoredBale, thoroughly: bool) -> None:
+    """Raises `BaleError` if a file has the wrong size or, `thoroughly`, the wrong hash."""
     if not thoroughly:
         bale.check_sizes()
         return

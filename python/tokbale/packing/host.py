@@ -44,7 +44,7 @@ class Host(SourceOpener):
         action: Callable[[_native.Pipeline], T],
         tick: Tick | None = None,
     ) -> T:
-        """Without an encoding, documents stay text."""
+        """Calls `action` with the job's pipeline. Without an encoding, documents stay text."""
         pipeline = _native.Pipeline(job, self, encoding, self.control, self._benchmarks)
         return self.supervised(partial(action, pipeline), tick)
 

@@ -38,7 +38,7 @@ def sources_for(
     settings: PackSettings,
     executor: str,
 ) -> list[Source]:
-    """Those of the holdouts, and then the main ones."""
+    """The sources of the holdouts, and then the main ones."""
     found = []
     for number, given in enumerate((held_out or {}).values()):
         for source in finder.find(given):

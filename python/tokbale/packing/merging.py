@@ -29,7 +29,8 @@ def merge(
 ) -> Bale:
     """Join bales split by split, in the order given, into a new one in the folder or URL `out`.
 
-    Shards are linked or cloned where the file system can. Nothing is deduplicated.
+    They must agree in tokenizer, BOS and EOS. Shards are linked or cloned where the file system
+    can. Nothing is deduplicated. Another bale in `out` is refused, unless `overwrite` is set.
     """
     if not isinstance(bales, list | tuple) or not bales:
         raise ArgumentError(f"merge takes a list of bales or their folders, not {bales!r:.60}")

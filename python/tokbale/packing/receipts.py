@@ -92,7 +92,7 @@ class Receipt(Strict, frozen=True):
     hits: tuple[HitCount, ...] = ()
     dealing: Dealing | None = None
     drops: ListedFile | None = None
-    # With these two it is a survey's, and has no shards.
+    # Only the receipt of a survey has these two, and it has no shards.
     survey: Survey | None = None
     spool: ListedFile | None = None
 
@@ -117,7 +117,7 @@ class Receipt(Strict, frozen=True):
 class Surveyed(NamedTuple):
     """A part that is yet to be decided."""
 
-    # From this part on.
+    # What is left of its unit, from this part on.
     unit: Unit
     record: str
     spool: ListedFile
@@ -217,7 +217,7 @@ class Receipts:
         ]
 
     def surveys_in_a_row(self, units: Sequence[int], plan: Plan) -> list[Surveyed]:
-        """Those that follow the finished parts of `units`, up to the first that is missing."""
+        """The surveys that follow the finished parts of `units`, up to the first that is missing."""
         found = []
         for unit in units:
             parts = self._read_parts(unit)
@@ -274,7 +274,7 @@ class Receipts:
         self.surveys = {key: it for key, it in self.surveys.items() if it.unit in units}
 
     def _keep_parts(self, is_wanted: Callable[[Receipt], bool]) -> None:
-        """Each unit's, up to the first that is not."""
+        """Keeps each unit's parts up to the first that is not wanted."""
         kept = (list(takewhile(is_wanted, parts)) for parts in self.by_unit.values())
         self.by_unit = {parts[0].unit: parts for parts in kept if parts}
 

@@ -45,7 +45,7 @@ def source_difference(manifest: Manifest, plan: Plan) -> str | None:
 
 
 def condition_difference(recipe: _native.Recipe) -> str | None:
-    """For the recipe of a format 1 bale."""
+    """A `--where` of a format 1 bale that is read differently today, if it has one."""
     for condition in recipe.conditions:
         if len(condition.fields) > 1:
             return f"{_EARLIER}, and read --where {condition.written!r} as a single comparison"
@@ -53,7 +53,7 @@ def condition_difference(recipe: _native.Recipe) -> str | None:
 
 
 def reading_difference(manifest: Manifest, plan: Plan) -> str | None:
-    """For a bale with the plan's inputs and settings."""
+    """How a bale with the plan's inputs and settings was read otherwise than it would be now."""
     if manifest.format_version > 1:
         return None
     if found := condition_difference(plan.recipe):

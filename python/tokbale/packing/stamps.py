@@ -16,7 +16,7 @@ _TRAINING_TOPIC = "training-texts"
 
 
 def recall(checksum: str, count: int) -> list[str | None]:
-    """Those of the `count` inputs of the manifest with that checksum."""
+    """The stamps of the `count` inputs of the manifest with that checksum, or Nones."""
     path = cache.path_for(_TOPIC, checksum)
     stamps = files.read_json(path) if path else None
     return stamps if isinstance(stamps, list) and len(stamps) == count else [None] * count

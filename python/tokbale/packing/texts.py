@@ -16,7 +16,7 @@ from tokbale.sources.finding import Finder
 from tokbale.sources.objects import Texts
 from tokbale.support.terminal import Reporter
 
-# As a limit, it leaves out nothing.
+# A limit that leaves out nothing.
 EVERYTHING = 2**63
 
 

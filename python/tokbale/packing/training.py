@@ -36,7 +36,7 @@ def train(
         raise DataError(f"{plan.sources[-1].name}: no train documents to train a tokenizer on")
     reporter.say(f"training the tokenizer on {plural(documents, 'document')}")
     counts, digest = _counted_and_hashed(sample, plan.settings.pattern, threads, reporter)
-    # Merging needs its memory.
+    # Learning the merges needs the memory that the sample holds.
     del sample
     return Trained(training.train(counts, documents, plan.settings, reporter), documents, digest)
 

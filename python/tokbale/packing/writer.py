@@ -66,7 +66,7 @@ class Account(NamedTuple):
         )
 
     def followed_by(self, other: Account) -> Account:
-        """It keeps these settings and benchmarks."""
+        """The sum of both accounts, with this one's settings and benchmarks."""
         return Account(
             settings=self.settings,
             sources=[*self.sources, *other.sources],
@@ -171,7 +171,7 @@ class BaleWriter:
         self._keys.append(KeysEntry(name, holdout, line_offset, source_offset or UNSET))
 
     def manifest(self, account: Account) -> Manifest:
-        """That of the shards so far. Its checksum is blank until it is a draft."""
+        """The manifest of the shards so far. Its checksum is blank until it is a draft."""
         ids, settings = self._tokenization.ids, account.settings
         blank = Manifest(
             format=manifest.FORMAT,

@@ -70,7 +70,7 @@ class BaleFolder(Folder, WritableFolder):
         return sorted(own)
 
     def listed_names(self) -> set[str]:
-        """By the manifests, in the order in which a commit moves them, and by its journal."""
+        # A commit may be moving the manifests, so they are read in the order in which it does.
         listed = _names_in(self.work.path / names.MANIFEST)
         listed |= _names_in(self.path / names.MANIFEST)
         listed |= _names_in(self.staging.withdrawn(names.MANIFEST))

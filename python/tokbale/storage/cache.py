@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def folder_for(topic: str) -> Path:
-    """It may not exist yet."""
+    """The cache's folder for `topic`, which may not exist yet."""
     try:
         named = os.environ.get("TOKBALE_CACHE")
         root = named or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tokbale")

@@ -16,7 +16,7 @@ def folder_at(
     cache_bytes: int = DEFAULT_CACHE_BYTES,
     checks_reads: bool = False,
 ) -> ReadableFolder:
-    """The first two options are about URLs, whose reads are always checked."""
+    """`storage_options` and `cache_bytes` are only for a URL, whose reads are always checked."""
     url = url_in(given)
     if url is None:
         return Folder(local_path(given), checks_reads)

@@ -13,7 +13,7 @@ from tokbale.support.files import Url
 
 
 class ReadableFolder(ABC):
-    """It pickles as the way to open it again."""
+    """A folder that a bale is read from. Its pickle holds only what it takes to open it again."""
 
     # What messages call it.
     path: Path | Url

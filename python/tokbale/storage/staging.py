@@ -30,7 +30,7 @@ class Move(Strict, frozen=True):
 
 
 class Commit(Strict, frozen=True, kw_only=True):
-    """Its steps, in their order."""
+    """The steps of a commit, in their order."""
 
     # Files under new names, which no reader looks for yet.
     added: tuple[Move, ...] = ()
@@ -115,7 +115,7 @@ class Staging:
         return (self.work / _JOURNAL).exists()
 
     def commit(self, commit: Commit) -> None:
-        """The staged files must be synced by now."""
+        """Writes the commit down and carries it out. The staged files must be synced by now."""
         sync_folder(self.work)
         sealed.write(self.work / _JOURNAL, commit)
         try:
@@ -126,7 +126,10 @@ class Staging:
             raise
 
     def finish_commit(self) -> bool:
-        """Whether one had been begun. If its journal is damaged, it stays as far as it had come."""
+        """Finishes a commit that was begun, and says whether there was one.
+
+        If its journal is damaged, it stays as far as it had come.
+        """
         if not self.has_pending_commit():
             return False
         commit = self.journal()

@@ -24,7 +24,7 @@ class StoredBale(NamedTuple):
 
     @classmethod
     def open(cls, folder: ReadableFolder, fingerprint: str | None = None) -> StoredBale:
-        """With `fingerprint`, as it was when that was taken. Only appends may have come since."""
+        """With `fingerprint`, the bale as it was when it had that one, before any appends."""
         path = folder.path
         manifest = codec.decode_bale(folder.manifest_text(), path / names.MANIFEST)
         if fingerprint is not None and fingerprint != manifest.fingerprint:
@@ -36,7 +36,7 @@ class StoredBale(NamedTuple):
 
     @classmethod
     def reopen(cls, folder: ReadableFolder | str, fingerprint: str) -> StoredBale:
-        """From a pickle. Those of release 0.1 hold a path."""
+        """Opens what a pickle names. Those of release 0.1 hold a path in place of a folder."""
         found = Folder(folder) if isinstance(folder, str) else folder
         return cls.open(found.absolute(), fingerprint)
 
@@ -44,7 +44,7 @@ class StoredBale(NamedTuple):
         self.folder.check_sizes(self.manifest.files)
 
     def documents(self, split: str) -> _native.Documents:
-        """It opens no file until that is needed."""
+        """The documents of a split. No file is opened until it is needed."""
         manifest = self.manifest
         kinds = ("tokens", "offsets", *manifest.side_kinds)
         # Where a block's hash lies depends on the sizes of all the shard's files.
@@ -59,7 +59,7 @@ class StoredBale(NamedTuple):
         return self.folder.access(self.manifest.files, self.manifest.format_version > 1)
 
     def columns(self, split: str) -> _native.Columns:
-        """It too opens no file until that is needed."""
+        """The columns of a split. No file is opened until it is needed."""
         manifest = self.manifest
         shards = [manifest.listed_shard(each, each.files) for each in manifest.splits[split].shards]
         return _native.Columns(self._access(), shards)

@@ -24,7 +24,7 @@ def write(path: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _own_files(path: Path) -> set[str]:
-    """Those that are still as they were written."""
+    """The files that are still as a training wrote them."""
     sizes = file_sizes(path)
     if TOKENIZER_RECORD not in sizes:
         return set()

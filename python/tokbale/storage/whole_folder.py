@@ -80,7 +80,7 @@ class WholeFolder:
 
 
 def file_sizes(folder: Path) -> dict[str, int]:
-    """Those of the regular files at any depth, by their paths from `folder`."""
+    """The sizes of the regular files in `folder` and its folders, by their paths from it."""
     return {
         name: status.st_size for name, status in _leaves(folder) if stat.S_ISREG(status.st_mode)
     }

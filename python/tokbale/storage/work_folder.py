@@ -46,7 +46,7 @@ class WorkFolder(ABC):
     path: Path
     # What messages call it.
     shown: Path | Url
-    # How many files to copy into it at a time, where the cores are not what counts.
+    # How many files to copy into it at a time. None leaves that to the number of cores.
     files_at_once: int | None = None
 
     @abstractmethod
@@ -73,7 +73,7 @@ class WorkFolder(ABC):
 
     @abstractmethod
     def records(self) -> list[str]:
-        """Their names, among which there may be others."""
+        """The names of the records. Names of other files may be among them."""
 
     @abstractmethod
     def has(self, record: str) -> bool: ...
@@ -98,7 +98,7 @@ class WorkFolder(ABC):
 
     @abstractmethod
     def has_whole(self, file: ListedFile) -> bool:
-        """By its size."""
+        """Whether the file is kept, and has its listed size."""
 
     @abstractmethod
     def check(self, file: ListedFile, control: _native.Control) -> None:
@@ -116,7 +116,7 @@ class WorkFolder(ABC):
 
     @abstractmethod
     def remove(self, records: Iterable[str], files: Iterable[ListedFile] = ()) -> None:
-        """Each of `files` must be the only one with its content."""
+        """A store keeps files by their hashes, so no other may have the content of one of these."""
 
     def link(self, folder: ReadableFolder, name: str, staged: str) -> bool:
         """Whether it has taken another bale's file by a link."""
@@ -130,7 +130,7 @@ class WorkFolder(ABC):
 
     @abstractmethod
     def for_workers(self) -> Opener:
-        """Whatever they keep is seen here once they have ended."""
+        """How other processes open this folder. What they keep is seen here once they end."""
 
     @abstractmethod
     def share(self, record: str) -> None:
@@ -142,7 +142,7 @@ class WorkFolder(ABC):
 
     @abstractmethod
     def sees(self, record: str) -> bool:
-        """Whether a worker finds a mark of its driver's."""
+        """In a worker: whether it finds the driver's mark, and so shares this folder with it."""
 
 
 class LocalWorkFolder(WorkFolder):

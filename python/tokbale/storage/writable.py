@@ -46,7 +46,10 @@ class WritableFolder(ReadableFolder):
 
     @abstractmethod
     def finish_commit(self) -> bool:
-        """Ends one that was cut short. Whether the bale may be of files that have lain idle."""
+        """Finishes a commit that was cut short.
+
+        True if the bale may now be made of files that lay idle meanwhile, and so need checking.
+        """
 
     @abstractmethod
     def check_for_work(self, files: Iterable[ListedFile], control: _native.Control) -> None:
@@ -80,7 +83,8 @@ class WritableFolder(ReadableFolder):
         """The names that a manifest or a commit's journal has."""
 
     @abstractmethod
-    def was_committing(self) -> bool: ...
+    def was_committing(self) -> bool:
+        """Whether there are traces of a commit that has not ended."""
 
     def refuse_any(self, others: Iterable[str]) -> None:
         if left := sorted(others):
@@ -90,7 +94,7 @@ class WritableFolder(ReadableFolder):
             )
 
     def own_among(self, found: set[str]) -> set[str]:
-        """A name proves nothing: a manifest or journal must list the file, or its hash fit."""
+        """The files that tokbale wrote. A manifest or journal must list each, or its hash fit."""
         listed = self.listed_names()
         alike = set(filter(names.is_shard_file, found))
         shards = alike & listed

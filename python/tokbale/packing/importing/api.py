@@ -48,10 +48,11 @@ def import_tokens(
     overwrite: bool = False,
     quiet: bool = False,
 ) -> Bale:
-    """Make a bale in the folder or URL `out` of ids that `tokenizer` has made.
+    """Make a bale in the folder or URL `out` from text that is tokenized already.
 
-    A source is a file, folder or glob of tokens or of records with ids, a `datasets` data set, or
-    a `Documents`; `sources` is one or a list. `docs/importing.md` describes each.
+    `tokenizer` is the one that made the ids. A source is a file, folder or glob of tokens or of
+    records with ids, a `datasets` data set, or a `Documents`; `sources` is one or a list.
+    `docs/importing.md` describes each.
     """
     options = checked(ImportOptions, locals())
     given = list(sources) if isinstance(sources, list | tuple) else [sources]

@@ -23,7 +23,7 @@ _POLL_SECONDS = 0.005
 
 
 def most_at_once() -> int:
-    """Fewer where a process may open few files, as on macOS."""
+    """How many downloads to run at a time: fewer where a process may open few files (macOS)."""
     allowed = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
     if allowed < 0:
         return _MOST_AT_ONCE
@@ -31,7 +31,7 @@ def most_at_once() -> int:
 
 
 def ranks_on_this_machine() -> int:
-    """They share its cache. This is as torchrun or Slurm tells."""
+    """How many ranks share this machine's cache, as torchrun or Slurm tells it."""
     for name in ("LOCAL_WORLD_SIZE", "SLURM_NTASKS_PER_NODE"):
         if os.environ.get(name, "").isdecimal():
             return max(int(os.environ[name]), 1)

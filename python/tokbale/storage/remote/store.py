@@ -25,7 +25,7 @@ class MissingFileError(BaleError):
 
 
 class Store(ABC):
-    """It holds no connection that a forked process would share."""
+    """The files under a URL. It holds no connection that a forked process would share."""
 
     # Until an answer shows otherwise.
     honours_ranges = True
@@ -39,7 +39,7 @@ class Store(ABC):
         """One try at those bytes. It gives fewer, or none, of a file that ends before `stop`."""
 
     def sizes(self) -> dict[str, int] | None:
-        """Those of the files that lie directly here. None if the store cannot be listed."""
+        """The sizes of the files that lie directly here. None if the store cannot be listed."""
         return None
 
     def read(

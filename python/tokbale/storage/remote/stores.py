@@ -9,7 +9,7 @@ from tokbale.storage.remote.store import Store
 
 
 def store_at(url: str, options: Mapping[str, Any] | None = None) -> Store:
-    """Each is imported only here, since their libraries take a while to load."""
+    """Each kind is imported only when needed, since its libraries take a while to load."""
     if not isinstance(options, Mapping | None):
         raise ArgumentError(f"storage_options must be a dict, not a {type(options).__name__}")
     scheme, options = scheme_of(url), options or {}

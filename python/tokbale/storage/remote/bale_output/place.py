@@ -33,7 +33,7 @@ def new_tag() -> str:
 
 
 def base_of(manifest_text: bytes) -> str:
-    """Of a manifest, of the note in its place, or for no bytes of none."""
+    """The base for a manifest, or for a withdrawal's note. Without either, the text is empty."""
     if withdrawn := _WITHDRAWN.match(manifest_text):
         return withdrawn[1].decode()
     return _native.blake3(manifest_text)[:_TAG_DIGITS]
