@@ -33,7 +33,7 @@ class MixtureRequest(NamedTuple):
 
     @property
     def bales(self) -> list[StoredBale]:
-        """Each once, however many members it gives."""
+        """The mixture's bales, each once however many members it gives."""
         bales = [documents.bale for documents in self.documents if documents.bale]
         return list({(it.folder.path, it.manifest.fingerprint): it for it in bales}.values())
 

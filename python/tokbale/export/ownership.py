@@ -128,7 +128,7 @@ def _of_npy(folder: Files, sizes: Sizes, manifest_text: bytes) -> Iterator[str]:
 
 
 def _of_bin(folder: Files, sizes: Sizes) -> Iterator[str]:
-    """Its `meta.json` must be the very bytes that we would write for those numbers."""
+    """The files of a `bin` export, if `meta.json` is just what we would write for its numbers."""
     text = folder.read(flat.META, 0, _MOST_META_BYTES)
     try:
         meta = json.loads(text)

@@ -45,7 +45,7 @@ class ExportRequest(NamedTuple):
         return StoredBale(self.folder, self.manifest)
 
     def filled_splits(self) -> list[str]:
-        """Those that have documents. It warns of the others."""
+        """The splits that have documents. It warns of the others."""
         for split, documents in self.splits.items():
             if not len(documents):
                 warn(f"the split {split} is empty, and is not exported")

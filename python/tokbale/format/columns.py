@@ -25,7 +25,7 @@ def fitting_types(manifests: Iterable[Manifest]) -> FittingTypes:
 
 
 def types_of(manifest: Manifest) -> dict[str, ColumnType]:
-    """That of each column, which is the same in all splits. One without values counts as text."""
+    """Each column's type, the same in all splits. One without values counts as text."""
     fitting = fitting_types([manifest])
     return {
         name: fitting[name][0] if name in fitting else "text" for name in manifest.columns or ()

@@ -13,7 +13,7 @@ _BLOCK_HASH_BYTES = 32
 
 
 def problems(manifest: Manifest) -> Iterator[str]:
-    """Only the first is to be taken: the later checks rely on the earlier ones."""
+    """How a manifest contradicts itself. Take only the first: later checks rely on earlier ones."""
     yield from split_name_problems(manifest.splits)
     yield from _file_name_problems(manifest)
     markers = {"bos": manifest.bos, "eos": manifest.eos, "pad": manifest.pad}

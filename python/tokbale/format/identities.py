@@ -16,7 +16,7 @@ Identity = dict[str, Json]
 
 
 def of_settings(settings: PackSettings) -> Identity:
-    """As the manifest holds them too."""
+    """The settings in their frozen spelling, which is also the manifest's."""
     identity: Identity = msgspec.to_builtins(settings)
     for field in msgspec.structs.fields(settings):
         has_factory = field.default_factory is not msgspec.NODEFAULT

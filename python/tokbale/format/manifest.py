@@ -231,7 +231,7 @@ class Manifest(Strict, frozen=True, kw_only=True):
         return ListedFile(name, file.bytes, file.algorithm, file.hash)
 
     def listed_shard(self, shard: ShardEntry, kinds: Iterable[str]) -> ListedShard:
-        """With its files of those kinds."""
+        """The shard as the extension takes it, with its files of those kinds."""
         files = {kind: self.listed_file(shard.files[kind]) for kind in kinds}
         counts = shard.documents, shard.tokens, shard.documents_hash
         return ListedShard(*counts, files, shard.columns or [], shard.source_offset or 0)

@@ -54,7 +54,7 @@ def is_plain_file_name(name: str) -> bool:
 
 
 def shard_tag(hashes: Mapping[str, str]) -> str:
-    """From the hash of a shard's file of each kind."""
+    """The part of a shard's name that follows from its content. `hashes` is by kind of file."""
     return digest([hashes[kind] for kind in sorted(hashes)])[:8]
 
 

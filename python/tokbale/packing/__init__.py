@@ -1,6 +1,6 @@
 """From sources to a bale: options, the plan, its executors, and the output folder.
 
-`api.pack` checks the options and makes a `Plan`. `run.Packer` decides what earlier work can be used,
+`api.pack` checks the options and makes a `Plan`. `run.Packer` decides what earlier work stands,
 has an executor do the rest, and turns the receipts into a bale through `writer`.
 
 The words that these modules share:

@@ -41,12 +41,12 @@ class Crew(ABC):
 
     @property
     def width_with_keys(self) -> int:
-        """Likewise, of tasks that take all their `memory`."""
+        """How many to keep going of tasks that take all their `memory`."""
         return self.width
 
     @property
     def width_with_shards(self) -> int:
-        """Likewise, of tasks that hold a part's shards open."""
+        """How many to keep going of tasks that hold a part's shards open."""
         return self.width
 
     @abstractmethod

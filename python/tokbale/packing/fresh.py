@@ -23,7 +23,7 @@ class FreshBale(NamedTuple):
     folder: WritableFolder
     overwrite: bool
     reporter: Reporter
-    # Whether the hashes of a bale that is there already are checked, before it is called up to date.
+    # Whether a bale that is there already has its hashes checked before it is called up to date.
     verifies_old: bool = False
 
     def check_apart_from(self, bale: StoredBale) -> None:

@@ -190,7 +190,7 @@ class _Merger:
 
 
 def _shared_benchmarks(originals: Sequence[StoredBale]) -> list[BenchmarkEntry]:
-    """Those against which all were checked, and by one rule."""
+    """The benchmarks against which all the bales were checked, with the same `--ngram`."""
     settings = [original.manifest.settings for original in originals]
     if len({each.ngram for each in settings}) > 1:
         return []

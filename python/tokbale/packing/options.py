@@ -140,7 +140,7 @@ def pack_options() -> dict[str, Option]:
 
 
 def training_options() -> dict[str, Option]:
-    """Those that `train_tokenizer` shares with `pack`."""
+    """The options that `train_tokenizer` shares with `pack`."""
     own_help = {
         "threads": "default: the usable cores",
         "overwrite": "replace a tokenizer that this command has written",

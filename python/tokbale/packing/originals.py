@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def opened(bale: Bale | StrPath) -> StoredBale:
-    """One that is open already is read again, since an append may have changed its format."""
+    """Opens a bale, even one that is open already, since an append may have changed its format."""
     if isinstance(bale, Bale):
         return StoredBale.open(stored_of(bale).folder, bale.fingerprint)
     if not isinstance(bale, str | os.PathLike):

@@ -217,7 +217,7 @@ class Receipts:
         ]
 
     def surveys_in_a_row(self, units: Sequence[int], plan: Plan) -> list[Surveyed]:
-        """The surveys that follow the finished parts of `units`, up to the first that is missing."""
+        """The surveys that follow the finished parts of `units`, up to any that is missing."""
         found = []
         for unit in units:
             parts = self._read_parts(unit)

@@ -130,7 +130,7 @@ def _parquet_parts(
 
 
 def _row_groups(metadata: Any) -> Iterator[tuple[int, Any]]:
-    """Each with the number of its first row."""
+    """Each row group, after the number of its first row."""
     first_row = 0
     for number in range(metadata.num_row_groups):
         group = metadata.row_group(number)

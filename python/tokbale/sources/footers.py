@@ -13,7 +13,7 @@ class Footers:
         self._by_path: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
     def of(self, path: str, file: Any) -> Any:
-        """That of the local file at `path`, which is open as `file`."""
+        """The footer of the local file at `path`, which is open as `file`."""
         from pyarrow import parquet
 
         with self._lock:

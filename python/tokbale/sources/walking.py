@@ -37,7 +37,7 @@ def _matches(patterns: Sequence[str], names: Sequence[str]) -> bool:
 
 
 class Walker:
-    """It stays out of the folder `output`."""
+    """Lists local folders, and stays out of the folder `output`."""
 
     def __init__(self, output: Path | Url | None) -> None:
         self._output = os.path.realpath(output) if isinstance(output, Path) else None

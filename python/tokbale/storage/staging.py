@@ -23,7 +23,7 @@ WITHDRAWN = "withdrawn-"
 
 
 class Move(Strict, frozen=True):
-    """From the work folder into the target folder."""
+    """A file's move from the work folder into the target folder."""
 
     staged: str
     name: str

@@ -138,7 +138,7 @@ class WorkFolder(ABC):
 
     @abstractmethod
     def read_shared(self, record: str, start: int, stop: int) -> bytes:
-        """Those bytes of what one of them has shared. It gives fewer where that ends first."""
+        """Those bytes of a file that any process has shared, or fewer where it ends first."""
 
     @abstractmethod
     def sees(self, record: str) -> bool:

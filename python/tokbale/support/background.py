@@ -15,7 +15,7 @@ TICK_SECONDS = 0.05
 
 
 def started(task: Callable[[], T]) -> Future[T]:
-    """Each has a thread of its own. A pool would be joined at exit, and be dead after a fork."""
+    """Runs `task` in a new thread. A pool would be joined at exit, and be dead after a fork."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -31,7 +31,7 @@ def started(task: Callable[[], T]) -> Future[T]:
 def results(
     tasks: Iterable[Callable[[], T]], at_once: int, control: _native.Control | None = None
 ) -> Iterator[T]:
-    """In the tasks' order. It raises `KeyboardInterrupt` once `control` is cancelled."""
+    """The tasks' results in order. It raises `KeyboardInterrupt` once `control` is cancelled."""
     coming = iter(tasks)
     running = deque(map(started, islice(coming, at_once)))
     while running:

@@ -37,7 +37,7 @@ def redacted_url(url: str) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """Of a library's message, which may quote a URL or a token."""
+    """The first line of a library's message, without any credential that it quotes."""
     text = re.sub(r"Bearer [^'\"]+", "Bearer …", redacted(str(error)))
     # `requests` quotes a URL without its start, and a redirect's query is a signature.
     text = re.sub(r"(with url: [^\s?]*)\?\S*", r"\1", text)

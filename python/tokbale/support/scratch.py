@@ -16,7 +16,7 @@ _LOCK_SUFFIX = ".lock"
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """It lies where `TMPDIR` says. A lock beside it is held from before it is made."""
+    """A temporary folder under `TMPDIR`. A lock beside it is held from before it is made."""
     parent = Path(tempfile.gettempdir())
     _remove_abandoned(parent)
     with file_errors(parent):

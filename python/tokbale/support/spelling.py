@@ -12,7 +12,7 @@ _MOST_SUGGESTIONS = 4
 
 
 def bare(name: str) -> str:
-    """Without what people mix up: case, hyphens and underscores."""
+    """`name` without what people mix up: case, hyphens and underscores."""
     return name.lower().replace("-", "").replace("_", "")
 
 

@@ -68,7 +68,7 @@ class Reporter:
             print(text, end="", file=sys.stderr, flush=True)
 
     def say(self, message: str | list[str]) -> None:
-        """One line, or a list of them."""
+        """Prints one line or a list of them, unless it is quiet."""
         lines = [message] if isinstance(message, str) else message
         if not self.quiet:
             self.clear()

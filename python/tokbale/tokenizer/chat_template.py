@@ -38,7 +38,7 @@ class ChatTemplate(NamedTuple):
         return {"default": self.default} | ({"tool_use": self.tool_use} if self.tool_use else {})
 
     def compiled(self) -> tuple[_native.Template, _native.Template | None, str]:
-        """As the extension takes it."""
+        """The template as the extension takes it."""
         date = self.variables.get("date")
         date = None if date is None else str(date)
         default = sandbox.compiled(self.name, self.default, date)

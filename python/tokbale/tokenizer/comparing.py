@@ -90,7 +90,7 @@ def _working(part: dict[str, Any]) -> dict[str, Any]:
 
 
 def _steps(part: dict[str, Any] | None) -> list[dict[str, Any]]:
-    """Those of a normalizer or pre-tokenizer, however they are grouped."""
+    """The steps of a normalizer or pre-tokenizer, however they are grouped."""
     if part is None:
         return []
     if part["type"] != "Sequence":

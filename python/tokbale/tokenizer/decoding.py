@@ -74,7 +74,7 @@ def decoding_of(bale: StoredBale) -> Decoding:
 
 
 def tokenizer_of(bale: StoredBale) -> Any:
-    """As Python's `tokenizers` has it."""
+    """The bale's tokenizer, as an object of the `tokenizers` library."""
     return decoding_of(bale).engine.python
 
 

@@ -25,7 +25,7 @@ class TokenizerFile(NamedTuple):
 
 
 def find(tokenizer: Any) -> TokenizerFile:
-    """From a path, a Hub name, or a `tokenizers` or `transformers` tokenizer."""
+    """The file behind a path, a Hub name, or a `tokenizers` or `transformers` tokenizer."""
     if hasattr(tokenizer, "backend_tokenizer"):
         found = find(tokenizer.backend_tokenizer)
         return found._replace(beside=SideFiles(found.name, _files_of(tokenizer).get))

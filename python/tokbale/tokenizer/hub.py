@@ -59,7 +59,7 @@ class HubFolder:
         raise OutOfReachError(self._outage)
 
     def _download(self, file: str, revision: str | None) -> str:
-        """Its path in the cache, which alone is asked in an outage. An error here is final."""
+        """The file's path in the cache, which alone is asked in an outage. An error is final."""
 
         def download() -> str:
             return hub.hf_hub_download(
@@ -136,7 +136,7 @@ def _failure(error: Exception) -> BaseException:
 
 
 def _status(error: Exception) -> int | None:
-    """Of the answer behind an error, if there was an answer."""
+    """The HTTP status of the answer behind an error, if there was an answer."""
     return retrying.status_of(_failure(error))
 
 

@@ -45,7 +45,7 @@ class SideFiles:
         return self.contents[name]
 
     def config(self, name: str) -> Config:
-        """Without what a pack has written into it."""
+        """The config file `name`, without what a pack has written into it."""
         config = self.config_as_written(name)
         return amending.undone(config) if name == TOKENIZER_CONFIG else config
 

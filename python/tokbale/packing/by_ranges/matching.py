@@ -108,7 +108,7 @@ def _task_count(total_bytes: int, crew: Crew) -> int:
 
 
 def _batches(pieces: Sequence[_Piece], size: int) -> Iterator[list[_Piece]]:
-    """Of so many records each, but for the last."""
+    """Batches of `size` records each, but for the last."""
     batch: list[_Piece] = []
     room = size
     for piece in pieces:

@@ -16,7 +16,7 @@ from tokbale.support.terminal import Reporter
 
 
 class Replays:
-    """Those of surveys that follow one another, all of one holdout or all of the main sources."""
+    """The replays of consecutive surveys, all of one holdout or all of the main sources."""
 
     def __init__(
         self,

@@ -11,7 +11,7 @@ _DIGIT = re.compile(r"\d")
 
 
 def _extension(name: str) -> str | None:
-    """In lower case, under any that is a number or names a compression."""
+    """The last extension that is neither a number nor a compression's, in lower case."""
     stem, dot, last = name.lower().rpartition(".")
     while dot and (last.isdigit() or dot + last in COMPRESSIONS):
         stem, dot, last = stem.rpartition(".")

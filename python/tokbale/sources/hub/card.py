@@ -151,7 +151,7 @@ def _addresses(address: Address, paths: Iterable[str]) -> str:
 
 
 def _main_addresses(address: Address, config: Config) -> str:
-    """Those of the config's train split, or else of its first."""
+    """The addresses of the config's train split, or else of its first."""
     if not config.splits:
         return _addresses(address, [config.folder or "**"])
     split = "train" if "train" in config.splits else next(iter(config.splits))

@@ -35,7 +35,7 @@ class Choice:
         self._notify, self._names_in, self._is_benchmark = notify, names_in, is_benchmark
 
     def paths(self) -> list[str]:
-        """From the data set's root, in the order in which they are packed."""
+        """The chosen files, from the data set's root, in the order in which they are packed."""
         path = self._address.path
         if not path and self._is_benchmark:
             return self._of_all_configs()

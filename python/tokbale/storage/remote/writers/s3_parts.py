@@ -23,7 +23,7 @@ class UploadInParts:
     """Parts are counted from 0. Each that is added gives a tag, and `complete` takes them all."""
 
     def __init__(self, requests: S3Requests, name: str, id: str | None = None) -> None:
-        """Without an `id` it begins a new one."""
+        """Without an `id` it begins a new upload."""
         self._requests, self._name = requests, name
         self._id = id or requests.call("create_multipart_upload", name)["UploadId"]
 
