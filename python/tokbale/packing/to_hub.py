@@ -258,7 +258,7 @@ def _batches(files: list[str]) -> list[list[str]]:
 
 @contextmanager
 def _progress_bars(are_wanted: bool) -> Iterator[None]:
-    """Shows or hides the bars of the Hub's library, which has one switch for the whole process."""
+    """Hides the Hub library's bars unless they are wanted. It has one switch for the process."""
     if are_wanted or are_progress_bars_disabled():
         yield
         return

@@ -74,7 +74,7 @@ class _MegatronIndex(NamedTuple):
         return _numbers(self.path, "<i4", MEGATRON_HEADER.size, first, count)
 
     def _starts(self, first: int, count: int) -> Array:
-        """The byte at which each of those entries starts."""
+        """The byte at which each of those sequences starts."""
         return _numbers(self.path, "<i8", MEGATRON_HEADER.size + 4 * self.sequences, first, count)
 
     def first_sequences(self, first: int, count: int) -> Array:
