@@ -19,6 +19,8 @@ from support import jsonl, pack, packed_texts, real_texts
 from tokbale.net import retrying
 from tokbale.sources import urls
 from tokbale.sources.joined_reads import JoinedReads
+from tokbale.storage.remote import pickling
+from tokbale.storage.remote.stores import store_at
 from tokbale.support.redaction import redacted, redacted_url
 
 TEXTS = real_texts(900)
@@ -427,6 +429,11 @@ def test_redaction(text, expected):
 )
 def test_redaction_of_a_whole_url(url, expected):
     assert redacted_url(url) == (expected or url)
+
+
+def test_a_pickle_keeps_a_port_and_path_that_look_like_a_password():
+    url = "http://store:80/me@example.com/bale"
+    assert pickling.kept_of(store_at(f"{url}/?token=secret")) == (url, {})
 
 
 def test_a_query_after_a_space_reaches_no_manifest(hub):

@@ -22,17 +22,22 @@ def _without_credentials(text: str, space: str, quote: str, user_start: str = ""
     web_query = rf"(?i)(https?://[^{in_path}?#]*)[?#]{rest}"
     # Outside the web a `?` is a glob's wildcard, unless a parameter follows it.
     other_query = rf"(://[^{in_path}]*?)\?[\w%&-]+={rest}"
-    text = _PASSWORD_LIKE_PORT.sub("", re.sub(user, "", text))
+    text = re.sub(user, "", text)
     return re.sub(other_query, r"\1", re.sub(web_query, r"\1", text))
 
 
 def redacted(text: str) -> str:
     """`text` without the user, password and query of any URL in it."""
-    return _without_credentials(text, space=r"\s", quote="'\"")
+    return _without_credentials(_PASSWORD_LIKE_PORT.sub("", text), space=r"\s", quote="'\"")
 
 
 def redacted_url(url: str) -> str:
-    """As `redacted`, where all of the text is the URL. What is left names the same place."""
+    """As `redacted`, where all of the text is the URL."""
+    return redacted_working_url(_PASSWORD_LIKE_PORT.sub("", url))
+
+
+def redacted_working_url(url: str) -> str:
+    """For a URL that has answered, and so has a true port. What is left names the same place."""
     return _without_credentials(url, space=r"\x00", quote="", user_start=_NOT_AZURE)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokbale.storage.remote.store import Store
 from tokbale.storage.remote.stores import store_at
-from tokbale.support.redaction import redacted_url
+from tokbale.support.redaction import redacted_url, redacted_working_url
 
 # The options that say where a store is, or which of the machine's own credentials to take.
 _HARMLESS = (
@@ -22,7 +22,7 @@ def kept_of(store: Store) -> tuple[str, dict[str, Any]]:
     """The arguments for `restored`."""
     if get_spawning_popen() is not None:
         return store.address, store.options
-    kept = str(store.url), _harmless(store.options)
+    kept = redacted_working_url(store.address).rstrip("/"), _harmless(store.options)
     _pickled_here[repr(kept)] = store
     return kept
 
