@@ -19,6 +19,8 @@ from support import jsonl, pack, packed_texts, real_texts
 from tokbale.net import retrying
 from tokbale.sources import urls
 from tokbale.sources.joined_reads import JoinedReads
+from tokbale.storage.remote import pickling
+from tokbale.storage.remote.stores import store_at
 from tokbale.support.redaction import redacted, redacted_url
 
 TEXTS = real_texts(900)
@@ -405,6 +407,12 @@ def test_sources_survive_pickling(hub):
         ("s3://bucket/part-??.jsonl", None),
         ("s3://bucket/202?/lang=e?/day=1/*", None),
         ("gs://bucket/c#/a.txt", None),
+        ("https://me:123/x@example.com/a.txt", "https://example.com/a.txt"),
+        ("http://me:/x@127.0.0.1:80/a.txt", "http://127.0.0.1:80/a.txt"),
+        ("s3://key:12/ab/cd@bucket/a.txt", "s3://bucket/a.txt"),
+        ("http://127.0.0.1:80/me@example.com/a.txt", None),
+        ("http://localhost:80/me@example.com/a.txt", None),
+        ("http://store:80/data@v1.2/a@b.txt", None),
     ],
 )
 def test_redaction(text, expected):
@@ -421,6 +429,11 @@ def test_redaction(text, expected):
 )
 def test_redaction_of_a_whole_url(url, expected):
     assert redacted_url(url) == (expected or url)
+
+
+def test_a_pickle_keeps_a_port_and_path_that_look_like_a_password():
+    url = "http://store:80/me@example.com/bale"
+    assert pickling.kept_of(store_at(f"{url}/?token=secret")) == (url, {})
 
 
 def test_a_query_after_a_space_reaches_no_manifest(hub):

@@ -89,7 +89,7 @@ def write_record(path: Path, sizes: Sizes) -> None:
 
 
 def own_files(folder: Files, sizes: Sizes, request: ExportRequest | None = None) -> set[str]:
-    """`request` is only for a local folder."""
+    """The files that an export is proved to have written. `request` is only for a local folder."""
     if RECORD in sizes:
         record = sealed.decode(folder.read(RECORD, 0, sizes[RECORD]), dict[str, Written])
         if record is not None:
@@ -128,7 +128,7 @@ def _of_npy(folder: Files, sizes: Sizes, manifest_text: bytes) -> Iterator[str]:
 
 
 def _of_bin(folder: Files, sizes: Sizes) -> Iterator[str]:
-    """Its `meta.json` must be the very bytes that we would write for those numbers."""
+    """The files of a `bin` export, if `meta.json` is just what we would write for its numbers."""
     text = folder.read(flat.META, 0, _MOST_META_BYTES)
     try:
         meta = json.loads(text)

@@ -42,11 +42,13 @@ class Markers(Strict, frozen=True):
     pad: str | None
 
     def described(self, ids: IdFormat) -> str:
-        roles = (("BOS", self.bos, ids.bos), ("EOS", self.eos, ids.eos), ("pad", self.pad, ids.pad))
-        return ", ".join(
-            f"{label} none" if id is None else f"{label} {token or 'id'} ({id})"
-            for label, token, id in roles
-        )
+        def shown(token: str | None, id: int | None) -> str:
+            if id is None:
+                return "none"
+            return f"{token} ({id})" if token else f"none (id {id} stands in)"
+
+        bos, eos, pad = map(shown, (self.bos, self.eos, self.pad), (ids.bos, ids.eos, ids.pad))
+        return f"BOS {bos}, EOS {eos}, pad {pad}"
 
 
 class TokenizerEntry(Strict, frozen=True):
@@ -229,7 +231,7 @@ class Manifest(Strict, frozen=True, kw_only=True):
         return ListedFile(name, file.bytes, file.algorithm, file.hash)
 
     def listed_shard(self, shard: ShardEntry, kinds: Iterable[str]) -> ListedShard:
-        """With its files of those kinds."""
+        """The shard as the extension takes it, with its files of those kinds."""
         files = {kind: self.listed_file(shard.files[kind]) for kind in kinds}
         counts = shard.documents, shard.tokens, shard.documents_hash
         return ListedShard(*counts, files, shard.columns or [], shard.source_offset or 0)

@@ -92,7 +92,7 @@ class Receipt(Strict, frozen=True):
     hits: tuple[HitCount, ...] = ()
     dealing: Dealing | None = None
     drops: ListedFile | None = None
-    # With these two it is a survey's, and has no shards.
+    # Only the receipt of a survey has these two, and it has no shards.
     survey: Survey | None = None
     spool: ListedFile | None = None
 
@@ -117,7 +117,7 @@ class Receipt(Strict, frozen=True):
 class Surveyed(NamedTuple):
     """A part that is yet to be decided."""
 
-    # From this part on.
+    # What is left of its unit, from this part on.
     unit: Unit
     record: str
     spool: ListedFile
@@ -162,7 +162,7 @@ class Receipts:
     """
 
     def __init__(self, work: WorkFolder, with_failed_surveys: bool = False) -> None:
-        self._folder = work
+        self._work = work
         self.by_unit: dict[int, list[Receipt]] = {}
         # By their unit and part.
         self.surveys: dict[tuple[int, int], Receipt] = {}
@@ -217,7 +217,7 @@ class Receipts:
         ]
 
     def surveys_in_a_row(self, units: Sequence[int], plan: Plan) -> list[Surveyed]:
-        """Those that follow the finished parts of `units`, up to the first that is missing."""
+        """The surveys that follow the finished parts of `units`, up to any that is missing."""
         found = []
         for unit in units:
             parts = self._read_parts(unit)
@@ -241,7 +241,7 @@ class Receipts:
     def keys(self, plan: Plan) -> list[StoredKeys]:
         """All that later documents are compared with, in the order read."""
         own = [
-            StoredKeys(self._folder.located(receipt.keys), plan.holdout_of(receipt.unit))
+            StoredKeys(self._work.located(receipt.keys), plan.holdout_of(receipt.unit))
             for receipt in self
             if receipt.keys
         ]
@@ -265,7 +265,7 @@ class Receipts:
     def check_complete(self, plan: Plan) -> None:
         if (gap := self._first_gap(plan)) < len(plan):
             raise FileError(
-                f"{self._folder.shown}: the files of unit {gap} have gone missing. "
+                f"{self._work.shown}: the files of unit {gap} have gone missing. "
                 "Run the same pack again"
             )
 
@@ -274,7 +274,7 @@ class Receipts:
         self.surveys = {key: it for key, it in self.surveys.items() if it.unit in units}
 
     def _keep_parts(self, is_wanted: Callable[[Receipt], bool]) -> None:
-        """Each unit's, up to the first that is not."""
+        """Keeps each unit's parts up to the first that is not wanted."""
         kept = (list(takewhile(is_wanted, parts)) for parts in self.by_unit.values())
         self.by_unit = {parts[0].unit: parts for parts in kept if parts}
 
@@ -284,14 +284,14 @@ class Receipts:
         def is_sound(receipt: Receipt) -> bool:
             try:
                 for file in receipt.files():
-                    self._folder.check(file, control)
+                    self._work.check(file, control)
             except BaleError:
                 return False
             return True
 
         receipts = self.with_surveys()
         checks = [partial(is_sound, receipt) for receipt in receipts]
-        verdicts = threads.run_all(checks, control, self._folder.files_at_once)
+        verdicts = threads.run_all(checks, control, self._work.files_at_once)
         damaged = [it for it, sound in zip(receipts, verdicts, strict=True) if not sound]
         names = set(map(self._name_of, damaged))
         self._keep_parts(lambda part: self._name_of(part) not in names)
@@ -314,7 +314,7 @@ class Receipts:
         """The name of each receipt that has been dropped, and of each file that no run reuses."""
         kept = set(map(self._name_of, self.with_surveys()))
         suffixes = *RECEIPT_SUFFIXES, _native.PARTIAL_SUFFIX, sliced.SUFFIX
-        return [it for it in self._folder.records() if it.endswith(suffixes) and it not in kept]
+        return [it for it in self._work.records() if it.endswith(suffixes) and it not in kept]
 
 
 def _is_whole(parts: Sequence[Receipt]) -> bool:

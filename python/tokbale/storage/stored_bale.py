@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ class StoredBale(NamedTuple):
 
     @classmethod
     def open(cls, folder: ReadableFolder, fingerprint: str | None = None) -> StoredBale:
-        """With `fingerprint`, as it was when that was taken. Only appends may have come since."""
+        """With `fingerprint`, the bale as it was when it had that one, before any appends."""
         path = folder.path
         manifest = codec.decode_bale(folder.manifest_text(), path / names.MANIFEST)
         if fingerprint is not None and fingerprint != manifest.fingerprint:
@@ -35,7 +36,7 @@ class StoredBale(NamedTuple):
 
     @classmethod
     def reopen(cls, folder: ReadableFolder | str, fingerprint: str) -> StoredBale:
-        """From a pickle. Those of release 0.1 hold a path."""
+        """Opens what a pickle names. Those of release 0.1 hold a path in place of a folder."""
         found = Folder(folder) if isinstance(folder, str) else folder
         return cls.open(found.absolute(), fingerprint)
 
@@ -43,7 +44,7 @@ class StoredBale(NamedTuple):
         self.folder.check_sizes(self.manifest.files)
 
     def documents(self, split: str) -> _native.Documents:
-        """It opens no file until that is needed."""
+        """The documents of a split. No file is opened until it is needed."""
         manifest = self.manifest
         kinds = ("tokens", "offsets", *manifest.side_kinds)
         # Where a block's hash lies depends on the sizes of all the shard's files.
@@ -58,7 +59,7 @@ class StoredBale(NamedTuple):
         return self.folder.access(self.manifest.files, self.manifest.format_version > 1)
 
     def columns(self, split: str) -> _native.Columns:
-        """It too opens no file until that is needed."""
+        """The columns of a split. No file is opened until it is needed."""
         manifest = self.manifest
         shards = [manifest.listed_shard(each, each.files) for each in manifest.splits[split].shards]
         return _native.Columns(self._access(), shards)
@@ -74,9 +75,13 @@ class StoredBale(NamedTuple):
 def _earlier(manifest: Manifest, fingerprint: str, path: Path | Url) -> Manifest:
     earlier = versions.as_of(manifest, fingerprint)
     if earlier is None:
+        if re.fullmatch("[0-9a-f]{64}", fingerprint):
+            why = "If it once had, its fingerprint has changed, and it now holds other data"
+        else:
+            why = "Give all 64 digits, just as `tokbale info` shows them"
         raise BaleError(
-            f"{path}: neither it nor an earlier version has the fingerprint {fingerprint:.64}. "
-            "If it once had, its fingerprint has changed, and it now holds other data"
+            f"{path}: neither it nor an earlier version has the fingerprint "
+            f"{fingerprint:.70}. {why}"
         )
     if problem := next(consistency.problems(earlier), None):
         raise BaleError(f"{path / names.MANIFEST}: in the version {fingerprint}, {problem}")

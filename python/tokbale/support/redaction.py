@@ -4,6 +4,13 @@ import re
 
 # Azure names the container where others have the user.
 _NOT_AZURE = r"(?<!abfs://)(?<!abfss://)(?<!az://)"
+# `me:123/x@` is spelt like a host, a port and a path. It is taken for a user and password in a
+# store that has no ports, or where what follows it looks like a host and `me` does not.
+_HOST = r"(?:[\w.-]+\.[A-Za-z]{2,}/|\d+(?:\.\d+){3}/|[\w.-]+:\d+/)"
+_PASSWORD_LIKE_PORT = re.compile(
+    r"(?:(?<=s3://)|(?<=gs://))[^/\s:]+:\d*/\S*@"
+    rf"|(?<=://)(?!localhost:)[\w-]+:\d*/[^/\s]*@(?={_HOST})"
+)
 
 
 def _without_credentials(text: str, space: str, quote: str, user_start: str = "") -> str:
@@ -21,16 +28,21 @@ def _without_credentials(text: str, space: str, quote: str, user_start: str = ""
 
 def redacted(text: str) -> str:
     """`text` without the user, password and query of any URL in it."""
-    return _without_credentials(text, space=r"\s", quote="'\"")
+    return _without_credentials(_PASSWORD_LIKE_PORT.sub("", text), space=r"\s", quote="'\"")
 
 
 def redacted_url(url: str) -> str:
-    """As `redacted`, where all of the text is the URL. What is left names the same place."""
+    """As `redacted`, where all of the text is the URL."""
+    return redacted_working_url(_PASSWORD_LIKE_PORT.sub("", url))
+
+
+def redacted_working_url(url: str) -> str:
+    """For a URL that has answered, and so has a true port. What is left names the same place."""
     return _without_credentials(url, space=r"\x00", quote="", user_start=_NOT_AZURE)
 
 
 def first_line(error: BaseException) -> str:
-    """Of a library's message, which may quote a URL or a token."""
+    """The first line of a library's message, without any credential that it quotes."""
     text = re.sub(r"Bearer [^'\"]+", "Bearer …", redacted(str(error)))
     # `requests` quotes a URL without its start, and a redirect's query is a signature.
     text = re.sub(r"(with url: [^\s?]*)\?\S*", r"\1", text)

@@ -59,20 +59,18 @@ class HubFolder:
         raise OutOfReachError(self._outage)
 
     def _download(self, file: str, revision: str | None) -> str:
-        """Its path in the cache, which alone is asked in an outage. An error here is final."""
-        waits = iter(retrying.WAITS[: retrying.FEW_WAITS])
+        """The file's path in the cache, which alone is asked in an outage. An error is final."""
+
+        def download() -> str:
+            return hub.hf_hub_download(
+                self._repo, file, revision=revision, local_files_only=bool(self._outage)
+            )
+
         # The library tells of its own waits there.
         notify = logging.getLogger(hub.__name__).warning
-        while True:
-            try:
-                return hub.hf_hub_download(
-                    self._repo, file, revision=revision, local_files_only=bool(self._outage)
-                )
-            except Exception as error:
-                if _was_retried(error):
-                    raise
-                if not retrying.waited(_failure(error), waits, self._name, notify):
-                    raise
+        return retrying.retried(
+            download, self._name, notify, is_final=_was_retried, unwrapped=_failure
+        )
 
     def _absent(self, file: str) -> bytes | None:
         """Notes it for use offline, since huggingface_hub takes no mirror's word for it."""
@@ -138,7 +136,7 @@ def _failure(error: Exception) -> BaseException:
 
 
 def _status(error: Exception) -> int | None:
-    """Of the answer behind an error, if there was an answer."""
+    """The HTTP status of the answer behind an error, if there was an answer."""
     return retrying.status_of(_failure(error))
 
 

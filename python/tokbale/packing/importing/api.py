@@ -48,10 +48,11 @@ def import_tokens(
     overwrite: bool = False,
     quiet: bool = False,
 ) -> Bale:
-    """Make a bale in the folder or URL `out` of ids that `tokenizer` has made.
+    """Make a bale in the folder or URL `out` from text that is tokenized already.
 
-    A source is a file, folder or glob of tokens or of records with ids, a `datasets` data set, or
-    a `Documents`; `sources` is one or a list. `docs/importing.md` describes each.
+    `tokenizer` is the one that made the ids. A source is a file, folder or glob of tokens or of
+    records with ids, a `datasets` data set, or a `Documents`; `sources` is one or a list.
+    `docs/importing.md` describes each.
     """
     options = checked(ImportOptions, locals())
     given = list(sources) if isinstance(sources, list | tuple) else [sources]
@@ -116,7 +117,7 @@ def _tokenization(
             raise ArgumentError(f"the documents differ in their {role}: {named}. Choose {role}=")
         choices[role] = named[0]
     # The ids are made already, so there is nothing to advise about a chat marker as EOS.
-    chosen = markers.choose(engine, **choices, is_fine_tuning=True)
+    chosen = markers.choose(engine, **choices, warns_of_chat_eos=False)
     entry = TokenizerEntry(engine.file.name, None, chosen, engine.sha256)
     has_markers = chosen.bos is not None or chosen.eos is not None
     is_chat = not has_markers and any(bale.manifest.settings.chat for bale in bales)
