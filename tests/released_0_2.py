@@ -148,6 +148,13 @@ def observed_pickle(value):
     return observed_run(value)
 
 
+def surface():
+    # It lists the attributes of objects, which need the bales of release 0.1.
+    released.copy_inputs()
+    shutil.copytree(released.FIXTURES / "release-0.1/selected", "selected")
+    return released.surface()
+
+
 def write_fixtures(folder):
     write_sources()
     pack_all("bales")
@@ -164,6 +171,7 @@ def write_fixtures(folder):
         write(folder / f"pickles/{name}", pickle.dumps(value))
         observed[name] = observed_pickle(value)
     released.write_json(folder / "observed.json", observed)
+    released.write_json(folder / "surface.json", surface())
 
 
 if __name__ == "__main__":

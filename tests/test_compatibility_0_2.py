@@ -21,6 +21,11 @@ def the_releases_files(in_own_folder):
         shutil.copytree(FOLDER / name, name)
 
 
+def test_the_public_names_signatures_and_flags_are_the_releases():
+    """Whatever is added must be named here, since it will have to be kept."""
+    assert release.surface() == json.loads((FOLDER / "surface.json").read_bytes())
+
+
 @pytest.mark.parametrize("name", release.PACKS)
 def test_a_released_bale_opens_whole(name):
     assert release.observed_bale(tokbale.open(f"bales/{name}", verify=True)) == OBSERVED[name]
