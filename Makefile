@@ -71,7 +71,7 @@ check-wheel: wheel
 	$(call within,wheel) && python scripts/check_install.py
 
 check-oldest:
-	$(call with_rust,oldest) && $(call built,oldest,checked) && pytest $(PARALLEL) $(OLDEST_TESTS) $(ARGS)
+	$(call with_rust,oldest) && $(call built,oldest,checked) && pytest $(OLDEST_TESTS) $(ARGS)
 
 check-arm:
 	rm -f dist/*aarch64.whl
