@@ -5,6 +5,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import tokbale
+import torch
 from runs import A, B, as_version_1, going_on, saved, started, versions_of
 from tokbale import ArgumentError, Curriculum, Stage, mix
 from tokbale.torch import Loader, RowDataset
@@ -66,6 +67,7 @@ def test_choosing_documents_as_in_numpy_or_pandas_points_to_select(bale):
         with pytest.raises(ArgumentError, match=r"^.{,120}use \.select\(\.\.\.\)$"):
             choose(chosen)
     assert docs[np.array(1)].tolist() == docs[np.int64(1)].tolist() == docs[1].tolist()
+    assert docs[torch.tensor([1])].tolist() == docs[1].tolist()
 
 
 def test_a_loader_shows_where_it_stands():

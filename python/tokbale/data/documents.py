@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, overload
@@ -240,7 +241,8 @@ class Documents:
 
 
 def _is_several(index: Any) -> bool:
-    return isinstance(index, list) or getattr(index, "ndim", 0) > 0
+    # torch takes a tensor of one element for an index, whatever its shape.
+    return isinstance(index, list) or math.prod(getattr(index, "shape", ())) != 1
 
 
 def lay_out(
