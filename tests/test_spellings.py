@@ -189,6 +189,11 @@ def test_a_misspelt_keyword_gets_a_suggestion(bale):
         (lambda: tokbale.import_tokens("a", "b", d_type="int32"), "dtype"),
         (lambda: bale.export("b", "bin", seqlen=8), "seq_len"),
         (lambda: bale["train"].rows(seq_length=8), "seq_len"),
+        (lambda: tokbale.open(bale.path, verfy=True), "verify"),
+        (lambda: tokbale.mix({}, weight={}), "weights"),
+        (lambda: Curriculum([], carryover=True), "carry_over"),
+        (lambda: Loader([], batchsize=1), "batch_size"),
+        (lambda: TextDataset([], TOKENIZER, seqlen=8), "seq_len"),
     ]:
         with pytest.raises(TypeError, match=rf"unexpected keyword .*\. Did you mean {meant}\?"):
             call()

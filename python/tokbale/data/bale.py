@@ -143,6 +143,7 @@ class Bale(Mapping[str, "Documents"]):
         return export_splits(stored_of(self), stores, out, format, options, self.vocab_size)
 
 
+@suggests_keywords
 def open(
     path: StrPath,
     *,

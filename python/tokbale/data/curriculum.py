@@ -21,6 +21,7 @@ from tokbale.data.stores import DocumentStore
 from tokbale.errors import ArgumentError, NoSuchNameError
 from tokbale.format.rows import checked_seq_len, settled_layout
 from tokbale.support import checks, files
+from tokbale.support.spelling import suggests_keywords
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,7 @@ class Curriculum:
     # For the pickles of release 0.1.
     _carries_over = False
 
+    @suggests_keywords
     def __init__(
         self,
         stages: Sequence[Stage],

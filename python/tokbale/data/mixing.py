@@ -19,6 +19,7 @@ from tokbale.errors import ArgumentError
 from tokbale.format.identities import Identity
 from tokbale.format.rows import Stats
 from tokbale.support import checks, files, terminal
+from tokbale.support.spelling import suggests_keywords
 
 # What the members' parts add up to, but for rounding. It decides orders, and so cannot change.
 _TOTAL_OF_PARTS = 2**62
@@ -209,6 +210,7 @@ def carried_over(fresh: Mixture, carried: Mapping[str, Cursor]) -> Mixture:
     return mixture
 
 
+@suggests_keywords
 def mix(
     members: Mapping[str, Rows],
     weights: Mapping[str, float] | None = None,

@@ -50,7 +50,7 @@ def suggests_keywords(function: Callable[P, T]) -> Callable[P, T]:
             if unknown is None:
                 raise
         raise TypeError(
-            f"{function.__name__}() got an unexpected keyword argument {unknown!r}"
+            f"{function.__qualname__}() got an unexpected keyword argument {unknown!r}"
             f"{did_you_mean(unknown, sorted(known))}"
         )
 

@@ -24,6 +24,7 @@ from tokbale.steering.history import Place
 from tokbale.steering.legs import Leg, Ordering, first_history, legs_of, warn_of_unused_ordering
 from tokbale.steering.reports import Location
 from tokbale.support import checks
+from tokbale.support.spelling import suggests_keywords
 from tokbale.torch import ranks
 from tokbale.torch.batch import Batch, can_pin
 from tokbale.torch.fetching import fetched_ahead
@@ -62,6 +63,7 @@ class Loader:
     # How often the course has been steered, by which a running iterator knows to follow.
     _turns = 0
 
+    @suggests_keywords
     def __init__(
         self,
         data: Rows | Pairs | Curriculum | torch.utils.data.Dataset[Any],

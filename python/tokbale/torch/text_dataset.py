@@ -22,6 +22,7 @@ from tokbale.format.values import IdFormat
 from tokbale.packing.host import Transform, transformed
 from tokbale.packing.texts import read_texts
 from tokbale.support import checks, files
+from tokbale.support.spelling import suggests_keywords
 from tokbale.tokenizer import markers
 from tokbale.tokenizer.encoder import Encoder, engine_of
 from tokbale.tokenizer.markers import AUTO, Choice
@@ -103,6 +104,7 @@ class TextDataset(RowDataset):
     The other options are those of `pack`; `domain_id` is added to every example.
     """
 
+    @suggests_keywords
     def __init__(
         self,
         texts_or_path: TextsOrPath,
