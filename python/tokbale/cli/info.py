@@ -28,7 +28,9 @@ _REASONS = {
     "min_chars": "shorter than --min-chars",
     "no_tokens": "encoded to no ids",
     "unsupervised": "nothing to supervise",
+    "contaminated": "shared a passage with a benchmark",
     "duplicate": "repeats, under --dedup",
+    "near_duplicate": "near copies, under --near-dedup",
     "holdout": "also in a held-out source",
     "limit": "past a split's limit",
 }

@@ -489,7 +489,7 @@ class PackSettings(Strict, frozen=True, kw_only=True):
         Positive | None,
         Option(
             optional(partial(checks.count, most=2**48)),
-            help="input for each shard and each step of a resume; default: 64 MB to 4 GB",
+            help="input for each shard and each step of a resume; default: 64 MiB to 4 GiB",
             group=RUNNING,
             metavar="N",
         ),

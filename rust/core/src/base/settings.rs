@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-/// The manifest's `settings`, key for key. `docs/packing.md` says what each means.
+/// The manifest's `settings`, key for key. `docs/options.md` says what each means.
 /// Those that only Python acts on are here because an unknown key is an error.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -7,12 +7,13 @@
 use super::cutter::Cutter;
 use super::plan::LayoutPlan;
 use super::{LayoutStats, Piece, RowSettings};
-use crate::store::{Documents, TableWriter};
+use crate::store::{DocumentRef, Documents, TableWriter};
 use crate::{Error, Result};
 
 pub const BEST_FIT_RUN: u64 = 1 << 20;
 /// A piece is its document's number above its own number within the document.
 const NUMBER_BITS: u32 = 28;
+const DOCUMENT_BITS: u32 = 64 - NUMBER_BITS;
 
 /// The set of rooms that some row has: a bitset, with a bitset of its non-empty words above it,
 /// and so on up.
@@ -111,13 +112,40 @@ fn place(ends: &[u32], width: usize, row_of: &mut Vec<u32>) -> usize {
     under.len()
 }
 
+/// Adds the pieces that are kept of `document` to those that fill a row, or with their lengths to
+/// the `short` ones.
+#[inline(never)]
+fn cut(
+    document: &DocumentRef,
+    settings: &RowSettings,
+    stats: &mut LayoutStats,
+    short: &mut Vec<(u32, u64)>,
+    full: &mut Vec<u64>,
+) -> Result<()> {
+    let width = settings.width();
+    let cutter = Cutter::bare(width);
+    let admitted = cutter.admit(stats, settings.overflow, document)?;
+    if admitted.among_first >> NUMBER_BITS != 0 || document.index >> DOCUMENT_BITS != 0 {
+        return Err(Error::Argument(
+            "best-fit takes up to 2^36 documents of up to 2^28 rows each".into(),
+        ));
+    }
+    for number in cutter.with_targets(admitted.among_first, document)? {
+        let piece = document.index << NUMBER_BITS | number;
+        match document.len - number * width {
+            left if left < width => short.push((left as u32, piece)),
+            _ => full.push(piece),
+        }
+    }
+    Ok(())
+}
+
 pub fn plan(
     documents: &Documents,
     settings: &RowSettings,
     words: &mut TableWriter,
 ) -> Result<LayoutStats> {
     let width = settings.width();
-    let cutter = Cutter::bare(width);
     let (mut stats, mut row_ends) = (LayoutStats::default(), Vec::<u64>::new());
     let (mut short, mut sorted, mut placed, mut row_of) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -125,22 +153,13 @@ pub fn plan(
         short.clear();
         placed.clear();
         documents.visit(first..documents.len.min(first + BEST_FIT_RUN), |document| {
-            let admitted = cutter.admit(&mut stats, settings.overflow, &document)?;
-            let numbers = cutter.with_targets(admitted.among_first, &document)?;
-            let (length, document) = (document.len, document.index);
-            if admitted.among_first >> NUMBER_BITS != 0 || document >> (64 - NUMBER_BITS) != 0 {
-                return Err(Error::Argument(
-                    "best-fit takes up to 2^36 documents of up to 2^28 rows each".into(),
-                ));
+            // Most documents are one short piece, which takes none of the work of cutting.
+            if (1..width).contains(&document.len) && document.index >> DOCUMENT_BITS == 0 {
+                stats.tokens += document.len;
+                short.push((document.len as u32, document.index << NUMBER_BITS));
+                return Ok(());
             }
-            for number in numbers {
-                let piece = document << NUMBER_BITS | number;
-                match length - number * width {
-                    left if left < width => short.push((left as u32, piece)),
-                    _ => placed.push(piece),
-                }
-            }
-            Ok(())
+            cut(&document, settings, &mut stats, &mut short, &mut placed)
         })?;
         // A piece that fills a row is the longest there is, and shares with none.
         let before = row_ends.last().copied().unwrap_or(0);

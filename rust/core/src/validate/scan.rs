@@ -22,13 +22,15 @@ impl<T: bytemuck::Pod + Ord + Into<u64> + TryFrom<u64>> Id for T {}
 /// to the search. It has no early exit, so that it compiles to vector code.
 #[inline(always)]
 fn is_sound<T: Id>(ids: &[T], limit: u64, pad: Option<T>) -> bool {
-    let (Some(pad), Ok(one), Some(last)) = (pad, T::try_from(1), ids.last_chunk::<{ LANES + 1 }>())
-    else {
+    let last_start = ids.len().checked_sub(LANES + 1);
+    let (Some(pad), Ok(one), Some(last_start)) = (pad, T::try_from(1), last_start) else {
         let largest = ids.iter().fold(T::zeroed(), |largest, &id| largest.max(id));
         return largest.into() < limit && pad.is_none();
     };
     let (mut largest, mut resumes) = ([ids[0]; LANES], [T::zeroed(); LANES]);
-    let mut scan = |window: &[T; LANES + 1]| {
+    for step in 0..last_start.div_ceil(LANES) + 1 {
+        // The last window overlaps the others, in place of a loop over what is left.
+        let window = &ids[last_start.min(step * LANES)..][..LANES + 1];
         prefetch(window.as_ptr().wrapping_byte_add(AHEAD_BYTES));
         for lane in 0..LANES {
             let (before, id) = (window[lane], window[lane + 1]);
@@ -39,11 +41,7 @@ fn is_sound<T: Id>(ids: &[T], limit: u64, pad: Option<T>) -> bool {
                 T::zeroed()
             });
         }
-    };
-    // The last window overlaps the others, in place of a loop over what is left.
-    let windows = ids.windows(LANES + 1).step_by(LANES);
-    windows.filter_map(<[T]>::first_chunk).for_each(&mut scan);
-    scan(last);
+    }
     let most = |lanes: [T; LANES]| lanes.into_iter().fold(T::zeroed(), T::max);
     most(largest).into() < limit && most(resumes) == T::zeroed()
 }
