@@ -53,6 +53,8 @@ def compare(job, data, state, versus, report):
 @pytest.fixture
 def thirds(bale):
     documents = bale["train"]
+    # Else the loader that is further on would pay for mapping every page that both read.
+    documents.rows(2048).to_numpy()
     return {f"part {n}": documents[n::3].rows(2048, "best-fit") for n in range(3)}
 
 
