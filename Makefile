@@ -28,7 +28,7 @@ FUZZ_CRATE = --manifest-path fuzz/Cargo.toml
 .PHONY: demo test lint format bench compare fuzz wheel check-wheel check-oldest check-arm check-types
 
 demo:
-	@echo "The first run installs a few Python packages and compiles the Rust: about two CPU minutes."
+	@echo "The first run installs a few Python packages and compiles the Rust: two or three CPU minutes."
 	@echo "It is left unoptimised to keep that short, so it packs far slower than an installed tokbale."
 	@$(call built,demo,demo) && python examples/demo.py
 
